@@ -1,0 +1,1 @@
+//! The gateway: reads plant and publishes 5-minute batches.

@@ -1,0 +1,1 @@
+//! Physics, learning, correction, the market calendar and scoring, with no I/O and no clock.

@@ -1,0 +1,1 @@
+//! Telemetry, weather and outages from users' files and weather services, as typed records.

@@ -1,0 +1,1 @@
+//! The Delta lake, its tables, and the jobs that fill them.

@@ -1,0 +1,1 @@
+//! Simulated plant and a broker on loopback, for the demo and tests.

@@ -1,0 +1,1 @@
+//! Configs and spreadsheets, read as people save them.

@@ -1,0 +1,1 @@
+//! What gateways and jobs say to each other over MQTT.
