@@ -1,0 +1,86 @@
+//! A gateway's account of its own health.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::topics::validate_id;
+use crate::{MessageError, json};
+
+/// Published retained, on connecting and then once a window. Times are by the gateway's clock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub gateway_id: String,
+    pub sent_at: DateTime<Utc>,
+    pub started_at: DateTime<Utc>,
+    /// The release of `gatecast-edge`.
+    pub release: String,
+    pub clock: ClockState,
+    pub spool: SpoolStatus,
+    pub last_receipt_at: Option<DateTime<Utc>>,
+    pub devices: Vec<DeviceStatus>,
+}
+
+/// How far the gateway trusts its clock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClockState {
+    /// The operating system says that a time source disciplines it.
+    Synchronized,
+    /// No time source confirms it, and nothing contradicts it.
+    Unverified,
+    /// It may be wrong, and batches are flagged.
+    #[serde(other)]
+    Doubtful,
+}
+
+impl ClockState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Synchronized => "synchronized",
+            Self::Unverified => "unverified",
+            Self::Doubtful => "doubtful",
+        }
+    }
+}
+
+impl fmt::Display for ClockState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What waits for a receipt.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct SpoolStatus {
+    pub batches: u64,
+    pub bytes: u64,
+    pub max_bytes: u64,
+    /// How long an outage could last from now before the oldest batches go. Unknown until a window has closed.
+    pub days_of_room: Option<f64>,
+}
+
+/// One Modbus unit, OPC UA server or IEC 104 station.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceStatus {
+    pub name: String,
+    pub last_good_read_at: Option<DateTime<Utc>>,
+    /// What is wrong now, if anything.
+    pub error: Option<String>,
+    pub points: u32,
+    /// Points that have a usable value now.
+    pub good_points: u32,
+}
+
+impl Heartbeat {
+    pub fn encode(&self) -> Result<Vec<u8>, MessageError> {
+        json::encode(self)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, MessageError> {
+        let heartbeat: Self = json::decode(bytes)?;
+        validate_id(&heartbeat.gateway_id)?;
+        Ok(heartbeat)
+    }
+}

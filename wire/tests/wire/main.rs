@@ -1,0 +1,6 @@
+#![cfg(test)]
+
+mod batches;
+mod broker;
+mod fuzz;
+mod messages;
