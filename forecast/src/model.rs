@@ -1,0 +1,74 @@
+//! Fitted models and their stored form.
+//!
+//! Stored bytes are a four-byte tag, a little-endian `u16` format version, the fields in postcard's stable
+//! wire format, and a little-endian CRC-32 of all that. The order of the serialised fields and the meaning
+//! of every feature are part of the format: a change to either needs a new version, beside the old one.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::base::learned::BaseModel;
+use crate::correction::Correction;
+
+const VERSION: u16 = 1;
+const BASE_TAG: &[u8; 4] = b"GCBM";
+const CORRECTION_TAG: &[u8; 4] = b"GCCM";
+
+/// The two halves are fitted together, and stored apart so that the fast clock loads no trees.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Model {
+    pub base: BaseModel,
+    pub correction: Correction,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ModelError {
+    #[error("these bytes are not a Gatecast {expected}")]
+    NotAModel { expected: &'static str },
+    #[error("the model has format version {found} and this release reads up to {VERSION}: upgrade Gatecast")]
+    Newer { found: u16 },
+    #[error("the stored model is damaged: train the site again")]
+    Damaged,
+}
+
+impl BaseModel {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        encode(BASE_TAG, self)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
+        Some(decode(BASE_TAG, "base model", bytes)?).filter(Self::is_sound).ok_or(ModelError::Damaged)
+    }
+}
+
+impl Correction {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        encode(CORRECTION_TAG, self)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
+        Some(decode(CORRECTION_TAG, "correction", bytes)?).filter(Self::is_sound).ok_or(ModelError::Damaged)
+    }
+}
+
+fn encode(tag: &[u8; 4], model: &impl Serialize) -> Vec<u8> {
+    // Postcard fails only on sequences of unknown length, which models do not have.
+    let fields = postcard::to_stdvec(model).unwrap_or_default();
+    let mut bytes = [tag, &VERSION.to_le_bytes()[..], &fields].concat();
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+fn decode<T: DeserializeOwned>(tag: &[u8; 4], expected: &'static str, bytes: &[u8]) -> Result<T, ModelError> {
+    let rest = bytes.strip_prefix(tag).ok_or(ModelError::NotAModel { expected })?;
+    let (version, rest) = rest.split_first_chunk().ok_or(ModelError::Damaged)?;
+    let found = u16::from_le_bytes(*version);
+    if found > VERSION {
+        return Err(ModelError::Newer { found });
+    }
+    let (fields, checksum) = rest.split_last_chunk().ok_or(ModelError::Damaged)?;
+    if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]) != u32::from_le_bytes(*checksum) {
+        return Err(ModelError::Damaged);
+    }
+    postcard::from_bytes(fields).map_err(|_| ModelError::Damaged)
+}

@@ -1,0 +1,5 @@
+//! From weather to a share of capacity, with no history.
+
+pub(crate) mod solar;
+pub(crate) mod sun;
+pub(crate) mod wind;

@@ -1,0 +1,167 @@
+//! A scorecard as one self-contained web page.
+
+use super::errors::Errors;
+use super::plots::{Colour, Plot, Points};
+use super::{Day, DayPoint, HEADINGS, Scorecard, Scores, figures};
+use crate::QUANTILES;
+
+const FORECAST: Colour = (0, 104, 181);
+const WEATHER_ONLY: Colour = (222, 132, 0);
+const PERSISTENCE: Colour = (140, 146, 154);
+const MEASURED: Colour = (24, 26, 30);
+const BUCKETS: [Colour; 6] =
+    [FORECAST, WEATHER_ONLY, (0, 150, 110), (196, 96, 156), (86, 180, 233), MEASURED];
+const STYLE: &str = "body{font:15px/1.5 system-ui,sans-serif;color:#181a1e;background:#fff;max-width:1100px;\
+margin:2rem auto;padding:0 1rem}h1{overflow-wrap:anywhere}h2{margin:2rem 0 .2rem}p{color:#464c54;margin:.2rem 0 .8rem}\
+.scroll{overflow-x:auto}table{border-collapse:collapse;font-variant-numeric:tabular-nums;width:100%}\
+th,td{padding:.3rem .7rem;text-align:right;border-bottom:1px solid #e2e5e9;white-space:nowrap}\
+tr>:first-child{text-align:left}th[colspan]{text-align:center;border-left:8px solid #fff;background:#f2f4f6}\
+.plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,420px),1fr));gap:1rem 2rem}\
+figure{margin:0}figcaption{font-weight:600;overflow-wrap:anywhere}svg{width:100%;height:auto}\
+.key span{margin-right:1.2rem;white-space:nowrap}.key i{display:inline-block;width:1.1em;height:.25em;\
+margin-right:.4em;vertical-align:middle}";
+
+/// `title` and `notes` (such as the dates, or a caveat about the weather) are plain text.
+pub fn report_html(scorecard: &Scorecard, title: &str, notes: &[&str]) -> String {
+    let title = escape(title);
+    let notes: String = notes.iter().map(|note| format!("<p>{}</p>", escape(note))).collect();
+    let body = if scorecard.by_lead_hour.is_empty() {
+        format!("<p>{scorecard}</p>")
+    } else {
+        [by_lead(scorecard), reliability(scorecard), by_site(scorecard), worst_days(scorecard)].concat()
+    };
+    format!(
+        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
+         <meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\
+         <title>{title}</title><style>{STYLE}</style></head>\n<body><h1>{title}</h1>{notes}{body}</body></html>\n"
+    )
+}
+
+fn by_lead(scorecard: &Scorecard) -> String {
+    let plot = |caption: &str, figure: fn(&Errors) -> f64| {
+        let line = |errors: fn(&Scores) -> &Errors| -> Points {
+            scorecard
+                .by_lead_hour
+                .iter()
+                .map(|(h, scores)| (*h as f64 + 0.5, figure(errors(scores))))
+                .collect()
+        };
+        let lines = vec![
+            (PERSISTENCE, line(|scores| &scores.persistence)),
+            (WEATHER_ONLY, line(|scores| &scores.weather_only)),
+            (FORECAST, line(|scores| &scores.forecast)),
+        ];
+        let points = || lines.iter().flat_map(|(_, points)| points);
+        let x = ("hours from issue to delivery", 0.0..points().map(|p| p.0 + 0.5).fold(1.0, f64::max));
+        let y = ("% of capacity", 0.0..1.05 * points().map(|p| p.1).fold(1.0, f64::max));
+        figure_html(caption, &Plot { x, y, band: None, lines, has_markers: true })
+    };
+    format!(
+        "<h2>Error by lead time</h2><p>In % of capacity; solar in daylight only. MAE is of the median, RMSE and \
+         bias of the mean. A bias above zero is a forecast that is too high. Persistence holds the last \
+         measured output.</p>{}{}<div class=\"plots\">{}{}</div>",
+        table("lead", scorecard.by_lead().into_iter().chain([("all", scorecard.total())])),
+        key([("forecast", FORECAST), ("weather only", WEATHER_ONLY), ("persistence", PERSISTENCE)]),
+        plot("Mean absolute error", Errors::mae),
+        plot("Root mean square error", Errors::rmse),
+    )
+}
+
+fn reliability(scorecard: &Scorecard) -> String {
+    let buckets = scorecard.by_lead();
+    let mut lines = vec![(PERSISTENCE, vec![(0.0, 0.0), (100.0, 100.0)])];
+    lines.extend(buckets.iter().zip(BUCKETS).map(|((_, scores), colour)| {
+        let observed = QUANTILES.into_iter().zip(scores.forecast.reliability());
+        (colour, observed.map(|(level, below)| (100.0 * level, 100.0 * below)).collect())
+    }));
+    let (x, y) = (("quantile, %", 0.0..100.0), ("outcomes below it, %", 0.0..100.0));
+    let quantiles = Plot { x, y, band: None, lines, has_markers: true };
+
+    let hours = scorecard.by_lead_hour.iter();
+    let held: Points =
+        hours.map(|(h, scores)| (*h as f64 + 0.5, 100.0 * scores.forecast.coverage())).collect();
+    let end_h = held.last().map_or(1.0, |last| last.0 + 0.5);
+    let lines = vec![(PERSISTENCE, vec![(0.0, 80.0), (end_h, 80.0)]), (MEASURED, held)];
+    let (x, y) = (("hours from issue to delivery", 0.0..end_h), ("outcomes in the band, %", 0.0..100.0));
+    format!(
+        "<h2>Reliability</h2><p>Honest quantiles follow the grey line: a tenth of outcomes fall below q10, and \
+         q10 to q90 holds 80%.</p>{}<div class=\"plots\">{}{}</div>",
+        key(buckets.iter().map(|(name, _)| *name).zip(BUCKETS)),
+        figure_html("Each quantile", &quantiles),
+        figure_html("The q10 to q90 band", &Plot { x, y, band: None, lines, has_markers: true }),
+    )
+}
+
+fn by_site(scorecard: &Scorecard) -> String {
+    let sites = scorecard.by_site.iter().filter(|(_, scores)| scores.forecast.count() > 0);
+    format!(
+        "<h2>Error by site</h2><p>Over all leads.</p>{}",
+        table("site", sites.map(|(id, s)| (id.as_str(), *s)))
+    )
+}
+
+fn worst_days(scorecard: &Scorecard) -> String {
+    let days = scorecard.worst_days().into_iter();
+    let plots: String = days.map(|((site, date), day)| day_plot(&format!("{site}, {date}"), day)).collect();
+    format!(
+        "<h2>The worst days</h2><p>Each period as forecast an hour before delivery, with the q10 to q90 band.</p>\
+         {}<div class=\"plots\">{plots}</div>",
+        key([("measured", MEASURED), ("forecast", FORECAST), ("weather only", WEATHER_ONLY)]),
+    )
+}
+
+fn day_plot(name: &str, day: &Day) -> String {
+    let line = |value: fn(&DayPoint) -> f32| -> Points {
+        day.values().map(|point| (point.hour.into(), value(point).clamp(0.0, 105.0).into())).collect()
+    };
+    let outline =
+        line(|point| point.band[0]).into_iter().chain(line(|point| point.band[1]).into_iter().rev());
+    let plot = Plot {
+        x: ("hour of the market day", 0.0..day.values().map(|point| point.hour.into()).fold(24.0, f64::max)),
+        y: ("% of capacity", 0.0..105.0),
+        band: Some((FORECAST, outline.collect())),
+        lines: vec![
+            (WEATHER_ONLY, line(|point| point.weather_only)),
+            (FORECAST, line(|point| point.mean)),
+            (MEASURED, line(|point| point.actual)),
+        ],
+        has_markers: false,
+    };
+    let error = day.values().map(|point| (point.mean - point.actual).abs()).sum::<f32>() / day.len() as f32;
+    figure_html(&format!("{name}: mean error {error:.1}%"), &plot)
+}
+
+fn table<'a>(first_heading: &str, rows: impl Iterator<Item = (&'a str, Scores)>) -> String {
+    let headings = HEADINGS.map(|heading| format!("<th>{heading}</th>")).concat();
+    let row = |(name, scores): (&str, Scores)| {
+        format!(
+            "<tr><th>{}</th>{}</tr>",
+            escape(name),
+            figures(&scores).map(|f| format!("<td>{f}</td>")).concat()
+        )
+    };
+    format!(
+        "<div class=\"scroll\"><table><tr><td></td><td></td><th colspan=\"5\">forecast</th>\
+         <th colspan=\"2\">weather only</th><th colspan=\"2\">persistence</th></tr>\
+         <tr><th>{first_heading}</th>{headings}</tr>{}</table></div>",
+        rows.map(row).collect::<String>()
+    )
+}
+
+fn figure_html(caption: &str, plot: &Plot) -> String {
+    format!("<figure><figcaption>{}</figcaption>{}</figure>", escape(caption), plot.svg())
+}
+
+fn key<'a>(entries: impl IntoIterator<Item = (&'a str, Colour)>) -> String {
+    let entry = |(name, (r, g, b)): (&str, Colour)| {
+        format!("<span><i style=\"background:rgb({r},{g},{b})\"></i>{name}</span> ")
+    };
+    format!(
+        "<p class=\"key\" style=\"margin-top:1rem\">{}</p>",
+        entries.into_iter().map(entry).collect::<String>()
+    )
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

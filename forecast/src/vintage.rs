@@ -1,0 +1,203 @@
+//! The fast clock: the standing forecast, corrected by telemetry and cut to what is available.
+
+use std::cell::LazyCell;
+use std::sync::LazyLock;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::availability::{Outlook, Potential, potential};
+use crate::base::BasePeriod;
+use crate::correction::case::Case;
+use crate::correction::recent::Recent;
+use crate::correction::series::{Climate, Series, clear_power};
+use crate::correction::{Correction, Estimate, Stage};
+use crate::market::{Market, Period};
+use crate::measure::{Output, overlapping};
+use crate::outage::{Outage, Plan};
+use crate::site::Site;
+use crate::{CORRECTION_HORIZON, HISTORY, TELEMETRY_GRACE, WEATHER_REACH};
+
+/// Below this clear-sky power, an inverter that reports itself unavailable may only be asleep.
+const WAKING_LIGHT: f64 = 0.05;
+
+/// What a forecast was made from, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    Corrected,
+    NwpOnly,
+    PersistenceOnly,
+    Climatology,
+}
+
+impl Basis {
+    pub const ALL: [Self; 4] = [Self::Corrected, Self::NwpOnly, Self::PersistenceOnly, Self::Climatology];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Corrected => "corrected",
+            Self::NwpOnly => "nwp_only",
+            Self::PersistenceOnly => "persistence_only",
+            Self::Climatology => "climatology",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inputs<'a> {
+    /// At least the last [`HISTORY`]. Older ones, and those not yet known, are ignored.
+    pub outputs: &'a [Output],
+    /// The newest base vintage as of the issue time, sorted; empty if there is none.
+    pub base: &'a [BasePeriod],
+    /// Every notice, in any order.
+    pub outages: &'a [Outage],
+}
+
+/// One site's forecast as issued at one time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Vintage {
+    pub issued_at: DateTime<Utc>,
+    /// The end of the newest output of the last [`HISTORY`], however stale.
+    pub telemetry_through: Option<DateTime<Utc>>,
+    /// Consecutive periods, from the one that contains `issued_at`.
+    pub rows: Vec<ForecastRow>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ForecastRow {
+    pub period: Period,
+    /// Expected export, after outages and limits.
+    pub mean_mw: f64,
+    /// At [`crate::QUANTILES`], in order, from zero to `available_mw`.
+    pub quantiles_mw: [f64; 7],
+    /// The weather-only potential of the whole plant; climatology where there is no weather.
+    pub base_mw: f64,
+    /// The two corrections to `base_mw`. Availability and clipping come after them.
+    pub bias_mw: f64,
+    pub persistence_mw: f64,
+    /// The most that can be exported.
+    pub available_mw: f64,
+    pub basis: Basis,
+    pub nwp_init_at: Option<DateTime<Utc>>,
+}
+
+impl ForecastRow {
+    pub fn energy_mwh(&self) -> f64 {
+        self.mean_mw * self.period.hours()
+    }
+}
+
+/// Forecasts every period that starts less than `horizon` after `issued_at`. With no `horizon`, that is to
+/// the end of the weather, and at least [`CORRECTION_HORIZON`]. The horizon changes no row's values.
+pub fn forecast(
+    site: &Site,
+    market: &Market,
+    issued_at: DateTime<Utc>,
+    inputs: &Inputs,
+    correction: &Correction,
+    horizon: Option<TimeDelta>,
+) -> Vintage {
+    static UNTRAINED: LazyLock<Correction> = LazyLock::new(Correction::default);
+    static USUAL: LazyLock<[Stage; 2]> = LazyLock::new(|| [Stage::usual(true), Stage::usual(false)]);
+    let correction = if correction.suits(site) { correction } else { &UNTRAINED };
+    let since = issued_at - HISTORY;
+    let base: &[BasePeriod] =
+        if inputs.base.iter().all(|period| period.nwp_init_at <= issued_at) { inputs.base } else { &[] };
+    let until = match horizon {
+        Some(horizon) => issued_at + horizon.min(WEATHER_REACH),
+        None => base.last().map_or(issued_at, |last| last.end).max(issued_at + CORRECTION_HORIZON),
+    };
+
+    let is_known = |output: &&Output| output.start >= since && output.known_at.max(output.end) <= issued_at;
+    let mut outputs: Vec<_> = overlapping(inputs.outputs, since, issued_at).iter().filter(is_known).collect();
+    let telemetry_through = outputs.last().map(|last| last.end);
+    let is_fresh = is_fresh(&outputs, issued_at);
+    let plan = Plan::new(site, inputs.outages, since, issued_at);
+    let readings: Vec<_> = outputs.iter().filter(|_| is_fresh).filter_map(|o| potential(&plan, o)).collect();
+
+    let weather = Standing::new(
+        Series::of_base(site, base),
+        &readings,
+        correction.with_weather.as_ref().unwrap_or(&USUAL[0]),
+    );
+    let climate = LazyCell::new(|| {
+        let climate = correction.climate.clone().unwrap_or_else(|| Climate::usual(site));
+        let series = climate.series(site, market, since, until + TimeDelta::hours(4));
+        Standing::new(series, &readings, correction.without_weather.as_ref().unwrap_or(&USUAL[1]))
+    });
+    if site.is_solar() {
+        outputs.retain(|output| {
+            let (start, end) = (output.start.timestamp(), output.end.timestamp());
+            weather.series.over(start, end).map_or_else(|| clear_power(site, start, end), |l| l.clear)
+                >= WAKING_LIGHT
+        });
+    }
+    let outlook = Outlook::new(&plan, &outputs);
+
+    let periods = market.periods_from(issued_at).take_while(|period| period.start < until);
+    let rows = periods.map(|period| {
+        let from_weather = weather.estimate(&period);
+        let basis = match (from_weather.is_some(), is_fresh) {
+            (true, true) => Basis::Corrected,
+            (true, false) => Basis::NwpOnly,
+            (false, true) => Basis::PersistenceOnly,
+            (false, false) => Basis::Climatology,
+        };
+        let source = from_weather.and_then(|_| base.get(base.partition_point(|b| b.end <= period.start)));
+        let (base, estimate) = from_weather.or_else(|| climate.estimate(&period)).unwrap_or_default();
+        let export = outlook.export(period.start, period.end, &estimate);
+        let capacity_mw = site.capacity_at(period.start);
+        ForecastRow {
+            period,
+            mean_mw: export.mean_mw,
+            quantiles_mw: export.quantiles_mw,
+            base_mw: base * capacity_mw,
+            bias_mw: estimate.bias * capacity_mw,
+            persistence_mw: estimate.persistence * capacity_mw,
+            available_mw: export.available_mw,
+            basis,
+            nwp_init_at: source.map(|source| source.nwp_init_at),
+        }
+    });
+    Vintage { issued_at, telemetry_through, rows: rows.collect() }
+}
+
+/// Telemetry is stale once the next reading is more than [`TELEMETRY_GRACE`] overdue.
+fn is_fresh(outputs: &[&Output], issued_at: DateTime<Utc>) -> bool {
+    outputs.last().is_some_and(|last| issued_at - last.end <= (last.end - last.start) + TELEMETRY_GRACE)
+}
+
+/// A standing forecast with what corrects it.
+struct Standing<'a> {
+    series: Series,
+    readings: &'a [Potential],
+    recent: Option<Recent>,
+    stage: &'a Stage,
+}
+
+impl<'a> Standing<'a> {
+    fn new(series: Series, readings: &'a [Potential], stage: &'a Stage) -> Self {
+        Self { recent: Recent::new(readings, &series), series, readings, stage }
+    }
+
+    /// The base and its correction; `None` if the series does not cover `period`.
+    fn estimate(&self, period: &Period) -> Option<(f64, Estimate)> {
+        let (start, end) = (period.start.timestamp(), period.end.timestamp());
+        let whole = Case::new(&self.series, self.recent.as_ref(), start, end)?;
+        let Some(through) = self.recent.map(|recent| recent.through).filter(|t| (start + 1..end).contains(t))
+        else {
+            return Some((whole.level.base, self.stage.estimate(&whole)));
+        };
+        // Part of this period is already measured, so only the rest is uncertain.
+        let seen = self.readings.iter().rev().take_while(|reading| reading.end > start);
+        let (sum, seconds) = seen.fold((0.0, 0.0), |(sum, seconds), reading| {
+            let overlap_s = (reading.end - reading.start.max(start)) as f64;
+            (sum + overlap_s * reading.value.min(1.0), seconds + overlap_s)
+        });
+        let rest = self.stage.estimate(&Case::new(&self.series, self.recent.as_ref(), through, end)?);
+        let left = (end - through) as f64 / (end - start) as f64;
+        let mix = |value: f64| left * value + (1.0 - left) * sum / seconds;
+        let (mean, bias) = (mix(rest.mean), left * rest.bias);
+        let persistence = mean - whole.level.base - bias;
+        Some((whole.level.base, Estimate { mean, quantiles: rest.quantiles.map(mix), bias, persistence }))
+    }
+}
