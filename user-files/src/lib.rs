@@ -1,1 +1,8 @@
-//! Configs and spreadsheets, read as people save them.
+//! Files that people write: TOML configs, and tables saved as CSV.
+//!
+//! A file saved another way gives the same result as a clean one. Where it is ambiguous, the error
+//! names the file, the line and the cause.
+
+pub mod config;
+pub mod number;
+pub mod sheet;

@@ -1,0 +1,80 @@
+//! TOML configs whose errors name the file, line and key of every problem at once.
+//!
+//! [`load`] checks syntax, keys and types; give every struct `#[serde(deny_unknown_fields)]`.
+//! [`Problems`] then collects what only the program can judge, such as ranges and references.
+
+mod decode;
+mod problems;
+
+use std::{fs::File, io::Read, path::Path};
+
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+
+pub use problems::{ConfigError, Problem, Problems};
+
+/// The largest config that is read.
+pub const MAX_CONFIG_BYTES: u64 = 8 << 20;
+
+/// Reads a UTF-8 TOML file.
+pub fn load<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T, ConfigError> {
+    let path = path.as_ref();
+    parse(&read_text(path)?, path)
+}
+
+/// Like [`load`], for text in memory. `path` only names it in errors.
+pub fn parse<T: DeserializeOwned>(text: &str, path: impl AsRef<Path>) -> Result<T, ConfigError> {
+    decode::decode(text).map_err(|problems| ConfigError { path: path.as_ref().to_owned(), problems })
+}
+
+fn read_text(path: &Path) -> Result<String, ConfigError> {
+    let refuse = |message: String| ConfigError {
+        path: path.to_owned(),
+        problems: vec![Problem { line: None, key: String::new(), message }],
+    };
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_CONFIG_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| refuse(format!("cannot be read: {error}")))?;
+    if bytes.len() as u64 > MAX_CONFIG_BYTES {
+        return Err(refuse(format!("is larger than the limit of {} MiB", MAX_CONFIG_BYTES >> 20)));
+    }
+    String::from_utf8(bytes).map_err(|_| refuse("is not UTF-8 text; save it as UTF-8".to_owned()))
+}
+
+/// A word that is not among the allowed ones.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("is {found:?}; allowed: {}", allowed.join(", "))]
+pub struct UnknownWord {
+    pub found: String,
+    pub allowed: Vec<&'static str>,
+}
+
+/// Looks a word up, ignoring case, spaces and punctuation.
+pub fn word<T: Clone>(text: &str, words: &[(&'static str, T)]) -> Result<T, UnknownWord> {
+    let wanted = crate::sheet::fold(text);
+    let found = words.iter().find(|(word, _)| crate::sheet::fold(word) == wanted);
+    found.map(|(_, value)| value.clone()).ok_or_else(|| UnknownWord {
+        found: text.to_owned(),
+        allowed: words.iter().map(|(word, _)| *word).collect(),
+    })
+}
+
+/// The body of a `Deserialize` implementation for an enum of [`word`]s.
+///
+/// ```
+/// # use gatecast_files::config;
+/// #[derive(Clone)]
+/// enum Kind { Wind, Solar }
+///
+/// impl<'de> serde::Deserialize<'de> for Kind {
+///     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+///         config::deserialize_word(input, &[("wind", Self::Wind), ("solar", Self::Solar)])
+///     }
+/// }
+/// ```
+pub fn deserialize_word<'de, D: Deserializer<'de>, T: Clone>(
+    input: D,
+    words: &[(&'static str, T)],
+) -> Result<T, D::Error> {
+    word(&String::deserialize(input)?, words).map_err(serde::de::Error::custom)
+}

@@ -1,0 +1,111 @@
+//! Finds the header line and the separator.
+
+use std::{collections::HashSet, path::Path};
+
+use super::{MAX_HEADER_LINE, SheetError, clean};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Header {
+    /// Column names as written, trimmed.
+    pub names: Vec<String>,
+    /// The cells of the units row without their brackets. Empty if there is no such row.
+    pub units: Vec<String>,
+    pub line: u64,
+    pub separator: u8,
+}
+
+impl Header {
+    /// The first column with this name, ignoring case, spaces and punctuation.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.find_all(name).first().copied()
+    }
+
+    /// Every column with this name. Exact matches, if there are any, exclude the others.
+    pub fn find_all(&self, name: &str) -> Vec<usize> {
+        let columns = || 0..self.names.len();
+        let exact: Vec<usize> = columns().filter(|&at| self.names[at] == name.trim()).collect();
+        if !exact.is_empty() {
+            return exact;
+        }
+        let wanted = fold(name);
+        columns().filter(|&at| !wanted.is_empty() && fold(&self.names[at]) == wanted).collect()
+    }
+
+    pub(super) fn is_repeated_by(&self, record: &csv::StringRecord) -> bool {
+        record.len() == self.names.len()
+            && record
+                .iter()
+                .zip(&self.names)
+                .all(|(cell, name)| cell.trim_start_matches(['\u{feff}', '#']).trim() == name)
+    }
+
+    /// Keeps the row below the header as units, if that is what it holds.
+    pub(super) fn take_units(&mut self, record: &csv::StringRecord, rows_hold_numbers: bool) -> bool {
+        let cells: Vec<&str> = record.iter().map(clean).filter(|cell| !cell.is_empty()).collect();
+        let has_number = cells.iter().any(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
+        let mostly_units = 2 * cells.iter().filter(|cell| is_unit(cell)).count() > cells.len();
+        if has_number || !(rows_hold_numbers || mostly_units) {
+            return false;
+        }
+        let bare = |cell| clean(cell).trim_matches(['[', ']', '(', ')']).to_owned();
+        self.units = record.iter().map(bare).collect();
+        true
+    }
+}
+
+/// A name reduced to its lower-case letters and digits, so that `Power (kW)` equals `power_kw`.
+pub fn fold(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+fn is_unit(cell: &str) -> bool {
+    const UNITS: &[&str] = &["", "w", "kw", "mw", "wh", "kwh", "mwh", "ms", "wm2", "wm²", "c", "deg", "utc"];
+    cell.starts_with(['[', '(']) || UNITS.contains(&fold(cell).as_str())
+}
+
+/// The header, and the offset in `head` of the line after it.
+pub(super) fn find(head: &[u8], expected: &[String], path: &Path) -> Result<(Header, usize), SheetError> {
+    if [&b"PK\x03\x04"[..], b"\xd0\xcf\x11\xe0", b"\x1f\x8b"].iter().any(|magic| head.starts_with(magic)) {
+        return Err(SheetError::Archive { path: path.to_owned() });
+    }
+    let expected: HashSet<String> = expected.iter().map(|name| fold(name)).collect();
+    let mut separators = SEPARATORS.to_vec();
+    let mut best: Option<((usize, usize), Header, usize)> = None;
+    let mut end = 0;
+    for (line, bytes) in (1..).zip(head.split_inclusive(|&byte| byte == b'\n').take(MAX_HEADER_LINE)) {
+        end += bytes.len();
+        let text = match std::str::from_utf8(bytes) {
+            Ok(text) if !text.contains('\0') => text.trim_end_matches('\n'),
+            // The head may end in the middle of a character.
+            Err(error) if error.error_len().is_none() => break,
+            _ => return Err(SheetError::NotUtf8 { path: path.to_owned(), line }),
+        };
+        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, ..] =
+            text.trim_matches('"').as_bytes()
+        {
+            separators = vec![*separator];
+            continue;
+        }
+        for &separator in &separators {
+            let names = split(text.trim_start_matches('#').trim_start_matches(' '), separator);
+            let known: HashSet<String> = names.iter().map(|name| fold(name)).collect();
+            // Among lines that are equally familiar, or unfamiliar, the header has the most words.
+            let words = names.iter().filter(|name| name.contains(char::is_alphabetic)).count();
+            let score = (known.intersection(&expected).count(), words);
+            if names.iter().any(|name| !name.is_empty()) && best.as_ref().is_none_or(|(top, ..)| score > *top)
+            {
+                best = Some((score, Header { names, units: Vec::new(), line, separator }, end));
+            }
+        }
+    }
+    best.map(|(_, header, end)| (header, end)).ok_or_else(|| SheetError::Empty { path: path.to_owned() })
+}
+
+fn split(line: &str, separator: u8) -> Vec<String> {
+    let mut reader =
+        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).from_reader(line.as_bytes());
+    let record = reader.records().next().and_then(Result::ok).unwrap_or_default();
+    record.iter().map(|cell| clean(cell).to_owned()).collect()
+}

@@ -1,0 +1,5 @@
+#![cfg(test)]
+
+mod config;
+mod number;
+mod sheet;
