@@ -1,1 +1,54 @@
 //! Telemetry, weather and outages from users' files and weather services, as typed records.
+//!
+//! | To read | Call |
+//! |---|---|
+//! | telemetry, CSV or Parquet | [`read_telemetry`] |
+//! | weather, CSV, Parquet or one GRIB2 file | [`read_nwp`] |
+//! | a weather run in many GRIB2 files | [`grib::read`], [`grib::watch`] |
+//! | weather from Open-Meteo | [`open_meteo::Client`] |
+//! | outages and export limits | [`read_outages`] |
+//!
+//! Readers stream into a [`Sink`] in bounded memory. A row that cannot be read goes to
+//! [`Sink::bad_row`], and the rest go on. What is ambiguous stops the read with an [`Error`] that names
+//! the flag that settles it. **That can happen at the end of the file**, so stage what the sink
+//! gets, and commit only on `Ok`. Records come in the file's order, repeats included.
+//!
+//! An import is identified by the file's bytes and the [`Mapping`] as JSON.
+//!
+//! ```no_run
+//! # use gatecast_intake::*;
+//! let assets = KnownAssets::from([("T1".to_owned(), 2050.0)]);
+//! let mut rows = Collected::default();
+//! let summary = read_telemetry("t1.csv".as_ref(), &Mapping::default(), &assets, &mut rows)?;
+//! println!("{summary}");
+//! # Ok::<(), Error>(())
+//! ```
+
+mod error;
+mod feed;
+pub mod grib;
+mod ids;
+mod mapping;
+mod nwp;
+pub mod open_meteo;
+mod outages;
+mod record;
+pub mod shift;
+mod summary;
+mod table;
+mod telemetry;
+mod time;
+mod wind;
+
+pub use error::{Cause, Error};
+pub use feed::{FeedReport, Landed, RunSink, WeatherConfig};
+pub use gatecast_files::number::DecimalMark;
+pub use mapping::{DateOrder, Mapping, Stamp, UnknownZone, Zone};
+pub use nwp::read_nwp;
+pub use outages::read_outages;
+pub use record::{
+    BadRow, Collected, KnownAssets, Outage, OutageKind, Progress, Sink, SinkError, SiteKind, SiteLocation,
+    Telemetry, Values, Weather,
+};
+pub use summary::Summary;
+pub use telemetry::read_telemetry;

@@ -1,0 +1,196 @@
+//! Picks out the messages that a forecast needs, and decodes them.
+
+use std::{fs::File, io::BufReader, io::Read, panic::AssertUnwindSafe, path::Path};
+
+use chrono::NaiveDate;
+
+use super::{GribProblem, grid::Grid};
+use crate::{
+    error::Cause,
+    time::{DAY, HOUR, MINUTE, PLAUSIBLE},
+};
+
+const NCEP: u16 = 7;
+const DWD: u16 = 78;
+const ECMWF: u16 = 98;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Field {
+    WindU {
+        height_m: u32,
+    },
+    WindV {
+        height_m: u32,
+    },
+    Temperature,
+    Pressure,
+    Global,
+    /// ICON gives global radiation as these two parts.
+    Direct,
+    Diffuse,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Message {
+    /// Its place among the file's messages.
+    pub position: usize,
+    pub field: Field,
+    pub grid: Grid,
+    centre: u16,
+    pub init_at: i64,
+    pub valid_at: i64,
+    /// For radiation, when its window opened. Otherwise `valid_at`.
+    pub since: i64,
+    /// Radiation that is a mean in W/m², not a sum in J/m².
+    pub is_mean: bool,
+}
+
+impl Message {
+    /// The model's name, and the hours after which its runs are usually published in full.
+    pub fn model(&self) -> (String, i64) {
+        match (self.centre, (self.grid.column_step.abs() * 1e4).round() as u32) {
+            (NCEP, _) => ("gfs".into(), 6),
+            (ECMWF, _) => ("ecmwf".into(), 8),
+            (DWD, 200) => ("icon-d2".into(), 2),
+            (DWD, 625) => ("icon-eu".into(), 4),
+            (DWD, _) => ("icon".into(), 5),
+            (centre, _) => (format!("centre-{centre}"), 8),
+        }
+    }
+}
+
+/// A section's body, addressed by the octet numbers in the WMO's tables.
+pub(super) struct Octets<'a>(pub &'a [u8]);
+
+impl Octets<'_> {
+    pub fn unsigned(&self, octet: usize, length: usize) -> Result<u64, GribProblem> {
+        let bytes =
+            self.0.get(octet - 6..octet - 6 + length).ok_or_else(|| damaged("a section is too short"))?;
+        Ok(bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+
+    /// GRIB keeps the sign in the top bit.
+    pub fn signed(&self, octet: usize, length: usize) -> Result<i64, GribProblem> {
+        let (value, sign) = (self.unsigned(octet, length)? as i64, 1 << (8 * length - 1));
+        Ok(if value & sign == 0 { value } else { sign - value })
+    }
+
+    fn time(&self, octet: usize) -> Result<i64, GribProblem> {
+        let part = |offset| self.unsigned(octet + offset, 1).map(|part| part as u32);
+        let (hour, minute, second) = (part(4)?, part(5)?, part(6)?);
+        NaiveDate::from_ymd_opt(self.unsigned(octet, 2)? as i32, part(2)?, part(3)?)
+            .and_then(|date| Some(date.and_hms_opt(hour, minute, second)?.and_utc().timestamp()))
+            .filter(|time| PLAUSIBLE.contains(time))
+            .ok_or_else(|| damaged("a date is impossible"))
+    }
+}
+
+fn damaged(detail: impl std::fmt::Display) -> GribProblem {
+    GribProblem::Damaged(detail.to_string())
+}
+
+type Reader = grib::SeekableGrib2Reader<BufReader<File>>;
+
+/// The library asserts and indexes where a damaged file should give an error.
+fn with_file<T>(
+    path: &Path,
+    read: impl FnOnce(grib::Grib2<Reader>) -> Result<T, GribProblem>,
+) -> Result<T, Cause> {
+    let mut start = Vec::new();
+    File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).map_err(Cause::unreadable)?;
+    match start.as_slice() {
+        [b'B', b'Z', b'h', ..] => return Err(GribProblem::Compressed.into()),
+        [b'G', b'R', b'I', b'B', _, _, _, 1] => return Err(GribProblem::Edition1.into()),
+        _ => {}
+    }
+    let file = BufReader::new(File::open(path).map_err(Cause::unreadable)?);
+    let outcome =
+        std::panic::catch_unwind(AssertUnwindSafe(|| read(grib::from_reader(file).map_err(damaged)?)));
+    Ok(outcome.unwrap_or_else(|_| Err(damaged("its data cannot be unpacked")))?)
+}
+
+/// The useful messages in a file, from their headers alone.
+pub(super) fn list(path: &Path) -> Result<Vec<Message>, Cause> {
+    with_file(path, |file| {
+        let messages = file.iter().enumerate().map(|(position, (_, message))| describe(position, &message));
+        messages.filter_map(Result::transpose).collect()
+    })
+}
+
+/// Hands each of `messages` to `take` with its values.
+pub(super) fn decode(
+    path: &Path,
+    messages: &[&Message],
+    mut take: impl FnMut(&Message, &[f32]),
+) -> Result<(), Cause> {
+    with_file(path, |file| {
+        for message in messages {
+            let (_, packed) =
+                file.iter().nth(message.position).ok_or_else(|| damaged("it changed while being read"))?;
+            let template = packed.repr_def().repr_tmpl_num();
+            if packed.repr_def().num_points() > packed.grid_def().num_points() {
+                return Err(damaged("it has more values than points"));
+            }
+            match template {
+                0 | 2 | 3 | 42 => {}
+                40 => return Err(GribProblem::Packing { template, name: "JPEG 2000" }),
+                41 => return Err(GribProblem::Packing { template, name: "PNG" }),
+                4 => return Err(GribProblem::Packing { template, name: "IEEE" }),
+                _ => return Err(GribProblem::Packing { template, name: "of another kind" }),
+            }
+            let decoder = grib::Grib2SubmessageDecoder::from(packed).map_err(damaged)?;
+            take(message, &decoder.dispatch().map_err(damaged)?.collect::<Vec<f32>>());
+        }
+        Ok(())
+    })
+}
+
+fn describe(position: usize, message: &grib::SubMessage<'_, Reader>) -> Result<Option<Message>, GribProblem> {
+    const GROUND: u64 = 1;
+    const ABOVE_GROUND: u64 = 103;
+    let is_period = match (message.indicator().discipline, message.prod_def().prod_tmpl_num()) {
+        (0, 0) => false,
+        (0, 8) => true,
+        (0, 1 | 11) => return Err(GribProblem::Ensemble),
+        _ => return Ok(None),
+    };
+    let product = Octets(message.prod_def().iter().as_slice());
+    let centre = message.identification().centre_id();
+    let height_m =
+        (product.unsigned(25, 4)? as f64 / 10f64.powi(product.signed(24, 1)? as i32)).round() as u32;
+    let field =
+        match (product.unsigned(10, 1)?, product.unsigned(11, 1)?, product.unsigned(23, 1)?, is_period) {
+            (2, 2, ABOVE_GROUND, false) => Field::WindU { height_m },
+            (2, 3, ABOVE_GROUND, false) => Field::WindV { height_m },
+            (0, 0, ABOVE_GROUND, false) if height_m == 2 => Field::Temperature,
+            (3, 0, GROUND, false) => Field::Pressure,
+            (4, 7, GROUND, true) => Field::Global,
+            (4, 192, GROUND, true) if centre == NCEP => Field::Global,
+            (4, 198, GROUND, true) if centre == DWD => Field::Direct,
+            (4, 199, GROUND, true) if centre == DWD => Field::Diffuse,
+            _ => return Ok(None),
+        };
+    let unit = match product.unsigned(18, 1)? {
+        0 => MINUTE,
+        1 => HOUR,
+        2 => DAY,
+        10 => 3 * HOUR,
+        11 => 6 * HOUR,
+        12 => 12 * HOUR,
+        13 => 1,
+        other => return Err(damaged(format!("time unit {other} is unknown"))),
+    };
+    let init_at = Octets(message.identification().iter().as_slice()).time(13)?;
+    let since = init_at + product.signed(19, 4)? * unit;
+    let (valid_at, statistic) =
+        if is_period { (product.time(35)?, product.unsigned(47, 1)?) } else { (since, 0) };
+    if !PLAUSIBLE.contains(&since) || valid_at < since {
+        return Err(damaged("a step is impossible"));
+    }
+    // 0 is a mean and 1 a sum.
+    if statistic > 1 {
+        return Ok(None);
+    }
+    let grid = Grid::new(message.grid_def())?;
+    Ok(Some(Message { position, field, grid, centre, init_at, valid_at, since, is_mean: statistic == 0 }))
+}

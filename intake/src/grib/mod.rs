@@ -1,0 +1,207 @@
+//! GRIB2 from GFS, ECMWF and ICON on regular grids, interpolated to the sites.
+//!
+//! A run's fields and steps may be spread over any files, in any order. Radiation needs the step
+//! before it, so a run's files are read together.
+
+mod grid;
+mod message;
+mod run;
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use chrono::{DateTime, Utc};
+use run::{Run, Runs};
+
+use crate::{
+    Error, FeedReport, Landed, Mapping, Progress, RunSink, Sink, SinkError, SiteKind, SiteLocation, Summary,
+    Weather, error::Cause, ids::Ids, time::utc,
+};
+
+const MAX_FOLDER_DEPTH: usize = 5;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum GribProblem {
+    #[error("it is compressed; unpack it first, with bunzip2")]
+    Compressed,
+    #[error("it is GRIB edition 1; convert it with grib_set -s edition=2")]
+    Edition1,
+    #[error("it is not valid GRIB2, or is cut off: {0}")]
+    Damaged(String),
+    #[error("its grid (template 3.{template}) is {name}; allowed: regular latitude-longitude")]
+    Grid { template: u16, name: &'static str },
+    #[error(
+        "its packing (template 5.{template}) is {name}; allowed: simple, complex or CCSDS. Repack it with grib_set -r -s packingType=grid_simple"
+    )]
+    Packing { template: u16, name: &'static str },
+    #[error("it holds ensemble members; allowed: a deterministic run")]
+    Ensemble,
+    #[error("it has no wind above ground, 2 m temperature, surface pressure or short-wave radiation")]
+    NoUsefulField,
+    #[error("the {run} has no {field}, which {site} needs. Give all of a run's files in one command")]
+    MissingField { run: String, field: &'static str, site: String },
+    #[error("{site} is outside the grid of the {run}")]
+    Outside { run: String, site: String },
+}
+
+/// Whether a file starts like GRIB, or like the bzip2 in which ICON is published.
+pub fn is_grib(path: &Path) -> bool {
+    let mut start = [0; 4];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && (&start == b"GRIB" || start.starts_with(b"BZh"))
+}
+
+/// Reads every run in `paths`. A run that serves no site is an error; a site that it misses, a warning.
+pub fn read(
+    paths: &[PathBuf],
+    mapping: &Mapping,
+    sites: &[SiteLocation],
+    sink: &mut dyn Sink<Weather>,
+) -> Result<Summary, Error> {
+    let first_path = paths.first().map_or(Path::new(""), PathBuf::as_path);
+    let ids = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
+    let only = mapping
+        .site
+        .as_deref()
+        .map(|id| ids.find(id))
+        .transpose()
+        .map_err(|cause| cause.at(first_path, None))?;
+    let sites = only.map_or(sites, |index| &sites[index..=index]);
+    let mut runs = Runs::default();
+    paths.iter().try_for_each(|path| runs.add_file(path, mapping))?;
+    if runs.0.is_empty() {
+        return Err(Cause::Grib(GribProblem::NoUsefulField).at(first_path, None));
+    }
+    let mut summary = Summary::default();
+    summary.note("format", format!("GRIB2, {} files", paths.len()));
+    for (done, run) in (1..).zip(runs.0.values()) {
+        let served = served_sites(run, sites, &mut summary.warnings)?;
+        let wind =
+            run.wind_height_m(mapping).map(|height| format!(", wind at {height} m")).unwrap_or_default();
+        let (steps, available_at) = (run.steps().len(), run.available_at(mapping));
+        summary.note("run", format!("{}: {steps} steps{wind}, available at {available_at:?}", run.name()));
+        let rows = run.weather(&served, mapping)?;
+        summary.warnings.extend(gaps(run, &served, &rows));
+        for weather in rows {
+            summary.count(weather.valid_at, weather.valid_at);
+            summary.ids.insert(weather.site_id.clone());
+            sink.record(weather).map_err(Error::Sink)?;
+        }
+        sink.progress(Progress { done, total: runs.0.len() as u64 });
+    }
+    Ok(summary)
+}
+
+fn served_sites<'a>(
+    run: &Run,
+    sites: &'a [SiteLocation],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<&'a SiteLocation>, Error> {
+    let served: Vec<&SiteLocation> = sites.iter().filter(|site| run.lacks(site).is_none()).collect();
+    let mut problems: Vec<GribProblem> = sites.iter().filter_map(|site| run.lacks(site)).collect();
+    if served.is_empty() && !problems.is_empty() {
+        problems.sort_by_key(|problem| matches!(problem, GribProblem::Outside { .. }));
+        return Err(run.refuse(problems.swap_remove(0)));
+    }
+    warnings.extend(problems.iter().map(ToString::to_string));
+    Ok(served)
+}
+
+/// Names the steps at which a site's main field is missing, as when one file of a run is.
+fn gaps(run: &Run, sites: &[&SiteLocation], rows: &[Weather]) -> Vec<String> {
+    let gap = |site: &&SiteLocation| {
+        let is_wind = site.kind == SiteKind::Wind;
+        let mut missing = rows.iter().filter(|row| *row.site_id == *site.id).filter(|row| {
+            if is_wind {
+                row.wind_speed_ms.is_none()
+            } else {
+                row.ghi_wm2.is_none() && row.valid_at > row.init_at
+            }
+        });
+        let (first, field) = (missing.next()?.valid_at, if is_wind { "wind" } else { "radiation" });
+        Some(format!(
+            "the {} has no {field} for {} at {} steps, from {first:?}",
+            run.name(),
+            site.id,
+            1 + missing.count()
+        ))
+    };
+    sites.iter().filter_map(gap).collect()
+}
+
+/// Reads the steps in `folder` that the lake lacks, from runs whose files have not changed for `settle`.
+pub fn watch(
+    folder: &Path,
+    settle: Duration,
+    sites: &[SiteLocation],
+    landed: &Landed,
+    now: DateTime<Utc>,
+    sink: &mut dyn RunSink,
+) -> Result<FeedReport, SinkError> {
+    let (mut report, mut runs, mut paths, mapping) =
+        (FeedReport::default(), Runs::default(), Vec::new(), Mapping::default());
+    if let Err(error) = list_files(folder, 0, &mut paths) {
+        report.failures.push(Cause::unreadable(error).at(folder, None).to_string());
+    }
+    let is_settled = |written_at: DateTime<Utc>| {
+        settle.is_zero() || (now - written_at).to_std().is_ok_and(|age| age >= settle)
+    };
+    for path in paths {
+        match runs.add_file(&path, &mapping) {
+            Err(error) if run::written_at(&path).is_ok_and(is_settled) => {
+                report.failures.push(error.to_string())
+            }
+            Err(_) => report.notes.push(format!("{} is still being written", path.display())),
+            Ok(()) => {}
+        }
+    }
+    for (done, run) in (1..).zip(runs.0.values()) {
+        sink.progress(Progress { done, total: runs.0.len() as u64 });
+        if !is_settled(run.written_at) {
+            report.notes.push(format!("the {} is still arriving", run.name()));
+            continue;
+        }
+        let last_landed = |site_id: &str| landed.last_step(site_id, &run.model, run.init_at);
+        let mut warnings = Vec::new();
+        let rows = served_sites(run, sites, &mut warnings).and_then(|mut served| {
+            served.retain(|site| last_landed(&site.id) < run.steps().last().copied().map(utc));
+            if served.is_empty() {
+                return Ok(Vec::new());
+            }
+            let mut rows = run.weather(&served, &mapping)?;
+            report.notes.extend(warnings.into_iter().chain(gaps(run, &served, &rows)));
+            rows.retain(|row| Some(row.valid_at) > last_landed(&row.site_id));
+            Ok(rows)
+        });
+        match rows {
+            Ok(rows) => report.deliver(rows, sink)?,
+            Err(error) => report.failures.push(error.to_string()),
+        }
+    }
+    Ok(report)
+}
+
+fn list_files(folder: &Path, depth: usize, paths: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    for entry in folder.read_dir()? {
+        let path = entry?.path();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_partial = name.starts_with('.') || name.ends_with(".part") || name.ends_with(".tmp");
+        // `bunzip2 -k` leaves the archive beside the file.
+        let is_unpacked = name.ends_with(".bz2") && path.with_extension("").exists();
+        if is_partial || is_unpacked {
+            continue;
+        }
+        if path.is_dir() && depth < MAX_FOLDER_DEPTH {
+            list_files(&path, depth + 1, paths)?;
+        } else if is_grib(&path) {
+            paths.push(path);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,302 @@
+//! Weather runs from native files and vendors' tables.
+
+use std::{collections::BTreeMap, ops::ControlFlow, path::Path, sync::Arc};
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::{
+    Error, Mapping, Sink, SiteLocation, Stamp, Summary, Weather,
+    error::{Cause, Fault},
+    grib,
+    ids::{IdSource, Ids},
+    table::{Cells, Column, Columns, Row, Signal, Table, Unit},
+    time::{HOUR, MINUTE, Spacing, WallClock, utc},
+    wind,
+};
+
+const SIGNALS: &[Signal] = &[
+    Signal::new("site_id", Unit::None, &["site"]),
+    Signal::new("model", Unit::None, &[]),
+    Signal::new("init_at", Unit::None, &["init_time", "run", "run_time", "reference_time"]),
+    Signal::new("available_at", Unit::None, &["published_at"]),
+    Signal::new("valid_at", Unit::None, &[]),
+    Signal::new("time", Unit::None, &["valid_time", "timestamp", "date_time"]),
+    Signal::new("date", Unit::None, &[]),
+    Signal::new("lead_hours", Unit::None, &[]),
+    Signal::new("wind_speed_ms", Unit::Speed, &["wind_speed"]),
+    Signal::new("wind_direction_deg", Unit::None, &["wind_direction"]),
+    Signal::new("wind_u_ms", Unit::Speed, &[]),
+    Signal::new("wind_v_ms", Unit::Speed, &[]),
+    Signal::new("wind_height_m", Unit::None, &[]),
+    Signal::new("ghi_wm2", Unit::Irradiance, &["ghi", "shortwave_radiation"]),
+    Signal::new("temperature_c", Unit::Temperature, &["temperature", "temperature_2m"]),
+    Signal::new("pressure_hpa", Unit::Pressure, &["surface_pressure"]),
+];
+const NUMBERS: [&str; 8] = [
+    "wind_speed_ms",
+    "wind_direction_deg",
+    "wind_u_ms",
+    "wind_v_ms",
+    "wind_height_m",
+    "ghi_wm2",
+    "temperature_c",
+    "pressure_hpa",
+];
+const MAX_LEAD_HOURS: f64 = 10_000.0;
+const MAX_WAITING: usize = 750_000;
+
+/// Streams a CSV, Parquet or GRIB2 file into `sink`. For a run in several GRIB2 files, use [`grib::read`].
+pub fn read_nwp(
+    path: &Path,
+    mapping: &Mapping,
+    sites: &[SiteLocation],
+    sink: &mut dyn Sink<Weather>,
+) -> Result<Summary, Error> {
+    if grib::is_grib(path) {
+        return grib::read(&[path.to_owned()], mapping, sites, sink);
+    }
+    let sites = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
+    let table = Table::open(path, mapping, Signal::headers(SIGNALS, mapping))?;
+    let mut columns = Columns::new(&table.header, SIGNALS, mapping).map_err(|cause| table.refuse(cause))?;
+    let layout = Layout::new(&mut columns, mapping, &sites).map_err(|cause| table.refuse(cause))?;
+    let times: Vec<Column> =
+        [layout.init_at, layout.available_at, layout.valid_at].into_iter().flatten().collect();
+    let numbers: Vec<Column> = layout.numbers.into_iter().chain([layout.lead_hours]).flatten().collect();
+    let cells = Cells::survey(&table, mapping, layout.date, &times, &numbers)?;
+    let mut reader = Reader {
+        layout: &layout,
+        cells: &cells,
+        mapping,
+        sites: &sites,
+        clocks: BTreeMap::new(),
+        model: "".into(),
+    };
+    let mut restamp = match layout.radiation_stamp {
+        Stamp::Start => {
+            Some(Restamp { step: TimeDelta::seconds(reader.step(&table)?), waiting: BTreeMap::new() })
+        }
+        Stamp::End => None,
+    };
+    let mut summary = Summary::default();
+    summary.note("format", table.describe());
+    columns.describe(&mut summary);
+    cells.describe(&mut summary);
+    let emit = |weather: Weather, sink: &mut dyn Sink<Weather>, summary: &mut Summary| {
+        summary.count(weather.valid_at, weather.valid_at);
+        summary.ids.insert(weather.site_id.clone());
+        sink.record(weather)
+    };
+    table.read(&columns, sink, &mut summary, |row, sink, summary| {
+        let weather = reader.weather(row)?;
+        let ready = match &mut restamp {
+            Some(restamp) => restamp.add(weather)?,
+            None => [Some(weather), None],
+        };
+        ready.into_iter().flatten().try_for_each(|weather| emit(weather, sink, summary)).map_err(Fault::Sink)
+    })?;
+    for (_, weather) in restamp.into_iter().flat_map(|restamp| restamp.waiting.into_values()) {
+        emit(weather, sink, &mut summary).map_err(Error::Sink)?;
+    }
+    table.require_records(&summary)?;
+    Ok(summary)
+}
+
+struct Layout {
+    site: IdSource,
+    model: Option<Column>,
+    init_at: Option<Column>,
+    available_at: Option<Column>,
+    valid_at: Option<Column>,
+    date: Option<Column>,
+    lead_hours: Option<Column>,
+    /// In the order of [`NUMBERS`].
+    numbers: [Option<Column>; 8],
+    radiation_stamp: Stamp,
+}
+
+impl Layout {
+    fn new(columns: &mut Columns<'_>, mapping: &Mapping, sites: &Ids) -> Result<Self, Cause> {
+        let site = IdSource::new(columns, "site_id", "--site", mapping.site.as_deref(), sites)?;
+        let site = site.ok_or_else(|| columns.missing("the site", "--site ID or --column site_id=HEADER"))?;
+        let mut column_or_flag = |signal, flag, is_given: bool, remedy| match columns.find(signal)? {
+            None if !is_given => Err(columns.missing(signal, remedy)),
+            Some(column) if is_given => Err(Cause::FlagAndColumn { flag, header: columns.name(column) }),
+            column => Ok(column),
+        };
+        let model = column_or_flag("model", "--model", mapping.model.is_some(), "--model NAME")?;
+        let remedy = "--init-at TIME or --column init_at=HEADER";
+        let init_at = column_or_flag("init_at", "--init-at", mapping.init_at.is_some(), remedy)?;
+        let remedy = "--available-after 6h (how long after its init time a run reaches you) or --column available_at=HEADER";
+        let available_at =
+            column_or_flag("available_at", "--available-after", mapping.available_after.is_some(), remedy)?;
+        let date = columns.find("date")?;
+        let valid_at = columns.find_any(&["valid_at", "time"])?;
+        let lead_hours = if valid_at.is_none() { columns.find("lead_hours")? } else { None };
+        let valid_at = valid_at.or(date.filter(|_| lead_hours.is_none()));
+        let time =
+            valid_at.or(lead_hours).ok_or_else(|| columns.missing("the time", "--column time=HEADER"))?;
+        let mut numbers = [None; 8];
+        for (column, signal) in numbers.iter_mut().zip(NUMBERS) {
+            *column = columns.find(signal)?;
+        }
+        let [speed, _, u, v, height, ghi, temperature, pressure] = numbers;
+        let has_wind = speed.or(u.and(v)).is_some();
+        if !has_wind && ghi.or(temperature).or(pressure).is_none() {
+            return Err(
+                columns.missing("weather", "--column wind_speed_ms=HEADER or --column ghi_wm2=HEADER")
+            );
+        }
+        let is_native = time.signal.name == "valid_at";
+        if has_wind && !is_native && height.is_none() && mapping.wind_height_m.is_none() {
+            return Err(columns.missing("the wind's height", "--wind-height METRES"));
+        }
+        let radiation_stamp = match mapping.stamp {
+            _ if ghi.is_none() => Stamp::End,
+            None if !is_native => return Err(Cause::NoStamp(columns.name(time))),
+            stamp => stamp.unwrap_or(Stamp::End),
+        };
+        Ok(Self { site, model, init_at, available_at, valid_at, date, lead_hours, numbers, radiation_stamp })
+    }
+}
+
+struct Reader<'a> {
+    layout: &'a Layout,
+    cells: &'a Cells<'a>,
+    mapping: &'a Mapping,
+    sites: &'a Ids,
+    /// By site, for the run that its last row was in.
+    clocks: BTreeMap<usize, (DateTime<Utc>, WallClock)>,
+    /// The last row's model, to share its allocation.
+    model: Arc<str>,
+}
+
+impl Reader<'_> {
+    fn weather(&mut self, row: &Row<'_>) -> Result<Weather, Fault> {
+        let Self { layout, cells, mapping, .. } = *self;
+        let site = layout.site.of(row, self.sites)?;
+        let model = layout.model.map(|column| row.cell(column.index).text());
+        match model.as_deref().or(mapping.model.as_deref()).unwrap_or_default() {
+            "" => return Err(Fault::Row("the model has no name".to_owned())),
+            model if model != &*self.model => self.model = model.into(),
+            _ => {}
+        }
+        // Where the clocks repeat an hour, the later reading cannot leak into a backtest.
+        let instant = |column| Ok::<_, Fault>(utc(cells.instants(cells.written(row, column)?).latest()?));
+        let init_at = layout.init_at.map(instant).transpose()?.or(mapping.init_at).unwrap_or_default();
+        let available_at = match layout.available_at {
+            Some(column) => Some(instant(column)?),
+            None => mapping
+                .available_after
+                .and_then(|delay| init_at.checked_add_signed(TimeDelta::from_std(delay).ok()?)),
+        };
+        let available_at = available_at.filter(|&time| time >= init_at);
+        let available_at =
+            available_at.ok_or_else(|| Fault::Row("available_at is before init_at".to_owned()))?;
+        let valid_at = match layout.valid_at {
+            Some(column) => {
+                let (run, clock) = self.clocks.entry(site).or_default();
+                if *run != init_at {
+                    (*run, *clock) = (init_at, WallClock::default());
+                }
+                cells.in_series(cells.written(row, column)?, clock, Stamp::Start)?
+            }
+            None => match cells.number(row, layout.lead_hours)? {
+                Some(hours @ 0.0..=MAX_LEAD_HOURS) => {
+                    init_at.timestamp() + (hours * HOUR as f64).round() as i64
+                }
+                _ => return Err(Fault::Row(format!("lead_hours must be from 0 to {MAX_LEAD_HOURS}"))),
+            },
+        };
+        let mut values = [None; 8];
+        for (value, column) in values.iter_mut().zip(layout.numbers) {
+            *value = cells.number(row, column)?;
+        }
+        let [speed, direction, u, v, height, ghi_wm2, temperature_c, pressure_hpa] = values;
+        let from_components = u.zip(v).map(|(u, v)| wind::speed_and_direction(u, v));
+        let wind_speed_ms = speed.or(from_components.map(|wind| wind.0));
+        // Weather has no later step that flags such values, and -999 or kelvins would go straight into a forecast.
+        for (name, value, allowed) in [
+            ("wind_speed_ms", wind_speed_ms, 0.0..=120.0),
+            ("ghi_wm2", ghi_wm2, -50.0..=2000.0),
+            ("temperature_c", temperature_c, -100.0..=70.0),
+            ("pressure_hpa", pressure_hpa, 300.0..=1200.0),
+        ] {
+            if let Some(value) = value.filter(|value| !allowed.contains(value)) {
+                let (low, high) = allowed.into_inner();
+                return Err(Fault::Row(format!(
+                    "{name} is {value}; allowed: {low} to {high}. State another unit in its header, in brackets"
+                )));
+            }
+        }
+        Ok(Weather {
+            site_id: self.sites.id(site).clone(),
+            model: self.model.clone(),
+            init_at,
+            available_at,
+            valid_at: utc(valid_at),
+            wind_speed_ms,
+            wind_direction_deg: direction.or(from_components.map(|wind| wind.1)),
+            wind_height_m: height.or(mapping.wind_height_m),
+            ghi_wm2,
+            temperature_c,
+            pressure_hpa,
+        })
+    }
+
+    /// The seconds between a run's steps.
+    fn step(&mut self, table: &Table) -> Result<i64, Error> {
+        if let Some(minutes) = self.mapping.interval_minutes.filter(|&minutes| minutes > 0) {
+            return Ok(i64::from(minutes) * MINUTE);
+        }
+        let (mut spacing, mut rows) = (Spacing::default(), 0);
+        table.scan(|row, _| {
+            match self.weather(row) {
+                Ok(weather) => {
+                    spacing.add(weather.init_at.timestamp() as usize, weather.valid_at.timestamp())
+                }
+                Err(Fault::File(cause)) => return Err(table.refuse_line(row.line(), *cause)),
+                Err(_) => {}
+            }
+            rows += 1;
+            Ok(if rows < Spacing::SAMPLE_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        self.clocks.clear();
+        spacing.usual_step().ok_or_else(|| table.refuse(Cause::NoInterval))
+    }
+}
+
+type StepKey = (Arc<str>, Arc<str>, DateTime<Utc>, DateTime<Utc>);
+
+/// Moves radiation that is stamped at the start of its step to the row at the end. Instants stay put.
+struct Restamp {
+    step: TimeDelta,
+    /// Halves of a record, and whether each is the half that holds the radiation.
+    waiting: BTreeMap<StepKey, (bool, Weather)>,
+}
+
+impl Restamp {
+    fn add(&mut self, weather: Weather) -> Result<[Option<Weather>; 2], Cause> {
+        if self.waiting.len() > MAX_WAITING {
+            return Err(Cause::TooDisordered(MAX_WAITING));
+        }
+        let radiation = Weather {
+            valid_at: weather.valid_at + self.step,
+            wind_speed_ms: None,
+            wind_direction_deg: None,
+            temperature_c: None,
+            pressure_hpa: None,
+            ..weather.clone()
+        };
+        Ok([(false, Weather { ghi_wm2: None, ..weather }), (true, radiation)].map(|(is_radiation, half)| {
+            let key = (half.site_id.clone(), half.model.clone(), half.init_at, half.valid_at);
+            match self.waiting.remove(&key) {
+                Some((false, other)) if is_radiation => Some(Weather { ghi_wm2: half.ghi_wm2, ..other }),
+                Some((true, other)) if !is_radiation => Some(Weather { ghi_wm2: other.ghi_wm2, ..half }),
+                _ => {
+                    self.waiting.insert(key, (is_radiation, half));
+                    None
+                }
+            }
+        }))
+    }
+}

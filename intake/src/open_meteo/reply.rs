@@ -1,0 +1,134 @@
+//! The service's JSON, checked and turned into weather.
+
+use std::{collections::HashMap, sync::Arc};
+
+use chrono::{DateTime, Utc, serde::ts_seconds};
+use serde::Deserialize;
+
+use super::{FetchError, RunTimes};
+use crate::{SiteKind, SiteLocation, Weather, time::PLAUSIBLE, time::utc};
+
+/// What is asked for, with the unit that it must come in.
+pub(super) const VARIABLES: [(&str, &str); 7] = [
+    ("wind_speed_100m", "m/s"),
+    ("wind_direction_100m", "°"),
+    ("wind_speed_10m", "m/s"),
+    ("wind_direction_10m", "°"),
+    ("shortwave_radiation", "W/m²"),
+    ("temperature_2m", "°C"),
+    ("surface_pressure", "hPa"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub(super) struct Meta {
+    #[serde(with = "ts_seconds")]
+    pub last_run_initialisation_time: DateTime<Utc>,
+    #[serde(with = "ts_seconds")]
+    pub last_run_availability_time: DateTime<Utc>,
+    pub update_interval_seconds: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a forecast or a list of them")]
+pub(super) enum Reply {
+    One(Box<Place>),
+    Several(Vec<Place>),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Place {
+    utc_offset_seconds: i64,
+    #[serde(default)]
+    hourly_units: HashMap<String, String>,
+    /// Absent for a place that the model does not cover.
+    #[serde(default)]
+    hourly: HashMap<String, Vec<Option<f64>>>,
+}
+
+impl Reply {
+    /// Each site's steps. They are empty if the model has nothing of use to it.
+    pub fn weather(
+        self,
+        sites: &[&SiteLocation],
+        model: &str,
+        run: RunTimes,
+    ) -> Result<Vec<Vec<Weather>>, FetchError> {
+        let places = match self {
+            Self::One(place) => vec![*place],
+            Self::Several(places) => places,
+        };
+        if places.len() != sites.len() {
+            return Err(FetchError::Unexpected(format!("{} places for {} sites", places.len(), sites.len())));
+        }
+        places.iter().zip(sites).map(|(place, site)| place.weather(site, model.into(), run)).collect()
+    }
+}
+
+impl Place {
+    fn weather(
+        &self,
+        site: &SiteLocation,
+        model: Arc<str>,
+        run: RunTimes,
+    ) -> Result<Vec<Weather>, FetchError> {
+        let unexpected = |detail: String| Err(FetchError::Unexpected(detail));
+        if self.utc_offset_seconds != 0 {
+            return unexpected("times that are not in UTC".into());
+        }
+        let series = |name: &str| self.hourly.get(name).map_or(&[][..], Vec::as_slice);
+        let has_values = |values: &[Option<f64>]| values.iter().any(Option::is_some);
+        let times = series("time");
+        for (name, unit) in VARIABLES.into_iter().filter(|(name, _)| has_values(series(name))) {
+            let stated = self.hourly_units.get(name).map_or("no unit", String::as_str);
+            if stated != unit {
+                return unexpected(format!("{name} in {stated:?}, not {unit}"));
+            }
+            if series(name).len() != times.len() {
+                return unexpected(format!(
+                    "{} values of {name} for {} times",
+                    series(name).len(),
+                    times.len()
+                ));
+            }
+        }
+        let [speed_100, direction_100, speed_10, direction_10, ghi, temperature, pressure] =
+            VARIABLES.map(|(name, _)| series(name));
+        let (height_m, speed, direction) = if has_values(speed_100) {
+            (100.0, speed_100, direction_100)
+        } else {
+            (10.0, speed_10, direction_10)
+        };
+        let site_id: Arc<str> = site.id.as_str().into();
+        let mut steps = Vec::new();
+        for (index, time) in times.iter().enumerate() {
+            let Some(valid_at) =
+                time.map(|time| time as i64).filter(|time| PLAUSIBLE.contains(time)).map(utc)
+            else {
+                return unexpected("a time that is not Unix seconds".into());
+            };
+            let value = |values: &[Option<f64>]| values.get(index).copied().flatten();
+            if (run.init_at..=run.ends_at).contains(&valid_at) {
+                steps.push(Weather {
+                    site_id: site_id.clone(),
+                    model: model.clone(),
+                    init_at: run.init_at,
+                    available_at: run.available_at,
+                    valid_at,
+                    wind_speed_ms: value(speed),
+                    wind_direction_deg: value(direction),
+                    wind_height_m: Some(height_m),
+                    // The hour that ends as the run begins belongs to the run before.
+                    ghi_wm2: value(ghi).filter(|_| valid_at > run.init_at),
+                    temperature_c: value(temperature),
+                    pressure_hpa: value(pressure),
+                });
+            }
+        }
+        // Past the model's horizon everything is null. Gaps before it stay, so that steps keep their length.
+        let is_useful = |step: &Weather| {
+            if site.kind == SiteKind::Wind { step.wind_speed_ms } else { step.ghi_wm2 }.is_some()
+        };
+        steps.truncate(steps.iter().rposition(is_useful).map_or(0, |last| last + 1));
+        Ok(steps)
+    }
+}

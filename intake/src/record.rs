@@ -1,0 +1,150 @@
+//! What the readers hand out, and where they hand it.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+/// One asset over `[interval_start, interval_end)`, which is 1 to 60 minutes long.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Telemetry {
+    pub asset_id: Arc<str>,
+    pub interval_start: DateTime<Utc>,
+    pub interval_end: DateTime<Utc>,
+    pub values: Values,
+    /// The line of a CSV file or the row of a Parquet file, from 1.
+    pub line: u64,
+}
+
+/// Means over an interval. They are finite, but not checked for plausibility.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Values {
+    pub power_kw: Option<f64>,
+    pub wind_speed_ms: Option<f64>,
+    pub wind_direction_deg: Option<f64>,
+    pub irradiance_wm2: Option<f64>,
+    pub temperature_c: Option<f64>,
+    /// From 0 (stopped) to 1 (available).
+    pub available: Option<f64>,
+    pub power_limit_kw: Option<f64>,
+}
+
+/// One step of one weather run at one site.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Weather {
+    pub site_id: Arc<str>,
+    pub model: Arc<str>,
+    pub init_at: DateTime<Utc>,
+    pub available_at: DateTime<Utc>,
+    pub valid_at: DateTime<Utc>,
+    pub wind_speed_ms: Option<f64>,
+    /// Where the wind comes from, clockwise from north.
+    pub wind_direction_deg: Option<f64>,
+    pub wind_height_m: Option<f64>,
+    /// The mean over the step that ends at `valid_at`. The other fields are instants.
+    pub ghi_wm2: Option<f64>,
+    pub temperature_c: Option<f64>,
+    /// At the surface.
+    pub pressure_hpa: Option<f64>,
+}
+
+/// A planned outage or export limit. Of the rows with one `outage_id`, the latest `known_at` holds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outage {
+    pub outage_id: String,
+    /// At least one of `site_id` and `asset_id` is set. With both, the row is about the asset.
+    pub site_id: Option<Arc<str>>,
+    pub asset_id: Option<Arc<str>>,
+    pub kind: OutageKind,
+    pub start: DateTime<Utc>,
+    /// After `start`, except in a cancellation that gave no times, where both are `known_at`.
+    pub end: DateTime<Utc>,
+    pub available_mw: f64,
+    pub known_at: DateTime<Utc>,
+    pub cancelled: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OutageKind {
+    /// Plant is out of service.
+    Outage,
+    /// Plant is fit, but may not export more.
+    Limit,
+}
+
+impl OutageKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Outage => "outage",
+            Self::Limit => "limit",
+        }
+    }
+}
+
+/// A row that could not be read, kept whole.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BadRow {
+    pub line: u64,
+    pub text: String,
+    pub reason: String,
+}
+
+/// Bytes of a CSV file, rows of a Parquet file, GRIB2 files or weather requests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
+}
+
+pub type SinkError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Takes records as they are read. An error from it ends the read.
+pub trait Sink<R> {
+    fn record(&mut self, record: R) -> Result<(), SinkError>;
+    fn bad_row(&mut self, row: BadRow) -> Result<(), SinkError>;
+    fn progress(&mut self, _progress: Progress) {}
+}
+
+/// A sink that keeps everything in memory.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Collected<R> {
+    pub records: Vec<R>,
+    pub bad_rows: Vec<BadRow>,
+}
+
+impl<R> Default for Collected<R> {
+    fn default() -> Self {
+        Self { records: Vec::new(), bad_rows: Vec::new() }
+    }
+}
+
+impl<R> Sink<R> for Collected<R> {
+    fn record(&mut self, record: R) -> Result<(), SinkError> {
+        self.records.push(record);
+        Ok(())
+    }
+
+    fn bad_row(&mut self, row: BadRow) -> Result<(), SinkError> {
+        self.bad_rows.push(row);
+        Ok(())
+    }
+}
+
+/// The config's assets: id to capacity in kW.
+pub type KnownAssets = std::collections::BTreeMap<String, f64>;
+
+/// A site that needs weather.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SiteLocation {
+    pub id: String,
+    pub latitude: f64,
+    pub longitude: f64,
+    pub kind: SiteKind,
+    /// Takes weather from the nearest sea cell rather than the nearest land cell.
+    pub offshore: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SiteKind {
+    Wind,
+    Solar,
+}

@@ -1,0 +1,232 @@
+//! Decides which column holds which signal, and in what unit.
+
+use std::collections::BTreeSet;
+
+use gatecast_files::sheet::{Header, fold};
+
+use crate::{
+    Mapping, Summary,
+    error::{Cause, listed},
+};
+
+/// Something that a column can hold.
+#[derive(Debug)]
+pub(crate) struct Signal {
+    pub name: &'static str,
+    /// Other headers that mean it, when no column has its own name.
+    pub synonyms: &'static [&'static str],
+    pub unit: Unit,
+}
+
+impl Signal {
+    pub const fn new(name: &'static str, unit: Unit, synonyms: &'static [&'static str]) -> Self {
+        Self { name, synonyms, unit }
+    }
+
+    /// The names by which to recognise a header line.
+    pub fn headers(signals: &[Self], mapping: &Mapping) -> Vec<String> {
+        let own = signals.iter().flat_map(|signal| signal.synonyms.iter().chain([&signal.name]));
+        own.map(|&name| name.to_owned()).chain(mapping.columns.values().cloned()).collect()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    None,
+    /// A power or energy unit, and its size in kW or kWh.
+    Electric(&'static str, f64),
+    Speed,
+    Temperature,
+    Pressure,
+    Irradiance,
+    Fraction,
+}
+
+impl Unit {
+    /// The scale and offset to our unit from the one that the file states. `None` if they conflict.
+    fn conversion(self, stated: &str) -> Option<(f64, f64)> {
+        let scale = match (self, fold(stated).as_str()) {
+            (Self::Electric(own, _), unit @ ("w" | "kw" | "mw" | "wh" | "kwh" | "mwh")) if unit != own => {
+                return None;
+            }
+            (Self::Electric(_, size), _) => size,
+            (Self::Speed, "kmh" | "kph") => 1.0 / 3.6,
+            (Self::Speed, "mph") => 0.447_04,
+            (Self::Speed, "kn" | "kt" | "kts" | "knots") => 1852.0 / 3600.0,
+            (Self::Temperature, "k") => return Some((1.0, -273.15)),
+            (Self::Temperature, "f" | "degf") => return Some((5.0 / 9.0, -160.0 / 9.0)),
+            (Self::Pressure, "pa") => 0.01,
+            (Self::Pressure, "kpa") => 10.0,
+            (Self::Irradiance, "kwm2" | "kwm²") => 1000.0,
+            (Self::Irradiance, "jm2" | "jm²" | "kjm2" | "kjm²" | "mjm2" | "mjm²" | "jcm2" | "jcm²") => {
+                return None;
+            }
+            (Self::Fraction, _) if stated == "%" => 0.01,
+            _ => 1.0,
+        };
+        Some((scale, 0.0))
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Column {
+    pub index: usize,
+    pub signal: &'static Signal,
+    pub scale: f64,
+    pub offset: f64,
+}
+
+/// The columns of one file, claimed signal by signal.
+pub(crate) struct Columns<'a> {
+    header: &'a Header,
+    signals: &'static [Signal],
+    /// Signal names with the headers that the user gave them.
+    mapped: Vec<(&'static str, &'a str)>,
+    claimed: Vec<Column>,
+}
+
+impl<'a> Columns<'a> {
+    pub fn new(header: &'a Header, signals: &'static [Signal], mapping: &'a Mapping) -> Result<Self, Cause> {
+        let mut mapped = Vec::new();
+        for (name, header) in &mapping.columns {
+            let wanted = fold(name);
+            let signal = signals.iter().find(|signal| fold(signal.name) == wanted);
+            let signal =
+                signal.or_else(|| signals.iter().find(|s| s.synonyms.iter().any(|s| fold(s) == wanted)));
+            let signal = signal.ok_or_else(|| Cause::UnknownSignal {
+                signal: name.clone(),
+                allowed: signals.iter().map(|signal| signal.name).collect::<Vec<_>>().join(", "),
+            })?;
+            mapped.push((signal.name, header.as_str()));
+        }
+        Ok(Self { header, signals, mapped, claimed: Vec::new() })
+    }
+
+    pub fn mapped(&self, signal: &str) -> Option<&'a str> {
+        self.mapped.iter().find(|(name, _)| *name == signal).map(|(_, header)| *header)
+    }
+
+    pub fn name(&self, column: Column) -> String {
+        self.header.names[column.index].clone()
+    }
+
+    /// The column that the user named for a signal or, failing that, whose header says so.
+    pub fn find(&mut self, signal: &str) -> Result<Option<Column>, Cause> {
+        if let Some(header) = self.mapped(signal) {
+            return self.find_header(signal, header)?.map(Some).ok_or_else(|| self.no_such_column(header));
+        }
+        let Some(own) = self.signals.iter().find(|own| own.name == signal) else { return Ok(None) };
+        let taken: Vec<usize> = self.mapped.iter().flat_map(|(_, header)| self.matching(header)).collect();
+        for name in [&own.name].into_iter().chain(own.synonyms) {
+            let mut found = self.matching(name);
+            found.retain(|index| {
+                !taken.contains(index) && self.claimed.iter().all(|column| column.index != *index)
+            });
+            if !found.is_empty() {
+                return self.claim(signal, &found);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first of several signals that has a column. Those that the user named come first.
+    pub fn find_any(&mut self, signals: &[&str]) -> Result<Option<Column>, Cause> {
+        let named: Vec<&str> =
+            signals.iter().copied().filter(|signal| self.mapped(signal).is_some()).collect();
+        for signal in if named.is_empty() { signals } else { &named } {
+            if let Some(column) = self.find(signal)? {
+                return Ok(Some(column));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn find_header(&mut self, signal: &str, header: &str) -> Result<Option<Column>, Cause> {
+        self.claim(signal, &self.matching(header))
+    }
+
+    /// Columns called `name`, alone or with their unit: `Power` over `kW` is `power_kw`, and `Power (kW)` is `Power`.
+    fn matching(&self, name: &str) -> Vec<usize> {
+        let found = self.header.find_all(name);
+        let wanted = fold(name);
+        if !found.is_empty() || wanted.is_empty() {
+            return found;
+        }
+        let matches = |&index: &usize| {
+            let (bare, unit) = self.name_and_unit(index);
+            fold(bare) == wanted || fold(bare) + &fold(unit) == wanted
+        };
+        (0..self.header.names.len()).filter(matches).collect()
+    }
+
+    /// The unit is in the units row, or in brackets at the end of the name.
+    pub fn name_and_unit(&self, index: usize) -> (&'a str, &'a str) {
+        let name = self.header.names[index].as_str();
+        let bracketed = name.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
+        match self.header.units.get(index) {
+            Some(unit) if !unit.is_empty() => (name, unit),
+            _ => bracketed.map_or((name, ""), |(bare, unit)| (bare.trim(), unit.trim())),
+        }
+    }
+
+    fn claim(&mut self, signal: &str, found: &[usize]) -> Result<Option<Column>, Cause> {
+        let (Some(signal), Some(&index)) =
+            (self.signals.iter().find(|own| own.name == signal), found.first())
+        else {
+            return Ok(None);
+        };
+        let header = self.header.names[index].clone();
+        if let Some(&other) = found.get(1) {
+            return Err(Cause::TwoColumns {
+                signal: signal.name,
+                first: header,
+                second: self.header.names[other].clone(),
+            });
+        }
+        let unit = self.name_and_unit(index).1;
+        let Some((scale, offset)) = signal.unit.conversion(unit) else {
+            return Err(Cause::WrongUnit { header, unit: unit.to_owned(), signal: signal.name });
+        };
+        self.claimed.push(Column { index, signal, scale, offset });
+        Ok(self.claimed.last().copied())
+    }
+
+    pub fn no_such_column(&self, header: &str) -> Cause {
+        Cause::NoSuchColumn { header: header.to_owned(), columns: self.all_names() }
+    }
+
+    pub fn missing(&self, what: &'static str, remedy: &'static str) -> Cause {
+        Cause::MissingColumn { what, remedy, columns: self.all_names() }
+    }
+
+    fn all_names(&self) -> String {
+        listed(self.header.names.iter().map(String::as_str))
+    }
+
+    pub fn width_used(&self) -> usize {
+        self.claimed.iter().map(|column| column.index + 1).max().unwrap_or(0)
+    }
+
+    pub fn describe(&self, summary: &mut Summary) {
+        for signal in self.signals {
+            let columns: Vec<&Column> =
+                self.claimed.iter().filter(|c| c.signal.name == signal.name).collect();
+            if let Some(first) = columns.first() {
+                let names = listed(columns.iter().map(|column| self.header.names[column.index].as_str()));
+                let unit = self.name_and_unit(first.index).1;
+                let converted = (first.scale, first.offset) != (1.0, 0.0) && !unit.is_empty();
+                summary.note(
+                    signal.name,
+                    if converted { format!("{names}, converted from {unit}") } else { names },
+                );
+            }
+        }
+        let used: BTreeSet<usize> = self.claimed.iter().map(|column| column.index).collect();
+        let unused =
+            self.header.names.iter().enumerate().filter(|(at, name)| !used.contains(at) && !name.is_empty());
+        let unused: Vec<&str> = unused.map(|(_, name)| name.as_str()).collect();
+        if !unused.is_empty() {
+            summary.note("not used", listed(unused));
+        }
+    }
+}

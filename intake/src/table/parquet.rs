@@ -1,0 +1,113 @@
+//! Parquet files, a batch at a time, with every column as text, numbers or times.
+
+use std::{fs::File, path::Path};
+
+use arrow_array::{
+    Array, ArrayRef, Float64Array, Int64Array, RecordBatchReader, StringArray,
+    cast::AsArray,
+    types::{Float64Type, Int64Type},
+};
+use arrow_cast::cast;
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+
+use super::Cell;
+use crate::{error::Cause, time::Written};
+
+const BATCH_ROWS: usize = 8192;
+
+enum Column {
+    Text(StringArray),
+    Number(Float64Array),
+    Time { ticks: Int64Array, per_second: i64, offset: Option<i32> },
+    Unsupported,
+}
+
+impl Column {
+    fn new(array: &ArrayRef) -> Result<Self, ArrowError> {
+        Ok(match array.data_type() {
+            DataType::Dictionary(_, values) => Self::new(&cast(array, values)?)?,
+            DataType::Timestamp(unit, zone) => Self::Time {
+                ticks: cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().clone(),
+                per_second: match unit {
+                    TimeUnit::Second => 1,
+                    TimeUnit::Millisecond => 1_000,
+                    TimeUnit::Microsecond => 1_000_000,
+                    TimeUnit::Nanosecond => 1_000_000_000,
+                },
+                // With a zone, whichever it is, the ticks count from the UTC epoch.
+                offset: zone.as_ref().map(|_| 0),
+            },
+            kind if kind.is_numeric() || *kind == DataType::Boolean => {
+                Self::Number(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
+            }
+            _ => cast(array, &DataType::Utf8)
+                .map_or(Self::Unsupported, |text| Self::Text(text.as_string().clone())),
+        })
+    }
+}
+
+pub(super) struct Reader {
+    batches: ParquetRecordBatchReader,
+    pub total_rows: u64,
+    columns: Vec<Column>,
+    rows_in_batch: std::ops::Range<usize>,
+    line: u64,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self, Cause> {
+        let file = File::open(path).map_err(Cause::unreadable)?;
+        let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(Cause::unreadable)?;
+        let total_rows = builder.metadata().file_metadata().num_rows().unsigned_abs();
+        let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(Cause::unreadable)?;
+        Ok(Self { batches, total_rows, columns: Vec::new(), rows_in_batch: 0..0, line: 0 })
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.batches.schema().fields().iter().map(|field| field.name().clone()).collect()
+    }
+
+    pub fn next_row(&mut self) -> Result<Option<Row<'_>>, Cause> {
+        loop {
+            if let Some(index) = self.rows_in_batch.next() {
+                self.line += 1;
+                return Ok(Some(Row { columns: &self.columns, index, line: self.line }));
+            }
+            let Some(batch) = self.batches.next().transpose().map_err(Cause::unreadable)? else {
+                return Ok(None);
+            };
+            let columns: Result<_, _> = batch.columns().iter().map(Column::new).collect();
+            self.columns = columns.map_err(Cause::unreadable)?;
+            self.rows_in_batch = 0..batch.num_rows();
+        }
+    }
+}
+
+pub(crate) struct Row<'a> {
+    columns: &'a [Column],
+    index: usize,
+    pub line: u64,
+}
+
+impl<'a> Row<'a> {
+    pub fn cell(&self, column: usize) -> Cell<'a> {
+        let index = self.index;
+        match self.columns.get(column) {
+            Some(Column::Text(text)) if text.is_valid(index) => Cell::Text(text.value(index).trim()),
+            Some(Column::Number(numbers)) if numbers.is_valid(index) && !numbers.value(index).is_nan() => {
+                Cell::Number(numbers.value(index))
+            }
+            Some(Column::Time { ticks, per_second, offset }) if ticks.is_valid(index) => {
+                let wall = ticks.value(index).saturating_add(per_second / 2) / per_second;
+                Cell::Time(Written { wall, offset: *offset })
+            }
+            Some(Column::Unsupported) => Cell::Text("(a nested value)"),
+            _ => Cell::Text(""),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        (0..self.columns.len()).map(|column| self.cell(column).text()).collect::<Vec<_>>().join(",")
+    }
+}

@@ -1,0 +1,248 @@
+//! Which columns give a telemetry file's times, assets and signals.
+
+use gatecast_files::sheet::fold;
+
+use crate::{
+    Mapping, Stamp,
+    error::Cause,
+    ids::{IdSource, Ids},
+    table::{Column, Columns, Signal, Table, Unit},
+};
+
+const PLACEHOLDER: &str = "{asset}";
+
+pub(super) const SIGNALS: &[Signal] = &[
+    Signal::new(
+        "asset_id",
+        Unit::None,
+        &["asset", "turbine", "turbine_id", "wind_turbine_name", "inverter_id"],
+    ),
+    Signal::new("interval_start", Unit::None, &["start", "start_time", "period_start", "from"]),
+    Signal::new("interval_end", Unit::None, &["end", "end_time", "period_end", "to"]),
+    Signal::new(
+        "time",
+        Unit::None,
+        &["timestamp", "date_time", "date and time", "time_utc", "timestamp_utc"],
+    ),
+    Signal::new("date", Unit::None, &[]),
+    Signal::new("power_kw", Unit::Electric("kw", 1.0), &["active_power_kw", "ac_power_kw"]),
+    Signal::new("power_mw", Unit::Electric("mw", 1e3), &["active_power_mw", "ac_power_mw"]),
+    Signal::new("power_w", Unit::Electric("w", 1e-3), &["active_power_w", "ac_power_w"]),
+    Signal::new("energy_kwh", Unit::Electric("kwh", 1.0), &[]),
+    Signal::new("energy_mwh", Unit::Electric("mwh", 1e3), &[]),
+    Signal::new("energy_wh", Unit::Electric("wh", 1e-3), &[]),
+    Signal::new("counter_kwh", Unit::Electric("kwh", 1.0), &["energy_counter_kwh"]),
+    Signal::new("counter_mwh", Unit::Electric("mwh", 1e3), &["energy_counter_mwh"]),
+    Signal::new("counter_wh", Unit::Electric("wh", 1e-3), &["energy_counter_wh"]),
+    Signal::new("wind_speed_ms", Unit::Speed, &["wind_speed"]),
+    Signal::new("wind_direction_deg", Unit::None, &["wind_direction"]),
+    Signal::new("irradiance_wm2", Unit::Irradiance, &["irradiance"]),
+    Signal::new("temperature_c", Unit::Temperature, &["ambient_temperature", "air_temperature"]),
+    Signal::new("available", Unit::Fraction, &[]),
+    Signal::new("power_limit_kw", Unit::Electric("kw", 1.0), &[]),
+];
+const OUTPUTS: [&str; 9] = [
+    "power_kw",
+    "power_mw",
+    "power_w",
+    "energy_kwh",
+    "energy_mwh",
+    "energy_wh",
+    "counter_kwh",
+    "counter_mwh",
+    "counter_wh",
+];
+const OTHERS: [&str; 6] =
+    ["wind_speed_ms", "wind_direction_deg", "irradiance_wm2", "temperature_c", "available", "power_limit_kw"];
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Times {
+    Both { start: Column, end: Column },
+    One { time: Column, stamp: Stamp },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Measure {
+    Power,
+    /// Energy in each interval.
+    Energy,
+    /// A running total of energy.
+    Counter,
+}
+
+/// The columns of one asset. A file with a column per asset has many.
+#[derive(Debug)]
+pub(super) struct Group {
+    pub asset: IdSource,
+    pub output: Column,
+    pub measure: Measure,
+    /// In the order of [`OTHERS`].
+    pub others: [Option<Column>; 6],
+}
+
+pub(super) struct Layout {
+    pub date: Option<Column>,
+    pub times: Times,
+    pub groups: Vec<Group>,
+}
+
+/// The names by which to recognise the header line.
+pub(super) fn headers(mapping: &Mapping, assets: &Ids) -> Vec<String> {
+    let mut headers = Signal::headers(SIGNALS, mapping);
+    for pattern in mapping.columns.values().filter(|header| header.contains(PLACEHOLDER)) {
+        headers.extend(assets.names().map(|(name, _)| pattern.replace(PLACEHOLDER, name)));
+    }
+    headers
+}
+
+impl Layout {
+    pub fn new(
+        table: &Table,
+        columns: &mut Columns<'_>,
+        mapping: &Mapping,
+        assets: &Ids,
+    ) -> Result<Self, Cause> {
+        let groups = groups(table, columns, mapping, assets);
+        // A counter is read at its stamp, so on its own it leaves nothing to ask.
+        let only_counters = groups
+            .iter()
+            .flatten()
+            .all(|group| group.measure == Measure::Counter && group.others.iter().all(Option::is_none));
+        let date = columns.find("date")?;
+        let (start, end) = match columns.mapped("time") {
+            Some(_) => (None, None),
+            None => (columns.find("interval_start")?, columns.find("interval_end")?),
+        };
+        let times = match (start, end) {
+            (Some(start), Some(end)) => Times::Both { start, end },
+            (Some(time), None) => Times::One { time, stamp: Stamp::Start },
+            (None, Some(time)) => Times::One { time, stamp: Stamp::End },
+            (None, None) => {
+                let time = columns.find("time")?.or(date);
+                let time = time.ok_or_else(|| columns.missing("the time", "--column time=HEADER"))?;
+                let stamp = mapping.stamp.or(only_counters.then_some(Stamp::End));
+                Times::One { time, stamp: stamp.ok_or_else(|| Cause::NoStamp(columns.name(time)))? }
+            }
+        };
+        Ok(Self { date, times, groups: groups? })
+    }
+
+    pub fn time_columns(&self) -> Vec<Column> {
+        match self.times {
+            Times::Both { start, end } => vec![start, end],
+            Times::One { time, .. } => vec![time],
+        }
+    }
+
+    pub fn number_columns(&self) -> Vec<Column> {
+        self.groups
+            .iter()
+            .flat_map(|group| group.others.into_iter().flatten().chain([group.output]))
+            .collect()
+    }
+}
+
+impl Group {
+    fn new(asset: IdSource, output: Column, others: [Option<Column>; 6]) -> Self {
+        let measure = match output.signal.name.split('_').next() {
+            Some("energy") => Measure::Energy,
+            Some("counter") => Measure::Counter,
+            _ => Measure::Power,
+        };
+        Self { asset, output, measure, others }
+    }
+}
+
+fn groups(
+    table: &Table,
+    columns: &mut Columns<'_>,
+    mapping: &Mapping,
+    assets: &Ids,
+) -> Result<Vec<Group>, Cause> {
+    let mut named = OUTPUTS.into_iter().filter_map(|signal| Some((signal, columns.mapped(signal)?)));
+    let (first, second) = (named.next(), named.next());
+    if let (Some((a, first)), Some((b, second))) = (first, second) {
+        return Err(Cause::TwoColumns {
+            signal: "the output",
+            first: format!("{a}={first}"),
+            second: format!("{b}={second}"),
+        });
+    }
+    let only = mapping.asset.as_deref().map(|id| assets.find(id)).transpose()?;
+    let mut shared = [None; 6];
+    for (column, signal) in shared.iter_mut().zip(OTHERS) {
+        if !columns.mapped(signal).is_some_and(|header| header.contains(PLACEHOLDER)) {
+            *column = columns.find(signal)?;
+        }
+    }
+    let outputs = match first {
+        Some((signal, pattern)) if pattern.contains(PLACEHOLDER) => {
+            per_asset(columns, assets, signal, pattern)?
+        }
+        _ => match columns.find_any(&OUTPUTS)? {
+            Some(output) => {
+                return Ok(vec![Group::new(asset_source(columns, mapping, assets)?, output, shared)]);
+            }
+            None => headed_by_asset(table, columns, assets)?,
+        },
+    };
+    let wanted = outputs.into_iter().filter(|(asset, _)| only.is_none_or(|only| only == *asset));
+    let mut groups: Vec<Group> =
+        wanted.map(|(asset, output)| Group::new(IdSource::Fixed(asset), output, shared)).collect();
+    for (slot, signal) in OTHERS.into_iter().enumerate() {
+        let Some(pattern) = columns.mapped(signal).filter(|header| header.contains(PLACEHOLDER)) else {
+            continue;
+        };
+        for (asset, column) in per_asset(columns, assets, signal, pattern)? {
+            if let Some(group) = groups.iter_mut().find(|group| group.asset == IdSource::Fixed(asset)) {
+                group.others[slot] = Some(column);
+            }
+        }
+    }
+    if groups.is_empty() {
+        let remedy = "--column power_kw=HEADER (or power_w, power_mw, energy_kwh, counter_kwh), \
+                      with {asset} in HEADER if each asset has its own column";
+        return Err(columns.missing("power or energy", remedy));
+    }
+    Ok(groups)
+}
+
+fn asset_source(columns: &mut Columns<'_>, mapping: &Mapping, assets: &Ids) -> Result<IdSource, Cause> {
+    IdSource::new(columns, "asset_id", "--asset", mapping.asset.as_deref(), assets)?
+        .ok_or_else(|| columns.missing("the asset", "--asset ID or --column asset_id=HEADER"))
+}
+
+fn per_asset(
+    columns: &mut Columns<'_>,
+    assets: &Ids,
+    signal: &str,
+    pattern: &str,
+) -> Result<Vec<(usize, Column)>, Cause> {
+    let mut found = Vec::new();
+    for (name, asset) in assets.names() {
+        found.extend(
+            columns.find_header(signal, &pattern.replace(PLACEHOLDER, name))?.map(|column| (asset, column)),
+        );
+    }
+    found.sort_by_key(|(_, column)| column.index);
+    found.dedup_by_key(|(asset, column)| (*asset, column.index));
+    if found.is_empty() { Err(columns.no_such_column(pattern)) } else { Ok(found) }
+}
+
+/// Columns such as `T1 (kW)`, which need no flag.
+fn headed_by_asset(
+    table: &Table,
+    columns: &mut Columns<'_>,
+    assets: &Ids,
+) -> Result<Vec<(usize, Column)>, Cause> {
+    let mut found = Vec::new();
+    for (index, header) in table.header.names.iter().enumerate() {
+        let (name, unit) = columns.name_and_unit(index);
+        if let Ok(asset) = assets.find(name) {
+            found.extend(
+                columns.find_header(&format!("power_{}", fold(unit)), header)?.map(|column| (asset, column)),
+            );
+        }
+    }
+    Ok(found)
+}

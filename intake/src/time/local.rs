@@ -1,0 +1,104 @@
+//! Wall-clock readings to instants, across clock changes.
+
+use chrono::{MappedLocalTime, TimeZone};
+
+use super::{HOUR, utc};
+use crate::{Stamp, Zone, error::Fault};
+
+/// The instants at which a clock shows one reading.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Instants {
+    One(i64),
+    /// In the hour that repeats when clocks go back.
+    Two(i64, i64),
+    /// In the hour that is skipped when clocks go forward.
+    Skipped,
+}
+
+impl Instants {
+    pub fn earliest(self) -> Result<i64, Fault> {
+        match self {
+            Self::One(time) | Self::Two(time, _) => Ok(time),
+            Self::Skipped => Err(Fault::Row(
+                "the clocks skip this time; if the logger never changes its clock, give --timezone as an offset".into(),
+            )),
+        }
+    }
+
+    pub fn latest(self) -> Result<i64, Fault> {
+        match self {
+            Self::Two(_, time) => Ok(time),
+            other => other.earliest(),
+        }
+    }
+}
+
+pub(crate) fn in_zone(zone: Zone, wall: i64) -> Instants {
+    match zone {
+        Zone::Fixed(offset) => Instants::One(wall - i64::from(offset.local_minus_utc())),
+        Zone::Named(zone) => match zone.from_local_datetime(&utc(wall).naive_utc()) {
+            MappedLocalTime::Single(time) => Instants::One(time.timestamp()),
+            MappedLocalTime::Ambiguous(first, second) => Instants::Two(first.timestamp(), second.timestamp()),
+            MappedLocalTime::None => Instants::Skipped,
+        },
+    }
+}
+
+/// Follows one series of local times. The order of its rows, oldest or newest first, tells the two
+/// passes through the repeated hour apart.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct WallClock {
+    previous: Option<i64>,
+    steps_forward: u64,
+    steps_back: u64,
+    /// Set while rows are in the repeated hour.
+    repeat: Option<Repeat>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Repeat {
+    /// The clock has jumped back, so every later row is in the second pass.
+    wrapped: bool,
+    last_in_second_pass: bool,
+}
+
+impl WallClock {
+    pub fn resolve(&mut self, zone: Zone, wall: i64, stamp: Stamp) -> Result<i64, Fault> {
+        let step = self.previous.replace(wall).map_or(0, |previous| wall - previous);
+        let mut instants = in_zone(zone, wall);
+        // An interval that ends as the clocks change may be stamped by the old clock.
+        let mut on_edge = false;
+        if stamp == Stamp::End && wall % (HOUR / 2) == 0 {
+            match (instants, in_zone(zone, wall - 1)) {
+                (Instants::Skipped, Instants::One(before)) => instants = Instants::One(before + 1),
+                (Instants::One(_), Instants::Two(first, second)) => {
+                    instants = Instants::Two(first + 1, second + 1);
+                    on_edge = true;
+                }
+                _ => {}
+            }
+        }
+        let repeat = self.repeat.take().filter(|_| step.abs() <= HOUR);
+        let Instants::Two(earlier, later) = instants else {
+            self.steps_forward += u64::from(step > 0);
+            self.steps_back += u64::from(step < 0);
+            return instants.earliest();
+        };
+        let newest_first = self.steps_back > self.steps_forward;
+        if 5 * self.steps_back.min(self.steps_forward) > self.steps_back.max(self.steps_forward) {
+            let reason =
+                "this time occurs twice as the clocks go back, and the rows are in no order that tells which";
+            return if on_edge { Ok(later) } else { Err(Fault::Row(reason.into())) };
+        }
+        let (wrapped, second_pass) = match repeat {
+            None => (false, on_edge && !newest_first),
+            Some(before) => {
+                let turned = if newest_first { step > 0 } else { step < 0 };
+                let wrapped = before.wrapped || turned || (on_edge && step == 0);
+                (wrapped, wrapped || step == 0 || (on_edge && before.last_in_second_pass))
+            }
+        };
+        self.repeat = Some(Repeat { wrapped, last_in_second_pass: second_pass });
+        Ok(if second_pass == newest_first { earlier } else { later })
+    }
+}
