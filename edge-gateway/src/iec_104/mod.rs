@@ -1,0 +1,177 @@
+//! IEC 60870-5-104. A general interrogation gives every value, and the station then sends changes by itself.
+//!
+//! A time tag moves a change back to when it happened, within the open window. A much older change is a buffered
+//! event, or a sign of the wrong zone. It must not overwrite a fresher value, so the station is interrogated instead.
+
+mod config;
+mod link;
+mod objects;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::TimeDelta;
+use chrono_tz::Tz;
+use gatecast_wire::Quality;
+use iec104::asdu::Asdu;
+use iec104::cot::Cot;
+use iec104::types_id::TypeId;
+
+pub(crate) use self::config::LinkTable;
+use self::link::{Connection, LinkError};
+use crate::config::Conversion;
+use crate::recorder::{Feed, Recorder, Update};
+use crate::retry::Backoff;
+
+/// The furthest that a time tag can be from the gateway's clock and still be believed.
+const MAX_TAG_DISTANCE: TimeDelta = TimeDelta::seconds(60);
+/// The least time between interrogations of a station.
+const INTERROGATION_SPACING: Duration = Duration::from_secs(3);
+/// A connection that lasted this long resets the back-off.
+const STEADY_CONNECTION: Duration = Duration::from_secs(30);
+/// Causes of transmission that answer an interrogation, with the current value whatever its tag.
+const INTERROGATED: std::ops::RangeInclusive<u8> = 20..=36;
+
+#[derive(Debug)]
+pub(crate) struct Link {
+    address: String,
+    /// Its number in the recorder.
+    device: usize,
+    timeout: Duration,
+    interrogate_every: Duration,
+    /// By common address.
+    stations: BTreeMap<u16, Station>,
+}
+
+#[derive(Debug, Default)]
+struct Station {
+    /// Without one, time tags are ignored.
+    zone: Option<Tz>,
+    /// The points that each object address feeds.
+    points: BTreeMap<u32, Vec<(usize, Conversion)>>,
+}
+
+/// A station during one connection.
+struct Progress<'a> {
+    station: &'a Station,
+    interrogated_at: Option<Instant>,
+    /// What is held may be out of date.
+    wants_interrogation: bool,
+    unheard: Vec<u32>,
+    warning: Option<String>,
+}
+
+pub(crate) async fn run(link: Link, recorder: Arc<Recorder>) {
+    let feed = recorder.feed(link.device);
+    let mut backoff = Backoff::for_reconnecting();
+    loop {
+        let started = Instant::now();
+        let Err(error) = listen(&link, &feed).await;
+        feed.lost(error);
+        if started.elapsed() > STEADY_CONNECTION {
+            backoff.reset();
+        }
+        tokio::time::sleep(backoff.next_wait()).await;
+    }
+}
+
+async fn listen(link: &Link, feed: &Feed) -> Result<Infallible, LinkError> {
+    let mut connection = Connection::open(&link.address, link.timeout).await?;
+    let mut stations: BTreeMap<u16, Progress> =
+        link.stations.iter().map(|(&address, station)| (address, Progress::new(station))).collect();
+    loop {
+        for (&address, progress) in &mut stations {
+            let wait =
+                if progress.wants_interrogation { INTERROGATION_SPACING } else { link.interrogate_every };
+            if progress.interrogated_at.is_none_or(|at| at.elapsed() >= wait) {
+                (progress.interrogated_at, progress.wants_interrogation) = (Some(Instant::now()), false);
+                connection.interrogate(address);
+            }
+        }
+        let asdu = connection.next().await?;
+        let mut update = feed.update();
+        match asdu.as_deref().map(Asdu::parse) {
+            Some(Ok(asdu)) => {
+                if let Some(progress) = stations.get_mut(&asdu.address_field).filter(|_| !asdu.test) {
+                    progress.take(&asdu, &mut update);
+                }
+            }
+            // It may have held a change.
+            Some(Err(error)) => {
+                tracing::debug!("{}: unreadable ASDU: {error}", link.address);
+                stations.values_mut().for_each(|progress| progress.wants_interrogation = true);
+            }
+            None => {}
+        }
+        match stations.iter().find_map(|(address, progress)| Some((address, progress.warning.as_ref()?))) {
+            Some((address, warning)) => update.warn(format_args!("station {address} {warning}")),
+            None => update.clear_warning(),
+        }
+        if connection.is_started() {
+            update.prove();
+        }
+    }
+}
+
+impl<'a> Progress<'a> {
+    fn new(station: &'a Station) -> Self {
+        let unheard = station.points.keys().copied().collect();
+        Self { station, interrogated_at: None, wants_interrogation: false, unheard, warning: None }
+    }
+
+    fn take(&mut self, asdu: &Asdu, update: &mut Update<'_>) {
+        match asdu.type_id {
+            // The station restarted.
+            TypeId::M_EI_NA_1 => self.wants_interrogation = true,
+            TypeId::C_IC_NA_1 if asdu.negative || asdu.cot == Cot::UnknownAsduAddress => {
+                self.warning = Some("refused the interrogation: check common_address".to_owned());
+                self.flag_unheard(update);
+            }
+            TypeId::C_IC_NA_1 if asdu.cot == Cot::ActivationTermination => self.flag_unheard(update),
+            _ => self.take_values(asdu, update),
+        }
+    }
+
+    fn flag_unheard(&self, update: &mut Update<'_>) {
+        for address in &self.unheard {
+            for (point, _) in self.station.points.get(address).into_iter().flatten() {
+                update.set(*point, Err(Quality::BadAddress), || {
+                    format!("object {address}: not in the interrogation")
+                });
+            }
+        }
+    }
+
+    fn take_values(&mut self, asdu: &Asdu, update: &mut Update<'_>) {
+        let is_current = INTERROGATED.contains(&(asdu.cot as u8));
+        for object in objects::read(&asdu.information_objects) {
+            let Some(points) = self.station.points.get(&object.address) else { continue };
+            let tag = object.time.as_ref().zip(self.station.zone).filter(|_| !is_current);
+            let age = tag.and_then(|(tag, zone)| objects::age(tag, zone, update.now()));
+            if let Some(age) = age {
+                let side = if age > TimeDelta::zero() { "behind" } else { "ahead of" };
+                let minutes = (age.abs().as_seconds_f64() / 60.0).round();
+                self.warning = (age.abs() > MAX_TAG_DISTANCE).then(|| {
+                    format!(
+                        "sends time tags {minutes} min {side} the gateway: check its timezone and both clocks"
+                    )
+                });
+            }
+            if age > Some(MAX_TAG_DISTANCE) {
+                self.wants_interrogation = true;
+                continue;
+            }
+            let age = age.and_then(|age| age.num_microseconds()).map_or(0, |micros| micros.max(0));
+            for (point, conversion) in points {
+                let describe =
+                    || format!("object {} = {} ({:?})", object.address, object.value, asdu.type_id);
+                update.set_earlier(*point, object.reading().map(|raw| conversion.apply(raw)), age, describe);
+            }
+            if let Ok(at) = self.unheard.binary_search(&object.address) {
+                self.unheard.remove(at);
+            }
+        }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    gatecast_edge::cli::main()
+}

@@ -1,0 +1,58 @@
+//! A running gateway's status, served on a Unix socket so that asking for it writes nothing to the card.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use gatecast_wire::Heartbeat;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::gateway::Shared;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The heartbeat, and what only someone at the gateway can be told.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    #[serde(flatten)]
+    pub heartbeat: Heartbeat,
+    pub broker_connected: bool,
+    /// Why the broker cannot be reached, or does not pass batches on.
+    pub broker_error: Option<String>,
+    /// Why batches cannot be written to the spool.
+    pub spool_error: Option<String>,
+}
+
+/// Only call this with the spool locked: it replaces any socket at `path`.
+pub(crate) async fn serve(path: PathBuf, shared: Arc<Shared>) {
+    let _ = std::fs::remove_file(&path);
+    let listener = match UnixListener::bind(&path) {
+        Ok(listener) => listener,
+        Err(error) => {
+            tracing::warn!(
+                "`gatecast-edge status` will not work: cannot listen on {}: {error}",
+                path.display()
+            );
+            return std::future::pending().await;
+        }
+    };
+    loop {
+        let Ok((mut stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            continue;
+        };
+        let json = serde_json::to_vec(&shared.status().await).unwrap_or_default();
+        let _ = tokio::time::timeout(TIMEOUT, stream.write_all(&json)).await;
+    }
+}
+
+pub(crate) async fn ask(path: &Path) -> io::Result<Status> {
+    let mut json = Vec::new();
+    let mut stream = UnixStream::connect(path).await?;
+    tokio::time::timeout(TIMEOUT, stream.read_to_end(&mut json)).await??;
+    Ok(serde_json::from_slice(&json)?)
+}
