@@ -1,1 +1,30 @@
 //! The Delta lake, its tables, and the jobs that fill them.
+//!
+//! [`run`] is the 5-minute path. [`tables`] declares every schema, and [`steps`] how each table is made.
+
+mod backtest;
+pub mod broker;
+pub mod clock;
+pub mod config;
+mod error;
+mod inputs;
+mod job;
+pub mod lake;
+mod maintain;
+mod models;
+mod rebuild;
+mod run;
+pub mod steps;
+pub mod tables;
+mod train;
+mod trigger;
+
+pub use backtest::{backtest, issue_count};
+pub use config::Config;
+pub use error::{Error, Result};
+pub use job::{Job, Report};
+pub use maintain::{Maintained, maintain};
+pub use rebuild::rebuild;
+pub use run::run;
+pub use train::{Trained, train};
+pub use trigger::{Schedule, Trigger, UnknownTrigger};

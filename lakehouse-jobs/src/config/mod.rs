@@ -1,0 +1,125 @@
+//! `gatecast.toml`: checked once here, and then passed around as types that cannot be wrong.
+
+mod markets;
+mod settings;
+mod sites;
+mod values;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use gatecast_files::config::{self, Problems};
+use gatecast_forecast::Market;
+use gatecast_wire::BrokerConfig;
+use serde::Deserialize;
+
+pub use gatecast_files::config::ConfigError;
+pub(crate) use settings::{RunSettings, StatusLimits};
+pub use sites::{Portfolio, Site};
+pub(crate) use sites::Asset;
+pub use values::{UnreadableTime, parse_time};
+
+use self::settings::LakeEntry;
+use crate::broker::BrokerError;
+use crate::lake::{Lake, LakeError, Location, TableDef, Text, Time};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    lake: LakeEntry,
+    broker: Option<BrokerConfig>,
+    #[serde(default)]
+    run: RunSettings,
+    #[serde(default)]
+    status: StatusLimits,
+    #[serde(default)]
+    market: Vec<markets::MarketEntry>,
+    #[serde(default)]
+    site: Vec<sites::SiteEntry>,
+    #[serde(default)]
+    portfolio: Vec<sites::PortfolioEntry>,
+}
+
+#[derive(Debug)]
+pub struct Config {
+    /// Paths in the config are relative to this.
+    pub(crate) folder: PathBuf,
+    pub(crate) lake: Location,
+    keep_history: Duration,
+    retention: BTreeMap<&'static str, TimeDelta>,
+    pub(crate) broker: Option<BrokerConfig>,
+    pub(crate) run: RunSettings,
+    pub(crate) status: StatusLimits,
+    /// Those with a site.
+    markets: Vec<Market>,
+    pub(crate) sites: Vec<Site>,
+    pub(crate) portfolios: Vec<Portfolio>,
+    site_indexes: HashMap<Text, usize>,
+    /// The index of each asset's site, and its own within that.
+    asset_indexes: HashMap<Text, (usize, usize)>,
+}
+
+impl Config {
+    /// The error lists every problem, each with its file, line and key.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let file: File = config::load(path)?;
+        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        let mut problems = Problems::new(path);
+        let lake = Location::parse(&file.lake.uri, &folder).unwrap_or_else(|problem| {
+            problems.add("lake.uri", problem);
+            Location::Folder(folder.clone())
+        });
+        let (keep_history, retention) = file.lake.history(&mut problems);
+        file.run.check(&mut problems);
+        let mut markets = markets::check(file.market, &mut problems);
+        let sites = sites::check(file.site, &markets, &mut problems);
+        let portfolios = sites::check_portfolios(file.portfolio, &sites, &mut problems);
+        problems.finish()?;
+        markets.retain(|market| sites.iter().any(|site| site.market.id == market.id));
+
+        let site_indexes = sites.iter().enumerate().map(|(index, site)| (site.id.clone(), index)).collect();
+        let assets = sites.iter().enumerate().flat_map(|(site_index, site)| {
+            site.asset_ids().enumerate().map(move |(index, id)| (Text::from(id), (site_index, index)))
+        });
+        let asset_indexes = assets.collect();
+        let File { broker, run, status, .. } = file;
+        Ok(Self { folder, lake, keep_history, retention, broker, run, status, markets, sites, portfolios, site_indexes, asset_indexes })
+    }
+
+    pub fn open_lake(&self) -> Result<Lake, LakeError> {
+        Lake::open(&self.lake, self.keep_history)
+    }
+
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    pub fn site(&self, id: &str) -> Option<&Site> {
+        self.site_indexes.get(id).map(|index| &self.sites[*index])
+    }
+
+    pub(crate) fn asset(&self, id: &str) -> Option<Asset<'_>> {
+        self.asset_indexes.get(id).map(|(site, index)| self.sites[*site].asset(*index))
+    }
+
+    pub(crate) fn asset_ids(&self) -> impl Iterator<Item = &Text> {
+        self.asset_indexes.keys()
+    }
+
+    /// The first gate to close after `time`, in any market with a site.
+    pub fn next_gate(&self, time: Time) -> Option<Time> {
+        self.markets.iter().filter_map(|market| market.next_gate(time)).map(|gate| gate.closes_at).min()
+    }
+
+    pub(crate) fn retention(&self, table: &TableDef) -> Option<TimeDelta> {
+        self.retention.get(table.name).copied()
+    }
+
+    /// Reads the certificates and the password, so a command that needs no broker needs none of them.
+    pub(crate) fn mqtt_options(&self) -> Result<Option<rumqttc::v5::MqttOptions>, BrokerError> {
+        Ok(self.broker.as_ref().map(|broker| broker.mqtt_options(&self.folder, &self.run.client_id)).transpose()?)
+    }
+}

@@ -1,0 +1,117 @@
+//! `[lake]`, `[run]` and `[status]`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use gatecast_files::config::Problems;
+use serde::Deserialize;
+
+use super::values::{Entry, Written, duration};
+use crate::lake::Row;
+use crate::tables::{self, Model, Outage};
+
+const DEFAULT_KEEP_HISTORY: TimeDelta = TimeDelta::days(1);
+/// Vacuum cannot tell an orphan from a file that a write in progress has staged.
+const LEAST_KEEP_HISTORY: TimeDelta = TimeDelta::hours(2);
+/// The correction reads a day of output, and weather for longer.
+const LEAST_RETENTION: TimeDelta = TimeDelta::days(7);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LakeEntry {
+    pub(super) uri: String,
+    keep_history: Option<Written>,
+    #[serde(default)]
+    retention: BTreeMap<String, Written>,
+}
+
+impl LakeEntry {
+    /// How long old versions are kept, and each table's rows.
+    pub(super) fn history(&self, problems: &mut Problems) -> (Duration, BTreeMap<&'static str, TimeDelta>) {
+        let mut entry = Entry { problems, path: "lake".into() };
+        let at_least = |written: &Written, least: TimeDelta, spelt: &str| {
+            written.duration().and_then(|duration| if duration < least { Err(format!("is too short; allowed: {spelt} or more")) } else { Ok(duration) })
+        };
+        let keep = self.keep_history.as_ref().and_then(|keep| entry.read("keep_history", at_least(keep, LEAST_KEEP_HISTORY, "2h")));
+        let mut retention = BTreeMap::new();
+        for (name, keep) in &self.retention {
+            let key = format!("retention.{name}");
+            let table = entry.read(&key, tables::named(name).map_err(|error| error.to_string()));
+            if table.is_some_and(|table| [Model::TABLE, Outage::TABLE].contains(&table)) {
+                entry.add(&key, "cannot have a retention, since its old rows may still be in force");
+            }
+            retention.extend(table.map(|table| table.name).zip(entry.read(&key, at_least(keep, LEAST_RETENTION, "7d"))));
+        }
+        (keep.unwrap_or(DEFAULT_KEEP_HISTORY).to_std().unwrap_or_default(), retention)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RunSettings {
+    pub(crate) client_id: String,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) stale_after: TimeDelta,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) max_lateness: TimeDelta,
+    pub(crate) max_batches: usize,
+    pub(crate) max_bytes: u64,
+    pub(crate) max_files: usize,
+    pub(crate) max_rows: usize,
+}
+
+impl Default for RunSettings {
+    fn default() -> Self {
+        Self {
+            client_id: "gatecast-jobs".into(),
+            stale_after: TimeDelta::minutes(15),
+            max_lateness: TimeDelta::days(400),
+            max_batches: 5000,
+            max_bytes: 64 << 20,
+            max_files: 1000,
+            max_rows: 400_000,
+        }
+    }
+}
+
+impl RunSettings {
+    pub(super) fn check(&self, problems: &mut Problems) {
+        let mut entry = Entry { problems, path: "run".into() };
+        entry.read("client_id", gatecast_wire::topics::validate_id(&self.client_id).map_err(|_| "allowed: 1 to 64 letters, digits, '-', '_' or '.'".into()));
+        entry.within("max_batches", self.max_batches, 1..=1_000_000);
+        entry.within("max_bytes", self.max_bytes, 1..=1 << 34);
+        entry.within("max_files", self.max_files, 1..=1_000_000);
+        entry.within("max_rows", self.max_rows, 1..=100_000_000);
+    }
+}
+
+/// Past any of these, `status` exits 3.
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct StatusLimits {
+    #[serde(deserialize_with = "duration")]
+    pub(crate) max_telemetry_age: TimeDelta,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) max_weather_age: TimeDelta,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) max_forecast_age: TimeDelta,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) max_run_duration: TimeDelta,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) min_gate_margin: TimeDelta,
+    pub(crate) max_backlog_batches: u32,
+}
+
+impl Default for StatusLimits {
+    fn default() -> Self {
+        Self {
+            max_telemetry_age: TimeDelta::minutes(30),
+            max_weather_age: TimeDelta::hours(30),
+            max_forecast_age: TimeDelta::minutes(15),
+            max_run_duration: TimeDelta::minutes(4),
+            min_gate_margin: TimeDelta::zero(),
+            max_backlog_batches: 12,
+        }
+    }
+}

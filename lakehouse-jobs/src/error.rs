@@ -1,0 +1,38 @@
+use std::path::PathBuf;
+
+use crate::broker::BrokerError;
+use crate::lake::{LakeError, Time};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a job did not finish.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    Lake(#[from] LakeError),
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+    #[error("stopped by a signal; the next run goes on from the last commit")]
+    Stopped,
+    #[error("another run is still working on this lake, and will take what this one would have")]
+    AnotherRun,
+    #[error("cannot write {path}: {cause}")]
+    Output { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
+    #[error("{table} keeps nothing from before {kept_from}, so a rebuild must start there or later")]
+    Expired { table: &'static str, kept_from: Time },
+    #[error("{table} is a record of what arrived or was said, and cannot be rebuilt; allowed: {allowed}")]
+    NotRebuildable { table: &'static str, allowed: String },
+    #[error("there is no output or weather from {from} to {to}: import some, or choose other dates")]
+    NothingToReplay { from: Time, to: Time },
+}
+
+impl Error {
+    /// Whether the user's arguments or files are at fault, and not the lake or the broker.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(
+            self,
+            Self::Expired { .. } | Self::NotRebuildable { .. } | Self::NothingToReplay { .. } | Self::Broker(BrokerError::Config(_))
+        )
+    }
+}

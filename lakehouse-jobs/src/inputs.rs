@@ -1,0 +1,130 @@
+//! Reads tables into the forecasting crate's types, by site.
+
+use std::collections::HashMap;
+
+use gatecast_forecast as forecast;
+use gatecast_forecast::{OutageKind, Output, WeatherPoint, WeatherRun};
+
+use crate::Result;
+use crate::config::Site;
+use crate::job::Job;
+use crate::lake::{Filter, Region, Row, Span, Table, Text, Time};
+use crate::tables::{Outage, SiteOutput, Weather};
+
+pub(crate) type BySite<T> = HashMap<Text, Vec<T>>;
+
+pub(crate) const OUTAGE_KIND_LIMIT: &str = "limit";
+
+/// Groups what `place` makes of each row under the site that it names.
+pub(crate) fn by_site<R: Row, T>(
+    table: &Table<R>,
+    filter: &Filter,
+    mut place: impl FnMut(R) -> Option<(Text, T)>,
+) -> Result<BySite<T>> {
+    let mut grouped = BySite::new();
+    table.for_each(filter, |row| {
+        if let Some((site_id, item)) = place(row) {
+            grouped.entry(site_id).or_default().push(item);
+        }
+    })?;
+    Ok(grouped)
+}
+
+pub(crate) fn of<'a, T>(grouped: &'a BySite<T>, site: &Site) -> &'a [T] {
+    grouped.get(&site.id).map_or(&[], Vec::as_slice)
+}
+
+/// The same span of each site.
+pub(crate) fn region<'a>(sites: impl IntoIterator<Item = &'a Site>, span: Span) -> Region {
+    sites.into_iter().map(|site| (&site.id, span)).collect()
+}
+
+/// Measured output, in order.
+pub(crate) fn outputs(job: &Job, region: &Region) -> Result<BySite<Output>> {
+    let mut outputs = by_site(&job.lake.table::<SiteOutput>()?, &Filter::within(region), |row| {
+        let output = Output {
+            start: row.interval_start,
+            end: row.interval_end,
+            known_at: row.known_at,
+            power_mw: row.power_mw?,
+            available_mw: row.available_mw?,
+            limit_mw: row.limit_mw,
+            curtailed: row.curtailed,
+            coverage: row.coverage,
+        };
+        Some((row.site_id, output))
+    })?;
+    outputs.values_mut().for_each(|outputs| outputs.sort_by_key(|output| output.start));
+    Ok(outputs)
+}
+
+/// Weather runs by when they became available. Of a step that landed twice, the later values prevail.
+pub(crate) fn weather(job: &Job, region: &Region) -> Result<BySite<WeatherRun>> {
+    let rows = by_site(&job.lake.table::<Weather>()?, &Filter::within(region), |row| Some((row.site_id.clone(), row)))?;
+    Ok(rows.into_iter().map(|(site_id, rows)| (site_id, runs(rows))).collect())
+}
+
+fn runs(mut rows: Vec<Weather>) -> Vec<WeatherRun> {
+    fn run(row: &Weather) -> (Time, &str, Time) {
+        (row.available_at, &row.model, row.init_at)
+    }
+    let step = |row: &Weather| (row.valid_at, row.wind_height_m.map(f64::to_bits));
+    rows.sort_by(|a, b| (run(a), step(a), a.landed_at).cmp(&(run(b), step(b), b.landed_at)));
+    let point = |copies: &[Weather]| {
+        let newest = |field: fn(&Weather) -> Option<f64>| copies.iter().rev().find_map(field);
+        WeatherPoint {
+            valid_at: copies[0].valid_at,
+            wind_speed_ms: newest(|row| row.wind_speed_ms),
+            wind_direction_deg: newest(|row| row.wind_direction_deg),
+            wind_height_m: copies[0].wind_height_m,
+            ghi_wm2: newest(|row| row.ghi_wm2),
+            temperature_c: newest(|row| row.temperature_c),
+            pressure_hpa: newest(|row| row.pressure_hpa),
+        }
+    };
+    let whole_run = |rows: &[Weather]| WeatherRun {
+        model: rows[0].model.to_string(),
+        init_at: rows[0].init_at,
+        available_at: rows[0].available_at,
+        points: rows.chunk_by(|a, b| step(a) == step(b)).map(point).collect(),
+    };
+    rows.chunk_by(|a, b| run(a) == run(b)).map(whole_run).collect()
+}
+
+/// Every notice, since an old one may still be in force.
+pub(crate) fn outages(job: &Job) -> Result<BySite<forecast::Outage>> {
+    by_site(&job.lake.table::<Outage>()?, &Filter::ALL, |row| {
+        let notice = forecast::Outage {
+            outage_id: row.outage_id.to_string(),
+            asset_id: row.asset_id.as_deref().map(str::to_owned),
+            kind: if &*row.kind == OUTAGE_KIND_LIMIT { OutageKind::Limit } else { OutageKind::Outage },
+            start: row.start_at,
+            end: row.end_at,
+            available_mw: row.available_mw,
+            known_at: row.known_at,
+            cancelled: row.cancelled,
+        };
+        Some((row.site_id, notice))
+    })
+}
+
+/// All that training and backtests read of some sites.
+pub(crate) struct Histories {
+    outputs: BySite<Output>,
+    runs: BySite<WeatherRun>,
+    outages: BySite<forecast::Outage>,
+}
+
+impl Histories {
+    /// How many sites' histories are held in memory at once.
+    pub(crate) const SITES_AT_ONCE: usize = 16;
+
+    pub(crate) fn read(job: &Job, region: &Region) -> Result<Self> {
+        let weather_region = region.map(|_, span| Some(span.widen(forecast::WEATHER_REACH, chrono::TimeDelta::zero())));
+        Ok(Self { outputs: outputs(job, region)?, runs: weather(job, &weather_region)?, outages: outages(job)? })
+    }
+
+    pub(crate) fn of(&self, site: &Site) -> forecast::History<'_> {
+        forecast::History { outputs: of(&self.outputs, site), runs: of(&self.runs, site), outages: of(&self.outages, site) }
+    }
+}

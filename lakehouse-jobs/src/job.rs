@@ -1,0 +1,126 @@
+//! What every step is handed: the config, the lake, the time, and a report to add to.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::clock::Clock;
+use crate::config::Site;
+use crate::lake::{Follower, Lake, LakeError, Lane, Row, Table, Text, Time, Write};
+use crate::{Config, Error, Result};
+
+/// A step that loses this many races in a row is not going to win one.
+const ATTEMPTS: usize = 5;
+
+/// One command's work on a lake.
+pub struct Job<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) lake: &'a Lake,
+    pub(crate) clock: Clock,
+    pub(crate) id: Text,
+    pub(crate) stop: CancellationToken,
+    pub(crate) skip_change_commits: bool,
+    report: Mutex<Report>,
+}
+
+/// What a job did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    pub batches_landed: usize,
+    pub batches_duplicate: usize,
+    pub batches_rejected: usize,
+    /// By table.
+    pub rows_written: BTreeMap<&'static str, usize>,
+    /// By quality rule.
+    pub rule_failures: BTreeMap<&'static str, usize>,
+    pub step_seconds: BTreeMap<&'static str, f64>,
+    pub issued_at: Option<Time>,
+    pub gold_committed_at: Option<Time>,
+    /// Sites by the basis of their next period.
+    pub sites_by_basis: BTreeMap<Text, usize>,
+    /// What failed while the rest went on.
+    pub problems: Vec<String>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(config: &'a Config, lake: &'a Lake, clock: Clock) -> Self {
+        let id = uuid::Uuid::new_v4().to_string().into();
+        Self { config, lake, clock, id, stop: CancellationToken::new(), skip_change_commits: false, report: Mutex::default() }
+    }
+
+    /// Once `stop` is cancelled the job ends after the commit in hand, with [`Error::Stopped`].
+    #[must_use]
+    pub fn stopped_by(self, stop: CancellationToken) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// Goes on past commits that someone else made to a source table, without applying them.
+    #[must_use]
+    pub fn skipping_change_commits(self, skip_change_commits: bool) -> Self {
+        Self { skip_change_commits, ..self }
+    }
+
+    pub(crate) fn report<T>(&self, add: impl FnOnce(&mut Report) -> T) -> T {
+        add(&mut self.report.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Notes a failure that the job goes on after. The command still exits with an error.
+    pub(crate) fn problem(&self, problem: impl ToString) {
+        let problem = problem.to_string();
+        self.report(|report| {
+            if !report.problems.contains(&problem) {
+                report.problems.push(problem);
+            }
+        });
+    }
+
+    /// Runs one site's computation so that a bug which its data sets off cannot stop the other sites.
+    pub(crate) fn isolated<T>(&self, site: &Site, compute: impl FnOnce() -> T) -> Option<T> {
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(compute));
+        outcome.inspect_err(|_| self.problem(format!("site {}: its computation crashed", site.id))).ok()
+    }
+
+    pub(crate) fn commit(&self, write: Write, rows: usize) -> Result<()> {
+        let table = write.table_name();
+        write.commit()?;
+        if rows > 0 {
+            self.report(|report| *report.rows_written.entry(table).or_default() += rows);
+        }
+        Ok(())
+    }
+
+    /// Appends the rows, if any, unless another job has written to the table since this snapshot.
+    pub(crate) fn append<R: Row>(&self, table: &Table<R>, rows: &[R]) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut write = table.write(self.lake, Lane::Jobs)?;
+        write.append(rows)?;
+        self.commit(write, rows.len())
+    }
+
+    pub(crate) fn check_stop(&self) -> Result<()> {
+        if self.stop.is_cancelled() { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    pub(crate) fn check_history(&self, follower: &Follower) -> Result<()> {
+        Ok(if self.skip_change_commits { Ok(()) } else { follower.refuse_foreign_commits() }?)
+    }
+
+    /// Does `work` again on fresh snapshots when another process committed first. It must read its
+    /// progress from the lake, so that it does only what is left.
+    pub(crate) fn retrying<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        for _ in 1..ATTEMPTS {
+            match work() {
+                Err(Error::Lake(LakeError::Conflict { table })) => {
+                    tracing::debug!("another process wrote to {table} first; reading it again");
+                    self.lake.refresh();
+                }
+                done => return done,
+            }
+        }
+        work()
+    }
+}

@@ -1,0 +1,189 @@
+//! One Parquet file of a table, and the statistics by which reads pass over it.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use chrono::{DateTime, SecondsFormat};
+use deltalake::arrow::array::{AsArray, RecordBatch};
+use deltalake::arrow::compute::{max, max_string, min, min_string};
+use deltalake::arrow::datatypes::{DataType, Int64Type, TimestampMicrosecondType};
+use deltalake::kernel::{Action, Add, Remove};
+use deltalake::parquet::arrow::ArrowWriter;
+use deltalake::parquet::arrow::arrow_writer::ArrowWriterOptions;
+use deltalake::parquet::basic::Compression;
+use deltalake::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+
+use super::error::InTable;
+use super::schema::CHANGE_ID;
+use super::{Result, Snapshot, TableDef, Time};
+use crate::clock::wall_time;
+
+/// Small enough that reading a day from a compacted file decodes little else.
+const ROW_GROUP_ROWS: usize = 32_768;
+
+#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Bound {
+    Integer(i64),
+    Text(String),
+    /// Other writers keep statistics on more columns.
+    Other(Unused),
+}
+
+#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize)]
+struct Unused;
+
+impl<'de> Deserialize<'de> for Unused {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde::de::IgnoredAny::deserialize(deserializer).map(|_| Self)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Stats {
+    num_records: usize,
+    min_values: BTreeMap<String, Bound>,
+    max_values: BTreeMap<String, Bound>,
+    null_count: BTreeMap<String, usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct DataFile {
+    pub(super) path: String,
+    pub(super) bytes: i64,
+    stats: Stats,
+}
+
+impl DataFile {
+    /// A file without readable statistics is never passed over.
+    pub(super) fn new(path: String, bytes: i64, stats: Option<&str>) -> Self {
+        Self { path, bytes, stats: stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default() }
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.stats.num_records
+    }
+
+    fn bounds(&self, column: &str) -> Option<(&Bound, &Bound)> {
+        self.stats.min_values.get(column).zip(self.stats.max_values.get(column))
+    }
+
+    pub(super) fn texts(&self, column: &str) -> Option<RangeInclusive<&str>> {
+        match self.bounds(column)? {
+            (Bound::Text(low), Bound::Text(high)) => Some(low.as_str()..=high.as_str()),
+            _ => None,
+        }
+    }
+
+    /// Other writers cut the maximum to milliseconds. Ours round it up, and are named `part-gatecast`.
+    pub(super) fn times(&self, column: &str) -> RangeInclusive<i64> {
+        let micros = |text: &str| DateTime::parse_from_rfc3339(text).ok().map(|time| time.timestamp_micros());
+        let slack = if self.path.starts_with("part-gatecast") { 0 } else { 999 };
+        let range = self.texts(column).and_then(|texts| Some(micros(texts.start())?..=micros(texts.end())? + slack));
+        range.unwrap_or(i64::MIN..=i64::MAX)
+    }
+
+    pub(super) fn changes(&self) -> RangeInclusive<i64> {
+        match self.bounds(CHANGE_ID.name) {
+            Some((Bound::Integer(low), Bound::Integer(high))) => *low..=*high,
+            _ => 0..=i64::MAX,
+        }
+    }
+
+    pub(super) fn add_action(&self, data_change: bool) -> Action {
+        Action::Add(Add {
+            path: self.path.clone(),
+            size: self.bytes,
+            modification_time: wall_time().timestamp_millis(),
+            data_change,
+            stats: serde_json::to_string(&self.stats).ok(),
+            ..Add::default()
+        })
+    }
+
+    pub(super) fn remove_action(&self, data_change: bool) -> Action {
+        Action::Remove(Remove {
+            path: self.path.clone(),
+            data_change,
+            deletion_timestamp: Some(wall_time().timestamp_millis()),
+            size: Some(self.bytes),
+            ..Remove::default()
+        })
+    }
+}
+
+/// Builds a data file in memory.
+pub(super) struct FileWriter {
+    def: &'static TableDef,
+    writer: ArrowWriter<Vec<u8>>,
+    stats: Stats,
+}
+
+impl FileWriter {
+    pub(super) fn new(def: &'static TableDef, compression: Compression) -> Result<Self> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(compression)
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .set_statistics_enabled(EnabledStatistics::Chunk);
+        // Measurements seldom repeat, so a dictionary costs time and saves nothing.
+        for column in def.columns().filter(|column| matches!(column.type_name(), "double" | "binary")) {
+            properties = properties.set_column_dictionary_enabled(column.name.into(), false);
+        }
+        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        let writer = ArrowWriter::try_new_with_options(Vec::new(), def.arrow_schema(), options).in_table(def.name)?;
+        Ok(Self { def, writer, stats: Stats::default() })
+    }
+
+    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.stats.num_records += batch.num_rows();
+        for (field, array) in batch.schema().fields().iter().zip(batch.columns()) {
+            let name = field.name();
+            let bounds = match field.data_type() {
+                DataType::Timestamp(..) => {
+                    let times = array.as_primitive::<TimestampMicrosecondType>();
+                    min(times).and_then(millis_text).zip(max(times).and_then(|high| millis_text(high + 999)))
+                }
+                DataType::Utf8 if name == self.def.key || name == "site_id" => {
+                    let texts = array.as_string::<i32>();
+                    let bound = |text: &str| Bound::Text(text.into());
+                    min_string(texts).map(bound).zip(max_string(texts).map(bound))
+                }
+                DataType::Int64 if name == CHANGE_ID.name => {
+                    let ids = array.as_primitive::<Int64Type>();
+                    min(ids).map(Bound::Integer).zip(max(ids).map(Bound::Integer))
+                }
+                _ => continue,
+            };
+            *self.stats.null_count.entry(name.clone()).or_default() += array.null_count();
+            let Some((low, high)) = bounds else { continue };
+            if self.stats.min_values.get(name).is_none_or(|known| low < *known) {
+                self.stats.min_values.insert(name.clone(), low);
+            }
+            if self.stats.max_values.get(name).is_none_or(|known| high > *known) {
+                self.stats.max_values.insert(name.clone(), high);
+            }
+        }
+        self.writer.write(batch).in_table(self.def.name)
+    }
+
+    /// Stores the file. It is part of no table until a commit names it.
+    pub(super) fn store(self, table: &Snapshot) -> Result<Option<DataFile>> {
+        if self.stats.num_records == 0 {
+            return Ok(None);
+        }
+        let bytes = self.writer.into_inner().in_table(self.def.name)?;
+        let path = format!("part-gatecast-{}.parquet", uuid::Uuid::new_v4());
+        let file = DataFile { path, bytes: bytes.len() as i64, stats: self.stats };
+        let store = table.log.object_store(None);
+        table.wait(store.put(&Path::from(file.path.as_str()), bytes.into())).in_table(self.def.name)?;
+        Ok(Some(file))
+    }
+}
+
+fn millis_text(micros: i64) -> Option<Bound> {
+    Time::from_timestamp_micros(micros).map(|time| Bound::Text(time.to_rfc3339_opts(SecondsFormat::Millis, true)))
+}

@@ -1,0 +1,117 @@
+//! Delta tables: opening, reading, writing, and following one table from another.
+//!
+//! Invariants:
+//! - A write lands whole or not at all, and only on top of the writes that its author saw.
+//! - A step's position in its source is part of the commit that holds the step's rows.
+//! - Data files are never deleted on an error, since an error does not prove that the commit failed.
+//!
+//! The interface blocks. Call it from plain threads, never from an async task.
+
+mod cell;
+mod data_file;
+mod error;
+mod filter;
+mod follow;
+mod metadata;
+mod region;
+mod scan;
+mod schema;
+mod snapshot;
+mod store;
+mod synced_disk;
+mod upkeep;
+mod write;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use object_store::ObjectStore;
+use rayon::prelude::*;
+use tokio::runtime::Runtime;
+use url::Url;
+
+pub use cell::{Blob, Text, Time};
+pub(crate) use cell::Cell;
+pub use error::LakeError;
+pub use filter::Filter;
+pub(crate) use follow::{Follower, Position};
+pub use region::{Region, Span};
+pub use scan::Table;
+pub(crate) use schema::table;
+pub use schema::{Column, Row, TableDef};
+pub use snapshot::Snapshot;
+pub use store::Location;
+pub(crate) use write::{Lane, Write};
+
+pub(crate) type Result<T, E = LakeError> = std::result::Result<T, E>;
+
+/// A folder or bucket of tables. It remembers the snapshot it last saw of each.
+pub struct Lake {
+    root: Url,
+    store: Arc<dyn ObjectStore>,
+    runtime: Arc<Runtime>,
+    keep_history: Duration,
+    creates_tables: bool,
+    snapshots: Mutex<HashMap<&'static str, Arc<Snapshot>>>,
+}
+
+impl Lake {
+    /// Opens the lake for jobs, which create tables as they need them.
+    pub fn open(location: &Location, keep_history: Duration) -> Result<Self> {
+        let (root, store) = location.connect()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+            .map_err(|source| LakeError::Io { what: "start threads".into(), source })?;
+        let runtime = Arc::new(runtime);
+        Ok(Self { root, store, runtime, keep_history, creates_tables: true, snapshots: Mutex::default() })
+    }
+
+    /// The same lake for a reader: a missing table is [`LakeError::NoTable`].
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { creates_tables: false, ..self }
+    }
+
+    /// Routes every storage call through a wrapper, as fault tests do.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn wrap_store(self, wrap: impl FnOnce(Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore>) -> Self {
+        Self { store: wrap(self.store), ..self }
+    }
+
+    /// The table whose rows are `R`.
+    pub fn table<R: Row>(&self) -> Result<Table<R>> {
+        self.snapshot(R::TABLE).map(Table::new)
+    }
+
+    /// A table as last seen, with untyped rows.
+    pub fn snapshot(&self, def: &'static TableDef) -> Result<Arc<Snapshot>> {
+        if let Some(known) = self.remembered().get(def.name) {
+            return Ok(known.clone());
+        }
+        let snapshot = Arc::new(Snapshot::open(self, def)?);
+        self.remembered().insert(def.name, snapshot.clone());
+        Ok(snapshot)
+    }
+
+    /// Makes the next use of each table see other processes' commits.
+    pub fn refresh(&self) {
+        self.remembered().clear();
+    }
+
+    /// Opens tables side by side. One that fails reports its error when it is used.
+    pub(crate) fn preload(&self, defs: &[&'static TableDef]) {
+        defs.par_iter().for_each(|def| drop(self.snapshot(def)));
+    }
+
+    pub(crate) fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
+    }
+
+    fn remembered(&self) -> MutexGuard<'_, HashMap<&'static str, Arc<Snapshot>>> {
+        self.snapshots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

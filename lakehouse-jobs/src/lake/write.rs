@@ -1,0 +1,262 @@
+//! One commit: rows added and removed, with the progress marks that they stand for.
+//!
+//! The commit rule: each lane counts its writes in a mark. A write lands only if its lane's count is
+//! still the one that it started from, and the files that it removes are still there. So two runs cannot
+//! both apply the same input, while an import or a compaction can land beside a run.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use deltalake::arrow::array::{Int64Array, RecordBatch};
+use deltalake::arrow::compute::{filter_record_batch, not};
+use deltalake::kernel::{Action, Transaction};
+use deltalake::parquet::basic::Compression;
+use deltalake::protocol::{DeltaOperation, SaveMode};
+use rayon::prelude::*;
+
+use super::data_file::{DataFile, FileWriter};
+use super::error::InTable;
+use super::snapshot::put_commit;
+use super::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, metadata};
+
+/// The most rows in one appended file, and so the least that a follower can take at once.
+const PART_ROWS: usize = 100_000;
+/// A revised table folds files below this size into the next write.
+const SMALL_FILE_ROWS: usize = 4096;
+const COMMIT_ATTEMPTS: usize = 8;
+/// Marks with this prefix are restated by every commit.
+pub(super) const RESTATED: &str = "gatecast.at.";
+
+/// A sequence of writes to a table. A long import has its own, so it neither loses to the runs that commit
+/// meanwhile nor holds their rows up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Jobs,
+    Imports,
+}
+
+impl Lane {
+    pub(super) const ALL: [Self; 2] = [Self::Jobs, Self::Imports];
+    const FIRST_IMPORT_ID: i64 = 1_000_000_000_000_000;
+
+    pub(super) fn of(change_id: i64) -> Self {
+        if change_id < Self::FIRST_IMPORT_ID { Self::Jobs } else { Self::Imports }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Jobs => "jobs",
+            Self::Imports => "imports",
+        }
+    }
+
+    /// The id before the lane's first.
+    pub(super) fn origin(self) -> i64 {
+        match self {
+            Self::Jobs => 0,
+            Self::Imports => Self::FIRST_IMPORT_ID,
+        }
+    }
+
+    fn mark(self) -> String {
+        format!("{RESTATED}{}", self.name())
+    }
+
+    pub(super) fn last_id(self, table: &Snapshot) -> Result<i64> {
+        Ok(table.mark(&self.mark())?.unwrap_or(self.origin()))
+    }
+}
+
+/// Files staged for one commit. Dropping it leaves orphans, which vacuum clears.
+pub(crate) struct Write<'a> {
+    lake: &'a Lake,
+    table: Arc<Snapshot>,
+    /// `None` for a rewrite that changes no row.
+    lane: Option<Lane>,
+    last_id: i64,
+    pub(super) added: Vec<DataFile>,
+    pub(super) removed: Vec<DataFile>,
+    marks: BTreeMap<String, i64>,
+}
+
+impl Snapshot {
+    pub(crate) fn write<'a>(self: &Arc<Self>, lake: &'a Lake, lane: Lane) -> Result<Write<'a>> {
+        Write::new(lake, self.clone(), Some(lane))
+    }
+}
+
+impl<'a> Write<'a> {
+    pub(super) fn new(lake: &'a Lake, table: Arc<Snapshot>, lane: Option<Lane>) -> Result<Self> {
+        metadata::check_writable(table.def, table.loaded.protocol(), &table.metadata)?;
+        let last_id = lane.map_or(Ok(0), |lane| lane.last_id(&table))?;
+        Ok(Self { lake, table, lane, last_id, added: Vec::new(), removed: Vec::new(), marks: BTreeMap::new() })
+    }
+
+    pub(crate) fn table_name(&self) -> &'static str {
+        self.table.def.name
+    }
+
+    /// Commits a number under a name, together with the rows.
+    pub(crate) fn mark(&mut self, name: impl Into<String>, value: i64) {
+        self.marks.insert(name.into(), value);
+    }
+
+    pub(crate) fn append<R: Row>(&mut self, rows: &[R]) -> Result<()> {
+        let first_id = self.last_id + 1;
+        let store = |(index, part): (usize, &[R])| self.store([&self.encode(part, first_id + index as i64)?]);
+        let files: Vec<_> = rows.par_chunks(PART_ROWS).enumerate().map(store).collect::<Result<_>>()?;
+        self.last_id += files.len() as i64;
+        self.added.extend(files.into_iter().flatten());
+        Ok(())
+    }
+
+    /// Makes `rows` the whole table.
+    pub(crate) fn overwrite<R: Row>(&mut self, rows: &[R]) -> Result<()> {
+        self.removed = self.table.files().to_vec();
+        self.append(rows)
+    }
+
+    /// Replaces the rows that start in `region` with `rows`. Once per write.
+    pub(crate) fn replace<R: Row>(&mut self, region: &Region, rows: &[R]) -> Result<()> {
+        let mut carried = self.delete(&Filter::within(region).by_start())?;
+        let (full_parts, rest) = rows.split_at(rows.len() - rows.len() % PART_ROWS);
+        self.append(full_parts)?;
+
+        // Files merge like the digits of a binary counter, so a day of runs leaves a handful to read.
+        let mut rows_so_far = rest.len() + carried.iter().map(RecordBatch::num_rows).sum::<usize>();
+        let table = self.table.clone();
+        let mut small: Vec<_> = table.files().iter().filter(|file| file.rows() < SMALL_FILE_ROWS).collect();
+        small.retain(|file| self.removed.iter().all(|removed| removed.path != file.path));
+        small.sort_by_key(|file| file.rows());
+        for file in small {
+            if file.rows() == 0 || file.rows() > rows_so_far || rows_so_far >= 2 * SMALL_FILE_ROWS {
+                break;
+            }
+            rows_so_far += file.rows();
+            self.read_whole(file, &mut |batch| {
+                carried.push(batch);
+                Ok(())
+            })?;
+            self.removed.push(file.clone());
+        }
+        self.last_id += 1;
+        carried.push(self.encode(rest, self.last_id)?);
+        self.added.extend(self.store(&carried)?);
+        Ok(())
+    }
+
+    /// Removes the wanted rows. The others of a small file are returned, for the caller to store.
+    pub(super) fn delete(&mut self, filter: &Filter) -> Result<Vec<RecordBatch>> {
+        let table = self.table.clone();
+        let mut carried = Vec::new();
+        for file in table.files_for(filter) {
+            let mut hit = false;
+            table.scan_file(file, filter, &filter.schema(table.def), &[], &mut |_| {
+                hit = true;
+                Ok(())
+            })?;
+            if !hit {
+                continue;
+            }
+            let mut rewritten = FileWriter::new(table.def, Compression::SNAPPY)?;
+            self.read_whole(file, &mut |batch| {
+                let kept = not(&filter.mask(table.def, &batch)).and_then(|kept| filter_record_batch(&batch, &kept));
+                let kept = kept.in_table(table.def.name)?;
+                if (1..SMALL_FILE_ROWS).contains(&file.rows()) {
+                    carried.push(kept);
+                    return Ok(());
+                }
+                rewritten.write(&kept)
+            })?;
+            self.added.extend(rewritten.store(&table)?);
+            self.removed.push(file.clone());
+        }
+        Ok(carried)
+    }
+
+    pub(super) fn read_whole(&self, file: &DataFile, take: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        self.table.scan_file(file, &Filter::ALL, &self.table.def.arrow_schema(), &[], take)
+    }
+
+    fn encode<R: Row>(&self, rows: &[R], change_id: i64) -> Result<RecordBatch> {
+        let def = self.table.def;
+        let mut columns = R::encode(rows);
+        let spoilt = def.columns().zip(&columns).find(|(column, array)| !column.nullable && array.null_count() > 0);
+        if let Some((column, _)) = spoilt {
+            return Err(LakeError::Column { table: def.name, column: column.name, problem: "would not be finite" });
+        }
+        if def.followed {
+            columns.push(Arc::new(Int64Array::from_value(change_id, rows.len())));
+        }
+        RecordBatch::try_new(def.arrow_schema(), columns).in_table(def.name)
+    }
+
+    pub(super) fn store<'b>(&self, batches: impl IntoIterator<Item = &'b RecordBatch>) -> Result<Option<DataFile>> {
+        let mut file = FileWriter::new(self.table.def, Compression::SNAPPY)?;
+        batches.into_iter().try_for_each(|batch| file.write(batch))?;
+        file.store(&self.table)
+    }
+
+    /// On any error the commit may still have landed: read the table again to know.
+    pub(crate) fn commit(mut self) -> Result<()> {
+        let def = self.table.def;
+        let started_from = self.lane.map(|lane| lane.last_id(&self.table)).transpose()?;
+        if let Some((lane, started_from)) = self.lane.zip(started_from) {
+            self.mark(lane.mark(), self.last_id.max(started_from + 1));
+        }
+        for _ in 0..COMMIT_ATTEMPTS {
+            self.lake.remembered().remove(def.name);
+            if let Some(next) = self.try_commit()? {
+                self.lake.remembered().insert(def.name, Arc::new(next));
+                return Ok(());
+            }
+            let latest = self.lake.snapshot(def)?;
+            metadata::check_writable(def, latest.loaded.protocol(), &latest.metadata)?;
+            let live: HashSet<&str> = latest.files().iter().map(|file| file.path.as_str()).collect();
+            if self.lane.map(|lane| lane.last_id(&latest)).transpose()? != started_from
+                || latest.metadata.id() != self.table.metadata.id()
+                || self.removed.iter().any(|file| !live.contains(file.path.as_str()))
+            {
+                break;
+            }
+            self.table = latest;
+        }
+        Err(LakeError::Conflict { table: def.name })
+    }
+
+    /// `None` when the table has moved on.
+    fn try_commit(&self) -> Result<Option<Snapshot>> {
+        let table = &self.table;
+        if table.is_cleaned_up()? {
+            return Ok(None);
+        }
+        let mut marks = BTreeMap::new();
+        for lane in Lane::ALL {
+            marks.insert(lane.mark(), lane.last_id(table)?);
+        }
+        let known = table.known_marks().clone().into_iter().filter(|(name, _)| name.starts_with(RESTATED));
+        marks.extend(known.filter_map(|(name, value)| Some((name, value?))));
+        marks.extend(self.marks.clone());
+
+        let upgrade = metadata::upgrade(table.def, &table.metadata, self.lake.keep_history)?;
+        let data_change = self.lane.is_some();
+        let actions = (upgrade.clone().map(Action::Metadata).into_iter())
+            .chain(self.removed.iter().map(|file| file.remove_action(data_change)))
+            .chain(self.added.iter().map(|file| file.add_action(data_change)))
+            .chain(marks.iter().map(|(name, value)| Action::Txn(Transaction::new(name, *value))));
+        let operation = if data_change {
+            let mode = if self.removed.is_empty() { SaveMode::Append } else { SaveMode::Overwrite };
+            DeltaOperation::Write { mode, partition_by: None, predicate: None }
+        } else {
+            DeltaOperation::Optimize { predicate: None, target_size: 0 }
+        };
+        let landed = table.wait(put_commit(&table.log, table.version + 1, actions.collect(), operation));
+        if !landed.in_table(table.def.name)? {
+            return Ok(None);
+        }
+        let removed: HashSet<&str> = self.removed.iter().map(|file| file.path.as_str()).collect();
+        let kept = table.files().iter().filter(|file| !removed.contains(file.path.as_str()));
+        let metadata = upgrade.unwrap_or_else(|| table.metadata.clone());
+        Ok(Some(table.next(kept.chain(&self.added).cloned().collect(), &marks, metadata)))
+    }
+}

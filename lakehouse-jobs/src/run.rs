@@ -1,0 +1,160 @@
+//! The 5-minute job.
+
+use std::time::{Duration, Instant};
+
+use chrono::TimeDelta;
+use gatecast_forecast::HISTORY;
+
+use crate::broker::{Queue, land};
+use crate::job::{Job, Report};
+use crate::lake::{Lane, Row, Span, TableDef, Time};
+use crate::steps::{self, Scope, publish};
+use crate::tables::{Forecast, Run};
+use crate::{Error, Result, Trigger};
+
+/// A backlog is worked on for this long, and then the forecast goes out again.
+const BACKLOG_SLICE: Duration = Duration::from_secs(120);
+/// How long a gateway with a backlog has to answer a receipt with more.
+const LINGER: Duration = Duration::from_millis(1500);
+
+/// Takes what the queue and the tables hold, publishes the forecast, and records the run in `ops/runs`.
+/// What fails along the way is in the report's `problems`: the forecast goes out on whatever is there.
+pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result<Report> {
+    let (started_at, started) = (job.clock.now(), Instant::now());
+    job.lake.refresh();
+    job.lake.preload(&tables_in_use());
+    let mut run = Running { job, queue, trigger, queue_has_more: false, linger_until: None };
+    loop {
+        run.forecast();
+        if job.stop.is_cancelled() || !run.backlog() {
+            break;
+        }
+    }
+    let report = job.report(|report| report.clone());
+    let row = record(job, &report, trigger, started_at, started.elapsed());
+    let recorded = job.retrying(|| {
+        let mut write = job.lake.table::<Run>()?.write(job.lake, Lane::Jobs)?;
+        write.append(std::slice::from_ref(&row))?;
+        Ok(write.commit()?)
+    });
+    job.lake.checkpoint_where_due();
+    recorded.map(|()| report)
+}
+
+struct Running<'a, 'q> {
+    job: &'a Job<'a>,
+    queue: Option<&'q mut dyn Queue>,
+    trigger: Trigger,
+    queue_has_more: bool,
+    linger_until: Option<Instant>,
+}
+
+impl Running<'_, '_> {
+    /// The path to the gate: broker, bronze, silver, correction, gold.
+    fn forecast(&mut self) {
+        self.drain();
+        for step in steps::leading_to(Forecast::TABLE) {
+            self.attempt(step.run(self.job, Scope::Urgent(self.recent())));
+        }
+    }
+
+    /// Works on everything else. True when the forecast should go out again.
+    fn backlog(&mut self) -> bool {
+        let once = self.trigger == Trigger::Once;
+        let deadline = Instant::now() + if once { Duration::ZERO } else { BACKLOG_SLICE };
+        let mut has_news = false;
+        while !once && self.expects_batches() && Instant::now() < deadline {
+            has_news |= self.drain().is_some_and(|newest| newest > self.recent().start());
+        }
+        let mut unfinished = self.queue_has_more || self.linger_until.is_some();
+        for step in steps::in_order().into_iter().filter(|step| step.name != publish::STEP.name) {
+            let worked = self.attempt(step.run(self.job, Scope::Until(deadline))).is_some();
+            unfinished |= worked && self.attempt(step.has_backlog(self.job)) == Some(true);
+        }
+        !once && (has_news || unfinished) && !self.job.stop.is_cancelled()
+    }
+
+    /// Lands one delivery, and returns the end of its newest window.
+    fn drain(&mut self) -> Option<Time> {
+        let (job, queue, started) = (self.job, self.queue.as_deref_mut()?, Instant::now());
+        let limits = &job.config.run;
+        let delivery = queue.take(limits.max_batches, limits.max_bytes).map_err(Error::from);
+        let landed = delivery.and_then(|delivery| {
+            self.queue_has_more = delivery.more;
+            land(job, &delivery.messages, |receipts| Ok(queue.send(receipts)?))
+        });
+        job.report(|report| *report.step_seconds.entry("land").or_default() += started.elapsed().as_secs_f64());
+        let Some(landed) = self.attempt(landed) else {
+            // The gateways keep what has no receipt, for a later run.
+            (self.queue, self.queue_has_more, self.linger_until) = (None, false, None);
+            return None;
+        };
+        if landed.has_backlog && self.trigger != Trigger::Continuous {
+            self.linger_until = Some(Instant::now() + LINGER);
+        }
+        landed.newest
+    }
+
+    fn expects_batches(&mut self) -> bool {
+        let Some(queue) = self.queue.as_deref_mut().filter(|_| !self.job.stop.is_cancelled()) else { return false };
+        if self.queue_has_more {
+            return true;
+        }
+        let Some(until) = self.linger_until.take() else { return false };
+        let waited = queue.wait(until.saturating_duration_since(Instant::now()));
+        let arrived = self.attempt(waited.map_err(Error::from)) == Some(true);
+        self.linger_until = Some(until).filter(|until| arrived && Instant::now() < *until);
+        arrived
+    }
+
+    /// What the correction looks at.
+    fn recent(&self) -> Span {
+        Span::instant(self.job.clock.cut_off()).widen(HISTORY, TimeDelta::zero())
+    }
+
+    fn attempt<T>(&self, outcome: Result<T>) -> Option<T> {
+        match outcome {
+            Ok(done) => return Some(done),
+            Err(Error::Stopped) => {}
+            Err(error) => self.job.problem(error),
+        }
+        None
+    }
+}
+
+fn tables_in_use() -> Vec<&'static TableDef> {
+    let steps = steps::in_order();
+    let is_used = |def: &&TableDef| {
+        *def == Run::TABLE || steps.iter().any(|step| step.inputs.contains(def) || step.outputs.contains(def))
+    };
+    crate::tables::ALL.into_iter().filter(is_used).collect()
+}
+
+fn record(job: &Job, report: &Report, trigger: Trigger, started_at: Time, duration: Duration) -> Run {
+    let gate_closes_at = job.config.next_gate(started_at);
+    let outcome = match (report.problems.is_empty(), job.stop.is_cancelled()) {
+        (false, _) => "failed",
+        (true, true) => "stopped",
+        (true, false) => "ok",
+    };
+    let count = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
+    Run {
+        run_id: job.id.clone(),
+        trigger: trigger.name().into(),
+        outcome: outcome.into(),
+        error: (!report.problems.is_empty()).then(|| report.problems.join("\n").into()),
+        started_at,
+        issued_at: report.issued_at,
+        gold_committed_at: report.gold_committed_at,
+        gate_closes_at,
+        margin_seconds: gate_closes_at.zip(report.gold_committed_at).map(|(gate, committed)| (gate - committed).as_seconds_f64()),
+        duration_seconds: duration.as_secs_f64(),
+        batches_landed: count(report.batches_landed),
+        batches_duplicate: count(report.batches_duplicate),
+        batches_rejected: count(report.batches_rejected),
+        rows_written: serde_json::json!(report.rows_written).to_string().into(),
+        rule_failures: serde_json::json!(report.rule_failures).to_string().into(),
+        step_seconds: serde_json::json!(report.step_seconds).to_string().into(),
+        replayed: job.clock.is_replayed(),
+    }
+}

@@ -1,0 +1,61 @@
+//! `silver/site_output` to `gold/actuals`.
+
+use chrono::TimeDelta;
+use gatecast_forecast::actual;
+
+use super::Step;
+use super::derive::{Derivation, for_sites};
+use crate::job::Job;
+use crate::lake::{Region, Row, Span};
+use crate::tables::{Actual, SiteOutput};
+use crate::{Result, inputs};
+
+pub(super) const STEP: Step = Step {
+    name: "actuals",
+    inputs: &[SiteOutput::TABLE],
+    outputs: &[Actual::TABLE],
+    rules: &[],
+    run: |job, scope| DERIVATION.run(job, scope),
+    rebuild: Some(|job, span| DERIVATION.rebuild(job, span)),
+};
+
+const DERIVATION: Derivation<Actual> = Derivation {
+    source: SiteOutput::TABLE,
+    affected: |job, changed| Ok(whole_periods(job, &changed)),
+    rows_per_hour: |_| 12,
+    compute,
+};
+
+fn whole_periods(job: &Job, region: &Region) -> Region {
+    region.map(|site_id, span| {
+        let market = &job.config.site(site_id)?.market;
+        let last_moment = span.end() - TimeDelta::microseconds(1);
+        Some(Span::new(market.period_at(span.start()).start, market.period_at(last_moment).end))
+    })
+}
+
+fn compute(job: &Job, region: &mut Region) -> Result<Vec<Actual>> {
+    let outputs = inputs::outputs(job, &whole_periods(job, region))?;
+    Ok(for_sites(job, region, |site, spans| {
+        let outputs = outputs.get(&site.id).map_or(&[][..], Vec::as_slice);
+        let periods = spans.iter().flat_map(|span| {
+            let periods = site.market.periods_from(span.start()).skip_while(|period| period.start < span.start());
+            periods.take_while(|period| period.start < span.end())
+        });
+        let measured = periods.filter_map(|period| Some((period, actual(outputs, period.start, period.end)?)));
+        let row = |(period, actual): (gatecast_forecast::Period, gatecast_forecast::Actual)| Actual {
+            site_id: site.id.clone(),
+            market_id: site.market_id.clone(),
+            delivery_start: period.start,
+            delivery_end: period.end,
+            market_day: period.market_day,
+            period_number: period.number.cast_signed(),
+            power_mw: actual.power_mw,
+            energy_mwh: actual.energy_mwh,
+            available_mw: actual.available_mw,
+            curtailed: actual.curtailed,
+            coverage: actual.coverage,
+        };
+        measured.map(row).collect()
+    }))
+}

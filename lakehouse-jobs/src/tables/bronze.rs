@@ -1,0 +1,152 @@
+//! What arrived, unchanged.
+
+use sha2::{Digest, Sha256};
+
+use crate::lake::{Blob, Text, Time, table};
+
+table! {
+    /// One signal of one asset over one interval, as a gateway or an import delivered it.
+    Reading in "bronze/telemetry", key asset_id, time interval_start..interval_end, followed true {
+        /// The turbine, inverter or meter.
+        asset_id: Text,
+        /// What was measured, with its unit, such as power_kw.
+        signal: Text,
+        /// Start of the interval.
+        interval_start: Time,
+        /// End of the interval, excluded.
+        interval_end: Time,
+        /// Time-weighted mean; a vector mean for directions. Null when nothing usable was read.
+        mean: Option<f64>,
+        /// Lowest value. Null for imports.
+        min: Option<f64>,
+        /// Highest value. Null for imports.
+        max: Option<f64>,
+        /// Last value. Null for imports.
+        last: Option<f64>,
+        /// Share of the interval with a usable value, 0 to 1.
+        coverage: f64,
+        /// good, or the main reason why coverage is below 1.
+        quality: Text,
+        /// The gateway distrusted its clock.
+        clock_doubtful: bool,
+        /// The gateway's id, or the imported file's name.
+        origin: Text,
+        /// The gateway's spool epoch. Null for imports.
+        spool_epoch: Option<i64>,
+        /// The batch's sequence number, or the line of the imported file.
+        sequence: i64,
+        /// When it was written here.
+        landed_at: Time,
+    }
+}
+
+table! {
+    /// One step of one weather run at one site.
+    Weather in "bronze/nwp", key site_id, time available_at..available_at, followed true {
+        /// The site.
+        site_id: Text,
+        /// The weather model.
+        model: Text,
+        /// When the run started from.
+        init_at: Time,
+        /// When the run could first have been used.
+        available_at: Time,
+        /// The time that the values are for.
+        valid_at: Time,
+        /// Wind speed at valid_at.
+        wind_speed_ms: Option<f64>,
+        /// Where the wind comes from, clockwise from north.
+        wind_direction_deg: Option<f64>,
+        /// Height above ground of the wind values.
+        wind_height_m: Option<f64>,
+        /// Global horizontal irradiance: the mean over the step that ends at valid_at.
+        ghi_wm2: Option<f64>,
+        /// Air temperature at valid_at.
+        temperature_c: Option<f64>,
+        /// Surface pressure at valid_at.
+        pressure_hpa: Option<f64>,
+        /// The imported file's name, or the weather service.
+        origin: Text,
+        /// When it was written here.
+        landed_at: Time,
+    }
+}
+
+table! {
+    /// One notice of an outage or export limit. Of the notices with one outage_id, the last known is in force.
+    Outage in "bronze/outages", key site_id, time known_at..known_at, followed false {
+        /// The site.
+        site_id: Text,
+        /// The asset, or null for the whole site.
+        asset_id: Option<Text>,
+        /// Shared by a notice and those that amend or cancel it.
+        outage_id: Text,
+        /// outage, or limit for a cap on export.
+        kind: Text,
+        /// When it begins.
+        start_at: Time,
+        /// When it ends, excluded.
+        end_at: Time,
+        /// What the asset or site can still export meanwhile.
+        available_mw: f64,
+        /// This notice withdraws the outage.
+        cancelled: bool,
+        /// When the notice became known.
+        known_at: Time,
+        /// The imported file's name.
+        origin: Text,
+        /// When it was written here.
+        landed_at: Time,
+    }
+}
+
+table! {
+    /// A message or a line that could not be used, kept whole.
+    Rejected in "bronze/rejected", key origin, time landed_at..landed_at, followed false {
+        /// The MQTT topic, or the imported file's name.
+        origin: Text,
+        /// The line of the imported file. Null for messages.
+        line: Option<i64>,
+        /// Why it could not be used.
+        reason: Text,
+        /// The message or the line.
+        payload: Option<Blob>,
+        /// SHA-256 of the payload, by which a message that is sent again is kept once.
+        sha256: Text,
+        /// When it was written here.
+        landed_at: Time,
+    }
+}
+
+table! {
+    /// A gateway's notice of data that will never arrive.
+    Gap in "bronze/gaps", key gateway_id, time landed_at..landed_at, followed false {
+        /// The gateway.
+        gateway_id: Text,
+        /// Start of the lost time, if known.
+        gap_start: Option<Time>,
+        /// End of the lost time, if known.
+        gap_end: Option<Time>,
+        /// What happened.
+        reason: Text,
+        /// Spool epoch of the batch that carried the notice.
+        spool_epoch: i64,
+        /// Sequence number of that batch.
+        sequence: i64,
+        /// When it was written here.
+        landed_at: Time,
+    }
+}
+
+impl Rejected {
+    pub(crate) fn new(origin: &str, line: Option<i64>, reason: &str, payload: &[u8], landed_at: Time) -> Self {
+        Self {
+            origin: origin.into(),
+            line,
+            reason: reason.into(),
+            payload: Some(payload.into()),
+            sha256: format!("{:x}", Sha256::digest(payload)).into(),
+            landed_at,
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! What traders read.
+
+use chrono::NaiveDate;
+
+use crate::lake::{Text, Time, table};
+
+table! {
+    /// What one site exported in one delivery period. Late data revises it; a period with no measurement has no row.
+    Actual in "gold/actuals", key site_id, time delivery_start..delivery_end, followed true {
+        /// The site.
+        site_id: Text,
+        /// Its market.
+        market_id: Text,
+        /// Start of the period.
+        delivery_start: Time,
+        /// End of the period, excluded.
+        delivery_end: Time,
+        /// The date in the market's time zone.
+        market_day: NaiveDate,
+        /// Counts from 1 at local midnight.
+        period_number: i32,
+        /// Mean power over the measured part, scaled up for assets that ran without reporting.
+        power_mw: f64,
+        /// power_mw over the whole period: an estimate where coverage is below 1.
+        energy_mwh: f64,
+        /// Capacity of the assets that could produce.
+        available_mw: f64,
+        /// Output was held below what the weather allowed.
+        curtailed: bool,
+        /// Share of the site's capacity and of the period that was measured, 0 to 1.
+        coverage: f64,
+    }
+}
+
+table! {
+    /// The weather-only forecast of one site and delivery period, as it stood when one weather run became available.
+    BaseForecast in "gold/base_forecast", key site_id, time available_at..available_at, followed false {
+        /// The site.
+        site_id: Text,
+        /// When the run became available. Its rows reach from a day before this to the end of the weather.
+        available_at: Time,
+        /// Start of the period.
+        delivery_start: Time,
+        /// End of the period, excluded.
+        delivery_end: Time,
+        /// Expected power with the whole plant available.
+        base_mw: f64,
+        /// What the physical model alone gives.
+        physical_mw: f64,
+        /// For solar, power under a clear sky. For wind, the capacity.
+        clear_sky_mw: f64,
+        /// Expected absolute error of base_mw.
+        spread_mw: f64,
+        /// The weather model; those of a blend are joined by +.
+        nwp_model: Text,
+        /// Start of the newest run with data for this period.
+        nwp_init_at: Time,
+        /// The model in ops/models, or physical.
+        model_id: Text,
+        /// Changes with the site's and its market's config.
+        config_hash: Text,
+    }
+}
+
+/// The three forecast tables differ only in whose forecast they hold.
+macro_rules! forecast_table {
+    ($(#[doc = $doc:literal])+ $row:ident in $name:literal, $(#[doc = $key_doc:literal])+ $key:ident) => {
+        table! {
+            $(#[doc = $doc])+
+            $row in $name, key $key, time delivery_start..delivery_end, followed false {
+                $(#[doc = $key_doc])+
+                $key: Text,
+                /// Its market.
+                market_id: Text,
+                /// Start of the period.
+                delivery_start: Time,
+                /// End of the period, excluded.
+                delivery_end: Time,
+                /// The date in the market's time zone.
+                market_day: NaiveDate,
+                /// Counts from 1 at local midnight.
+                period_number: i32,
+                /// The cut-off: nothing later was used.
+                issued_at: Time,
+                /// The clock, read when the numbers were ready and just before they were written and committed.
+                produced_at: Time,
+                /// The last gate for this period.
+                gate_closes_at: Time,
+                /// Refuse the row after this: a newer one should have replaced it.
+                stale_after: Time,
+                /// Expected export, after known outages and limits.
+                mean_mw: f64,
+                /// mean_mw over the period.
+                energy_mwh: f64,
+                /// Export falls below this 5% of the time.
+                q05_mw: f64,
+                /// Export falls below this 10% of the time.
+                q10_mw: f64,
+                /// Export falls below this 25% of the time.
+                q25_mw: f64,
+                /// The median.
+                q50_mw: f64,
+                /// Export falls below this 75% of the time.
+                q75_mw: f64,
+                /// Export falls below this 90% of the time.
+                q90_mw: f64,
+                /// Export falls below this 95% of the time.
+                q95_mw: f64,
+                /// The weather-only forecast; climatology where there is no weather.
+                base_mw: f64,
+                /// Correction for the errors of the last day, added to base_mw.
+                bias_mw: f64,
+                /// Correction for the latest errors, added to base_mw.
+                persistence_mw: f64,
+                /// The most that can be exported.
+                available_mw: f64,
+                /// corrected, nwp_only (stale telemetry), persistence_only (no weather) or climatology (neither).
+                basis: Text,
+                /// End of the newest telemetry of the last day.
+                telemetry_through: Option<Time>,
+                /// Start of the weather run that was used.
+                nwp_init_at: Option<Time>,
+                /// The model in ops/models, or physical.
+                model_id: Text,
+                /// The run in ops/runs.
+                run_id: Text,
+                /// Made by --now or a backtest, and not at the time that it names.
+                replayed: bool,
+            }
+        }
+    };
+}
+
+forecast_table! {
+    /// One site, vintage and delivery period of the next 12 hours. Append-only.
+    Forecast in "gold/forecast",
+    /// The site.
+    site_id
+}
+
+forecast_table! {
+    /// One site and delivery period, out to the end of the weather. Each run replaces it whole.
+    LatestForecast in "gold/forecast_latest",
+    /// The site.
+    site_id
+}
+
+forecast_table! {
+    /// One portfolio, vintage and delivery period, as far as all its sites' forecasts reach. Append-only.
+    PortfolioForecast in "gold/portfolio_forecast",
+    /// The portfolio.
+    portfolio_id
+}
+
+table! {
+    /// Published forecasts of one site, market day and lead, scored against actuals. Updated hourly.
+    ForecastError in "gold/forecast_error", key site_id, time day_start..day_start, followed false {
+        /// The site.
+        site_id: Text,
+        /// The day of delivery.
+        market_day: NaiveDate,
+        /// When that day begins.
+        day_start: Time,
+        /// Delivery start minus issue time, such as 1-4h.
+        lead: Text,
+        /// The forecasts were made by --now.
+        replayed: bool,
+        /// How many forecast rows were scored. Poorly measured periods are not, nor is solar at night.
+        forecasts: i64,
+        /// Mean absolute error of q50_mw.
+        mae_mw: f64,
+        /// Root mean square error of mean_mw.
+        rmse_mw: f64,
+        /// Mean of mean_mw minus the actual.
+        bias_mw: f64,
+        /// Pinball loss, averaged over the seven quantiles.
+        pinball_mw: f64,
+        /// Share of actuals from q10_mw to q90_mw, 0 to 1.
+        band_coverage: f64,
+        /// Mean absolute error of base_mw, the weather-only forecast.
+        base_mae_mw: f64,
+    }
+}

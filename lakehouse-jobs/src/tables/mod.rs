@@ -1,0 +1,47 @@
+//! Every table's schema. `docs/tables.md` is generated from these declarations.
+
+mod bronze;
+mod gold;
+mod ops;
+mod silver;
+
+pub use bronze::{Gap, Outage, Reading, Rejected, Weather};
+pub use gold::{Actual, BaseForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast};
+pub use ops::{Gateway, Model, Run};
+pub use silver::{SiteOutput, Telemetry};
+
+use crate::lake::{Row, TableDef};
+
+pub const ALL: [&TableDef; 16] = [
+    Reading::TABLE,
+    Weather::TABLE,
+    Outage::TABLE,
+    Rejected::TABLE,
+    Gap::TABLE,
+    Telemetry::TABLE,
+    SiteOutput::TABLE,
+    Actual::TABLE,
+    BaseForecast::TABLE,
+    Forecast::TABLE,
+    LatestForecast::TABLE,
+    PortfolioForecast::TABLE,
+    ForecastError::TABLE,
+    Run::TABLE,
+    Model::TABLE,
+    Gateway::TABLE,
+];
+
+/// Finds a table by its name, or by the part after the slash where only one table has it.
+/// The error lists what is allowed.
+pub fn named(name: &str) -> Result<&'static TableDef, UnknownTable> {
+    let wanted = name.trim().trim_end_matches('/').to_lowercase();
+    let mut found = ALL.into_iter().filter(|def| def.name == wanted || def.name.ends_with(&format!("/{wanted}")));
+    match (found.next(), found.next()) {
+        (Some(def), None) => Ok(def),
+        _ => Err(UnknownTable(name.into())),
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{:?} does not name one table; allowed: {}", self.0, ALL.map(|def| def.name).join(", "))]
+pub struct UnknownTable(String);

@@ -1,0 +1,84 @@
+//! Measurements, typed and checked.
+
+use crate::lake::{Span, Text, Time, table};
+
+table! {
+    /// One asset over one interval. An asset's intervals never overlap, and late data revises them.
+    Telemetry in "silver/telemetry", key asset_id, time interval_start..interval_end, followed true {
+        /// The turbine, inverter or meter.
+        asset_id: Text,
+        /// The site that it belongs to.
+        site_id: Text,
+        /// Start of the interval.
+        interval_start: Time,
+        /// End of the interval, excluded.
+        interval_end: Time,
+        /// Mean active power. Null when missing or impossible, as are the other signals.
+        power_kw: Option<f64>,
+        /// Mean wind speed.
+        wind_speed_ms: Option<f64>,
+        /// Mean direction that the wind comes from, clockwise from north.
+        wind_direction_deg: Option<f64>,
+        /// Mean irradiance.
+        irradiance_wm2: Option<f64>,
+        /// Mean air temperature.
+        temperature_c: Option<f64>,
+        /// Share of the interval in which the asset said that it could produce, 0 to 1.
+        available: Option<f64>,
+        /// The power set point.
+        power_limit_kw: Option<f64>,
+        /// Share of the interval with a usable power reading, 0 to 1.
+        coverage: f64,
+        /// Power is missing for part or all of the interval.
+        gap: bool,
+        /// No row of this asset ends where this one starts.
+        follows_gap: bool,
+        /// A value was outside what is physically possible, and is null here.
+        impossible: bool,
+        /// The signals that were, separated by commas.
+        impossible_signals: Option<Text>,
+        /// Power has not changed for too long. Idle, rated and limited output are exempt.
+        stuck: bool,
+        /// How long power has had exactly this value, up to 180.
+        held_minutes: f64,
+        /// The asset said that it was unavailable, or stood still in good wind or sun.
+        unavailable: bool,
+        /// Power was held at a set point below capacity.
+        curtailed: bool,
+        /// The interval may belong to another time, so site totals leave it out.
+        clock_doubtful: bool,
+        /// When the data that prevails in this row reached bronze.
+        landed_at: Time,
+    }
+}
+
+table! {
+    /// A site's assets summed over an interval in which none of their rows changes, cut at whole hours.
+    /// This is what forecasts and training read.
+    SiteOutput in "silver/site_output", key site_id, time interval_start..interval_end, followed true {
+        /// The site.
+        site_id: Text,
+        /// Start of the interval.
+        interval_start: Time,
+        /// End of the interval, excluded.
+        interval_end: Time,
+        /// When the last of the rows behind it ended.
+        known_at: Time,
+        /// Mean power, scaled up for assets that ran without reporting. Null when none reported.
+        power_mw: Option<f64>,
+        /// Capacity of the assets that could produce.
+        available_mw: Option<f64>,
+        /// The site's set point, where there was one.
+        limit_mw: Option<f64>,
+        /// Output was held below what the weather allowed.
+        curtailed: bool,
+        /// Share of the site's capacity and of the interval that was measured, 0 to 1.
+        coverage: f64,
+    }
+}
+
+impl Telemetry {
+    pub(crate) fn span(&self) -> Span {
+        Span::new(self.interval_start, self.interval_end)
+    }
+}

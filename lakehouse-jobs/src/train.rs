@@ -1,0 +1,133 @@
+//! Fits each site's models, and each portfolio's error correlation.
+
+use std::collections::HashMap;
+
+use chrono::TimeDelta;
+use gatecast_forecast::{self as forecast, Correction, Correlation, HeldOut, TRAINING_HISTORY, Training};
+use rayon::prelude::*;
+use sha2::{Digest, Sha256};
+
+use crate::config::Site;
+use crate::inputs::Histories;
+use crate::job::Job;
+use crate::lake::{Region, Row, Span, Text, Time};
+use crate::models::{self, InUse};
+use crate::steps::{self, base};
+use crate::tables::{Model, SiteOutput};
+use crate::Result;
+
+/// What came of training one site or portfolio.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trained {
+    pub subject_id: Text,
+    /// The model in use from now on.
+    pub model_id: Text,
+    pub is_new: bool,
+    pub summary: String,
+}
+
+/// Trains on what was known at the job's time. `progress` is called once a site.
+pub fn train(job: &Job, progress: impl Fn() + Sync) -> Result<Vec<Trained>> {
+    steps::catch_up(job, SiteOutput::TABLE)?;
+    let now = job.clock.cut_off();
+    let mut outcomes = Vec::new();
+    for sites in job.config.sites.chunks(Histories::SITES_AT_ONCE) {
+        job.check_stop()?;
+        let ids = || sites.iter().map(|site| &*site.id);
+        let last = job.lake.table::<SiteOutput>()?.newest(ids(), Span::through(now))?;
+        let history = |(id, last)| (id, Span { end: Span::through(now).end, ..Span::instant(last).widen(TRAINING_HISTORY, TimeDelta::zero()) });
+        let histories = Histories::read(job, &last.into_iter().map(history).collect::<Region>())?;
+        let in_use = InUse::read(job, ids(), now)?;
+        let fit = |site: &Site| {
+            let outcome = job.isolated(site, || fit_site(job, site, &histories, &in_use, now));
+            progress();
+            outcome
+        };
+        outcomes.extend(store(job, sites.par_iter().filter_map(fit).collect())?);
+    }
+    let subjects = || job.config.sites.iter().map(|site| &*site.id).chain(job.config.portfolios.iter().map(|p| &*p.id));
+    let in_use = InUse::read_corrections(job, subjects(), now)?;
+    outcomes.extend(store(job, fit_portfolios(job, &in_use))?);
+    // Done here, so that the next run has no trees to load.
+    steps::catch_up(job, crate::tables::BaseForecast::TABLE)?;
+    job.retrying(|| base::standing(job, &in_use, now))?;
+    job.lake.checkpoint_where_due();
+    Ok(outcomes)
+}
+
+type Outcome = (Trained, Option<Model>);
+
+fn store(job: &Job, outcomes: Vec<Outcome>) -> Result<Vec<Trained>> {
+    let (trained, rows): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+    let rows: Vec<Model> = rows.into_iter().flatten().collect();
+    job.retrying(|| job.append(&job.lake.table()?, &rows))?;
+    Ok(trained)
+}
+
+fn fit_site(job: &Job, site: &Site, histories: &Histories, in_use: &InUse, now: Time) -> Outcome {
+    let history = histories.of(site);
+    // A model is dated by its data, so that history which ended long ago trains as well as yesterday's.
+    let known = history.outputs.iter().map(|output| output.known_at).filter(|at| *at <= now);
+    let trained_through = known.max().unwrap_or(now);
+    let incumbent = in_use.base(&site.id).ok().flatten().zip(in_use.correction(&site.id).ok().flatten());
+    let incumbent = incumbent.map(|(base, correction)| forecast::Model { base, correction });
+    let scores = |held_out: &HeldOut| {
+        format!(
+            "held-out pinball loss {:.2}% of capacity, against {:.2}% for {}",
+            held_out.candidate_pinball,
+            held_out.incumbent_pinball,
+            in_use.id(&site.id)
+        )
+    };
+    let summary = match forecast::train(&site.spec, &site.market, &history, trained_through, incumbent.as_ref()) {
+        Training::Fitted { model, usable_hours, held_out } => {
+            let summary = format!("fitted on {usable_hours:.0} usable hours; {}", scores(&held_out));
+            let parts = (Some(model.base.to_bytes()), model.correction.to_bytes());
+            return fitted(job, in_use, (&site.id, models::SITE), trained_through, parts, summary);
+        }
+        Training::Worse { held_out, .. } => format!("the refit was no better: {}", scores(&held_out)),
+        Training::TooLittleHistory { usable_hours, needed_hours } => {
+            format!("too little history: {usable_hours:.0} usable hours of the {needed_hours:.0} needed")
+        }
+    };
+    (Trained { subject_id: site.id.clone(), model_id: in_use.id(&site.id), is_new: false, summary }, None)
+}
+
+fn fit_portfolios(job: &Job, in_use: &InUse) -> Vec<Outcome> {
+    let members = job.config.portfolios.iter().flat_map(|portfolio| &portfolio.sites);
+    let corrections: HashMap<_, Correction> = members.filter_map(|id| Some((id, in_use.correction(id).ok()??))).collect();
+    let fit = |portfolio: &crate::config::Portfolio| {
+        let trained = |id| Some((&job.config.site(id as &Text)?.spec, corrections.get(id)?));
+        let sites: Vec<_> = portfolio.sites.iter().filter_map(trained).collect();
+        let trained_through = portfolio.sites.iter().filter_map(|id| in_use.trained_through(id)).max()?;
+        let bytes = models::correlation_bytes(&Correlation::measure(&sites));
+        let summary = format!("error correlation of {} trained sites", sites.len());
+        Some(fitted(job, in_use, (&portfolio.id, models::PORTFOLIO), trained_through, (None, bytes), summary))
+    };
+    job.config.portfolios.iter().filter_map(fit).collect()
+}
+
+fn fitted(
+    job: &Job,
+    in_use: &InUse,
+    (subject_id, kind): (&Text, &str),
+    trained_through: Time,
+    (base_model, correction): (Option<Vec<u8>>, Vec<u8>),
+    summary: String,
+) -> Outcome {
+    let digest = Sha256::new().chain_update(base_model.as_deref().unwrap_or_default()).chain_update(&correction).finalize();
+    let model_id = Text::from(format!("{subject_id}-{}-{:.8}", trained_through.format("%Y%m%dT%H%MZ"), format!("{digest:x}")));
+    let is_new = model_id != in_use.id(subject_id);
+    let row = is_new.then(|| Model {
+        model_id: model_id.clone(),
+        subject_id: subject_id.clone(),
+        kind: kind.into(),
+        trained_through,
+        created_at: crate::clock::wall_time(),
+        summary: summary.as_str().into(),
+        base_model: base_model.map(Into::into),
+        correction: Some(correction.into()),
+    });
+    (Trained { subject_id: subject_id.clone(), model_id, is_new, summary }, row)
+}

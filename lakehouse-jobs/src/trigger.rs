@@ -1,0 +1,150 @@
+//! When runs happen.
+
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::broker::{Inbox, Queue};
+use crate::clock::Clock;
+use crate::job::{Job, Report};
+use crate::lake::{Lake, Location};
+use crate::{Config, Error, Result, run};
+
+/// With no batch arriving, a continuous job still publishes this often, so that staleness shows.
+const CONTINUOUS_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
+const RECONNECT_AFTER: Duration = Duration::from_secs(5);
+const STOP_CHECK_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Trigger {
+    /// Everything that is waiting, in bounded micro-batches.
+    #[default]
+    AvailableNow,
+    /// One micro-batch.
+    Once,
+    /// A run at each multiple of this since midnight UTC.
+    Every(Duration),
+    /// A run as soon as a batch arrives.
+    Continuous,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("allowed: available-now, once, continuous, or every=DURATION with whole seconds from 1s to 24h, such as every=5m")]
+pub struct UnknownTrigger;
+
+impl std::str::FromStr for Trigger {
+    type Err = UnknownTrigger;
+
+    fn from_str(text: &str) -> Result<Self, UnknownTrigger> {
+        let text = text.trim().to_lowercase();
+        match text.replace(['-', '_'], "").as_str() {
+            "availablenow" => Ok(Self::AvailableNow),
+            "once" => Ok(Self::Once),
+            "continuous" => Ok(Self::Continuous),
+            _ => (text.strip_prefix("every=").and_then(|period| humantime::parse_duration(period).ok()))
+                .filter(|period| period.subsec_nanos() == 0 && (1..=86_400).contains(&period.as_secs()))
+                .map(Self::Every)
+                .ok_or(UnknownTrigger),
+        }
+    }
+}
+
+impl Trigger {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::AvailableNow => "available-now",
+            Self::Once => "once",
+            Self::Every(_) => "every",
+            Self::Continuous => "continuous",
+        }
+    }
+
+    pub fn repeats(self) -> bool {
+        matches!(self, Self::Every(_) | Self::Continuous)
+    }
+}
+
+/// Runs against the configured broker, if there is one, as often as the trigger says.
+pub struct Schedule<'a> {
+    pub config: &'a Config,
+    pub lake: &'a Lake,
+    pub clock: Clock,
+    pub trigger: Trigger,
+    pub skip_change_commits: bool,
+    pub stop: CancellationToken,
+}
+
+impl Schedule<'_> {
+    /// Hands each run's outcome to `done`. A trigger that repeats goes on after a failed run, until stopped.
+    pub fn follow(&self, mut done: impl FnMut(Result<Report>)) -> Result<()> {
+        let _lock = self.lock()?;
+        let mut inbox = None;
+        let mut clock = self.clock;
+        while !self.stop.is_cancelled() {
+            if let (None, Some(options)) = (&inbox, self.config.mqtt_options()?) {
+                inbox = Some(Inbox::connect(self.lake.runtime().clone(), options));
+            }
+            let job = Job::new(self.config, self.lake, clock)
+                .stopped_by(self.stop.clone())
+                .skipping_change_commits(self.skip_change_commits);
+            let mut outcome = run(&job, inbox.as_mut().map(|inbox| inbox as &mut dyn Queue), self.trigger);
+            if let Some(inbox) = inbox.take_if(|_| self.trigger != Trigger::Continuous || self.stop.is_cancelled())
+                && let (Err(error), Ok(report)) = (inbox.close(), &mut outcome)
+                && report.problems.is_empty()
+            {
+                report.problems.push(error.to_string());
+            }
+            done(outcome);
+            match self.trigger {
+                Trigger::AvailableNow | Trigger::Once => break,
+                Trigger::Every(period) => self.sleep(self.until_multiple_of(period)),
+                Trigger::Continuous => self.await_batch(&mut inbox),
+            }
+            clock = clock.moved_on();
+        }
+        Ok(inbox.map_or(Ok(()), Inbox::close)?)
+    }
+
+    fn until_multiple_of(&self, period: Duration) -> Duration {
+        let period_micros = period.as_secs().cast_signed() * 1_000_000;
+        let into_day = self.clock.now().timestamp_micros().rem_euclid(86_400_000_000);
+        Duration::from_micros((period_micros - into_day % period_micros).min(86_400_000_000 - into_day).unsigned_abs())
+    }
+
+    fn await_batch(&self, inbox: &mut Option<Inbox>) {
+        let wait = self.until_multiple_of(CONTINUOUS_AT_LEAST_EVERY);
+        let Some(queue) = inbox else { return self.sleep(wait) };
+        let deadline = Instant::now() + wait;
+        while !self.stop.is_cancelled() && Instant::now() < deadline {
+            match queue.wait(STOP_CHECK_EVERY) {
+                Ok(false) => {}
+                Ok(true) => return,
+                Err(error) => {
+                    tracing::warn!("{error}");
+                    *inbox = None;
+                    return self.sleep(RECONNECT_AFTER);
+                }
+            }
+        }
+    }
+
+    fn sleep(&self, duration: Duration) {
+        drop(self.lake.runtime().block_on(async { tokio::time::timeout(duration, self.stop.cancelled()).await }));
+    }
+
+    /// Commits keep racing runs correct. The lock only saves two on one machine from taking the broker's
+    /// session from each other, and goes with the process.
+    fn lock(&self) -> Result<Option<File>> {
+        let Location::Folder(folder) = &self.config.lake else { return Ok(None) };
+        let path = folder.join(".run.lock");
+        let failed = |cause: std::io::Error| Error::Output { path: path.clone(), cause: cause.into() };
+        let file = std::fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(failed)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Err(Error::AnotherRun),
+            Err(TryLockError::Error(cause)) => Err(failed(cause)),
+        }
+    }
+}
