@@ -62,6 +62,15 @@ impl<'a> Job<'a> {
         Self { skip_change_commits, ..self }
     }
 
+    pub fn config(&self) -> &Config {
+        self.config
+    }
+
+    /// What the job has done so far.
+    pub fn outcome(&self) -> Report {
+        self.report(|report| report.clone())
+    }
+
     pub(crate) fn report<T>(&self, add: impl FnOnce(&mut Report) -> T) -> T {
         add(&mut self.report.lock().unwrap_or_else(PoisonError::into_inner))
     }

@@ -14,6 +14,8 @@ mod maintain;
 mod models;
 mod rebuild;
 mod run;
+pub mod show;
+pub mod status;
 pub mod steps;
 pub mod tables;
 mod train;

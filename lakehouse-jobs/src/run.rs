@@ -30,7 +30,7 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
             break;
         }
     }
-    let report = job.report(|report| report.clone());
+    let report = job.outcome();
     let row = record(job, &report, trigger, started_at, started.elapsed());
     let recorded = job.retrying(|| {
         let mut write = job.lake.table::<Run>()?.write(job.lake, Lane::Jobs)?;

@@ -1,0 +1,150 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use chrono::TimeDelta;
+use clap::{Parser, Subcommand, ValueEnum};
+use gatecast_jobs::config::parse_time;
+use gatecast_jobs::lake::{TableDef, Time};
+use gatecast_jobs::{Trigger, tables};
+
+const AFTER_HELP: &str = "Times are RFC 3339, such as 2026-03-29T14:00:00Z.
+Exit 0: done; 1: failed; 2: bad usage, config or input; 3: a freshness limit is broken.";
+
+#[derive(Parser)]
+#[command(version, about, after_help = AFTER_HELP)]
+pub struct Args {
+    /// The config file. Paths in it are relative to it
+    #[arg(long, global = true, env = "GATECAST_CONFIG", default_value = "gatecast.toml", value_name = "FILE")]
+    pub config: PathBuf,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+impl Args {
+    pub fn is_demo(&self) -> bool {
+        matches!(self.command, Command::Demo { .. })
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the whole path on sample data, from simulated plant to a forecast
+    Demo {
+        /// Where to leave the config and the lake
+        #[arg(long, default_value = "gatecast-demo")]
+        dir: PathBuf,
+    },
+    /// Land files in bronze, once each
+    #[command(subcommand)]
+    Import(crate::commands::import::Import),
+    /// The 5-minute job: land what is waiting and publish the forecast
+    Run(Run),
+    /// Fit each site's models from its history
+    Train(Now),
+    /// Replay history, refitting as it goes, and score the forecasts
+    Backtest(Backtest),
+    /// Print a table
+    Show(Show),
+    /// Report how fresh everything is; exit 3 past the configured limits
+    Status(Status),
+    /// Apply retention, compact, vacuum and clean the logs
+    Maintain,
+    /// Compute a table again with today's config, including data that came too late
+    Rebuild {
+        /// silver/telemetry, gold/actuals, gold/base_forecast or gold/forecast_error.
+        /// bronze/telemetry also retries rejected batches
+        #[arg(value_parser = tables::named)]
+        table: &'static TableDef,
+        /// Rows from this date or time on are replaced
+        #[arg(long, value_parser = parse_time, value_name = "DATE")]
+        from: Time,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Now {
+    /// Replay: use only what was known at this time
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    pub now: Option<Time>,
+}
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub now: Now,
+    /// available-now, once, every=5m or continuous
+    #[arg(long, default_value = "available-now")]
+    pub trigger: Trigger,
+    /// Go on past commits that someone else made to a source table, without applying them
+    #[arg(long)]
+    pub skip_change_commits: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Backtest {
+    /// The first issue time
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    pub from: Time,
+    /// Issues stop before this
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    pub to: Time,
+    /// How far ahead each forecast reaches
+    #[arg(long, default_value = "12h", value_parser = parse_duration)]
+    pub horizon: TimeDelta,
+    /// The time between issues [default: the market's period]
+    #[arg(long, value_parser = parse_duration)]
+    pub every: Option<TimeDelta>,
+    /// Write every forecast, with the columns of gold/forecast
+    #[arg(long, value_name = "FILE.parquet")]
+    pub out: Option<PathBuf>,
+    /// Write one page with plots
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    /// Such as gold/forecast_latest, or just forecast_latest
+    #[arg(value_parser = tables::named)]
+    pub table: &'static TableDef,
+    /// Only this site's rows
+    #[arg(long, value_name = "ID")]
+    pub site: Option<String>,
+    /// Only rows from this time on
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    pub from: Option<Time>,
+    /// Only rows from before this time
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    pub to: Option<Time>,
+    /// Only these columns, in this order
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub columns: Vec<String>,
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Status {
+    #[command(flatten)]
+    pub now: Now,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Also write Prometheus metrics to this file, for a textfile collector
+    #[arg(long, value_name = "FILE.prom")]
+    pub prometheus: Option<PathBuf>,
+}
+
+fn parse_duration(text: &str) -> Result<TimeDelta, &'static str> {
+    let duration = humantime::parse_duration(text).ok().and_then(|duration| TimeDelta::from_std(duration).ok());
+    let allowed = TimeDelta::minutes(1)..=gatecast_forecast::WEATHER_REACH;
+    duration.filter(|duration| allowed.contains(duration)).ok_or("allowed: 1m to 16d, such as 5m or 12h")
+}

@@ -1,0 +1,84 @@
+//! One function a command: it calls a job and prints what came of it.
+
+mod backtest;
+pub mod import;
+mod run;
+mod show;
+mod status;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use gatecast_jobs::clock::Clock;
+use gatecast_jobs::lake::{TableDef, Time};
+use gatecast_jobs::{Config, Job, Report};
+
+use crate::args::{Args, Command, Now};
+use crate::terminal::{printable, progress_bar, stop_on_signal, write_columns};
+use crate::{FAILED, demo};
+
+pub fn dispatch(args: Args) -> Result<ExitCode> {
+    let config = || Config::load(&args.config);
+    match args.command {
+        Command::Demo { dir } => demo::demo(&dir).map(|()| ExitCode::SUCCESS),
+        Command::Import(what) => with_job(&config()?, Clock::LIVE, |job| import::import(job, what)),
+        Command::Run(options) => run::run(&config()?, &options),
+        Command::Train(now) => with_job(&config()?, now.clock(), train),
+        Command::Backtest(options) => with_job(&config()?, Clock::LIVE, |job| backtest::backtest(job, &options)),
+        Command::Show(options) => show::show(&config()?, &options).map(|()| ExitCode::SUCCESS),
+        Command::Status(options) => status::status(&config()?, &options),
+        Command::Maintain => with_job(&config()?, Clock::LIVE, maintain),
+        Command::Rebuild { table, from } => with_job(&config()?, Clock::LIVE, |job| rebuild(job, table, from)),
+    }
+}
+
+impl Now {
+    fn clock(&self) -> Clock {
+        self.now.map_or(Clock::LIVE, Clock::replaying)
+    }
+}
+
+/// The command fails if the job met a problem, even one that it went on after.
+fn with_job(config: &Config, clock: Clock, work: impl FnOnce(&Job) -> Result<()>) -> Result<ExitCode> {
+    let lake = config.open_lake()?;
+    let job = Job::new(config, &lake, clock).stopped_by(stop_on_signal()?);
+    work(&job)?;
+    Ok(print_problems(&job.outcome()))
+}
+
+fn print_problems(report: &Report) -> ExitCode {
+    report.problems.iter().for_each(|problem| eprintln!("error: {}", printable(problem)));
+    if report.problems.is_empty() { ExitCode::SUCCESS } else { FAILED.into() }
+}
+
+fn train(job: &Job) -> Result<()> {
+    let bar = progress_bar("training", job.config().sites().len() as u64);
+    let trained = gatecast_jobs::train(job, || bar.inc(1))?;
+    bar.finish_and_clear();
+    for outcome in trained {
+        let verb = if outcome.is_new { "now uses" } else { "keeps" };
+        writeln!(std::io::stdout(), "{} {verb} {}: {}", outcome.subject_id, outcome.model_id, outcome.summary)?;
+    }
+    Ok(())
+}
+
+fn maintain(job: &Job) -> Result<()> {
+    let row = |done: gatecast_jobs::Maintained| {
+        let counts = [done.rows_expired, done.files_compacted, done.files_vacuumed, done.log_files_removed];
+        std::iter::once(done.table.into()).chain(counts.map(|count| count.to_string())).collect()
+    };
+    let rows: Vec<_> = gatecast_jobs::maintain(job)?.into_iter().map(row).collect();
+    let header = ["table", "rows expired", "files compacted", "files vacuumed", "log files removed"];
+    Ok(write_columns(&mut std::io::stdout(), &header, &rows)?)
+}
+
+fn rebuild(job: &Job, table: &'static TableDef, from: Time) -> Result<()> {
+    gatecast_jobs::rebuild(job, table, from)?;
+    Ok(writeln!(std::io::stdout(), "rebuilt from {}: {}", crate::terminal::to_second(from), rows_written(&job.outcome()))?)
+}
+
+fn rows_written(report: &Report) -> String {
+    let tables: Vec<_> = report.rows_written.iter().map(|(table, rows)| format!("{rows} rows to {table}")).collect();
+    if tables.is_empty() { "no rows".into() } else { tables.join(", ") }
+}

@@ -1,0 +1,61 @@
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use gatecast_jobs::status::spell;
+use gatecast_jobs::{Config, Report, Schedule};
+
+use super::{print_problems, rows_written};
+use crate::terminal::{stop_on_signal, to_second};
+use crate::{FAILED, args};
+
+pub fn run(config: &Config, options: &args::Run) -> Result<ExitCode> {
+    let schedule = Schedule {
+        config,
+        lake: &config.open_lake()?,
+        clock: options.now.clock(),
+        trigger: options.trigger,
+        skip_change_commits: options.skip_change_commits,
+        stop: stop_on_signal()?,
+    };
+    let mut code = ExitCode::SUCCESS;
+    schedule.follow(|outcome| {
+        code = match outcome {
+            Ok(report) => {
+                // A closed stdout must not end a job that runs for months.
+                writeln!(std::io::stdout(), "{}", summary(config, &report)).ok();
+                print_problems(&report)
+            }
+            Err(error) => {
+                eprintln!("error: {error}");
+                FAILED.into()
+            }
+        };
+    })?;
+    Ok(if options.trigger.repeats() { ExitCode::SUCCESS } else { code })
+}
+
+fn summary(config: &Config, report: &Report) -> String {
+    let mut lines = Vec::new();
+    match report.issued_at.zip(report.gold_committed_at) {
+        None => lines.push("no forecast was published".into()),
+        Some((issued_at, committed_at)) => {
+            let bases: Vec<_> = report.sites_by_basis.iter().map(|(basis, sites)| format!("{sites} {basis}")).collect();
+            let margin = config.next_gate(issued_at).map_or(String::new(), |gate| {
+                let side = if committed_at <= gate { "before" } else { "AFTER" };
+                format!(", in gold {} {side} the gate at {}", spell(gate - committed_at), to_second(gate))
+            });
+            lines.push(format!("forecast issued at {} (sites: {}){margin}", to_second(issued_at), bases.join(", ")));
+        }
+    }
+    let Report { batches_landed, batches_duplicate, batches_rejected, .. } = report;
+    if batches_landed + batches_duplicate + batches_rejected > 0 {
+        lines.push(format!("  batches: {batches_landed} landed, {batches_duplicate} duplicate, {batches_rejected} rejected"));
+    }
+    lines.push(format!("  wrote {}", rows_written(report)));
+    let failures: Vec<_> = report.rule_failures.iter().map(|(rule, rows)| format!("{rows} {rule}")).collect();
+    if !failures.is_empty() {
+        lines.push(format!("  flagged: {}", failures.join(", ")));
+    }
+    lines.join("\n")
+}

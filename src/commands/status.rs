@@ -1,0 +1,87 @@
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use chrono::TimeDelta;
+use gatecast_jobs::status::{GatewayStatus, SiteStatus, Status, spell};
+use gatecast_jobs::{Config, Job};
+
+use crate::terminal::{printable, to_second, write_columns, write_whole};
+use crate::{LIMIT_BROKEN, args};
+
+pub fn status(config: &Config, args: &args::Status) -> Result<ExitCode> {
+    let lake = config.open_lake()?.read_only();
+    let status = gatecast_jobs::status::status(&Job::new(config, &lake, args.now.clock()))?;
+    if let Some(path) = &args.prometheus {
+        write_whole(path, &status.to_prometheus())?;
+    }
+    let mut text = Vec::new();
+    if args.json {
+        writeln!(text, "{}", serde_json::to_string_pretty(&status)?)?;
+    } else {
+        describe(&mut text, &status)?;
+    }
+    // The exit code is the answer, even for a reader that stops early.
+    std::io::stdout().write_all(&text).ok();
+    Ok(if status.alerts.is_empty() { ExitCode::SUCCESS } else { LIMIT_BROKEN.into() })
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+fn age(seconds: Option<i64>) -> String {
+    or_dash(seconds.map(|seconds| spell(TimeDelta::seconds(seconds))))
+}
+
+fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
+    let header = ["site", "telemetry age", "weather age", "forecast age", "basis", "backlog", "next gate"];
+    write_columns(out, &header, &status.sites.iter().map(site_row).collect::<Vec<_>>())?;
+    if !status.gateways.is_empty() {
+        writeln!(out)?;
+        let header = ["gateway", "heartbeat age", "backlog", "days of room", "clock", "devices read"];
+        write_columns(out, &header, &status.gateways.iter().map(gateway_row).collect::<Vec<_>>())?;
+    }
+    for gateway in &status.gateways {
+        for (device, error) in gateway.devices.iter().filter_map(|device| Some((device, device.error.as_ref()?))) {
+            let last_read = or_dash(device.last_good_read_at.map(to_second));
+            writeln!(out, "  {}", printable(&format!("{}/{}: {error} (last good read: {last_read})", gateway.gateway_id, device.name)))?;
+        }
+    }
+    match &status.last_run {
+        None => writeln!(out, "\nNo run yet.")?,
+        Some(run) => {
+            let margin = or_dash(run.margin_seconds.map(|seconds| format!("{seconds:.0} s")));
+            let (started, seconds) = (to_second(run.started_at), run.duration_seconds);
+            writeln!(out, "\nLast run: {started}, {}, took {seconds:.2} s, margin to the gate {margin}.", run.outcome)?;
+        }
+    }
+    if status.alerts.is_empty() {
+        writeln!(out, "No limit is broken.")?;
+    }
+    status.alerts.iter().try_for_each(|alert| writeln!(out, "ALERT {} {}: {}", alert.name, alert.subject, printable(&alert.message)))
+}
+
+fn site_row(site: &SiteStatus) -> Vec<String> {
+    vec![
+        site.site_id.to_string(),
+        age(site.telemetry_age_seconds),
+        age(site.weather_age_seconds),
+        age(site.forecast_age_seconds),
+        or_dash(site.basis.as_ref()),
+        or_dash(site.backlog_batches),
+        or_dash(site.next_gate_closes_at.map(to_second)),
+    ]
+}
+
+fn gateway_row(gateway: &GatewayStatus) -> Vec<String> {
+    let healthy = gateway.devices.iter().filter(|device| device.error.is_none()).count();
+    vec![
+        gateway.gateway_id.to_string(),
+        age(Some(gateway.heartbeat_age_seconds)),
+        gateway.backlog_batches.to_string(),
+        or_dash(gateway.days_of_room.map(|days| format!("{days:.0}"))),
+        gateway.clock.to_string(),
+        format!("{healthy} of {}", gateway.devices.len()),
+    ]
+}

@@ -1,0 +1,76 @@
+//! Progress bars, aligned columns, files that appear whole, and signals.
+
+use std::io::Write;
+use std::path::Path;
+
+use gatecast_jobs::lake::Time;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+/// Drawn on stderr, and only if that is a terminal.
+pub fn progress_bar(label: &'static str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} [{bar:30}] {percent:>3}% {elapsed} {msg}");
+    let style = style.map_or_else(|_| ProgressStyle::default_bar(), |style| style.progress_chars("=> "));
+    ProgressBar::new(length).with_style(style).with_prefix(label).with_finish(ProgressFinish::AndClear)
+}
+
+pub fn to_second(time: Time) -> String {
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+/// Users' text cannot move the cursor or start a line.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Columns whose cells start with a number, or are all `-`, are aligned to the right.
+pub fn write_columns(out: &mut impl Write, header: &[&str], rows: &[Vec<String>]) -> std::io::Result<()> {
+    let layout = |(index, name): (usize, &&str)| {
+        let mut cells = rows.iter().filter_map(|row| row.get(index));
+        let width = cells.clone().map(|cell| cell.chars().count()).fold(name.len(), usize::max);
+        let is_number = |cell: &String| cell.split(' ').next().is_some_and(|word| word.parse::<f64>().is_ok());
+        (width, cells.all(|cell| is_number(cell) || cell.is_empty() || cell == "-"))
+    };
+    let layout: Vec<_> = header.iter().enumerate().map(layout).collect();
+    let header: Vec<String> = header.iter().map(|name| (*name).into()).collect();
+    for row in std::iter::once(&header).chain(rows) {
+        let pad = |(cell, &(width, to_right)): (&String, &(usize, bool))| {
+            let cell = printable(cell);
+            let padding = " ".repeat(width - cell.chars().count());
+            if to_right { padding + &cell } else { cell + &padding }
+        };
+        writeln!(out, "{}", row.iter().zip(&layout).map(pad).collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
+}
+
+/// A reader sees the old file or the new one, never half of it.
+pub fn write_whole(path: &Path, contents: &str) -> anyhow::Result<()> {
+    let mut staged = path.as_os_str().to_owned();
+    staged.push(format!(".{}.tmp", std::process::id()));
+    let written = std::fs::write(&staged, contents).and_then(|()| std::fs::rename(&staged, path));
+    written.map_err(|error| {
+        std::fs::remove_file(&staged).ok();
+        anyhow::anyhow!("cannot write {}: {error}", path.display())
+    })
+}
+
+/// Cancelled by SIGTERM or Ctrl-C. A second signal ends the process at once, which loses nothing either.
+pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let (mut terminate, mut interrupt) = {
+        let _entered = runtime.enter();
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+    let cancel = stop.clone();
+    std::thread::spawn(move || {
+        let mut wait = || runtime.block_on(async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } });
+        wait();
+        cancel.cancel();
+        wait();
+        std::process::exit(crate::FAILED.into());
+    });
+    Ok(stop)
+}
