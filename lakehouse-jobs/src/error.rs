@@ -13,6 +13,10 @@ pub enum Error {
     Lake(#[from] LakeError),
     #[error(transparent)]
     Broker(#[from] BrokerError),
+    #[error(transparent)]
+    Import(#[from] gatecast_intake::Error),
+    #[error("cannot read {path}: {source}")]
+    Input { path: PathBuf, source: std::io::Error },
     #[error("stopped by a signal; the next run goes on from the last commit")]
     Stopped,
     #[error("another run is still working on this lake, and will take what this one would have")]
@@ -30,9 +34,9 @@ pub enum Error {
 impl Error {
     /// Whether the user's arguments or files are at fault, and not the lake or the broker.
     pub fn is_bad_input(&self) -> bool {
-        matches!(
+        matches!(self, Self::Import(cause) if !matches!(cause, gatecast_intake::Error::Sink(_))) || matches!(
             self,
-            Self::Expired { .. } | Self::NotRebuildable { .. } | Self::NothingToReplay { .. } | Self::Broker(BrokerError::Config(_))
+            Self::Input { .. } | Self::Expired { .. } | Self::NotRebuildable { .. } | Self::NothingToReplay { .. } | Self::Broker(BrokerError::Config(_))
         )
     }
 }

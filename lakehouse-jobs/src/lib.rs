@@ -7,6 +7,7 @@ pub mod broker;
 pub mod clock;
 pub mod config;
 mod error;
+pub mod import;
 mod inputs;
 mod job;
 pub mod lake;

@@ -40,7 +40,7 @@ pub fn train(job: &Job, progress: impl Fn() + Sync) -> Result<Vec<Trained>> {
         let histories = Histories::read(job, &last.into_iter().map(history).collect::<Region>())?;
         let in_use = InUse::read(job, ids(), now)?;
         let fit = |site: &Site| {
-            let outcome = job.isolated(site, || fit_site(job, site, &histories, &in_use, now));
+            let outcome = job.isolated(site, || fit_site(site, &histories, &in_use, now));
             progress();
             outcome
         };
@@ -65,7 +65,7 @@ fn store(job: &Job, outcomes: Vec<Outcome>) -> Result<Vec<Trained>> {
     Ok(trained)
 }
 
-fn fit_site(job: &Job, site: &Site, histories: &Histories, in_use: &InUse, now: Time) -> Outcome {
+fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, now: Time) -> Outcome {
     let history = histories.of(site);
     // A model is dated by its data, so that history which ended long ago trains as well as yesterday's.
     let known = history.outputs.iter().map(|output| output.known_at).filter(|at| *at <= now);
@@ -84,7 +84,7 @@ fn fit_site(job: &Job, site: &Site, histories: &Histories, in_use: &InUse, now: 
         Training::Fitted { model, usable_hours, held_out } => {
             let summary = format!("fitted on {usable_hours:.0} usable hours; {}", scores(&held_out));
             let parts = (Some(model.base.to_bytes()), model.correction.to_bytes());
-            return fitted(job, in_use, (&site.id, models::SITE), trained_through, parts, summary);
+            return fitted(in_use, (&site.id, models::SITE), trained_through, parts, summary);
         }
         Training::Worse { held_out, .. } => format!("the refit was no better: {}", scores(&held_out)),
         Training::TooLittleHistory { usable_hours, needed_hours } => {
@@ -103,13 +103,12 @@ fn fit_portfolios(job: &Job, in_use: &InUse) -> Vec<Outcome> {
         let trained_through = portfolio.sites.iter().filter_map(|id| in_use.trained_through(id)).max()?;
         let bytes = models::correlation_bytes(&Correlation::measure(&sites));
         let summary = format!("error correlation of {} trained sites", sites.len());
-        Some(fitted(job, in_use, (&portfolio.id, models::PORTFOLIO), trained_through, (None, bytes), summary))
+        Some(fitted(in_use, (&portfolio.id, models::PORTFOLIO), trained_through, (None, bytes), summary))
     };
     job.config.portfolios.iter().filter_map(fit).collect()
 }
 
 fn fitted(
-    job: &Job,
     in_use: &InUse,
     (subject_id, kind): (&Text, &str),
     trained_through: Time,
