@@ -1,0 +1,15 @@
+//! The jobs on real Delta tables, fed by a queue that the tests control.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
+
+mod backlog;
+mod config;
+mod faults;
+mod forecasts;
+mod landing;
+mod maintenance;
+mod manual;
+mod measurements;
+mod other_writers;
+mod status;
+mod support;

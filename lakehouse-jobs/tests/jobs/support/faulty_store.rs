@@ -1,0 +1,78 @@
+//! A store whose calls fail at random, before they act or after.
+
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions,
+    PutOptions, PutPayload, PutResult, Result,
+};
+use rand::prelude::*;
+
+#[derive(Debug)]
+pub struct FaultyStore {
+    pub inner: Arc<dyn ObjectStore>,
+    pub random: Mutex<StdRng>,
+    /// The chance that a write fails. Half of those that do have landed.
+    pub write_failures: f64,
+    pub read_failures: f64,
+}
+
+impl std::fmt::Display for FaultyStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("faulty store")
+    }
+}
+
+impl FaultyStore {
+    fn roll(&self, chance: f64) -> Result<()> {
+        let fails = self.random.lock().unwrap().random_bool(chance);
+        if fails { Err(Error::Generic { store: "faulty", source: "injected fault".into() }) } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl ObjectStore for FaultyStore {
+    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        self.roll(self.write_failures / 2.0)?;
+        let landed = self.inner.put_opts(location, payload, options).await?;
+        self.roll(self.write_failures / 2.0).map(|()| landed)
+    }
+
+    async fn put_multipart_opts(&self, location: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+        self.roll(self.write_failures)?;
+        self.inner.put_multipart_opts(location, options).await
+    }
+
+    async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        self.roll(self.read_failures)?;
+        self.inner.get_opts(location, options).await
+    }
+
+    fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+        match self.roll(self.write_failures) {
+            Ok(()) => self.inner.delete_stream(locations),
+            Err(error) => stream::iter([Err(error)]).boxed(),
+        }
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        match self.roll(self.read_failures) {
+            Ok(()) => self.inner.list(prefix),
+            Err(error) => stream::iter([Err(error)]).boxed(),
+        }
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.roll(self.read_failures)?;
+        self.inner.list_with_delimiter(prefix).await
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.roll(self.write_failures)?;
+        self.inner.copy_opts(from, to, options).await
+    }
+}
