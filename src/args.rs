@@ -15,7 +15,13 @@ Exit 0: done; 1: failed; 2: bad usage, config or input; 3: a freshness limit is 
 #[command(version, about, after_help = AFTER_HELP)]
 pub struct Args {
     /// The config file. Paths in it are relative to it
-    #[arg(long, global = true, env = "GATECAST_CONFIG", default_value = "gatecast.toml", value_name = "FILE")]
+    #[arg(
+        long,
+        global = true,
+        env = "GATECAST_CONFIG",
+        default_value = "gatecast.toml",
+        value_name = "FILE"
+    )]
     pub config: PathBuf,
     #[command(subcommand)]
     pub command: Command,
@@ -144,7 +150,8 @@ pub struct Status {
 }
 
 fn parse_duration(text: &str) -> Result<TimeDelta, &'static str> {
-    let duration = humantime::parse_duration(text).ok().and_then(|duration| TimeDelta::from_std(duration).ok());
+    let duration =
+        humantime::parse_duration(text).ok().and_then(|duration| TimeDelta::from_std(duration).ok());
     let allowed = TimeDelta::minutes(1)..=gatecast_forecast::WEATHER_REACH;
     duration.filter(|duration| allowed.contains(duration)).ok_or("allowed: 1m to 16d, such as 5m or 12h")
 }

@@ -35,7 +35,10 @@ fn main() -> ExitCode {
         .init();
     commands::dispatch(args).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         eprintln!("error: {error}");

@@ -29,7 +29,8 @@ pub fn write_columns(out: &mut impl Write, header: &[&str], rows: &[Vec<String>]
     let layout = |(index, name): (usize, &&str)| {
         let mut cells = rows.iter().filter_map(|row| row.get(index));
         let width = cells.clone().map(|cell| cell.chars().count()).fold(name.len(), usize::max);
-        let is_number = |cell: &String| cell.split(' ').next().is_some_and(|word| word.parse::<f64>().is_ok());
+        let is_number =
+            |cell: &String| cell.split(' ').next().is_some_and(|word| word.parse::<f64>().is_ok());
         (width, cells.all(|cell| is_number(cell) || cell.is_empty() || cell == "-"))
     };
     let layout: Vec<_> = header.iter().enumerate().map(layout).collect();
@@ -66,7 +67,11 @@ pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
     };
     let cancel = stop.clone();
     std::thread::spawn(move || {
-        let mut wait = || runtime.block_on(async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } });
+        let mut wait = || {
+            runtime.block_on(async {
+                tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            })
+        };
         wait();
         cancel.cancel();
         wait();

@@ -28,7 +28,12 @@ pub fn issue_count(job: &Job, options: &BacktestOptions) -> usize {
 }
 
 /// Scores every site. `out` gets each forecast, with the columns of `gold/forecast`.
-pub fn backtest(job: &Job, options: &BacktestOptions, out: Option<&Path>, progress: impl Fn() + Sync) -> Result<Scorecard> {
+pub fn backtest(
+    job: &Job,
+    options: &BacktestOptions,
+    out: Option<&Path>,
+    progress: impl Fn() + Sync,
+) -> Result<Scorecard> {
     steps::catch_up(job, SiteOutput::TABLE)?;
     let replayed = Span::new(options.from, options.to);
     if !job.lake.table::<SiteOutput>()?.span().is_some_and(|measured| measured.overlaps(replayed)) {
@@ -63,16 +68,24 @@ fn replay(
     let sink = |vintage: &Vintage, trained_at: Option<Time>| {
         progress();
         if let Some(file) = file {
-            let model_id = trained_at.map_or_else(|| PHYSICAL.into(), |at| format!("backtest-{}", at.format("%Y%m%dT%H%MZ")).into());
+            let model_id = trained_at.map_or_else(
+                || PHYSICAL.into(),
+                |at| format!("backtest-{}", at.format("%Y%m%dT%H%MZ")).into(),
+            );
             let issued = Issued { subject_id: &site.id, market: &site.market, model_id, vintage };
-            rows.extend(Stamp::new(job, vintage.issued_at).rows(&issued, None).map(|row| Forecast { replayed: true, ..row }));
+            rows.extend(
+                Stamp::new(job, vintage.issued_at)
+                    .rows(&issued, None)
+                    .map(|row| Forecast { replayed: true, ..row }),
+            );
             if rows.len() >= ROWS_PER_WRITE {
                 file.write(&std::mem::take(&mut rows))?;
             }
         }
         job.check_stop()
     };
-    let scores = job.isolated(site, || forecast::backtest(&site.spec, &site.market, &histories.of(site), options, sink));
+    let scores = job
+        .isolated(site, || forecast::backtest(&site.spec, &site.market, &histories.of(site), options, sink));
     file.map_or(Ok(()), |file| file.write(&rows))?;
     scores.unwrap_or_else(|| Ok(Scorecard::default()))
 }
@@ -90,15 +103,24 @@ fn cannot_write<E: Into<Box<dyn std::error::Error + Send + Sync>>>(path: &Path) 
 impl ForecastFile {
     fn create(path: &Path) -> Result<Self> {
         let folder = path.parent().unwrap_or(Path::new("."));
-        let staged = tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).map_err(cannot_write(path))?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).set_max_row_group_row_count(Some(128 * 1024));
+        let staged = tempfile::Builder::new()
+            .make_in(folder, |path| File::create_new(path))
+            .map_err(cannot_write(path))?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_max_row_group_row_count(Some(128 * 1024));
         let writer = ArrowWriter::try_new(staged, Forecast::TABLE.arrow_schema(), Some(properties.build()));
         Ok(Self { path: path.into(), writer: Mutex::new(writer.map_err(cannot_write(path))?) })
     }
 
     fn write(&self, rows: &[Forecast]) -> Result<()> {
-        let batch = RecordBatch::try_new(Forecast::TABLE.arrow_schema(), Forecast::encode(rows)).map_err(cannot_write(&self.path))?;
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner).write(&batch).map_err(cannot_write(&self.path))
+        let batch = RecordBatch::try_new(Forecast::TABLE.arrow_schema(), Forecast::encode(rows))
+            .map_err(cannot_write(&self.path))?;
+        self.writer
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .write(&batch)
+            .map_err(cannot_write(&self.path))
     }
 
     fn finish(self) -> Result<()> {

@@ -32,7 +32,9 @@ impl Clock {
 
     pub fn now(&self) -> Time {
         match self.replay {
-            Some((start, since)) => (start + TimeDelta::from_std(since.elapsed()).unwrap_or_default()).trunc_subsecs(6),
+            Some((start, since)) => {
+                (start + TimeDelta::from_std(since.elapsed()).unwrap_or_default()).trunc_subsecs(6)
+            }
             None => wall_time(),
         }
     }

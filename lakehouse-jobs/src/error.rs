@@ -34,9 +34,14 @@ pub enum Error {
 impl Error {
     /// Whether the user's arguments or files are at fault, and not the lake or the broker.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Import(cause) if !matches!(cause, gatecast_intake::Error::Sink(_))) || matches!(
-            self,
-            Self::Input { .. } | Self::Expired { .. } | Self::NotRebuildable { .. } | Self::NothingToReplay { .. } | Self::Broker(BrokerError::Config(_))
-        )
+        matches!(self, Self::Import(cause) if !matches!(cause, gatecast_intake::Error::Sink(_)))
+            || matches!(
+                self,
+                Self::Input { .. }
+                    | Self::Expired { .. }
+                    | Self::NotRebuildable { .. }
+                    | Self::NothingToReplay { .. }
+                    | Self::Broker(BrokerError::Config(_))
+            )
     }
 }

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use gatecast_intake::{self as intake, BadRow, KnownAssets, Mapping, Progress, Sink, SinkError, SiteKind, SiteLocation, Summary};
+use gatecast_intake::{
+    self as intake, BadRow, KnownAssets, Mapping, Progress, Sink, SinkError, SiteKind, SiteLocation, Summary,
+};
 use gatecast_wire::Quality;
 use sha2::{Digest, Sha256};
 
 use crate::job::Job;
-use crate::lake::{Lane, LakeError, Row, Text, Time, Write};
+use crate::lake::{LakeError, Lane, Row, Text, Time, Write};
 use crate::tables::{Outage, Reading, Rejected, Weather};
 use crate::{Config, Error, Result};
 
@@ -37,13 +39,39 @@ struct Origin {
 
 pub fn import_telemetry(job: &Job, files: &Files) -> Result<Vec<Imported>> {
     let assets = known_assets(job.config);
-    let signals = ["power_kw", "wind_speed_ms", "wind_direction_deg", "irradiance_wm2", "temperature_c", "available", "power_limit_kw"].map(Text::from);
+    let signals = [
+        "power_kw",
+        "wind_speed_ms",
+        "wind_direction_deg",
+        "irradiance_wm2",
+        "temperature_c",
+        "available",
+        "power_limit_kw",
+    ]
+    .map(Text::from);
     let (good, no_data) = (Text::from(Quality::Good.as_str()), Text::from(Quality::NoData.as_str()));
     let convert = |record: intake::Telemetry, origin: &Origin, rows: &mut Vec<Reading>| {
-        let intake::Values { power_kw, wind_speed_ms, wind_direction_deg, irradiance_wm2, temperature_c, available, power_limit_kw } = record.values;
-        let values = [power_kw, wind_speed_ms, wind_direction_deg, irradiance_wm2, temperature_c, available, power_limit_kw];
+        let intake::Values {
+            power_kw,
+            wind_speed_ms,
+            wind_direction_deg,
+            irradiance_wm2,
+            temperature_c,
+            available,
+            power_limit_kw,
+        } = record.values;
+        let values = [
+            power_kw,
+            wind_speed_ms,
+            wind_direction_deg,
+            irradiance_wm2,
+            temperature_c,
+            available,
+            power_limit_kw,
+        ];
         // Power gets a row even when empty, so that silver shows the gap.
-        let present = signals.iter().zip(values).enumerate().filter(|(index, (_, mean))| *index == 0 || mean.is_some());
+        let present =
+            signals.iter().zip(values).enumerate().filter(|(index, (_, mean))| *index == 0 || mean.is_some());
         rows.extend(present.map(|(_, (signal, mean))| Reading {
             asset_id: record.asset_id.clone(),
             signal: signal.clone(),
@@ -93,7 +121,8 @@ pub fn import_outages(job: &Job, files: &Files) -> Result<Vec<Imported>> {
         let asset = record.asset_id.as_ref().and_then(|id| job.config.asset(id));
         rows.extend(asset.map(|asset| asset.site.id.clone()).or(record.site_id).map(|site_id| Outage {
             // A site that is its own asset has no other.
-            asset_id: record.asset_id.filter(|_| asset.is_some_and(|asset| !asset.site.spec.assets.is_empty())),
+            asset_id:
+                record.asset_id.filter(|_| asset.is_some_and(|asset| !asset.site.spec.assets.is_empty())),
             site_id,
             outage_id: record.outage_id.into(),
             kind: record.kind.as_str().into(),
@@ -127,7 +156,12 @@ fn site_locations(config: &Config) -> Vec<SiteLocation> {
 type Convert<'a, Record, R> = &'a dyn Fn(Record, &Origin, &mut Vec<R>);
 type Read<'a, Record> = &'a dyn Fn(&Path, &mut dyn Sink<Record>) -> Result<Summary, intake::Error>;
 
-fn land<Record, R: Row>(job: &Job, files: &Files, convert: Convert<Record, R>, read: Read<Record>) -> Result<Vec<Imported>> {
+fn land<Record, R: Row>(
+    job: &Job,
+    files: &Files,
+    convert: Convert<Record, R>,
+    read: Read<Record>,
+) -> Result<Vec<Imported>> {
     job.retrying(|| {
         let (table, rejected) = (job.lake.table::<R>()?, job.lake.table::<Rejected>()?);
         let mut good = Staged::new(table.write(job.lake, Lane::Imports)?);
@@ -136,7 +170,10 @@ fn land<Record, R: Row>(job: &Job, files: &Files, convert: Convert<Record, R>, r
         let mut in_this_call = Vec::new();
         for path in files.paths {
             let [whole, in_part] = marks(job.config, path, files.mapping)?;
-            if in_this_call.contains(&whole) || table.mark(&whole)?.is_some() || table.mark(&in_part)?.is_some() {
+            if in_this_call.contains(&whole)
+                || table.mark(&whole)?.is_some()
+                || table.mark(&in_part)?.is_some()
+            {
                 imported.push(Imported { path: path.clone(), summary: None });
                 continue;
             }
@@ -145,7 +182,8 @@ fn land<Record, R: Row>(job: &Job, files: &Files, convert: Convert<Record, R>, r
             // The bad rows commit first, so an import that was cut short may have landed them.
             let keeps_bad_rows = rejected.mark(&in_part)?.is_none();
             let bad_rows = keeps_bad_rows.then_some(&mut bad);
-            let summary = read(path, &mut Landing { job, files, origin, convert, good: &mut good, bad: bad_rows })?;
+            let summary =
+                read(path, &mut Landing { job, files, origin, convert, good: &mut good, bad: bad_rows })?;
             if summary.bad_rows > 0 {
                 bad.write.mark(in_part.clone(), 1);
             }
@@ -171,7 +209,9 @@ fn marks(config: &Config, path: &Path, mapping: &Mapping) -> Result<[String; 2]>
     // Keys that are not set are left out, so that a key added later does not make old files look new.
     let mut settings = serde_json::json!(mapping);
     if let Some(settings) = settings.as_object_mut() {
-        settings.retain(|_, value| !value.is_null() && *value != serde_json::json!({}) && *value != serde_json::json!([]));
+        settings.retain(|_, value| {
+            !value.is_null() && *value != serde_json::json!({}) && *value != serde_json::json!([])
+        });
     }
     hash.update(settings.to_string());
     let ids = config.sites.iter().flat_map(|site| site.asset_ids().chain([&*site.id]));
@@ -232,7 +272,13 @@ impl<Record, R: Row> Sink<Record> for Landing<'_, '_, Record, R> {
     fn bad_row(&mut self, row: BadRow) -> Result<(), SinkError> {
         let Some(bad) = &mut self.bad else { return Ok(()) };
         let Origin { name, landed_at } = &self.origin;
-        bad.rows.push(Rejected::new(name, Some(row.line.cast_signed()), &row.reason, row.text.as_bytes(), *landed_at));
+        bad.rows.push(Rejected::new(
+            name,
+            Some(row.line.cast_signed()),
+            &row.reason,
+            row.text.as_bytes(),
+            *landed_at,
+        ));
         bad.flush_if_full(self.job)
     }
 

@@ -60,7 +60,9 @@ pub(crate) fn outputs(job: &Job, region: &Region) -> Result<BySite<Output>> {
 
 /// Weather runs by when they became available. Of a step that landed twice, the later values prevail.
 pub(crate) fn weather(job: &Job, region: &Region) -> Result<BySite<WeatherRun>> {
-    let rows = by_site(&job.lake.table::<Weather>()?, &Filter::within(region), |row| Some((row.site_id.clone(), row)))?;
+    let rows = by_site(&job.lake.table::<Weather>()?, &Filter::within(region), |row| {
+        Some((row.site_id.clone(), row))
+    })?;
     Ok(rows.into_iter().map(|(site_id, rows)| (site_id, runs(rows))).collect())
 }
 
@@ -120,11 +122,20 @@ impl Histories {
     pub(crate) const SITES_AT_ONCE: usize = 16;
 
     pub(crate) fn read(job: &Job, region: &Region) -> Result<Self> {
-        let weather_region = region.map(|_, span| Some(span.widen(forecast::WEATHER_REACH, chrono::TimeDelta::zero())));
-        Ok(Self { outputs: outputs(job, region)?, runs: weather(job, &weather_region)?, outages: outages(job)? })
+        let weather_region =
+            region.map(|_, span| Some(span.widen(forecast::WEATHER_REACH, chrono::TimeDelta::zero())));
+        Ok(Self {
+            outputs: outputs(job, region)?,
+            runs: weather(job, &weather_region)?,
+            outages: outages(job)?,
+        })
     }
 
     pub(crate) fn of(&self, site: &Site) -> forecast::History<'_> {
-        forecast::History { outputs: of(&self.outputs, site), runs: of(&self.runs, site), outages: of(&self.outages, site) }
+        forecast::History {
+            outputs: of(&self.outputs, site),
+            runs: of(&self.runs, site),
+            outages: of(&self.outages, site),
+        }
     }
 }

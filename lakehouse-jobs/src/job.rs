@@ -47,7 +47,15 @@ pub struct Report {
 impl<'a> Job<'a> {
     pub fn new(config: &'a Config, lake: &'a Lake, clock: Clock) -> Self {
         let id = uuid::Uuid::new_v4().to_string().into();
-        Self { config, lake, clock, id, stop: CancellationToken::new(), skip_change_commits: false, report: Mutex::default() }
+        Self {
+            config,
+            lake,
+            clock,
+            id,
+            stop: CancellationToken::new(),
+            skip_change_commits: false,
+            report: Mutex::default(),
+        }
     }
 
     /// Once `stop` is cancelled the job ends after the commit in hand, with [`Error::Stopped`].

@@ -33,14 +33,20 @@ pub fn maintain(job: &Job) -> Result<Vec<Maintained>> {
 fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
     let (lake, now) = (job.lake, job.clock.now());
     // Sinks first: a position that was read before its source can only be behind it.
-    let sinks = steps::in_order().into_iter().filter_map(steps::Step::follows).filter(|(source, _)| *source == def);
+    let sinks =
+        steps::in_order().into_iter().filter_map(steps::Step::follows).filter(|(source, _)| *source == def);
     let sinks = sinks.map(|(_, sink)| lake.snapshot(sink)).collect::<Result<Vec<_>, _>>()?;
     let table = lake.snapshot(def)?;
-    let followers = sinks.iter().map(|sink| Follower::new(&table as &Snapshot, sink)).collect::<Result<Vec<_>, _>>()?;
+    let followers =
+        sinks.iter().map(|sink| Follower::new(&table as &Snapshot, sink)).collect::<Result<Vec<_>, _>>()?;
 
     let mut done = Maintained { table: def.name, ..Maintained::default() };
     if let Some(cutoff) = job.config.retention(def).map(|keep| now - keep) {
-        if followers.iter().map(|follower| follower.has_unread_in(Span::through(cutoff))).any(|unread| unread.unwrap_or(true)) {
+        if followers
+            .iter()
+            .map(|follower| follower.has_unread_in(Span::through(cutoff)))
+            .any(|unread| unread.unwrap_or(true))
+        {
             tracing::warn!("{} keeps its old rows until the next step has read them", def.name);
         } else {
             done.rows_expired = lake.expire(def, cutoff)?;

@@ -23,14 +23,24 @@ impl InUse {
     }
 
     /// For the fast clock, which needs no trees.
-    pub(crate) fn read_corrections<'a>(job: &Job, subjects: impl IntoIterator<Item = &'a str>, at: Time) -> Result<Self> {
+    pub(crate) fn read_corrections<'a>(
+        job: &Job,
+        subjects: impl IntoIterator<Item = &'a str>,
+        at: Time,
+    ) -> Result<Self> {
         Self::read_without(job, subjects, at, &["base_model"])
     }
 
-    fn read_without<'a>(job: &Job, subjects: impl IntoIterator<Item = &'a str>, at: Time, skipped: &[&str]) -> Result<Self> {
+    fn read_without<'a>(
+        job: &Job,
+        subjects: impl IntoIterator<Item = &'a str>,
+        at: Time,
+        skipped: &[&str],
+    ) -> Result<Self> {
         let table = job.lake.table::<Model>()?;
         let newest = table.newest(subjects, Span::through(at))?;
-        let region: Region = newest.into_iter().map(|(subject, time)| (subject, Span::instant(time))).collect();
+        let region: Region =
+            newest.into_iter().map(|(subject, time)| (subject, Span::instant(time))).collect();
         let mut rows = table.read_without(&Filter::within(&region), skipped)?;
         rows.sort_by_key(|row| row.created_at);
         Ok(Self(rows.into_iter().map(|row| (row.subject_id.clone(), row)).collect()))
@@ -57,8 +67,13 @@ impl InUse {
     }
 
     pub(crate) fn correlation(&self, portfolio_id: &str) -> serde_json::Result<Correlation> {
-        let stored = self.part(portfolio_id, PORTFOLIO, |row| &row.correction).map(serde_json::from_slice).transpose()?;
-        Ok(stored.map_or_else(Correlation::default, |StoredCorrelation { wind, solar, across }| Correlation { wind, solar, across }))
+        let stored = self
+            .part(portfolio_id, PORTFOLIO, |row| &row.correction)
+            .map(serde_json::from_slice)
+            .transpose()?;
+        Ok(stored.map_or_else(Correlation::default, |StoredCorrelation { wind, solar, across }| {
+            Correlation { wind, solar, across }
+        }))
     }
 
     fn part(&self, subject: &str, kind: &str, part: fn(&Model) -> &Option<Blob>) -> Option<&[u8]> {

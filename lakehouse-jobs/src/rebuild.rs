@@ -14,13 +14,18 @@ const MEASUREMENTS: [&TableDef; 4] = [Reading::TABLE, Telemetry::TABLE, SiteOutp
 pub fn rebuild(job: &Job, table: &'static TableDef, from: Time) -> Result<()> {
     let span = Span::since(from);
     if !is_rebuildable(table) {
-        let allowed: Vec<_> = tables::ALL.into_iter().filter(|def| is_rebuildable(def)).map(|def| def.name).collect();
+        let allowed: Vec<_> =
+            tables::ALL.into_iter().filter(|def| is_rebuildable(def)).map(|def| def.name).collect();
         return Err(Error::NotRebuildable { table: table.name, allowed: allowed.join(", ") });
     }
     if table == Reading::TABLE {
         reread_rejected(job, span)?;
     }
-    let steps = if MEASUREMENTS.contains(&table) { steps::leading_to(Actual::TABLE) } else { Vec::from_iter(steps::writer_of(table)) };
+    let steps = if MEASUREMENTS.contains(&table) {
+        steps::leading_to(Actual::TABLE)
+    } else {
+        Vec::from_iter(steps::writer_of(table))
+    };
     steps.iter().filter_map(|step| step.rebuild).try_for_each(|rebuild| rebuild(job, span))?;
     job.lake.checkpoint_where_due();
     Ok(())

@@ -83,7 +83,9 @@ impl Running<'_, '_> {
             self.queue_has_more = delivery.more;
             land(job, &delivery.messages, |receipts| Ok(queue.send(receipts)?))
         });
-        job.report(|report| *report.step_seconds.entry("land").or_default() += started.elapsed().as_secs_f64());
+        job.report(|report| {
+            *report.step_seconds.entry("land").or_default() += started.elapsed().as_secs_f64()
+        });
         let Some(landed) = self.attempt(landed) else {
             // The gateways keep what has no receipt, for a later run.
             (self.queue, self.queue_has_more, self.linger_until) = (None, false, None);
@@ -96,7 +98,9 @@ impl Running<'_, '_> {
     }
 
     fn expects_batches(&mut self) -> bool {
-        let Some(queue) = self.queue.as_deref_mut().filter(|_| !self.job.stop.is_cancelled()) else { return false };
+        let Some(queue) = self.queue.as_deref_mut().filter(|_| !self.job.stop.is_cancelled()) else {
+            return false;
+        };
         if self.queue_has_more {
             return true;
         }
@@ -147,7 +151,9 @@ fn record(job: &Job, report: &Report, trigger: Trigger, started_at: Time, durati
         issued_at: report.issued_at,
         gold_committed_at: report.gold_committed_at,
         gate_closes_at,
-        margin_seconds: gate_closes_at.zip(report.gold_committed_at).map(|(gate, committed)| (gate - committed).as_seconds_f64()),
+        margin_seconds: gate_closes_at
+            .zip(report.gold_committed_at)
+            .map(|(gate, committed)| (gate - committed).as_seconds_f64()),
         duration_seconds: duration.as_secs_f64(),
         batches_landed: count(report.batches_landed),
         batches_duplicate: count(report.batches_duplicate),

@@ -7,6 +7,7 @@ use gatecast_forecast::{self as forecast, Correction, Correlation, HeldOut, TRAI
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
+use crate::Result;
 use crate::config::Site;
 use crate::inputs::Histories;
 use crate::job::Job;
@@ -14,7 +15,6 @@ use crate::lake::{Region, Row, Span, Text, Time};
 use crate::models::{self, InUse};
 use crate::steps::{self, base};
 use crate::tables::{Model, SiteOutput};
-use crate::Result;
 
 /// What came of training one site or portfolio.
 #[derive(Clone, Debug)]
@@ -36,7 +36,15 @@ pub fn train(job: &Job, progress: impl Fn() + Sync) -> Result<Vec<Trained>> {
         job.check_stop()?;
         let ids = || sites.iter().map(|site| &*site.id);
         let last = job.lake.table::<SiteOutput>()?.newest(ids(), Span::through(now))?;
-        let history = |(id, last)| (id, Span { end: Span::through(now).end, ..Span::instant(last).widen(TRAINING_HISTORY, TimeDelta::zero()) });
+        let history = |(id, last)| {
+            (
+                id,
+                Span {
+                    end: Span::through(now).end,
+                    ..Span::instant(last).widen(TRAINING_HISTORY, TimeDelta::zero())
+                },
+            )
+        };
         let histories = Histories::read(job, &last.into_iter().map(history).collect::<Region>())?;
         let in_use = InUse::read(job, ids(), now)?;
         let fit = |site: &Site| {
@@ -46,7 +54,8 @@ pub fn train(job: &Job, progress: impl Fn() + Sync) -> Result<Vec<Trained>> {
         };
         outcomes.extend(store(job, sites.par_iter().filter_map(fit).collect())?);
     }
-    let subjects = || job.config.sites.iter().map(|site| &*site.id).chain(job.config.portfolios.iter().map(|p| &*p.id));
+    let subjects =
+        || job.config.sites.iter().map(|site| &*site.id).chain(job.config.portfolios.iter().map(|p| &*p.id));
     let in_use = InUse::read_corrections(job, subjects(), now)?;
     outcomes.extend(store(job, fit_portfolios(job, &in_use))?);
     // Done here, so that the next run has no trees to load.
@@ -80,23 +89,25 @@ fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, now: Time) -> Ou
             in_use.id(&site.id)
         )
     };
-    let summary = match forecast::train(&site.spec, &site.market, &history, trained_through, incumbent.as_ref()) {
-        Training::Fitted { model, usable_hours, held_out } => {
-            let summary = format!("fitted on {usable_hours:.0} usable hours; {}", scores(&held_out));
-            let parts = (Some(model.base.to_bytes()), model.correction.to_bytes());
-            return fitted(in_use, (&site.id, models::SITE), trained_through, parts, summary);
-        }
-        Training::Worse { held_out, .. } => format!("the refit was no better: {}", scores(&held_out)),
-        Training::TooLittleHistory { usable_hours, needed_hours } => {
-            format!("too little history: {usable_hours:.0} usable hours of the {needed_hours:.0} needed")
-        }
-    };
+    let summary =
+        match forecast::train(&site.spec, &site.market, &history, trained_through, incumbent.as_ref()) {
+            Training::Fitted { model, usable_hours, held_out } => {
+                let summary = format!("fitted on {usable_hours:.0} usable hours; {}", scores(&held_out));
+                let parts = (Some(model.base.to_bytes()), model.correction.to_bytes());
+                return fitted(in_use, (&site.id, models::SITE), trained_through, parts, summary);
+            }
+            Training::Worse { held_out, .. } => format!("the refit was no better: {}", scores(&held_out)),
+            Training::TooLittleHistory { usable_hours, needed_hours } => {
+                format!("too little history: {usable_hours:.0} usable hours of the {needed_hours:.0} needed")
+            }
+        };
     (Trained { subject_id: site.id.clone(), model_id: in_use.id(&site.id), is_new: false, summary }, None)
 }
 
 fn fit_portfolios(job: &Job, in_use: &InUse) -> Vec<Outcome> {
     let members = job.config.portfolios.iter().flat_map(|portfolio| &portfolio.sites);
-    let corrections: HashMap<_, Correction> = members.filter_map(|id| Some((id, in_use.correction(id).ok()??))).collect();
+    let corrections: HashMap<_, Correction> =
+        members.filter_map(|id| Some((id, in_use.correction(id).ok()??))).collect();
     let fit = |portfolio: &crate::config::Portfolio| {
         let trained = |id| Some((&job.config.site(id as &Text)?.spec, corrections.get(id)?));
         let sites: Vec<_> = portfolio.sites.iter().filter_map(trained).collect();
@@ -115,8 +126,15 @@ fn fitted(
     (base_model, correction): (Option<Vec<u8>>, Vec<u8>),
     summary: String,
 ) -> Outcome {
-    let digest = Sha256::new().chain_update(base_model.as_deref().unwrap_or_default()).chain_update(&correction).finalize();
-    let model_id = Text::from(format!("{subject_id}-{}-{:.8}", trained_through.format("%Y%m%dT%H%MZ"), format!("{digest:x}")));
+    let digest = Sha256::new()
+        .chain_update(base_model.as_deref().unwrap_or_default())
+        .chain_update(&correction)
+        .finalize();
+    let model_id = Text::from(format!(
+        "{subject_id}-{}-{:.8}",
+        trained_through.format("%Y%m%dT%H%MZ"),
+        format!("{digest:x}")
+    ));
     let is_new = model_id != in_use.id(subject_id);
     let row = is_new.then(|| Model {
         model_id: model_id.clone(),

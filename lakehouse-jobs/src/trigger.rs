@@ -31,7 +31,9 @@ pub enum Trigger {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("allowed: available-now, once, continuous, or every=DURATION with whole seconds from 1s to 24h, such as every=5m")]
+#[error(
+    "allowed: available-now, once, continuous, or every=DURATION with whole seconds from 1s to 24h, such as every=5m"
+)]
 pub struct UnknownTrigger;
 
 impl std::str::FromStr for Trigger {
@@ -90,7 +92,8 @@ impl Schedule<'_> {
                 .stopped_by(self.stop.clone())
                 .skipping_change_commits(self.skip_change_commits);
             let mut outcome = run(&job, inbox.as_mut().map(|inbox| inbox as &mut dyn Queue), self.trigger);
-            if let Some(inbox) = inbox.take_if(|_| self.trigger != Trigger::Continuous || self.stop.is_cancelled())
+            if let Some(inbox) =
+                inbox.take_if(|_| self.trigger != Trigger::Continuous || self.stop.is_cancelled())
                 && let (Err(error), Ok(report)) = (inbox.close(), &mut outcome)
                 && report.problems.is_empty()
             {
@@ -110,7 +113,9 @@ impl Schedule<'_> {
     fn until_multiple_of(&self, period: Duration) -> Duration {
         let period_micros = period.as_secs().cast_signed() * 1_000_000;
         let into_day = self.clock.now().timestamp_micros().rem_euclid(86_400_000_000);
-        Duration::from_micros((period_micros - into_day % period_micros).min(86_400_000_000 - into_day).unsigned_abs())
+        Duration::from_micros(
+            (period_micros - into_day % period_micros).min(86_400_000_000 - into_day).unsigned_abs(),
+        )
     }
 
     fn await_batch(&self, inbox: &mut Option<Inbox>) {
@@ -131,7 +136,11 @@ impl Schedule<'_> {
     }
 
     fn sleep(&self, duration: Duration) {
-        drop(self.lake.runtime().block_on(async { tokio::time::timeout(duration, self.stop.cancelled()).await }));
+        drop(
+            self.lake
+                .runtime()
+                .block_on(async { tokio::time::timeout(duration, self.stop.cancelled()).await }),
+        );
     }
 
     /// Commits keep racing runs correct. The lock only saves two on one machine from taking the broker's

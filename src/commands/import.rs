@@ -45,7 +45,13 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
             writeln!(out, "{}: already imported", file.path.display())?;
             continue;
         };
-        writeln!(out, "{}: {} rows landed, {} rejected", file.path.display(), summary.records, summary.bad_rows)?;
+        writeln!(
+            out,
+            "{}: {} rows landed, {} rejected",
+            file.path.display(),
+            summary.records,
+            summary.bad_rows
+        )?;
         summary.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     }
     Ok(())

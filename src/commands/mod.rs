@@ -25,11 +25,15 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Import(what) => with_job(&config()?, Clock::LIVE, |job| import::import(job, what)),
         Command::Run(options) => run::run(&config()?, &options),
         Command::Train(now) => with_job(&config()?, now.clock(), train),
-        Command::Backtest(options) => with_job(&config()?, Clock::LIVE, |job| backtest::backtest(job, &options)),
+        Command::Backtest(options) => {
+            with_job(&config()?, Clock::LIVE, |job| backtest::backtest(job, &options))
+        }
         Command::Show(options) => show::show(&config()?, &options).map(|()| ExitCode::SUCCESS),
         Command::Status(options) => status::status(&config()?, &options),
         Command::Maintain => with_job(&config()?, Clock::LIVE, maintain),
-        Command::Rebuild { table, from } => with_job(&config()?, Clock::LIVE, |job| rebuild(job, table, from)),
+        Command::Rebuild { table, from } => {
+            with_job(&config()?, Clock::LIVE, |job| rebuild(job, table, from))
+        }
     }
 }
 
@@ -58,7 +62,13 @@ fn train(job: &Job) -> Result<()> {
     bar.finish_and_clear();
     for outcome in trained {
         let verb = if outcome.is_new { "now uses" } else { "keeps" };
-        writeln!(std::io::stdout(), "{} {verb} {}: {}", outcome.subject_id, outcome.model_id, outcome.summary)?;
+        writeln!(
+            std::io::stdout(),
+            "{} {verb} {}: {}",
+            outcome.subject_id,
+            outcome.model_id,
+            outcome.summary
+        )?;
     }
     Ok(())
 }
@@ -75,10 +85,16 @@ fn maintain(job: &Job) -> Result<()> {
 
 fn rebuild(job: &Job, table: &'static TableDef, from: Time) -> Result<()> {
     gatecast_jobs::rebuild(job, table, from)?;
-    Ok(writeln!(std::io::stdout(), "rebuilt from {}: {}", crate::terminal::to_second(from), rows_written(&job.outcome()))?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "rebuilt from {}: {}",
+        crate::terminal::to_second(from),
+        rows_written(&job.outcome())
+    )?)
 }
 
 fn rows_written(report: &Report) -> String {
-    let tables: Vec<_> = report.rows_written.iter().map(|(table, rows)| format!("{rows} rows to {table}")).collect();
+    let tables: Vec<_> =
+        report.rows_written.iter().map(|(table, rows)| format!("{rows} rows to {table}")).collect();
     if tables.is_empty() { "no rows".into() } else { tables.join(", ") }
 }

@@ -40,17 +40,24 @@ fn summary(config: &Config, report: &Report) -> String {
     match report.issued_at.zip(report.gold_committed_at) {
         None => lines.push("no forecast was published".into()),
         Some((issued_at, committed_at)) => {
-            let bases: Vec<_> = report.sites_by_basis.iter().map(|(basis, sites)| format!("{sites} {basis}")).collect();
+            let bases: Vec<_> =
+                report.sites_by_basis.iter().map(|(basis, sites)| format!("{sites} {basis}")).collect();
             let margin = config.next_gate(issued_at).map_or(String::new(), |gate| {
                 let side = if committed_at <= gate { "before" } else { "AFTER" };
                 format!(", in gold {} {side} the gate at {}", spell(gate - committed_at), to_second(gate))
             });
-            lines.push(format!("forecast issued at {} (sites: {}){margin}", to_second(issued_at), bases.join(", ")));
+            lines.push(format!(
+                "forecast issued at {} (sites: {}){margin}",
+                to_second(issued_at),
+                bases.join(", ")
+            ));
         }
     }
     let Report { batches_landed, batches_duplicate, batches_rejected, .. } = report;
     if batches_landed + batches_duplicate + batches_rejected > 0 {
-        lines.push(format!("  batches: {batches_landed} landed, {batches_duplicate} duplicate, {batches_rejected} rejected"));
+        lines.push(format!(
+            "  batches: {batches_landed} landed, {batches_duplicate} duplicate, {batches_rejected} rejected"
+        ));
     }
     lines.push(format!("  wrote {}", rows_written(report)));
     let failures: Vec<_> = report.rule_failures.iter().map(|(rule, rows)| format!("{rows} {rule}")).collect();

@@ -13,9 +13,17 @@ use crate::terminal::write_columns;
 const WIDEST_CELL: usize = 120;
 
 pub fn show(config: &Config, args: &Show) -> Result<()> {
-    let site = args.site.as_deref().map(|id| config.site(id).ok_or_else(|| Usage(format!("the config has no site {id:?}")))).transpose()?;
+    let site = args
+        .site
+        .as_deref()
+        .map(|id| config.site(id).ok_or_else(|| Usage(format!("the config has no site {id:?}"))))
+        .transpose()?;
     if site.is_some() && !gatecast_jobs::show::has_sites(args.table) {
-        return Err(Usage(format!("the rows of {} belong to no one site: leave out --site", args.table.name)).into());
+        return Err(Usage(format!(
+            "the rows of {} belong to no one site: leave out --site",
+            args.table.name
+        ))
+        .into());
     }
     let (indexes, header): (Vec<_>, Vec<_>) = columns(args)?.into_iter().unzip();
     let span = Span::new(args.from.unwrap_or(Time::MIN_UTC), args.to.unwrap_or(Time::MAX_UTC));
@@ -30,9 +38,13 @@ pub fn show(config: &Config, args: &Show) -> Result<()> {
     }
     let mut separator = "";
     gatecast_jobs::show::show(&lake, args.table, site, span, |rows| -> Result<()> {
-        let cells = |row: Vec<Value>, text: fn(&Value) -> String| indexes.iter().map(|index| text(&row[*index])).collect::<Vec<_>>();
+        let cells = |row: Vec<Value>, text: fn(&Value) -> String| {
+            indexes.iter().map(|index| text(&row[*index])).collect::<Vec<_>>()
+        };
         match args.format {
-            Format::Table => write_columns(&mut out, &header, &rows.map(|row| cells(row, readable)).collect::<Vec<_>>())?,
+            Format::Table => {
+                write_columns(&mut out, &header, &rows.map(|row| cells(row, readable)).collect::<Vec<_>>())?
+            }
             Format::Csv => {
                 for row in rows {
                     out.write_all(&csv_line(&cells(row, spreadsheet_safe))?)?;
@@ -40,7 +52,11 @@ pub fn show(config: &Config, args: &Show) -> Result<()> {
             }
             Format::Json => {
                 for row in rows {
-                    let fields: Vec<_> = header.iter().zip(cells(row, Value::to_string)).map(|(name, json)| format!("\"{name}\":{json}")).collect();
+                    let fields: Vec<_> = header
+                        .iter()
+                        .zip(cells(row, Value::to_string))
+                        .map(|(name, json)| format!("\"{name}\":{json}"))
+                        .collect();
                     write!(out, "{}\n{{{}}}", std::mem::replace(&mut separator, ","), fields.join(","))?;
                 }
             }
@@ -60,8 +76,11 @@ fn columns(args: &Show) -> Result<Vec<(usize, &'static str)>, Usage> {
         return Ok(all.into_iter().enumerate().collect());
     }
     let find = |wanted: &String| {
-        let found = all.iter().copied().enumerate().find(|(_, name)| name.eq_ignore_ascii_case(wanted.trim()));
-        found.ok_or_else(|| Usage(format!("{} has no column {wanted:?}; allowed: {}", args.table.name, all.join(", "))))
+        let found =
+            all.iter().copied().enumerate().find(|(_, name)| name.eq_ignore_ascii_case(wanted.trim()));
+        found.ok_or_else(|| {
+            Usage(format!("{} has no column {wanted:?}; allowed: {}", args.table.name, all.join(", ")))
+        })
     };
     args.columns.iter().map(find).collect()
 }

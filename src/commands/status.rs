@@ -43,9 +43,18 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
         write_columns(out, &header, &status.gateways.iter().map(gateway_row).collect::<Vec<_>>())?;
     }
     for gateway in &status.gateways {
-        for (device, error) in gateway.devices.iter().filter_map(|device| Some((device, device.error.as_ref()?))) {
+        for (device, error) in
+            gateway.devices.iter().filter_map(|device| Some((device, device.error.as_ref()?)))
+        {
             let last_read = or_dash(device.last_good_read_at.map(to_second));
-            writeln!(out, "  {}", printable(&format!("{}/{}: {error} (last good read: {last_read})", gateway.gateway_id, device.name)))?;
+            writeln!(
+                out,
+                "  {}",
+                printable(&format!(
+                    "{}/{}: {error} (last good read: {last_read})",
+                    gateway.gateway_id, device.name
+                ))
+            )?;
         }
     }
     match &status.last_run {
@@ -53,13 +62,19 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
         Some(run) => {
             let margin = or_dash(run.margin_seconds.map(|seconds| format!("{seconds:.0} s")));
             let (started, seconds) = (to_second(run.started_at), run.duration_seconds);
-            writeln!(out, "\nLast run: {started}, {}, took {seconds:.2} s, margin to the gate {margin}.", run.outcome)?;
+            writeln!(
+                out,
+                "\nLast run: {started}, {}, took {seconds:.2} s, margin to the gate {margin}.",
+                run.outcome
+            )?;
         }
     }
     if status.alerts.is_empty() {
         writeln!(out, "No limit is broken.")?;
     }
-    status.alerts.iter().try_for_each(|alert| writeln!(out, "ALERT {} {}: {}", alert.name, alert.subject, printable(&alert.message)))
+    status.alerts.iter().try_for_each(|alert| {
+        writeln!(out, "ALERT {} {}: {}", alert.name, alert.subject, printable(&alert.message))
+    })
 }
 
 fn site_row(site: &SiteStatus) -> Vec<String> {

@@ -29,7 +29,10 @@ pub(super) fn keep_heartbeats(job: &Job, messages: &[&Message]) -> Result<Vec<Ga
                 gateways.insert(row.gateway_id.clone(), row);
             }
             Err(reason) => {
-                keep_rejected(job, &[Rejected::new(&message.topic, None, &reason, &message.payload, job.clock.now())])?;
+                keep_rejected(
+                    job,
+                    &[Rejected::new(&message.topic, None, &reason, &message.payload, job.clock.now())],
+                )?;
             }
         }
     }
@@ -42,7 +45,8 @@ pub(super) fn keep_heartbeats(job: &Job, messages: &[&Message]) -> Result<Vec<Ga
 }
 
 fn heartbeat_row(message: &Message) -> Result<Gateway, String> {
-    let heartbeat = Heartbeat::decode(&message.payload).map_err(|error| format!("unreadable heartbeat: {error}"))?;
+    let heartbeat =
+        Heartbeat::decode(&message.payload).map_err(|error| format!("unreadable heartbeat: {error}"))?;
     if message.topic != topics::heartbeat(&heartbeat.gateway_id) {
         return Err(format!("the heartbeat of {} came on another gateway's topic", heartbeat.gateway_id));
     }
@@ -55,4 +59,3 @@ fn heartbeat_row(message: &Message) -> Result<Gateway, String> {
         heartbeat: String::from_utf8_lossy(&message.payload).into(),
     })
 }
-

@@ -58,8 +58,10 @@ impl Inbox {
             .set_manual_acks(true);
         let (host, port) = options.broker_address();
         let (client, event_loop) = AsyncClient::new(options, usize::from(RECEIVE_MAXIMUM));
-        let filters =
-            [Filter::new(topics::HEARTBEAT_FILTER, QoS::AtMostOnce), Filter::new(topics::BATCH_FILTER, QoS::AtLeastOnce)];
+        let filters = [
+            Filter::new(topics::HEARTBEAT_FILTER, QoS::AtMostOnce),
+            Filter::new(topics::BATCH_FILTER, QoS::AtLeastOnce),
+        ];
         // The channel is new, so it has room.
         drop(client.try_subscribe_many(filters));
         let (sender, events) = mpsc::channel();
@@ -98,7 +100,9 @@ impl Inbox {
                 reason => return refused("a receipt or the marker", &reason),
             },
             Ok(Ok(Packet::SubAck(ack))) => {
-                if let Some(code) = ack.return_codes.iter().find(|code| !matches!(code, SubscribeReasonCode::Success(_))) {
+                if let Some(code) =
+                    ack.return_codes.iter().find(|code| !matches!(code, SubscribeReasonCode::Success(_)))
+                {
                     return refused("the subscription", code);
                 }
             }
@@ -174,7 +178,11 @@ impl Queue for Inbox {
             if !self.receive(MARKER_RESEND)? {
                 if last_message.elapsed() > SILENCE_LIMIT {
                     // What has arrived is good, whatever became of the marker.
-                    return if delivery.messages.is_empty() { Err(self.silent()) } else { Ok(Delivery { more: true, ..delivery }) };
+                    return if delivery.messages.is_empty() {
+                        Err(self.silent())
+                    } else {
+                        Ok(Delivery { more: true, ..delivery })
+                    };
                 }
                 self.publish(topics::MARKER.into(), nonce.clone())?;
             }
@@ -182,13 +190,18 @@ impl Queue for Inbox {
     }
 
     fn send(&mut self, receipts: &[Receipt]) -> Result<(), BrokerError> {
-        receipts.iter().try_for_each(|receipt| self.publish(topics::receipt(&receipt.gateway_id), receipt.encode()?))
+        receipts
+            .iter()
+            .try_for_each(|receipt| self.publish(topics::receipt(&receipt.gateway_id), receipt.encode()?))
     }
 
     fn wait(&mut self, patience: Duration) -> Result<bool, BrokerError> {
         let deadline = Instant::now() + patience;
         let is_batch = |publish: &Publish| {
-            std::str::from_utf8(&publish.topic).ok().and_then(topics::parse).is_some_and(|(kind, _)| kind == topics::Kind::Batch)
+            std::str::from_utf8(&publish.topic)
+                .ok()
+                .and_then(topics::parse)
+                .is_some_and(|(kind, _)| kind == topics::Kind::Batch)
         };
         let mut arrived = self.waiting.iter().any(is_batch);
         while !arrived && self.receive(deadline.saturating_duration_since(Instant::now()))? {

@@ -30,8 +30,13 @@ pub(crate) struct Landed {
 }
 
 /// Commits the messages a micro-batch at a time, and hands over each one's receipts after its commit.
-pub(crate) fn land(job: &Job, messages: &[Message], mut send: impl FnMut(&[Receipt]) -> Result<()>) -> Result<Landed> {
-    let is_heartbeat = |message: &&Message| matches!(topics::parse(&message.topic), Some((Kind::Heartbeat, _)));
+pub(crate) fn land(
+    job: &Job,
+    messages: &[Message],
+    mut send: impl FnMut(&[Receipt]) -> Result<()>,
+) -> Result<Landed> {
+    let is_heartbeat =
+        |message: &&Message| matches!(topics::parse(&message.topic), Some((Kind::Heartbeat, _)));
     let (heartbeats, messages): (Vec<_>, Vec<_>) = messages.iter().partition(is_heartbeat);
     let mut landed = Landed::default();
     let mut rest = messages.as_slice();
@@ -40,8 +45,11 @@ pub(crate) fn land(job: &Job, messages: &[Message], mut send: impl FnMut(&[Recei
         job.retrying(|| keep_rejected(job, &sorted.rejected))?;
         job.retrying(|| keep_gaps(job, &sorted.batches))?;
         landed.newest = landed.newest.max(job.retrying(|| keep_readings(job, &sorted.batches))?);
-        landed.has_backlog |= sorted.batches.iter().any(|batch| batch.window_end < job.clock.now() - LIVE_WITHIN);
-        send(&Receipt::for_batches(sorted.batches.iter().map(|batch| &batch.id).chain(&sorted.rejected_ids)))?;
+        landed.has_backlog |=
+            sorted.batches.iter().any(|batch| batch.window_end < job.clock.now() - LIVE_WITHIN);
+        send(&Receipt::for_batches(
+            sorted.batches.iter().map(|batch| &batch.id).chain(&sorted.rejected_ids),
+        ))?;
     }
     // A gateway that holds more than it delivered answers any receipt with what the broker dropped.
     let mut delivered = HashMap::<&str, i64>::new();
@@ -62,7 +70,8 @@ pub(crate) fn reread_rejected(job: &Job, since: Span) -> Result<()> {
     let mut messages = Vec::new();
     job.lake.table::<Rejected>()?.for_each(&Filter::during(since), |row| {
         if let (None, Some(payload)) = (row.line, row.payload) {
-            messages.push(Message { topic: row.origin.to_string(), payload: bytes::Bytes::from_owner(payload) });
+            messages
+                .push(Message { topic: row.origin.to_string(), payload: bytes::Bytes::from_owner(payload) });
         }
     })?;
     land(job, &messages, |_| Ok(())).map(drop)
@@ -94,7 +103,13 @@ fn sort(job: &Job, rest: &mut &[&Message]) -> Sorted {
                 }
                 Err(refusal) => {
                     let reason = refusal.to_string();
-                    sorted.rejected.push(Rejected::new(&message.topic, None, &reason, &message.payload, job.clock.now()));
+                    sorted.rejected.push(Rejected::new(
+                        &message.topic,
+                        None,
+                        &reason,
+                        &message.payload,
+                        job.clock.now(),
+                    ));
                     if let Refusal::ForeignAsset { id, .. } = refusal {
                         sorted.rejected_ids.push(id);
                     }
@@ -126,8 +141,14 @@ fn accept(config: &Config, message: &Message) -> Result<Batch, Refusal> {
     }
     for points in batch.points.chunk_by(|a, b| a.asset_id == b.asset_id) {
         let asset_id = &points[0].asset_id;
-        if let Some(asset) = config.asset(asset_id).filter(|asset| !asset.site.is_fed_by(&batch.id.gateway_id)) {
-            return Err(Refusal::ForeignAsset { asset_id: asset_id.clone(), site_id: asset.site.id.clone(), id: batch.id });
+        if let Some(asset) =
+            config.asset(asset_id).filter(|asset| !asset.site.is_fed_by(&batch.id.gateway_id))
+        {
+            return Err(Refusal::ForeignAsset {
+                asset_id: asset_id.clone(),
+                site_id: asset.site.id.clone(),
+                id: batch.id,
+            });
         }
     }
     Ok(batch)
@@ -136,7 +157,9 @@ fn accept(config: &Config, message: &Message) -> Result<Batch, Refusal> {
 fn keep_readings(job: &Job, batches: &[Batch]) -> Result<Option<Time>> {
     let table = job.lake.table::<Reading>()?;
     // One row proves a batch, since a batch is never split between commits.
-    let witness = |batch: &Batch| Some((batch.points.first()?.asset_id.clone(), Span::new(batch.window_start, batch.window_end)));
+    let witness = |batch: &Batch| {
+        Some((batch.points.first()?.asset_id.clone(), Span::new(batch.window_start, batch.window_end)))
+    };
     let witnesses: Region = batches.iter().filter_map(witness).collect();
     let mut seen = HashSet::new();
     table.for_each(&Filter::within(&witnesses), |row| {

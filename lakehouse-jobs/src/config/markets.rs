@@ -40,15 +40,21 @@ pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> Vec<M
     for (index, written) in entries.into_iter().enumerate() {
         let mut entry = Entry { problems, path: format!("market[{index}]") };
         entry.id(&written.id, &mut ids);
-        let zone = chrono_tz::TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(written.timezone.trim()));
-        let unknown = || format!("is {:?}; allowed: an IANA name such as \"Europe/Berlin\" or \"UTC\"", written.timezone);
+        let zone = chrono_tz::TZ_VARIANTS
+            .into_iter()
+            .find(|zone| zone.name().eq_ignore_ascii_case(written.timezone.trim()));
+        let unknown = || {
+            format!("is {:?}; allowed: an IANA name such as \"Europe/Berlin\" or \"UTC\"", written.timezone)
+        };
         let timezone = entry.read("timezone", zone.ok_or_else(unknown)).unwrap_or(Tz::UTC);
         if !PERIOD_MINUTES.contains(&written.period_minutes) {
             entry.add("period_minutes", format!("is {}; allowed: 5, 15, 30 or 60", written.period_minutes));
         }
         let periods_a_day = 24 * 60 / written.period_minutes.max(1);
         let gates = written.gate.into_iter().enumerate();
-        let gates = gates.filter_map(|(index, gate)| check_gate(gate, periods_a_day, &mut entry.child("gate", index))).collect();
+        let gates = gates
+            .filter_map(|(index, gate)| check_gate(gate, periods_a_day, &mut entry.child("gate", index)))
+            .collect();
         markets.push(Market { id: written.id, timezone, period_minutes: written.period_minutes, gates });
     }
     markets
@@ -56,7 +62,8 @@ pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> Vec<M
 
 fn check_gate(gate: GateEntry, periods_a_day: u32, entry: &mut Entry) -> Option<Gate> {
     let periods = gate.periods.map(|[first, last]| {
-        entry.within("periods", first, 1..=periods_a_day)..=entry.within("periods", last, first..=periods_a_day)
+        entry.within("periods", first, 1..=periods_a_day)
+            ..=entry.within("periods", last, first..=periods_a_day)
     });
     let valid_from = gate.valid_from.and_then(|date| entry.read("valid_from", date.date()));
     let valid_to = gate.valid_to.and_then(|date| entry.read("valid_to", date.date()));
@@ -64,9 +71,9 @@ fn check_gate(gate: GateEntry, periods_a_day: u32, entry: &mut Entry) -> Option<
         entry.add("valid_to", "is before valid_from");
     }
     let rule = match (gate.minutes_before, gate.local_time, gate.days_before) {
-        (Some(minutes), None, None) => {
-            GateRule::Rolling { minutes_before: entry.within("minutes_before", minutes, 0..=MAX_DAYS_BEFORE * 24 * 60) }
-        }
+        (Some(minutes), None, None) => GateRule::Rolling {
+            minutes_before: entry.within("minutes_before", minutes, 0..=MAX_DAYS_BEFORE * 24 * 60),
+        },
         (None, Some(time), Some(days)) => GateRule::Daily {
             days_before: entry.within("days_before", days, 0..=MAX_DAYS_BEFORE),
             local_time: entry.read("local_time", time.time_of_day())?,

@@ -17,8 +17,8 @@ use serde::Deserialize;
 
 pub use gatecast_files::config::ConfigError;
 pub(crate) use settings::{RunSettings, StatusLimits};
-pub use sites::{Portfolio, Site};
 pub(crate) use sites::Asset;
+pub use sites::{Portfolio, Site};
 pub use values::{UnreadableTime, parse_time};
 
 use self::settings::LakeEntry;
@@ -86,7 +86,20 @@ impl Config {
         });
         let asset_indexes = assets.collect();
         let File { broker, run, status, .. } = file;
-        Ok(Self { folder, lake, keep_history, retention, broker, run, status, markets, sites, portfolios, site_indexes, asset_indexes })
+        Ok(Self {
+            folder,
+            lake,
+            keep_history,
+            retention,
+            broker,
+            run,
+            status,
+            markets,
+            sites,
+            portfolios,
+            site_indexes,
+            asset_indexes,
+        })
     }
 
     pub fn open_lake(&self) -> Result<Lake, LakeError> {
@@ -120,6 +133,10 @@ impl Config {
 
     /// Reads the certificates and the password, so a command that needs no broker needs none of them.
     pub(crate) fn mqtt_options(&self) -> Result<Option<rumqttc::v5::MqttOptions>, BrokerError> {
-        Ok(self.broker.as_ref().map(|broker| broker.mqtt_options(&self.folder, &self.run.client_id)).transpose()?)
+        Ok(self
+            .broker
+            .as_ref()
+            .map(|broker| broker.mqtt_options(&self.folder, &self.run.client_id))
+            .transpose()?)
     }
 }

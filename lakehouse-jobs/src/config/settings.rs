@@ -31,9 +31,18 @@ impl LakeEntry {
     pub(super) fn history(&self, problems: &mut Problems) -> (Duration, BTreeMap<&'static str, TimeDelta>) {
         let mut entry = Entry { problems, path: "lake".into() };
         let at_least = |written: &Written, least: TimeDelta, spelt: &str| {
-            written.duration().and_then(|duration| if duration < least { Err(format!("is too short; allowed: {spelt} or more")) } else { Ok(duration) })
+            written.duration().and_then(|duration| {
+                if duration < least {
+                    Err(format!("is too short; allowed: {spelt} or more"))
+                } else {
+                    Ok(duration)
+                }
+            })
         };
-        let keep = self.keep_history.as_ref().and_then(|keep| entry.read("keep_history", at_least(keep, LEAST_KEEP_HISTORY, "2h")));
+        let keep = self
+            .keep_history
+            .as_ref()
+            .and_then(|keep| entry.read("keep_history", at_least(keep, LEAST_KEEP_HISTORY, "2h")));
         let mut retention = BTreeMap::new();
         for (name, keep) in &self.retention {
             let key = format!("retention.{name}");
@@ -41,7 +50,9 @@ impl LakeEntry {
             if table.is_some_and(|table| [Model::TABLE, Outage::TABLE].contains(&table)) {
                 entry.add(&key, "cannot have a retention, since its old rows may still be in force");
             }
-            retention.extend(table.map(|table| table.name).zip(entry.read(&key, at_least(keep, LEAST_RETENTION, "7d"))));
+            retention.extend(
+                table.map(|table| table.name).zip(entry.read(&key, at_least(keep, LEAST_RETENTION, "7d"))),
+            );
         }
         (keep.unwrap_or(DEFAULT_KEEP_HISTORY).to_std().unwrap_or_default(), retention)
     }
@@ -78,7 +89,11 @@ impl Default for RunSettings {
 impl RunSettings {
     pub(super) fn check(&self, problems: &mut Problems) {
         let mut entry = Entry { problems, path: "run".into() };
-        entry.read("client_id", gatecast_wire::topics::validate_id(&self.client_id).map_err(|_| "allowed: 1 to 64 letters, digits, '-', '_' or '.'".into()));
+        entry.read(
+            "client_id",
+            gatecast_wire::topics::validate_id(&self.client_id)
+                .map_err(|_| "allowed: 1 to 64 letters, digits, '-', '_' or '.'".into()),
+        );
         entry.within("max_batches", self.max_batches, 1..=1_000_000);
         entry.within("max_bytes", self.max_bytes, 1..=1 << 34);
         entry.within("max_files", self.max_files, 1..=1_000_000);

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use gatecast_files::config::{self, Problems};
-use gatecast_forecast::{self as forecast, CapacityChange, Market, Mount, Plant, SolarPlant, Tracker, WindPlant};
+use gatecast_forecast::{
+    self as forecast, CapacityChange, Market, Mount, Plant, SolarPlant, Tracker, WindPlant,
+};
 use gatecast_wire::topics;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -49,7 +51,8 @@ impl Site {
     }
 
     pub(super) fn asset(&self, index: usize) -> Asset<'_> {
-        let capacity_mw = self.spec.assets.get(index).map_or(self.peak_capacity_mw, |asset| asset.capacity_mw);
+        let capacity_mw =
+            self.spec.assets.get(index).map_or(self.peak_capacity_mw, |asset| asset.capacity_mw);
         Asset { site: self, index, capacity_kw: 1000.0 * capacity_mw }
     }
 
@@ -134,7 +137,10 @@ pub(super) struct PortfolioEntry {
 
 pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut Problems) -> Vec<Site> {
     if entries.is_empty() {
-        problems.add("site", "is missing: add a [[site]] with id, kind, market, latitude, longitude and capacity_mw");
+        problems.add(
+            "site",
+            "is missing: add a [[site]] with id, kind, market, latitude, longitude and capacity_mw",
+        );
     }
     let (mut site_ids, mut asset_ids) = (HashSet::new(), HashSet::new());
     let mut sites = Vec::new();
@@ -146,7 +152,8 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             entry.add("id", format!("is {:?}, which is already the id of another site's asset", site.id));
         }
         let capacity_changes = capacity_changes(&site, entry);
-        let peak_capacity_mw = capacity_changes.iter().map(|change| change.capacity_mw).fold(site.capacity_mw, f64::max);
+        let peak_capacity_mw =
+            capacity_changes.iter().map(|change| change.capacity_mw).fold(site.capacity_mw, f64::max);
         let spec = forecast::Site {
             id: site.id.clone(),
             latitude: entry.within("latitude", site.latitude, -90.0..=90.0),
@@ -159,11 +166,20 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         for id in site.gateways.iter().flatten() {
             entry.read("gateways", topics::validate_id(id).map_err(|error| error.to_string()));
         }
-        let unknown = || format!("is {:?}; {}", site.market, one_of(markets.iter().map(|market| &*market.id), "market"));
+        let unknown = || {
+            format!("is {:?}; {}", site.market, one_of(markets.iter().map(|market| &*market.id), "market"))
+        };
         let market = markets.iter().find(|market| market.id == site.market).ok_or_else(unknown);
         let Some(market) = entry.read("market", market) else { continue };
-        let shape = serde_json::to_vec(&(&spec.plant, spec.latitude, spec.longitude, spec.capacity_mw, &spec.capacity_changes));
-        let hash = Sha256::new_with_prefix(shape.unwrap_or_default()).chain_update(format!("{} {}", market.timezone, market.period_minutes));
+        let shape = serde_json::to_vec(&(
+            &spec.plant,
+            spec.latitude,
+            spec.longitude,
+            spec.capacity_mw,
+            &spec.capacity_changes,
+        ));
+        let hash = Sha256::new_with_prefix(shape.unwrap_or_default())
+            .chain_update(format!("{} {}", market.timezone, market.period_minutes));
         sites.push(Site {
             id: site.id.as_str().into(),
             config_hash: format!("{:.12}", format!("{:x}", hash.finalize())).into(),
@@ -192,15 +208,27 @@ fn capacity_changes(site: &SiteEntry, entry: &mut Entry) -> Vec<CapacityChange> 
 }
 
 /// Assets without a capacity share what the others leave.
-fn assets(listed: &[AssetEntry], site_mw: f64, taken: &mut HashSet<String>, entry: &mut Entry) -> Vec<forecast::Asset> {
+fn assets(
+    listed: &[AssetEntry],
+    site_mw: f64,
+    taken: &mut HashSet<String>,
+    entry: &mut Entry,
+) -> Vec<forecast::Asset> {
     let stated_mw: f64 = listed.iter().filter_map(|asset| asset.capacity_mw).sum();
-    let share_mw = (site_mw - stated_mw) / listed.iter().filter(|asset| asset.capacity_mw.is_none()).count() as f64;
+    let share_mw =
+        (site_mw - stated_mw) / listed.iter().filter(|asset| asset.capacity_mw.is_none()).count() as f64;
     let check = |(index, asset): (usize, &AssetEntry)| {
         let mut entry = entry.child("asset", index);
         entry.id(&asset.id, taken);
         match asset.capacity_mw {
-            Some(mw) => drop(entry.within("capacity_mw", mw, *CAPACITY_MW.start()..=2.0 * site_mw.max(*CAPACITY_MW.start()))),
-            None if stated_mw > 0.0 && share_mw <= 0.0 => entry.add("id", "needs a capacity_mw, since the other assets take all of the site's"),
+            Some(mw) => drop(entry.within(
+                "capacity_mw",
+                mw,
+                *CAPACITY_MW.start()..=2.0 * site_mw.max(*CAPACITY_MW.start()),
+            )),
+            None if stated_mw > 0.0 && share_mw <= 0.0 => {
+                entry.add("id", "needs a capacity_mw, since the other assets take all of the site's")
+            }
             None => {}
         }
         forecast::Asset { id: asset.id.clone(), capacity_mw: asset.capacity_mw.unwrap_or(share_mw) }
@@ -222,7 +250,14 @@ fn plant(site: &SiteEntry, entry: &mut Entry) -> Plant {
         (Kind::Solar, "temperature_coefficient_per_c", site.temperature_coefficient_per_c.is_some()),
     ];
     for (kind, key, _) in keys.into_iter().filter(|(kind, _, is_set)| *is_set && *kind != site.kind) {
-        entry.add(key, if kind == Kind::Wind { "is allowed for wind sites only" } else { "is allowed for solar sites only" });
+        entry.add(
+            key,
+            if kind == Kind::Wind {
+                "is allowed for wind sites only"
+            } else {
+                "is allowed for solar sites only"
+            },
+        );
     }
     match site.kind {
         Kind::Wind => Plant::Wind(wind(site, entry)),
@@ -234,14 +269,20 @@ fn wind(site: &SiteEntry, entry: &mut Entry) -> WindPlant {
     let usual = WindPlant::default();
     if let Some(curve) = &site.power_curve {
         let is_sound = curve.windows(2).all(|pair| pair[0].0 < pair[1].0)
-            && curve.iter().all(|(speed_ms, power)| (0.0..=75.0).contains(speed_ms) && (0.0..f64::MAX).contains(power))
+            && curve
+                .iter()
+                .all(|(speed_ms, power)| (0.0..=75.0).contains(speed_ms) && (0.0..f64::MAX).contains(power))
             && curve.iter().any(|(_, power)| *power > 0.0);
         if curve.len() < 2 || !is_sound {
             entry.add("power_curve", "allowed: two or more [wind speed in m/s, power] pairs, by rising speed, with no power below zero");
         }
     }
     WindPlant {
-        hub_height_m: entry.within("hub_height_m", site.hub_height_m.unwrap_or(usual.hub_height_m), 5.0..=300.0),
+        hub_height_m: entry.within(
+            "hub_height_m",
+            site.hub_height_m.unwrap_or(usual.hub_height_m),
+            5.0..=300.0,
+        ),
         cut_out_ms: entry.within("cut_out_ms", site.cut_out_ms.unwrap_or(usual.cut_out_ms), 15.0..=50.0),
         power_curve: site.power_curve.clone(),
     }
@@ -255,32 +296,62 @@ fn solar(site: &SiteEntry, entry: &mut Entry) -> SolarPlant {
         },
         (Some(tracker), None, None) => {
             let usual = Tracker::default();
-            let mut or_usual = |key: &str, value: Option<f64>, usual, allowed| entry.within(&format!("tracker.{key}"), value.unwrap_or(usual), allowed);
+            let mut or_usual = |key: &str, value: Option<f64>, usual, allowed| {
+                entry.within(&format!("tracker.{key}"), value.unwrap_or(usual), allowed)
+            };
             Mount::Tracker(Tracker {
-                axis_azimuth_deg: or_usual("axis_azimuth_deg", tracker.axis_azimuth_deg, usual.axis_azimuth_deg, 0.0..=360.0),
-                max_angle_deg: or_usual("max_angle_deg", tracker.max_angle_deg, usual.max_angle_deg, 1.0..=90.0),
-                ground_coverage_ratio: or_usual("ground_coverage_ratio", tracker.ground_coverage_ratio, usual.ground_coverage_ratio, 0.05..=0.95),
+                axis_azimuth_deg: or_usual(
+                    "axis_azimuth_deg",
+                    tracker.axis_azimuth_deg,
+                    usual.axis_azimuth_deg,
+                    0.0..=360.0,
+                ),
+                max_angle_deg: or_usual(
+                    "max_angle_deg",
+                    tracker.max_angle_deg,
+                    usual.max_angle_deg,
+                    1.0..=90.0,
+                ),
+                ground_coverage_ratio: or_usual(
+                    "ground_coverage_ratio",
+                    tracker.ground_coverage_ratio,
+                    usual.ground_coverage_ratio,
+                    0.05..=0.95,
+                ),
                 backtracking: tracker.backtracking.unwrap_or(usual.backtracking),
             })
         }
         _ => {
-            entry.add("kind", "a solar site needs either tilt_deg and azimuth_deg (180 is south), or a [site.tracker]");
+            entry.add(
+                "kind",
+                "a solar site needs either tilt_deg and azimuth_deg (180 is south), or a [site.tracker]",
+            );
             Mount::Tracker(Tracker::default())
         }
     };
     let usual = SolarPlant::new(mount);
-    let dc_mw = site.dc_capacity_mw.map(|mw| entry.within("dc_capacity_mw", mw, 0.5 * site.capacity_mw..=3.0 * site.capacity_mw));
+    let dc_mw = site
+        .dc_capacity_mw
+        .map(|mw| entry.within("dc_capacity_mw", mw, 0.5 * site.capacity_mw..=3.0 * site.capacity_mw));
     let coefficient = site.temperature_coefficient_per_c.unwrap_or(usual.temperature_coefficient_per_c);
     SolarPlant {
         mount,
         dc_ac_ratio: dc_mw.map_or(usual.dc_ac_ratio, |mw| mw / site.capacity_mw),
-        temperature_coefficient_per_c: entry.within("temperature_coefficient_per_c", coefficient, -0.01..=0.0),
+        temperature_coefficient_per_c: entry.within(
+            "temperature_coefficient_per_c",
+            coefficient,
+            -0.01..=0.0,
+        ),
         losses: entry.within("losses", site.losses.unwrap_or(usual.losses), 0.0..=0.6),
         albedo: entry.within("albedo", site.albedo.unwrap_or(usual.albedo), 0.0..=1.0),
     }
 }
 
-pub(super) fn check_portfolios(entries: Vec<PortfolioEntry>, sites: &[Site], problems: &mut Problems) -> Vec<Portfolio> {
+pub(super) fn check_portfolios(
+    entries: Vec<PortfolioEntry>,
+    sites: &[Site],
+    problems: &mut Problems,
+) -> Vec<Portfolio> {
     let mut ids = sites.iter().map(|site| site.id.to_string()).collect();
     let mut portfolios = Vec::new();
     for (index, portfolio) in entries.into_iter().enumerate() {
@@ -289,10 +360,18 @@ pub(super) fn check_portfolios(entries: Vec<PortfolioEntry>, sites: &[Site], pro
         let mut members = Vec::<&Site>::new();
         for id in &portfolio.sites {
             match sites.iter().find(|site| *site.id == *id) {
-                None => entry.add("sites", format!("has {id:?}; {}", one_of(sites.iter().map(|site| &*site.id), "site"))),
-                Some(site) if members.iter().any(|member| member.id == site.id) => entry.add("sites", format!("has {id:?} twice")),
+                None => entry.add(
+                    "sites",
+                    format!("has {id:?}; {}", one_of(sites.iter().map(|site| &*site.id), "site")),
+                ),
+                Some(site) if members.iter().any(|member| member.id == site.id) => {
+                    entry.add("sites", format!("has {id:?} twice"))
+                }
                 Some(site) if members.first().is_some_and(|first| first.market_id != site.market_id) => {
-                    entry.add("sites", format!("has {id:?} of market {}; allowed: sites of one market", site.market_id));
+                    entry.add(
+                        "sites",
+                        format!("has {id:?} of market {}; allowed: sites of one market", site.market_id),
+                    );
                 }
                 Some(site) => members.push(site),
             }

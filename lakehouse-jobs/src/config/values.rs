@@ -15,16 +15,20 @@ const MAX_ID_CHARS: usize = 128;
 const LONGEST_DURATION: TimeDelta = TimeDelta::days(100 * 366);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a time; allowed: 2026-03-29T14:00:00Z, 2026-03-29T16:00+02:00, or 2026-03-29 for midnight UTC, from 1970 to 2200")]
+#[error(
+    "{0:?} is not a time; allowed: 2026-03-29T14:00:00Z, 2026-03-29T16:00+02:00, or 2026-03-29 for midnight UTC, from 1970 to 2200"
+)]
 pub struct UnreadableTime(String);
 
 /// RFC 3339, with or without seconds, or a date. A time of day needs its offset.
 pub fn parse_time(text: &str) -> Result<Time, UnreadableTime> {
     let spelt = text.trim().to_uppercase().replacen(' ', "T", 1);
-    let time = DateTime::parse_from_rfc3339(&spelt).or_else(|_| DateTime::parse_from_str(&spelt, "%Y-%m-%dT%H:%M%#z"));
+    let time = DateTime::parse_from_rfc3339(&spelt)
+        .or_else(|_| DateTime::parse_from_str(&spelt, "%Y-%m-%dT%H:%M%#z"));
     let midnight = || spelt.parse::<NaiveDate>().ok().map(|date| date.and_time(NaiveTime::MIN).and_utc());
     let time = time.ok().map(|time| time.to_utc()).or_else(midnight);
-    time.filter(|time| (1970..=2200).contains(&chrono::Datelike::year(time))).ok_or_else(|| UnreadableTime(text.into()))
+    time.filter(|time| (1970..=2200).contains(&chrono::Datelike::year(time)))
+        .ok_or_else(|| UnreadableTime(text.into()))
 }
 
 /// TOML has dates and times of its own, and people also put them in quotes.
@@ -46,7 +50,10 @@ impl Written {
     }
 
     pub(super) fn time_of_day(&self) -> Result<NaiveTime, String> {
-        self.0.trim().parse().map_err(|_| format!("is {:?}; allowed: a time of day such as \"12:00\"", self.0))
+        self.0
+            .trim()
+            .parse()
+            .map_err(|_| format!("is {:?}; allowed: a time of day such as \"12:00\"", self.0))
     }
 
     pub(super) fn time(&self) -> Result<Time, String> {
@@ -54,10 +61,14 @@ impl Written {
     }
 
     pub(super) fn duration(&self) -> Result<TimeDelta, String> {
-        let duration = humantime::parse_duration(&self.0).ok().and_then(|duration| TimeDelta::from_std(duration).ok());
-        duration
-            .filter(|duration| !duration.is_zero() && *duration <= LONGEST_DURATION)
-            .ok_or_else(|| format!("is {:?}; allowed: a duration above zero, such as \"90s\", \"15m\", \"12h\" or \"30d\"", self.0))
+        let duration =
+            humantime::parse_duration(&self.0).ok().and_then(|duration| TimeDelta::from_std(duration).ok());
+        duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST_DURATION).ok_or_else(|| {
+            format!(
+                "is {:?}; allowed: a duration above zero, such as \"90s\", \"15m\", \"12h\" or \"30d\"",
+                self.0
+            )
+        })
     }
 }
 
@@ -84,7 +95,12 @@ impl Entry<'_> {
         value.map_err(|message| self.add(key, message)).ok()
     }
 
-    pub(super) fn within<T: PartialOrd + Display>(&mut self, key: &str, value: T, allowed: RangeInclusive<T>) -> T {
+    pub(super) fn within<T: PartialOrd + Display>(
+        &mut self,
+        key: &str,
+        value: T,
+        allowed: RangeInclusive<T>,
+    ) -> T {
         if !allowed.contains(&value) {
             self.add(key, format!("is {value}; allowed: {} to {}", allowed.start(), allowed.end()));
         }
@@ -93,7 +109,11 @@ impl Entry<'_> {
 
     /// Checks the entry's `id`, and that no other entry in `taken` has it.
     pub(super) fn id(&mut self, id: &str, taken: &mut HashSet<String>) {
-        if id.is_empty() || id.trim() != id || id.chars().count() > MAX_ID_CHARS || id.contains(char::is_control) {
+        if id.is_empty()
+            || id.trim() != id
+            || id.chars().count() > MAX_ID_CHARS
+            || id.contains(char::is_control)
+        {
             self.add("id", format!("is {id:?}; allowed: 1 to {MAX_ID_CHARS} printable characters, with no space at either end"));
         } else if !taken.insert(id.into()) {
             self.add("id", format!("is {id:?}, which is already taken; each needs its own"));

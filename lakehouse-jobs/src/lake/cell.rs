@@ -33,7 +33,8 @@ macro_rules! primitive {
             }
 
             fn encode<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
-                let array: PrimitiveArray<$arrow> = values.map(|value| value.copied().and_then($encode)).collect();
+                let array: PrimitiveArray<$arrow> =
+                    values.map(|value| value.copied().and_then($encode)).collect();
                 Arc::new(array.with_data_type($data_type))
             }
 

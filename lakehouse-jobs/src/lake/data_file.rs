@@ -61,7 +61,11 @@ pub(crate) struct DataFile {
 impl DataFile {
     /// A file without readable statistics is never passed over.
     pub(super) fn new(path: String, bytes: i64, stats: Option<&str>) -> Self {
-        Self { path, bytes, stats: stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default() }
+        Self {
+            path,
+            bytes,
+            stats: stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
+        }
     }
 
     pub(super) fn rows(&self) -> usize {
@@ -83,7 +87,8 @@ impl DataFile {
     pub(super) fn times(&self, column: &str) -> RangeInclusive<i64> {
         let micros = |text: &str| DateTime::parse_from_rfc3339(text).ok().map(|time| time.timestamp_micros());
         let slack = if self.path.starts_with("part-gatecast") { 0 } else { 999 };
-        let range = self.texts(column).and_then(|texts| Some(micros(texts.start())?..=micros(texts.end())? + slack));
+        let range =
+            self.texts(column).and_then(|texts| Some(micros(texts.start())?..=micros(texts.end())? + slack));
         range.unwrap_or(i64::MIN..=i64::MAX)
     }
 
@@ -133,8 +138,10 @@ impl FileWriter {
         for column in def.columns().filter(|column| matches!(column.type_name(), "double" | "binary")) {
             properties = properties.set_column_dictionary_enabled(column.name.into(), false);
         }
-        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-        let writer = ArrowWriter::try_new_with_options(Vec::new(), def.arrow_schema(), options).in_table(def.name)?;
+        let options =
+            ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        let writer =
+            ArrowWriter::try_new_with_options(Vec::new(), def.arrow_schema(), options).in_table(def.name)?;
         Ok(Self { def, writer, stats: Stats::default() })
     }
 
@@ -185,5 +192,6 @@ impl FileWriter {
 }
 
 fn millis_text(micros: i64) -> Option<Bound> {
-    Time::from_timestamp_micros(micros).map(|time| Bound::Text(time.to_rfc3339_opts(SecondsFormat::Millis, true)))
+    Time::from_timestamp_micros(micros)
+        .map(|time| Bound::Text(time.to_rfc3339_opts(SecondsFormat::Millis, true)))
 }

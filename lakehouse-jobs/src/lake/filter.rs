@@ -31,7 +31,8 @@ impl<'a> Filter<'a> {
     pub fn within(region: &'a Region) -> Self {
         let spans = region.iter().flat_map(|(_, spans)| spans);
         let nothing = Span { start: i64::MAX, end: i64::MIN };
-        let span = spans.fold(nothing, |all, one| Span { start: all.start.min(one.start), end: all.end.max(one.end) });
+        let span = spans
+            .fold(nothing, |all, one| Span { start: all.start.min(one.start), end: all.end.max(one.end) });
         Self { region: Some(region), ..Self::during(span) }
     }
 
@@ -86,11 +87,14 @@ impl<'a> Filter<'a> {
             let may_hold = |key: &str| keys.as_ref().is_none_or(|keys| keys.contains(&key));
             region.iter().any(|(key, spans)| may_hold(key) && any_overlaps(spans, times))
         };
-        self.span.overlaps(times) && self.changes.as_ref().is_none_or(in_changes) && self.region.is_none_or(in_region)
+        self.span.overlaps(times)
+            && self.changes.as_ref().is_none_or(in_changes)
+            && self.region.is_none_or(in_region)
     }
 
     pub(super) fn mask(&self, def: &TableDef, batch: &RecordBatch) -> BooleanArray {
-        let changes = self.changes.as_ref().map(|wanted| (wanted, batch[CHANGE_ID.name].as_primitive::<Int64Type>()));
+        let changes =
+            self.changes.as_ref().map(|wanted| (wanted, batch[CHANGE_ID.name].as_primitive::<Int64Type>()));
         let mut last: Option<(&str, &[Span])> = None;
         let wanted = self.placed(def, batch).enumerate().map(|(row, (key, span))| {
             self.span.overlaps(span)

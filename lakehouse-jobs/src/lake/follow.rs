@@ -47,11 +47,13 @@ impl<'a> Follower<'a> {
     pub(crate) fn refuse_foreign_commits(&self) -> Result<()> {
         let (table, sink) = (self.source.def.name, self.sink);
         for version in self.read.version + 1..=self.head.version {
-            let lines = self.source.commit_lines(version)?.ok_or(LakeError::HistoryGone { table, version, sink })?;
+            let lines =
+                self.source.commit_lines(version)?.ok_or(LakeError::HistoryGone { table, version, sink })?;
             let info = lines.iter().find_map(|line| line.commit_info.as_ref());
             let changes_rows = lines.iter().filter_map(|line| line.add.as_ref()).any(|file| file.data_change);
             if changes_rows && info.is_none_or(|info| info.gatecast.is_none()) {
-                let operation = info.and_then(|info| info.operation.clone()).unwrap_or_else(|| "unnamed".into());
+                let operation =
+                    info.and_then(|info| info.operation.clone()).unwrap_or_else(|| "unnamed".into());
                 return Err(LakeError::ForeignCommit { table, version, operation, sink });
             }
         }
@@ -103,7 +105,11 @@ impl<'a> Follower<'a> {
     }
 
     /// Filters for the rows in `span` that changed after the sink's position, up to `until`.
-    pub(crate) fn unread(&self, until: Position, span: Span) -> impl Iterator<Item = Filter<'static>> + use<> {
+    pub(crate) fn unread(
+        &self,
+        until: Position,
+        span: Span,
+    ) -> impl Iterator<Item = Filter<'static>> + use<> {
         let ids = self.unread_ids(until).into_iter().filter(|ids| !ids.is_empty());
         ids.map(move |ids| Filter::during(span).changed(ids))
     }

@@ -28,7 +28,8 @@ fn schema(fields: Vec<Value>) -> serde_json::Result<StructType> {
 
 fn history_properties(keep_history: Duration) -> [(String, String); 2] {
     let interval = format!("interval {} hours", keep_history.as_secs().div_ceil(3600));
-    ["delta.deletedFileRetentionDuration", "delta.logRetentionDuration"].map(|key| (key.into(), interval.clone()))
+    ["delta.deletedFileRetentionDuration", "delta.logRetentionDuration"]
+        .map(|key| (key.into(), interval.clone()))
 }
 
 /// The first commit of a table.
@@ -76,18 +77,27 @@ fn unsupported(def: &TableDef, metadata: &Metadata) -> LakeError {
         ("delta.enableDeletionVectors", "deletion vectors"),
         ("delta.appendOnly", "append-only mode"),
     ];
-    let is_on = |prefix: &str| metadata.configuration().iter().any(|(k, v)| k.starts_with(prefix) && v != "false");
-    let feature = FEATURES.iter().find(|(key, _)| is_on(key)).map_or("a newer Delta protocol", |(_, name)| name);
+    let is_on =
+        |prefix: &str| metadata.configuration().iter().any(|(k, v)| k.starts_with(prefix) && v != "false");
+    let feature =
+        FEATURES.iter().find(|(key, _)| is_on(key)).map_or("a newer Delta protocol", |(_, name)| name);
     LakeError::UnsupportedFeature { table: def.name, feature: feature.into() }
 }
 
 /// The metadata that gives an older table the columns added since, and the configured history.
-pub(super) fn upgrade(def: &TableDef, metadata: &Metadata, keep_history: Duration) -> Result<Option<Metadata>> {
+pub(super) fn upgrade(
+    def: &TableDef,
+    metadata: &Metadata,
+    keep_history: Duration,
+) -> Result<Option<Metadata>> {
     let stored: Value = serde_json::from_str(metadata.schema_string()).in_table(def.name)?;
     let mut fields = stored["fields"].as_array().cloned().unwrap_or_default();
-    let added: Vec<_> = def.columns().filter(|column| fields.iter().all(|f| f["name"] != column.name)).collect();
+    let added: Vec<_> =
+        def.columns().filter(|column| fields.iter().all(|f| f["name"] != column.name)).collect();
     let properties = history_properties(keep_history);
-    if added.is_empty() && properties.iter().all(|(key, value)| metadata.configuration().get(key) == Some(value)) {
+    if added.is_empty()
+        && properties.iter().all(|(key, value)| metadata.configuration().get(key) == Some(value))
+    {
         return Ok(None);
     }
     fields.extend(added.into_iter().map(|column| field(column, true)));

@@ -31,8 +31,8 @@ use rayon::prelude::*;
 use tokio::runtime::Runtime;
 use url::Url;
 
-pub use cell::{Blob, Text, Time};
 pub(crate) use cell::Cell;
+pub use cell::{Blob, Text, Time};
 pub use error::LakeError;
 pub use filter::Filter;
 pub(crate) use follow::{Follower, Position};

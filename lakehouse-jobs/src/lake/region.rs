@@ -53,7 +53,8 @@ impl Span {
     }
 
     pub(crate) fn intersect(self, other: Self) -> Option<Self> {
-        self.overlaps(other).then(|| Self { start: self.start.max(other.start), end: self.end.min(other.end) })
+        self.overlaps(other)
+            .then(|| Self { start: self.start.max(other.start), end: self.end.min(other.end) })
     }
 
     pub(crate) fn widen(self, before: TimeDelta, after: TimeDelta) -> Self {
@@ -195,7 +196,8 @@ mod tests {
 
     #[test]
     fn windows_hold_a_bounded_number_of_rows_and_skip_nothing() {
-        let region: Region = [("a", Span::hours_from(0, 4)), ("b", Span::hours_from(90, 90))].into_iter().collect();
+        let region: Region =
+            [("a", Span::hours_from(0, 4)), ("b", Span::hours_from(90, 90))].into_iter().collect();
         let expected = [Span::hours_from(0, 1), Span::hours_from(2, 3), Span::hours_from(4, 90)];
         assert_eq!(region.windows(24, |_| 12), expected);
     }

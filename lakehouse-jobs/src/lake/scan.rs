@@ -81,7 +81,9 @@ impl Snapshot {
     /// Hands over the wanted rows as Arrow batches with the table's current columns.
     pub fn scan(&self, filter: &Filter, mut take: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let schema = self.def.arrow_schema();
-        self.files_for(filter).iter().try_for_each(|file| self.scan_file(file, filter, &schema, &[], &mut take))
+        self.files_for(filter)
+            .iter()
+            .try_for_each(|file| self.scan_file(file, filter, &schema, &[], &mut take))
     }
 
     /// Visits the key and time of each wanted row, reading no other column.
@@ -109,7 +111,11 @@ impl Snapshot {
 
     /// For each key, when its last row in `span` starts. Looks back in growing steps, so that the usual
     /// case reads only recent files.
-    pub fn newest<'k>(&self, keys: impl IntoIterator<Item = &'k str>, span: Span) -> Result<HashMap<Text, Time>> {
+    pub fn newest<'k>(
+        &self,
+        keys: impl IntoIterator<Item = &'k str>,
+        span: Span,
+    ) -> Result<HashMap<Text, Time>> {
         let mut missing: Vec<&str> = keys.into_iter().collect();
         let mut newest = HashMap::<Text, Time>::new();
         let last_start = self.files().iter().map(|file| *file.times(self.def.time.0).end()).max();
@@ -117,7 +123,9 @@ impl Snapshot {
         let mut searched = Span { start: end, end };
         for look_back in [TimeDelta::minutes(1), TimeDelta::hours(12), TimeDelta::days(4), TimeDelta::MAX] {
             let wider = Span { start: end, end }.widen(look_back, TimeDelta::zero());
-            let Some(step) = span.intersect(Span { start: wider.start, end: searched.start }) else { continue };
+            let Some(step) = span.intersect(Span { start: wider.start, end: searched.start }) else {
+                continue;
+            };
             let region: Region = missing.iter().map(|key| (key, step)).collect();
             self.scan_places(&Filter::within(&region).by_start(), |key, span| match newest.get_mut(key) {
                 Some(known) => *known = span.start().max(*known),
@@ -130,7 +138,8 @@ impl Snapshot {
     }
 
     pub(super) fn files_for(&self, filter: &Filter) -> Vec<&DataFile> {
-        let mut files: Vec<_> = self.files().iter().filter(|file| filter.admits_file(self.def, file)).collect();
+        let mut files: Vec<_> =
+            self.files().iter().filter(|file| filter.admits_file(self.def, file)).collect();
         files.sort_by_cached_key(|file| *file.times(self.def.time.0).start());
         files
     }
@@ -147,8 +156,10 @@ impl Snapshot {
         let source = Source::open(self, file)?;
         let footer = Arc::new(source.footer()?);
         let row_groups = footer.row_groups().iter().enumerate();
-        let row_groups = row_groups.filter(|(_, group)| self.admits_group(filter, group)).map(|(index, _)| index);
-        let names = schema.fields().iter().map(|field| field.name().as_str()).filter(|name| !skipped.contains(name));
+        let row_groups =
+            row_groups.filter(|(_, group)| self.admits_group(filter, group)).map(|(index, _)| index);
+        let names =
+            schema.fields().iter().map(|field| field.name().as_str()).filter(|name| !skipped.contains(name));
         let mut decoder = ParquetPushDecoderBuilder::try_new_decoder(footer.clone())
             .in_table(table)?
             .with_projection(ProjectionMask::columns(footer.file_metadata().schema_descr(), names))
@@ -164,7 +175,8 @@ impl Snapshot {
                 }
                 DecodeResult::Data(stored) => {
                     let batch = self.conform(&stored, schema)?;
-                    let wanted = filter_record_batch(&batch, &filter.mask(self.def, &batch)).in_table(table)?;
+                    let wanted =
+                        filter_record_batch(&batch, &filter.mask(self.def, &batch)).in_table(table)?;
                     if wanted.num_rows() > 0 {
                         take(wanted)?;
                     }
@@ -180,12 +192,16 @@ impl Snapshot {
             let in_micros = column.column_descr().converted_type()
                 == deltalake::parquet::basic::ConvertedType::TIMESTAMP_MICROS;
             match column.statistics()? {
-                Statistics::Int64(stats) if in_micros => stats.min_opt().copied().zip(stats.max_opt().copied()),
+                Statistics::Int64(stats) if in_micros => {
+                    stats.min_opt().copied().zip(stats.max_opt().copied())
+                }
                 _ => None,
             }
         };
         let (start, end) = filter.time(self.def);
-        stats(start).zip(stats(end)).is_none_or(|(starts, ends)| filter.admits_times(self.def, starts.0, ends.1))
+        stats(start)
+            .zip(stats(end))
+            .is_none_or(|(starts, ends)| filter.admits_times(self.def, starts.0, ends.1))
     }
 
     /// Gives a stored batch today's columns: one that was added after the file was written is null.
@@ -194,7 +210,9 @@ impl Snapshot {
             Some(array) => cast(array, field.data_type()),
             None => Ok(new_null_array(field.data_type(), stored.num_rows())),
         });
-        let batch = columns.collect::<Result<_, _>>().and_then(|columns| RecordBatch::try_new(schema.clone(), columns));
+        let batch = columns
+            .collect::<Result<_, _>>()
+            .and_then(|columns| RecordBatch::try_new(schema.clone(), columns));
         batch.in_table(self.def.name)
     }
 }
@@ -223,8 +241,12 @@ impl<'a> Source<'a> {
 
     fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let tail_start = self.size - self.tail.len() as u64;
-        if ranges.iter().all(|range| tail_start <= range.start && range.start <= range.end && range.end <= self.size) {
-            let slice = |range: &Range<u64>| (range.start - tail_start) as usize..(range.end - tail_start) as usize;
+        if ranges
+            .iter()
+            .all(|range| tail_start <= range.start && range.start <= range.end && range.end <= self.size)
+        {
+            let slice =
+                |range: &Range<u64>| (range.start - tail_start) as usize..(range.end - tail_start) as usize;
             return Ok(ranges.iter().map(|range| self.tail.slice(slice(range))).collect());
         }
         let store = self.table.log.object_store(None);
@@ -233,8 +255,9 @@ impl<'a> Source<'a> {
 
     fn footer(&self) -> Result<ParquetMetaData> {
         let table = self.table.def.name;
-        let mut decoder =
-            ParquetMetaDataPushDecoder::try_new(self.size).in_table(table)?.with_page_index_policy(PageIndexPolicy::Skip);
+        let mut decoder = ParquetMetaDataPushDecoder::try_new(self.size)
+            .in_table(table)?
+            .with_page_index_policy(PageIndexPolicy::Skip);
         loop {
             match decoder.try_decode().in_table(table)? {
                 DecodeResult::NeedsData(ranges) => {
@@ -243,7 +266,10 @@ impl<'a> Source<'a> {
                 }
                 DecodeResult::Data(footer) => return Ok(footer),
                 DecodeResult::Finished => {
-                    return Err(LakeError::Storage { table, cause: format!("{} has no footer", self.path).into() });
+                    return Err(LakeError::Storage {
+                        table,
+                        cause: format!("{} has no footer", self.path).into(),
+                    });
                 }
             }
         }

@@ -69,11 +69,18 @@ impl Snapshot {
         let log = default_logstore(prefixed, lake.store.clone(), &url, &StorageConfig::default());
         let load = || lake.runtime.block_on(EagerSnapshot::try_new(log.as_ref(), None));
         let loaded = match load() {
-            Err(DeltaTableError::NotATable(_)) if !lake.creates_tables => return Err(LakeError::NoTable { table }),
+            Err(DeltaTableError::NotATable(_)) if !lake.creates_tables => {
+                return Err(LakeError::NoTable { table });
+            }
             Err(DeltaTableError::NotATable(_)) => {
                 let (protocol, metadata) = metadata::creation(def, lake.keep_history)?;
                 let actions = vec![Action::Protocol(protocol.clone()), Action::Metadata(metadata.clone())];
-                let create = DeltaOperation::Create { mode: SaveMode::ErrorIfExists, location: url, protocol, metadata };
+                let create = DeltaOperation::Create {
+                    mode: SaveMode::ErrorIfExists,
+                    location: url,
+                    protocol,
+                    metadata,
+                };
                 // Losing this race to another process is as good as winning it.
                 lake.runtime.block_on(put_commit(&log, 0, actions, create)).in_table(table)?;
                 load()
@@ -128,7 +135,9 @@ impl Snapshot {
     pub(super) fn files(&self) -> &[DataFile] {
         self.files.get_or_init(|| {
             let views = self.loaded.log_data().into_iter();
-            views.map(|view| DataFile::new(view.path().into(), view.size(), view.stats().as_deref())).collect()
+            views
+                .map(|view| DataFile::new(view.path().into(), view.size(), view.stats().as_deref()))
+                .collect()
         })
     }
 
@@ -137,7 +146,8 @@ impl Snapshot {
         if let Some(known) = self.known_marks().get(name) {
             return Ok(*known);
         }
-        let found = self.wait(self.loaded.transaction_version(self.log.as_ref(), name)).in_table(self.def.name)?;
+        let found =
+            self.wait(self.loaded.transaction_version(self.log.as_ref(), name)).in_table(self.def.name)?;
         self.known_marks().insert(name.into(), found);
         Ok(found)
     }
@@ -160,7 +170,12 @@ impl Snapshot {
     }
 
     /// The table after this process's commit, without reading it again.
-    pub(super) fn next(&self, files: Vec<DataFile>, marks: &BTreeMap<String, i64>, metadata: Metadata) -> Self {
+    pub(super) fn next(
+        &self,
+        files: Vec<DataFile>,
+        marks: &BTreeMap<String, i64>,
+        metadata: Metadata,
+    ) -> Self {
         let mut known = self.known_marks().clone();
         known.extend(marks.iter().map(|(name, value)| (name.clone(), Some(*value))));
         Self {

@@ -46,7 +46,8 @@ impl Location {
         match self {
             Self::Folder(folder) => {
                 let folder = resolve(folder).map_err(|error| refuse(error.to_string()))?;
-                let url = Url::from_directory_path(folder).map_err(|()| refuse("not a usable path".into()))?;
+                let url =
+                    Url::from_directory_path(folder).map_err(|()| refuse("not a usable path".into()))?;
                 Ok((url, Arc::new(SyncedDisk::default())))
             }
             Self::Bucket(url) => {

@@ -99,11 +99,16 @@ async fn on_disk<T: Send + 'static>(
 impl ObjectStore for SyncedDisk {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         let overwrite = matches!(options.mode, PutMode::Overwrite);
-        on_disk(self.0.path_to_filesystem(location)?, move |path| put_synced(path, &payload, overwrite)).await?;
+        on_disk(self.0.path_to_filesystem(location)?, move |path| put_synced(path, &payload, overwrite))
+            .await?;
         Ok(PutResult { e_tag: None, version: None })
     }
 
-    async fn put_multipart_opts(&self, location: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
         let upload = self.0.put_multipart_opts(location, options).await?;
         Ok(Box::new(SyncedUpload { upload, path: self.0.path_to_filesystem(location)? }))
     }
@@ -124,10 +129,15 @@ impl ObjectStore for SyncedDisk {
         self.0.list(prefix)
     }
 
-    fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
+    fn list_with_offset(
+        &self,
+        prefix: Option<&Path>,
+        offset: &Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
         let log = prefix.filter(|prefix| prefix.filename() == Some("_delta_log"));
         let folder = log.and_then(|log| self.0.path_to_filesystem(log).ok());
-        let (Some(log), Some(folder), Some(after)) = (log.cloned(), folder, offset.filename().map(str::to_owned))
+        let (Some(log), Some(folder), Some(after)) =
+            (log.cloned(), folder, offset.filename().map(str::to_owned))
         else {
             return self.0.list_with_offset(prefix, offset);
         };
@@ -161,8 +171,10 @@ impl MultipartUpload for SyncedUpload {
 
     async fn complete(&mut self) -> Result<PutResult> {
         let result = self.upload.complete().await?;
-        on_disk(self.path.clone(), |path| path.ancestors().take(2).try_for_each(|p| File::open(p)?.sync_all()))
-            .await?;
+        on_disk(self.path.clone(), |path| {
+            path.ancestors().take(2).try_for_each(|p| File::open(p)?.sync_all())
+        })
+        .await?;
         Ok(result)
     }
 

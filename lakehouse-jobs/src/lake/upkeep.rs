@@ -120,7 +120,12 @@ impl Lake {
     }
 
     /// Deletes commits older than the kept history, except those that a follower has yet to check.
-    pub(crate) fn clean_log(&self, def: &'static TableDef, followers: &[Follower], now: Time) -> Result<usize> {
+    pub(crate) fn clean_log(
+        &self,
+        def: &'static TableDef,
+        followers: &[Follower],
+        now: Time,
+    ) -> Result<usize> {
         let table = self.snapshot(def)?;
         table.checkpoint()?;
         let keep_from = followers.iter().map(|follower| follower.read.version).fold(table.version, u64::min);

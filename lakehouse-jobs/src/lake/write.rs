@@ -89,7 +89,15 @@ impl<'a> Write<'a> {
     pub(super) fn new(lake: &'a Lake, table: Arc<Snapshot>, lane: Option<Lane>) -> Result<Self> {
         metadata::check_writable(table.def, table.loaded.protocol(), &table.metadata)?;
         let last_id = lane.map_or(Ok(0), |lane| lane.last_id(&table))?;
-        Ok(Self { lake, table, lane, last_id, added: Vec::new(), removed: Vec::new(), marks: BTreeMap::new() })
+        Ok(Self {
+            lake,
+            table,
+            lane,
+            last_id,
+            added: Vec::new(),
+            removed: Vec::new(),
+            marks: BTreeMap::new(),
+        })
     }
 
     pub(crate) fn table_name(&self) -> &'static str {
@@ -160,7 +168,8 @@ impl<'a> Write<'a> {
             }
             let mut rewritten = FileWriter::new(table.def, Compression::SNAPPY)?;
             self.read_whole(file, &mut |batch| {
-                let kept = not(&filter.mask(table.def, &batch)).and_then(|kept| filter_record_batch(&batch, &kept));
+                let kept =
+                    not(&filter.mask(table.def, &batch)).and_then(|kept| filter_record_batch(&batch, &kept));
                 let kept = kept.in_table(table.def.name)?;
                 if (1..SMALL_FILE_ROWS).contains(&file.rows()) {
                     carried.push(kept);
@@ -174,16 +183,25 @@ impl<'a> Write<'a> {
         Ok(carried)
     }
 
-    pub(super) fn read_whole(&self, file: &DataFile, take: &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    pub(super) fn read_whole(
+        &self,
+        file: &DataFile,
+        take: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
         self.table.scan_file(file, &Filter::ALL, &self.table.def.arrow_schema(), &[], take)
     }
 
     fn encode<R: Row>(&self, rows: &[R], change_id: i64) -> Result<RecordBatch> {
         let def = self.table.def;
         let mut columns = R::encode(rows);
-        let spoilt = def.columns().zip(&columns).find(|(column, array)| !column.nullable && array.null_count() > 0);
+        let spoilt =
+            def.columns().zip(&columns).find(|(column, array)| !column.nullable && array.null_count() > 0);
         if let Some((column, _)) = spoilt {
-            return Err(LakeError::Column { table: def.name, column: column.name, problem: "would not be finite" });
+            return Err(LakeError::Column {
+                table: def.name,
+                column: column.name,
+                problem: "would not be finite",
+            });
         }
         if def.followed {
             columns.push(Arc::new(Int64Array::from_value(change_id, rows.len())));
@@ -191,7 +209,10 @@ impl<'a> Write<'a> {
         RecordBatch::try_new(def.arrow_schema(), columns).in_table(def.name)
     }
 
-    pub(super) fn store<'b>(&self, batches: impl IntoIterator<Item = &'b RecordBatch>) -> Result<Option<DataFile>> {
+    pub(super) fn store<'b>(
+        &self,
+        batches: impl IntoIterator<Item = &'b RecordBatch>,
+    ) -> Result<Option<DataFile>> {
         let mut file = FileWriter::new(self.table.def, Compression::SNAPPY)?;
         batches.into_iter().try_for_each(|batch| file.write(batch))?;
         file.store(&self.table)

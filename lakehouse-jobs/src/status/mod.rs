@@ -95,16 +95,35 @@ pub fn status(job: &Job) -> Result<Status> {
             let age = time.map(|time| (now - time).max(TimeDelta::zero()));
             match age {
                 None => status.alert(name, &site.id, format!("there is no {what}")),
-                Some(age) if age > limit => status.alert(name, &site.id, format!("its {what} is {} old; the limit is {}", spell(age), spell(limit))),
+                Some(age) if age > limit => status.alert(
+                    name,
+                    &site.id,
+                    format!("its {what} is {} old; the limit is {}", spell(age), spell(limit)),
+                ),
                 Some(_) => {}
             }
             age.map(|age| age.num_seconds())
         };
         let site_status = SiteStatus {
             site_id: site.id.clone(),
-            telemetry_age_seconds: age("telemetry_stale", "telemetry", output.map(|o| o.end), limits.max_telemetry_age + interval),
-            weather_age_seconds: age("weather_stale", "weather", weather.get(&site.id).copied(), limits.max_weather_age),
-            forecast_age_seconds: age("forecast_stale", "forecast", forecast.map(|row| row.produced_at), limits.max_forecast_age),
+            telemetry_age_seconds: age(
+                "telemetry_stale",
+                "telemetry",
+                output.map(|o| o.end),
+                limits.max_telemetry_age + interval,
+            ),
+            weather_age_seconds: age(
+                "weather_stale",
+                "weather",
+                weather.get(&site.id).copied(),
+                limits.max_weather_age,
+            ),
+            forecast_age_seconds: age(
+                "forecast_stale",
+                "forecast",
+                forecast.map(|row| row.produced_at),
+                limits.max_forecast_age,
+            ),
             basis: forecast.map(|row| row.basis.clone()),
             backlog_batches: backlog(site, &status.gateways),
             next_gate_closes_at: site.market.next_gate(now).map(|gate| gate.closes_at),
@@ -128,10 +147,27 @@ impl Status {
             self.alert("run_failed", "run", error.replace('\n', "; "));
         }
         if run.duration_seconds > limits.max_run_duration.as_seconds_f64() {
-            self.alert("run_slow", "run", format!("it took {:.0} s; the limit is {}", run.duration_seconds, spell(limits.max_run_duration)));
+            self.alert(
+                "run_slow",
+                "run",
+                format!(
+                    "it took {:.0} s; the limit is {}",
+                    run.duration_seconds,
+                    spell(limits.max_run_duration)
+                ),
+            );
         }
-        if let Some(margin) = run.margin_seconds.filter(|margin| *margin < limits.min_gate_margin.as_seconds_f64()) {
-            self.alert("gate_margin", "run", format!("its margin to the gate was {margin:.1} s; the least allowed is {}", spell(limits.min_gate_margin)));
+        if let Some(margin) =
+            run.margin_seconds.filter(|margin| *margin < limits.min_gate_margin.as_seconds_f64())
+        {
+            self.alert(
+                "gate_margin",
+                "run",
+                format!(
+                    "its margin to the gate was {margin:.1} s; the least allowed is {}",
+                    spell(limits.min_gate_margin)
+                ),
+            );
         }
         self.last_run = Some(run);
     }
@@ -139,9 +175,16 @@ impl Status {
     fn check_gateways(&mut self, job: &Job) {
         let gateways = std::mem::take(&mut self.gateways);
         let limit = job.config.status.max_backlog_batches;
-        for gateway in gateways.iter().filter(|gateway| job.config.sites.iter().any(|site| site.is_fed_by(&gateway.gateway_id))) {
+        for gateway in gateways
+            .iter()
+            .filter(|gateway| job.config.sites.iter().any(|site| site.is_fed_by(&gateway.gateway_id)))
+        {
             if gateway.backlog_batches > limit.into() {
-                self.alert("gateway_backlog", &gateway.gateway_id, format!("{} batches wait for a receipt; the limit is {limit}", gateway.backlog_batches));
+                self.alert(
+                    "gateway_backlog",
+                    &gateway.gateway_id,
+                    format!("{} batches wait for a receipt; the limit is {limit}", gateway.backlog_batches),
+                );
             }
             if *gateway.clock == *ClockState::Doubtful.as_str() {
                 self.alert("gateway_clock", &gateway.gateway_id, "it distrusts its clock".into());
@@ -170,11 +213,17 @@ fn if_exists<T: Default>(read: Result<T>) -> Result<T> {
 }
 
 fn last_outputs(job: &Job, now: Time) -> Result<HashMap<Text, Output>> {
-    let newest = job.lake.table::<SiteOutput>()?.newest(job.config.sites.iter().map(|site| &*site.id), Span::through(now))?;
+    let newest = job
+        .lake
+        .table::<SiteOutput>()?
+        .newest(job.config.sites.iter().map(|site| &*site.id), Span::through(now))?;
     // The newest rows may be unmeasured ones.
-    let last_day = newest.into_iter().map(|(id, start)| (id, Span::instant(start).widen(HISTORY, TimeDelta::zero())));
+    let last_day =
+        newest.into_iter().map(|(id, start)| (id, Span::instant(start).widen(HISTORY, TimeDelta::zero())));
     let outputs = inputs::outputs(job, &last_day.collect::<Region>())?.into_iter();
-    Ok(outputs.filter_map(|(id, outputs)| Some((id, outputs.into_iter().rfind(|output| output.known_at <= now)?))).collect())
+    Ok(outputs
+        .filter_map(|(id, outputs)| Some((id, outputs.into_iter().rfind(|output| output.known_at <= now)?)))
+        .collect())
 }
 
 /// Each site's row for now, or its last if the forecast has run out.

@@ -20,25 +20,68 @@ impl Status {
     pub fn to_prometheus(&self) -> String {
         let plain = |value: Option<f64>| value.map(|value| (String::new(), value));
         let by_site = |value: fn(&SiteStatus) -> Option<i64>| {
-            self.sites.iter().filter_map(move |site| Some((label("site", &site.site_id), value(site)? as f64)))
+            self.sites
+                .iter()
+                .filter_map(move |site| Some((label("site", &site.site_id), value(site)? as f64)))
         };
         let by_gateway = |value: fn(&GatewayStatus) -> Option<f64>| {
-            self.gateways.iter().filter_map(move |gateway| Some((label("gateway", &gateway.gateway_id), value(gateway)?)))
+            self.gateways
+                .iter()
+                .filter_map(move |gateway| Some((label("gateway", &gateway.gateway_id), value(gateway)?)))
         };
-        let alerts = self.alerts.iter().map(|alert| ([label("name", alert.name), label("subject", &alert.subject)].join(","), 1.0));
+        let alerts = self
+            .alerts
+            .iter()
+            .map(|alert| ([label("name", alert.name), label("subject", &alert.subject)].join(","), 1.0));
         let run = self.last_run.as_ref();
         [
-            gauge("status_timestamp_seconds", "When this was written.", plain(Some(self.checked_at.timestamp() as f64))),
+            gauge(
+                "status_timestamp_seconds",
+                "When this was written.",
+                plain(Some(self.checked_at.timestamp() as f64)),
+            ),
             gauge("alerts", "How many limits are broken.", plain(Some(self.alerts.len() as f64))),
             gauge("alert", "A broken limit.", alerts),
-            gauge("telemetry_age_seconds", "Since the newest measured interval ended.", by_site(|site| site.telemetry_age_seconds)),
-            gauge("weather_age_seconds", "Since the newest weather run became available.", by_site(|site| site.weather_age_seconds)),
-            gauge("forecast_age_seconds", "Since the forecast was produced.", by_site(|site| site.forecast_age_seconds)),
-            gauge("gateway_backlog_batches", "Batches without a receipt.", by_gateway(|g| Some(g.backlog_batches as f64))),
-            gauge("gateway_heartbeat_age_seconds", "Since the last heartbeat.", by_gateway(|g| Some(g.heartbeat_age_seconds as f64))),
-            gauge("gateway_days_of_room", "How long an outage the spool can still hold.", by_gateway(|g| g.days_of_room)),
-            gauge("run_duration_seconds", "How long the last run took.", plain(run.map(|run| run.duration_seconds))),
-            gauge("gate_margin_seconds", "From the last run's gold commit to the next gate.", plain(run.and_then(|run| run.margin_seconds))),
+            gauge(
+                "telemetry_age_seconds",
+                "Since the newest measured interval ended.",
+                by_site(|site| site.telemetry_age_seconds),
+            ),
+            gauge(
+                "weather_age_seconds",
+                "Since the newest weather run became available.",
+                by_site(|site| site.weather_age_seconds),
+            ),
+            gauge(
+                "forecast_age_seconds",
+                "Since the forecast was produced.",
+                by_site(|site| site.forecast_age_seconds),
+            ),
+            gauge(
+                "gateway_backlog_batches",
+                "Batches without a receipt.",
+                by_gateway(|g| Some(g.backlog_batches as f64)),
+            ),
+            gauge(
+                "gateway_heartbeat_age_seconds",
+                "Since the last heartbeat.",
+                by_gateway(|g| Some(g.heartbeat_age_seconds as f64)),
+            ),
+            gauge(
+                "gateway_days_of_room",
+                "How long an outage the spool can still hold.",
+                by_gateway(|g| g.days_of_room),
+            ),
+            gauge(
+                "run_duration_seconds",
+                "How long the last run took.",
+                plain(run.map(|run| run.duration_seconds)),
+            ),
+            gauge(
+                "gate_margin_seconds",
+                "From the last run's gold commit to the next gate.",
+                plain(run.and_then(|run| run.margin_seconds)),
+            ),
         ]
         .concat()
     }

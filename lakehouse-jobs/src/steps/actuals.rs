@@ -39,10 +39,12 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<Actual>> {
     Ok(for_sites(job, region, |site, spans| {
         let outputs = outputs.get(&site.id).map_or(&[][..], Vec::as_slice);
         let periods = spans.iter().flat_map(|span| {
-            let periods = site.market.periods_from(span.start()).skip_while(|period| period.start < span.start());
+            let periods =
+                site.market.periods_from(span.start()).skip_while(|period| period.start < span.start());
             periods.take_while(|period| period.start < span.end())
         });
-        let measured = periods.filter_map(|period| Some((period, actual(outputs, period.start, period.end)?)));
+        let measured =
+            periods.filter_map(|period| Some((period, actual(outputs, period.start, period.end)?)));
         let row = |(period, actual): (gatecast_forecast::Period, gatecast_forecast::Actual)| Actual {
             site_id: site.id.clone(),
             market_id: site.market_id.clone(),

@@ -8,12 +8,12 @@ use gatecast_forecast::{BasePeriod, RUN_LOOKBACK, WEATHER_REACH, base_forecast};
 
 use super::derive::{Derivation, for_sites};
 use super::{Scope, Step};
+use crate::Result;
 use crate::inputs::{self, BySite, by_site};
 use crate::job::Job;
 use crate::lake::{Filter, Region, Row, Span, Time};
 use crate::models::InUse;
 use crate::tables::{BaseForecast, Model, Weather};
-use crate::Result;
 
 pub(super) const STEP: Step = Step {
     name: "base",
@@ -21,7 +21,9 @@ pub(super) const STEP: Step = Step {
     outputs: &[BaseForecast::TABLE],
     rules: &[],
     run: |job, scope| match scope {
-        Scope::Urgent(recent) => DERIVATION.run(job, Scope::Urgent(recent.widen(WEATHER_REACH, TimeDelta::zero()))),
+        Scope::Urgent(recent) => {
+            DERIVATION.run(job, Scope::Urgent(recent.widen(WEATHER_REACH, TimeDelta::zero())))
+        }
         _ => DERIVATION.run(job, scope),
     },
     rebuild: Some(|job, span| DERIVATION.rebuild(job, span)),
@@ -42,7 +44,8 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<BaseForecast>> {
     if region.is_empty() {
         return Ok(Vec::new());
     }
-    let runs = inputs::weather(job, &region.map(|_, span| Some(span.widen(RUN_LOOKBACK, TimeDelta::zero()))))?;
+    let runs =
+        inputs::weather(job, &region.map(|_, span| Some(span.widen(RUN_LOOKBACK, TimeDelta::zero()))))?;
     let models = InUse::read(job, region.keys().map(|id| &**id), job.clock.cut_off())?;
     Ok(for_sites(job, region, |site, _| {
         let model_id = models.id(&site.id);
@@ -68,7 +71,11 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<BaseForecast>> {
             model_id: model_id.clone(),
             config_hash: site.config_hash.clone(),
         };
-        let vintage = |at| base_forecast(&site.spec, &site.market, runs, at, model.as_ref()).into_iter().map(move |p| row(at, p));
+        let vintage = |at| {
+            base_forecast(&site.spec, &site.market, runs, at, model.as_ref())
+                .into_iter()
+                .map(move |p| row(at, p))
+        };
         arrivals.into_iter().flat_map(vintage).collect()
     }))
 }
@@ -92,7 +99,8 @@ fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePer
     let mut checked = None;
     let mut standing = by_site(&table, &Filter::within(&region), |row| {
         if checked.replace(row.site_id.clone()).is_none_or(|last| last != row.site_id)
-            && (row.model_id != models.id(&row.site_id) || row.config_hash != job.config.site(&row.site_id)?.config_hash)
+            && (row.model_id != models.id(&row.site_id)
+                || row.config_hash != job.config.site(&row.site_id)?.config_hash)
         {
             outdated.add(&row.site_id, Span::instant(row.available_at));
         }

@@ -61,7 +61,12 @@ impl<Sink: Row> Derivation<Sink> {
     }
 
     /// One commit a window. The position moves with the last, so an interrupted step does them all again.
-    pub(super) fn replace(&self, job: &Job, region: &Region, advance: Option<(&Follower, Position)>) -> Result<()> {
+    pub(super) fn replace(
+        &self,
+        job: &Job,
+        region: &Region,
+        advance: Option<(&Follower, Position)>,
+    ) -> Result<()> {
         let mut windows = self.windows(job, region);
         if windows.is_empty() && advance.is_some() {
             windows.push(Span::ALWAYS);
@@ -88,7 +93,11 @@ impl<Sink: Row> Derivation<Sink> {
 }
 
 /// Runs `compute` for each configured site of the region, side by side. Rows come back in the sites' order.
-pub(super) fn for_sites<T: Send>(job: &Job, region: &Region, compute: impl Fn(&Site, &[Span]) -> Vec<T> + Sync) -> Vec<T> {
+pub(super) fn for_sites<T: Send>(
+    job: &Job,
+    region: &Region,
+    compute: impl Fn(&Site, &[Span]) -> Vec<T> + Sync,
+) -> Vec<T> {
     use rayon::prelude::*;
     let of_site = |site: &Site| match region.spans(&site.id) {
         [] => Vec::new(),

@@ -32,14 +32,20 @@ fn run(job: &Job, _: Scope) -> Result<()> {
     let now = job.clock.cut_off();
     let table = job.lake.table::<ForecastError>()?;
     let scored_through = table.mark(SCORED_THROUGH)?.and_then(Time::from_timestamp_micros);
-    if scored_through.is_some_and(|last| last.timestamp().div_euclid(3600) == now.timestamp().div_euclid(3600)) {
+    if scored_through
+        .is_some_and(|last| last.timestamp().div_euclid(3600) == now.timestamp().div_euclid(3600))
+    {
         return Ok(());
     }
     DERIVATION.run(job, Scope::All)?;
     // A replay publishes forecasts for periods whose actuals were there all along.
     let since = scored_through.filter(|last| *last < now).unwrap_or(Time::MIN_UTC);
     if job.clock.is_replayed() {
-        DERIVATION.replace(job, &day_starts(job, inputs::region(&job.config.sites, Span::new(since, now)))?, None)?;
+        DERIVATION.replace(
+            job,
+            &day_starts(job, inputs::region(&job.config.sites, Span::new(since, now)))?,
+            None,
+        )?;
     }
     let table = job.lake.table::<ForecastError>()?;
     if table.file_count() > 0 {
@@ -61,8 +67,11 @@ fn day_starts(job: &Job, region: Region) -> Result<Region> {
     let mut starts = Region::default();
     for site in &job.config.sites {
         for span in region.spans(&site.id).iter().filter_map(|span| span.intersect(published?)) {
-            let days = std::iter::successors(day_around(&site.market, span.start()), |day| day_around(&site.market, day.end()));
-            days.take_while(|day| day.overlaps(span)).for_each(|day| starts.add(&site.id, Span::instant(day.start())));
+            let days = std::iter::successors(day_around(&site.market, span.start()), |day| {
+                day_around(&site.market, day.end())
+            });
+            days.take_while(|day| day.overlaps(span))
+                .for_each(|day| starts.add(&site.id, Span::instant(day.start())));
         }
     }
     Ok(starts)
@@ -74,10 +83,17 @@ fn compute(job: &Job, day_starts: &mut Region) -> Result<Vec<ForecastError>> {
     let mut actuals = HashMap::new();
     job.lake.table::<Actual>()?.for_each(&Filter::within(&days), |actual| {
         let Some(site) = job.config.site(&actual.site_id) else { return };
-        let is_night = site.spec.is_solar() && !site.spec.sun_is_up(actual.delivery_start, actual.delivery_end);
-        if actual.coverage >= LEAST_SCORED_COVERAGE && !is_night && ended.overlaps(Span::instant(actual.delivery_end)) {
+        let is_night =
+            site.spec.is_solar() && !site.spec.sun_is_up(actual.delivery_start, actual.delivery_end);
+        if actual.coverage >= LEAST_SCORED_COVERAGE
+            && !is_night
+            && ended.overlaps(Span::instant(actual.delivery_end))
+        {
             let capacity_mw = site.spec.capacity_at(actual.delivery_start);
-            actuals.insert((actual.site_id, actual.delivery_start, actual.delivery_end), (actual.power_mw, capacity_mw));
+            actuals.insert(
+                (actual.site_id, actual.delivery_start, actual.delivery_end),
+                (actual.power_mw, capacity_mw),
+            );
         }
     })?;
     if actuals.is_empty() {
@@ -87,16 +103,22 @@ fn compute(job: &Job, day_starts: &mut Region) -> Result<Vec<ForecastError>> {
     let mut scores = BTreeMap::<(Text, NaiveDate, &str, bool), (Errors, Errors)>::new();
     job.lake.table::<Forecast>()?.for_each(&Filter::within(&days), |row| {
         let outcome = actuals.get(&(row.site_id.clone(), row.delivery_start, row.delivery_end));
-        let Some((actual_mw, capacity_mw)) = outcome.filter(|_| row.delivery_start >= row.issued_at) else { return };
+        let Some((actual_mw, capacity_mw)) = outcome.filter(|_| row.delivery_start >= row.issued_at) else {
+            return;
+        };
         let lead = lead_bucket(row.delivery_start - row.issued_at);
-        let (errors, base_errors) = scores.entry((row.site_id, row.market_day, lead, row.replayed)).or_default();
+        let (errors, base_errors) =
+            scores.entry((row.site_id, row.market_day, lead, row.replayed)).or_default();
         let quantiles = [row.q05_mw, row.q10_mw, row.q25_mw, row.q50_mw, row.q75_mw, row.q90_mw, row.q95_mw];
         errors.add(*actual_mw, row.mean_mw, &quantiles, *capacity_mw);
         let base_mw = row.base_mw.min(row.available_mw);
         base_errors.add(*actual_mw, base_mw, &[base_mw; 7], *capacity_mw);
     })?;
 
-    let row = |((site_id, market_day, lead, replayed), (errors, base_errors)): ((Text, _, &str, _), (Errors, Errors))| {
+    let row = |((site_id, market_day, lead, replayed), (errors, base_errors)): (
+        (Text, _, &str, _),
+        (Errors, Errors),
+    )| {
         let day_start = job.config.site(&site_id)?.market.periods_of_day(market_day).first()?.start;
         day_starts.overlaps(&site_id, Span::instant(day_start)).then(|| ForecastError {
             site_id,

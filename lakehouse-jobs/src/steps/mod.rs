@@ -14,8 +14,14 @@ use crate::job::Job;
 use crate::lake::{Follower, Lane, Row, Snapshot, Span, TableDef};
 use crate::{Error, Result};
 
-const STEPS: [&Step; 6] =
-    [&publish::STEP, &actuals::STEP, &forecast_error::STEP, &base::STEP, &site_output::STEP, &telemetry::STEP];
+const STEPS: [&Step; 6] = [
+    &publish::STEP,
+    &actuals::STEP,
+    &forecast_error::STEP,
+    &base::STEP,
+    &site_output::STEP,
+    &telemetry::STEP,
+];
 
 pub struct Step {
     pub name: &'static str,
@@ -67,7 +73,9 @@ impl Step {
     pub(crate) fn run(&self, job: &Job, scope: Scope) -> Result<()> {
         let started = Instant::now();
         let outcome = job.retrying(|| (self.run)(job, scope));
-        job.report(|report| *report.step_seconds.entry(self.name).or_default() += started.elapsed().as_secs_f64());
+        job.report(|report| {
+            *report.step_seconds.entry(self.name).or_default() += started.elapsed().as_secs_f64()
+        });
         outcome
     }
 
@@ -78,7 +86,9 @@ impl Step {
 
     /// Whether it stopped at its deadline with more to do. Only the first step takes its input in pieces.
     pub(crate) fn has_backlog(&self, job: &Job) -> Result<bool> {
-        let Some((source, sink)) = self.follows().filter(|_| self.name == telemetry::STEP.name) else { return Ok(false) };
+        let Some((source, sink)) = self.follows().filter(|_| self.name == telemetry::STEP.name) else {
+            return Ok(false);
+        };
         Ok(!Follower::new(&*job.lake.snapshot(source)?, &*job.lake.snapshot(sink)?)?.is_caught_up())
     }
 }

@@ -44,19 +44,29 @@ fn publish(job: &Job) -> Result<()> {
     let models = models.unwrap_or_else(|()| InUse::none());
     let recent = inputs::region(&config.sites, Span::new(issued_at - HISTORY, issued_at));
     let (base, outputs) = rayon::join(
-        || job.retrying(|| base::standing(job, &models, issued_at)).map_err(|error| job.problem(error)).unwrap_or_default(),
+        || {
+            job.retrying(|| base::standing(job, &models, issued_at))
+                .map_err(|error| job.problem(error))
+                .unwrap_or_default()
+        },
         || inputs::outputs(job, &recent).map_err(|error| job.problem(error)).unwrap_or_default(),
     );
     // Nothing in a row would show that its outages were left out.
     let outages = inputs::outages(job)?;
 
     let forecast_site = |site: &Site| {
-        let known = Inputs { outputs: inputs::of(&outputs, site), base: inputs::of(&base, site), outages: inputs::of(&outages, site) };
+        let known = Inputs {
+            outputs: inputs::of(&outputs, site),
+            base: inputs::of(&base, site),
+            outages: inputs::of(&outages, site),
+        };
         site_forecast(job, site, &known, &models, issued_at).map(|made| (site.id.clone(), made))
     };
-    let vintages: HashMap<Text, (Text, Vintage)> = config.sites.par_iter().filter_map(forecast_site).collect();
+    let vintages: HashMap<Text, (Text, Vintage)> =
+        config.sites.par_iter().filter_map(forecast_site).collect();
     drop((base, outputs));
-    let sums: Vec<_> = config.portfolios.par_iter().filter_map(|p| Some((p, sum(job, p, &vintages, &models)?))).collect();
+    let sums: Vec<_> =
+        config.portfolios.par_iter().filter_map(|p| Some((p, sum(job, p, &vintages, &models)?))).collect();
 
     let sites: Vec<_> = (config.sites.iter())
         .filter_map(|site| {
@@ -65,32 +75,56 @@ fn publish(job: &Job) -> Result<()> {
         })
         .collect();
     let portfolios: Vec<_> = (sums.iter())
-        .map(|(p, vintage)| Issued { subject_id: &p.id, market: &p.market, model_id: models.id(&p.id), vintage })
+        .map(|(p, vintage)| Issued {
+            subject_id: &p.id,
+            market: &p.market,
+            model_id: models.id(&p.id),
+            vintage,
+        })
         .collect();
     commit(job, issued_at, &sites, &portfolios)
 }
 
 /// The site's forecast and its model's id. Whatever is wrong with its model or data, it gets a forecast.
-fn site_forecast(job: &Job, site: &Site, known: &Inputs, models: &InUse, issued_at: Time) -> Option<(Text, Vintage)> {
+fn site_forecast(
+    job: &Job,
+    site: &Site,
+    known: &Inputs,
+    models: &InUse,
+    issued_at: Time,
+) -> Option<(Text, Vintage)> {
     let (model_id, correction) = match models.correction(&site.id) {
         Ok(correction) => (models.id(&site.id), correction.unwrap_or_default()),
         Err(error) => {
-            job.problem(format!("site {}: the default correction stands in for {}: {error}", site.id, models.id(&site.id)));
+            job.problem(format!(
+                "site {}: the default correction stands in for {}: {error}",
+                site.id,
+                models.id(&site.id)
+            ));
             (PHYSICAL.into(), Correction::default())
         }
     };
     let make = |known: &Inputs, correction: &Correction| {
         job.isolated(site, || forecast(&site.spec, &site.market, issued_at, known, correction, None))
     };
-    let climatology = || make(&Inputs { outages: known.outages, ..Inputs::default() }, &Correction::default());
-    make(known, &correction).map(|vintage| (model_id, vintage)).or_else(|| Some((PHYSICAL.into(), climatology()?)))
+    let climatology =
+        || make(&Inputs { outages: known.outages, ..Inputs::default() }, &Correction::default());
+    make(known, &correction)
+        .map(|vintage| (model_id, vintage))
+        .or_else(|| Some((PHYSICAL.into(), climatology()?)))
 }
 
 /// `None` if a site has no forecast: a sum without it would look like low output.
-fn sum(job: &Job, of: &Portfolio, vintages: &HashMap<Text, (Text, Vintage)>, models: &InUse) -> Option<Vintage> {
+fn sum(
+    job: &Job,
+    of: &Portfolio,
+    vintages: &HashMap<Text, (Text, Vintage)>,
+    models: &InUse,
+) -> Option<Vintage> {
     let member = |id: &Text| Some((&job.config.site(id)?.spec, &vintages.get(id)?.1));
     let members: Vec<_> = of.sites.iter().map(member).collect::<Option<_>>()?;
-    let correlation = models.correlation(&of.id).map_err(|error| job.problem(format!("portfolio {}: {error}", of.id)));
+    let correlation =
+        models.correlation(&of.id).map_err(|error| job.problem(format!("portfolio {}: {error}", of.id)));
     Some(portfolio(&members, &correlation.unwrap_or_default()))
 }
 
@@ -140,7 +174,9 @@ fn replace_latest(job: &Job, issued_at: Time, rows: &[Forecast]) -> Result<()> {
             // A time that is still to come was stamped by a wrong clock, and must not block every run.
             let newer = issued_at.timestamp_micros() + 1..=job.clock.now().timestamp_micros();
             if table.mark(LIVE_ISSUED_AT)?.is_some_and(|published| newer.contains(&published)) {
-                tracing::warn!("another run has published a newer forecast, which stays in gold/forecast_latest");
+                tracing::warn!(
+                    "another run has published a newer forecast, which stays in gold/forecast_latest"
+                );
                 return Ok(());
             }
             write.mark(LIVE_ISSUED_AT, issued_at.timestamp_micros());
@@ -168,13 +204,20 @@ impl Stamp {
         }
     }
 
-    pub(crate) fn rows<'a>(&'a self, issued: &'a Issued, horizon: Option<TimeDelta>) -> impl Iterator<Item = Forecast> + 'a {
+    pub(crate) fn rows<'a>(
+        &'a self,
+        issued: &'a Issued,
+        horizon: Option<TimeDelta>,
+    ) -> impl Iterator<Item = Forecast> + 'a {
         let vintage = issued.vintage;
         // Each subject counts its own references, so that threads do not contend for one counter.
         let (market_id, run_id) = (Text::from(issued.market.id.as_str()), Text::from(&*self.run_id));
         let bases = Basis::ALL.map(|basis| Text::from(basis.as_str()));
         let rows = vintage.rows.iter();
-        rows.take_while(move |row| horizon.is_none_or(|horizon| row.period.start < vintage.issued_at + horizon)).map(move |row| {
+        rows.take_while(move |row| {
+            horizon.is_none_or(|horizon| row.period.start < vintage.issued_at + horizon)
+        })
+        .map(move |row| {
             let [q05_mw, q10_mw, q25_mw, q50_mw, q75_mw, q90_mw, q95_mw] = row.quantiles_mw;
             Forecast {
                 site_id: issued.subject_id.clone(),

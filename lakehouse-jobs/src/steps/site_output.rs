@@ -33,7 +33,10 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<SiteOutput>> {
     region.extend(&stored);
     let telemetry = job.lake.table::<Telemetry>()?;
     let readings = by_site(&telemetry, &Filter::within(region).keyed_by("site_id"), |row| {
-        let asset = job.config.asset(&row.asset_id).filter(|asset| asset.site.id == row.site_id && !row.clock_doubtful)?;
+        let asset = job
+            .config
+            .asset(&row.asset_id)
+            .filter(|asset| asset.site.id == row.site_id && !row.clock_doubtful)?;
         let reading = AssetReading {
             asset: asset.index,
             start: row.interval_start,
@@ -70,7 +73,9 @@ fn tile(site: &Site, span: Span, outputs: &[Output]) -> Vec<SiteOutput> {
         coverage: output.map_or(0.0, |output| output.coverage),
     };
     let first = outputs.partition_point(|output| output.end <= span.start());
-    let measured = outputs[first..].iter().map_while(|output| Some((Span::new(output.start, output.end).intersect(span)?, output)));
+    let measured = outputs[first..]
+        .iter()
+        .map_while(|output| Some((Span::new(output.start, output.end).intersect(span)?, output)));
     let mut rows = Vec::new();
     let mut rest = span;
     for (part, output) in measured {

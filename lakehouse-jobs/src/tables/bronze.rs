@@ -139,7 +139,13 @@ table! {
 }
 
 impl Rejected {
-    pub(crate) fn new(origin: &str, line: Option<i64>, reason: &str, payload: &[u8], landed_at: Time) -> Self {
+    pub(crate) fn new(
+        origin: &str,
+        line: Option<i64>,
+        reason: &str,
+        payload: &[u8],
+        landed_at: Time,
+    ) -> Self {
         Self {
             origin: origin.into(),
             line,

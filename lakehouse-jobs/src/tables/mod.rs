@@ -35,7 +35,8 @@ pub const ALL: [&TableDef; 16] = [
 /// The error lists what is allowed.
 pub fn named(name: &str) -> Result<&'static TableDef, UnknownTable> {
     let wanted = name.trim().trim_end_matches('/').to_lowercase();
-    let mut found = ALL.into_iter().filter(|def| def.name == wanted || def.name.ends_with(&format!("/{wanted}")));
+    let mut found =
+        ALL.into_iter().filter(|def| def.name == wanted || def.name.ends_with(&format!("/{wanted}")));
     match (found.next(), found.next()) {
         (Some(def), None) => Ok(def),
         _ => Err(UnknownTable(name.into())),

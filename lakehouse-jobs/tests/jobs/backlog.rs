@@ -34,7 +34,9 @@ fn a_site_back_after_three_days_is_corrected_first_and_its_backlog_fills_the_gap
 fn under_a_table_backlog_the_forecast_goes_out_first_on_the_newest_data() {
     let farm = limited("max_files = 1");
     for day in 0..6 {
-        let rows = (0..96).map(|period| ("dale", day * DAY + 15 * period, day * DAY + 15 * period + 15, 2000.0 + period as f64));
+        let rows = (0..96).map(|period| {
+            ("dale", day * DAY + 15 * period, day * DAY + 15 * period + 15, 2000.0 + period as f64)
+        });
         farm.import(import_telemetry, 6 * DAY, &telemetry_csv(rows));
     }
     gatecast_jobs::run(&farm.job(6 * DAY), None, Trigger::Once).unwrap();
@@ -44,7 +46,11 @@ fn under_a_table_backlog_the_forecast_goes_out_first_on_the_newest_data() {
     let version = farm.lake.snapshot(Telemetry::TABLE).unwrap().version();
     farm.run(6 * DAY, &[]);
     assert_eq!(farm.telemetry("dale").len(), 6 * 96);
-    assert_eq!(farm.lake.snapshot(Telemetry::TABLE).unwrap().version(), version + 5, "one commit for each file left");
+    assert_eq!(
+        farm.lake.snapshot(Telemetry::TABLE).unwrap().version(),
+        version + 5,
+        "one commit for each file left"
+    );
 }
 
 #[test]
@@ -67,14 +73,24 @@ fn racing_runs_land_each_batch_once() {
             });
         }
     });
-    assert_eq!([farm.rows::<Reading>().len(), farm.rows::<Telemetry>().len(), farm.actuals("hill").len()], [24, 24, 4]);
+    assert_eq!(
+        [farm.rows::<Reading>().len(), farm.rows::<Telemetry>().len(), farm.actuals("hill").len()],
+        [24, 24, 4]
+    );
 }
 
 #[test]
 fn a_run_started_while_one_is_going_says_why_it_stopped() {
     let farm = Farm::new();
     let stop = CancellationToken::new();
-    let schedule = |trigger| Schedule { config: &farm.config, lake: &farm.lake, clock: Clock::LIVE, trigger, skip_change_commits: false, stop: stop.clone() };
+    let schedule = |trigger| Schedule {
+        config: &farm.config,
+        lake: &farm.lake,
+        clock: Clock::LIVE,
+        trigger,
+        skip_change_commits: false,
+        stop: stop.clone(),
+    };
     let mut second = None;
     let first = schedule(Trigger::Continuous).follow(|_| {
         second = Some(schedule(Trigger::AvailableNow).follow(|_| {}));
@@ -89,7 +105,14 @@ fn the_every_trigger_runs_again_and_again_until_it_is_stopped() {
     let stop = CancellationToken::new();
     let trigger = "every=1s".parse().unwrap();
     let mut issues = Vec::new();
-    let schedule = Schedule { config: &farm.config, lake: &farm.lake, clock: Clock::replaying(at(0)), trigger, skip_change_commits: false, stop: stop.clone() };
+    let schedule = Schedule {
+        config: &farm.config,
+        lake: &farm.lake,
+        clock: Clock::replaying(at(0)),
+        trigger,
+        skip_change_commits: false,
+        stop: stop.clone(),
+    };
     let followed = schedule.follow(|report| {
         issues.extend(report.unwrap().issued_at);
         if issues.len() == 3 {

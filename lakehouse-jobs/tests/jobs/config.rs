@@ -30,8 +30,18 @@ fn a_bad_value_names_the_file_the_key_and_what_is_allowed() {
         ("uri = \"lake\"", "uri = \"ftp://x/y\"", "lake.uri", "s3://"),
         ("uri = \"lake\"", "uri = \"lake\"\nkeep_history = \"1m\"", "lake.keep_history", "2h or more"),
         ("uri = \"lake\"", "uri = \"lake\"\n[run]\nstale_after = 15", "run.stale_after", "\"15m\""),
-        ("uri = \"lake\"", "uri = \"lake\"\n[[portfolio]]\nid = \"p\"\nsites = [\"vale\"]", "portfolio[0].sites", "hill, dale"),
-        ("period_minutes = 15", "period_minutes = 15\n[[market.gate]]\nname = \"x\"", "market[0].gate[0]", "minutes_before"),
+        (
+            "uri = \"lake\"",
+            "uri = \"lake\"\n[[portfolio]]\nid = \"p\"\nsites = [\"vale\"]",
+            "portfolio[0].sites",
+            "hill, dale",
+        ),
+        (
+            "period_minutes = 15",
+            "period_minutes = 15\n[[market.gate]]\nname = \"x\"",
+            "market[0].gate[0]",
+            "minutes_before",
+        ),
     ];
     for (good, bad, key, allowed) in cases {
         let found = problems(&CONFIG.replacen(good, bad, 1));
@@ -48,7 +58,13 @@ fn every_problem_is_reported_at_once() {
 #[test]
 fn case_and_quoted_or_bare_dates_make_no_difference() {
     let changes = "[[site.capacity_change]]\nfrom = 2026-03-01\ncapacity_mw = 6\n[[site.capacity_change]]\nfrom = \"2026-04-01 12:00+02:00\"\ncapacity_mw = 8";
-    assert_eq!(problems(&format!("{}{changes}", CONFIG.replace("wind", "Wind").replace("Europe/Berlin", "europe/berlin"))), "");
+    assert_eq!(
+        problems(&format!(
+            "{}{changes}",
+            CONFIG.replace("wind", "Wind").replace("Europe/Berlin", "europe/berlin")
+        )),
+        ""
+    );
 }
 
 #[test]

@@ -28,10 +28,17 @@ fn plant() -> Vec<Batch> {
     let windows = (0..WINDOWS).flat_map(|window| {
         let (minute, wave) = (window * WINDOW_MINUTES, 700.0 + (window * 37 % 11) as f64 * 50.0);
         let h1_kw = if (3..13).contains(&window) { 800.0 } else { wave };
-        let dale = batch_of("dale", minute, vec![point("dale", "power_kw", 2.0 * wave), point("dale", "wind_speed_ms", 8.0)]);
+        let dale = batch_of(
+            "dale",
+            minute,
+            vec![point("dale", "power_kw", 2.0 * wave), point("dale", "wind_speed_ms", 8.0)],
+        );
         [Some(hill(minute, h1_kw, if window == 5 { 9e6 } else { wave })), (window != 9).then_some(dale)]
     });
-    windows.flatten().map(|batch| Batch { window_end: batch.window_start + TimeDelta::minutes(WINDOW_MINUTES), ..batch }).collect()
+    windows
+        .flatten()
+        .map(|batch| Batch { window_end: batch.window_start + TimeDelta::minutes(WINDOW_MINUTES), ..batch })
+        .collect()
 }
 
 fn contents(lake: &Lake) -> Vec<String> {
@@ -68,7 +75,11 @@ impl World<'_> {
 
     fn run(&self, lake: &Lake, minute: i64, batches: &[Batch], trigger: Trigger) -> (Vec<BatchId>, bool) {
         let mut queue = TestQueue::of(batches);
-        let report = gatecast_jobs::run(&Job::new(self.config, lake, Clock::replaying(at(minute))), Some(&mut queue), trigger);
+        let report = gatecast_jobs::run(
+            &Job::new(self.config, lake, Clock::replaying(at(minute))),
+            Some(&mut queue),
+            trigger,
+        );
         (queue.receipted, report.is_ok_and(|report| report.problems.is_empty()))
     }
 
@@ -82,11 +93,16 @@ impl World<'_> {
             let racers: Vec<_> = (0..random.random_range(1..=2))
                 .map(|_| {
                     let closed = spool.iter().filter(|batch| batch.window_end <= at(minute));
-                    let copies = |batch: &Batch| vec![batch.clone(); *[0, 1, 1, 2].choose(&mut random).unwrap()];
+                    let copies =
+                        |batch: &Batch| vec![batch.clone(); *[0, 1, 1, 2].choose(&mut random).unwrap()];
                     let mut delivered: Vec<_> = closed.flat_map(copies).collect();
                     delivered.shuffle(&mut random);
                     let trigger = if random.random_bool(0.2) { Trigger::Once } else { Trigger::AvailableNow };
-                    (self.lake(random.random(), *[0.0, 0.05, 0.2].choose(&mut random).unwrap()), delivered, trigger)
+                    (
+                        self.lake(random.random(), *[0.0, 0.05, 0.2].choose(&mut random).unwrap()),
+                        delivered,
+                        trigger,
+                    )
                 })
                 .collect();
             let maintainer = random.random_bool(0.1).then(|| self.lake(random.random(), 0.05));
@@ -94,7 +110,9 @@ impl World<'_> {
                 if let Some(lake) = &maintainer {
                     scope.spawn(|| drop(gatecast_jobs::maintain(&Job::new(self.config, lake, Clock::LIVE))));
                 }
-                let runs = racers.iter().map(|(lake, batches, trigger)| scope.spawn(move || self.run(lake, minute, batches, *trigger)));
+                let runs = racers.iter().map(|(lake, batches, trigger)| {
+                    scope.spawn(move || self.run(lake, minute, batches, *trigger))
+                });
                 runs.collect::<Vec<_>>().into_iter().map(|run| run.join().unwrap()).collect()
             });
             for (receipted, was_clean) in outcomes {
@@ -104,7 +122,10 @@ impl World<'_> {
             }
         }
         let (receipted, was_clean) = self.run(&self.lake(0, 0.0), END, &spool, Trigger::AvailableNow);
-        assert!(was_clean && spool.iter().all(|batch| receipted.contains(&batch.id)), "seed {seed}: the last run failed");
+        assert!(
+            was_clean && spool.iter().all(|batch| receipted.contains(&batch.id)),
+            "seed {seed}: the last run failed"
+        );
         failed_runs
     }
 }
@@ -112,18 +133,26 @@ impl World<'_> {
 #[test]
 fn faults_at_any_step_lose_nothing_and_double_nothing() {
     let seeds = std::env::var("GATECAST_FAULT_SEEDS").unwrap_or_else(|_| "0..8".into());
-    let (first, past) = seeds.split_once("..").map(|(a, b)| (a.parse().unwrap(), b.parse::<u64>().unwrap())).unwrap();
+    let (first, past) =
+        seeds.split_once("..").map(|(a, b)| (a.parse().unwrap(), b.parse::<u64>().unwrap())).unwrap();
     let roomy = Farm::new();
     let cramped = Farm::with(&format!("{CONFIG}\n[run]\nmax_batches = 7\nmax_rows = 30\nmax_files = 2"));
 
     let calm = World { config: &roomy.config, store: Arc::new(InMemory::new()) };
     calm.run(&calm.lake(0, 0.0), END, &plant(), Trigger::AvailableNow);
     let expected = contents(&calm.lake(0, 0.0));
-    assert!(["stuck: true", "impossible: true", "Actual"].iter().all(|mark| expected.iter().any(|line| line.contains(mark))));
+    assert!(
+        ["stuck: true", "impossible: true", "Actual"]
+            .iter()
+            .all(|mark| expected.iter().any(|line| line.contains(mark)))
+    );
 
     let mut failed_runs = 0;
     for seed in first..past {
-        let world = World { config: if seed % 4 == 3 { &cramped.config } else { &roomy.config }, store: Arc::new(InMemory::new()) };
+        let world = World {
+            config: if seed % 4 == 3 { &cramped.config } else { &roomy.config },
+            store: Arc::new(InMemory::new()),
+        };
         failed_runs += world.suffer(seed);
         let found = contents(&world.lake(0, 0.0));
         let difference = found.iter().zip(&expected).find(|(found, expected)| found != expected);

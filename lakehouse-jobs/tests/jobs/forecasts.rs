@@ -34,9 +34,19 @@ fn rows_are_stamped_and_latest_is_replaced_while_vintages_are_kept() {
     let latest = farm.latest("hill");
     let run = farm.rows::<Run>().into_iter().max_by_key(|run| run.started_at).unwrap();
     for row in &latest {
-        assert!(row.issued_at == at(65) && row.issued_at < row.produced_at && Some(row.produced_at) < run.gold_committed_at);
-        assert_eq!((row.gate_closes_at, row.stale_after), (row.delivery_start - TimeDelta::minutes(15), row.produced_at + TimeDelta::minutes(15)));
-        assert_eq!((&row.run_id, row.replayed, &*row.model_id, row.nwp_init_at), (&run.run_id, true, "physical", Some(at(0))));
+        assert!(
+            row.issued_at == at(65)
+                && row.issued_at < row.produced_at
+                && Some(row.produced_at) < run.gold_committed_at
+        );
+        assert_eq!(
+            (row.gate_closes_at, row.stale_after),
+            (row.delivery_start - TimeDelta::minutes(15), row.produced_at + TimeDelta::minutes(15))
+        );
+        assert_eq!(
+            (&row.run_id, row.replayed, &*row.model_id, row.nwp_init_at),
+            (&run.run_id, true, "physical", Some(at(0)))
+        );
     }
     assert_eq!((latest[0].delivery_start, latest.last().unwrap().delivery_end), (at(60), at(2 * DAY)));
     assert_eq!(run.gate_closes_at, Some(at(75)));
@@ -64,12 +74,21 @@ fn a_replay_uses_nothing_that_came_after_its_time() {
         let farm = Farm::new();
         farm.import_weather(&["dale"], 0, 8.0);
         let end = if with_future { 240 } else { 120 };
-        farm.import(import_telemetry, 0, &telemetry_csv((0..end).step_by(10).map(|minute| ("dale", minute, minute + 10, 900.0 + minute as f64))));
+        farm.import(
+            import_telemetry,
+            0,
+            &telemetry_csv(
+                (0..end).step_by(10).map(|minute| ("dale", minute, minute + 10, 900.0 + minute as f64)),
+            ),
+        );
         if with_future {
             farm.import_weather(&["dale"], 126, 15.0);
         }
         farm.run(125, &[]);
-        farm.latest("dale").iter().map(|row| (row.mean_mw, row.q10_mw, row.telemetry_through)).collect::<Vec<_>>()
+        farm.latest("dale")
+            .iter()
+            .map(|row| (row.mean_mw, row.q10_mw, row.telemetry_through))
+            .collect::<Vec<_>>()
     };
     assert_eq!(numbers(true), numbers(false));
 }
@@ -80,7 +99,10 @@ fn each_weather_run_becomes_a_base_vintage_and_a_config_change_renews_the_standi
     farm.import_weather(&["dale"], 0, 8.0);
     farm.import_weather(&["dale"], 360, 10.0);
     farm.run(400, &[]);
-    assert_eq!(farm.rows::<BaseForecast>().iter().map(|row| row.available_at).collect::<BTreeSet<_>>(), [at(0), at(360)].into());
+    assert_eq!(
+        farm.rows::<BaseForecast>().iter().map(|row| row.available_at).collect::<BTreeSet<_>>(),
+        [at(0), at(360)].into()
+    );
     let before = farm.latest("dale")[4].base_mw;
     let farm = farm.reconfigured(&CONFIG.replace("capacity_mw = 4.0", "capacity_mw = 8.0"));
     farm.run(400, &[]);
@@ -93,7 +115,9 @@ fn an_outage_applies_from_when_it_is_known_until_it_is_cancelled_whatever_order_
     farm.import_weather(&["hill"], 0, 14.0);
     let notice = |known: i64, cancelled: bool| {
         let [start, end, known] = [300, 360, known].map(|minute| at(minute).to_rfc3339());
-        format!("outage_id,asset_id,start,end,available_mw,known_at,cancelled\nblade,h1,{start},{end},0,{known},{cancelled}\n")
+        format!(
+            "outage_id,asset_id,start,end,available_mw,known_at,cancelled\nblade,h1,{start},{end},0,{known},{cancelled}\n"
+        )
     };
     farm.import(import_outages, 0, &notice(120, true));
     farm.import(import_outages, 0, &notice(60, false));

@@ -34,7 +34,10 @@ fn a_reflashed_gateway_is_not_taken_for_a_duplicate() {
 fn with_nothing_new_no_telemetry_table_is_written() {
     let farm = Farm::new();
     farm.run(15, &hill_windows(0..15));
-    let versions = || [Reading::TABLE, Telemetry::TABLE, tables::Actual::TABLE].map(|def| farm.lake.snapshot(def).unwrap().version());
+    let versions = || {
+        [Reading::TABLE, Telemetry::TABLE, tables::Actual::TABLE]
+            .map(|def| farm.lake.snapshot(def).unwrap().version())
+    };
     let before = versions();
     farm.run(20, &[]);
     assert_eq!(versions(), before);
@@ -45,12 +48,16 @@ fn with_nothing_new_no_telemetry_table_is_written() {
 fn an_unreadable_message_is_kept_once_and_blocks_nothing() {
     let farm = Farm::new();
     let junk = Message { topic: topics::batch("hill"), payload: b"not a batch"[..].into() };
-    let mut queue = TestQueue { messages: vec![junk.clone(), message(&hill(0, 1000.0, 900.0))], ..TestQueue::default() };
+    let mut queue =
+        TestQueue { messages: vec![junk.clone(), message(&hill(0, 1000.0, 900.0))], ..TestQueue::default() };
     assert!(farm.try_run(5, &mut queue).problems.is_empty());
     queue.messages.push(junk);
     farm.try_run(10, &mut queue);
     let rejected = farm.rows::<Rejected>();
-    assert_eq!(rejected.iter().map(|row| row.payload.as_deref().unwrap()).collect::<Vec<_>>(), [b"not a batch"]);
+    assert_eq!(
+        rejected.iter().map(|row| row.payload.as_deref().unwrap()).collect::<Vec<_>>(),
+        [b"not a batch"]
+    );
     assert!(!rejected[0].reason.is_empty());
     assert_eq!((farm.telemetry("h1").len(), queue.receipted.len()), (1, 1));
 }
@@ -79,7 +86,10 @@ fn a_gateways_notice_of_lost_data_is_kept_once() {
     farm.run(5, std::slice::from_ref(&batch));
     farm.run(10, &[batch]);
     let gaps = farm.rows::<tables::Gap>();
-    assert_eq!(gaps.iter().map(|gap| (gap.gap_start, gap.gap_end)).collect::<Vec<_>>(), [(Some(at(-10)), Some(at(0)))]);
+    assert_eq!(
+        gaps.iter().map(|gap| (gap.gap_start, gap.gap_end)).collect::<Vec<_>>(),
+        [(Some(at(-10)), Some(at(0)))]
+    );
 }
 
 #[test]
@@ -99,7 +109,10 @@ fn no_receipt_is_sent_when_bronze_cannot_be_written_and_the_forecast_still_goes_
 fn importing_a_file_twice_changes_nothing() {
     let farm = Farm::new();
     let csv = telemetry_csv([("h1", 0, 10, 500.0), ("h1", 10, 20, 600.0)]) + "h1,yesterday,today,1\n";
-    assert_eq!(farm.import(import_telemetry, 30, &csv).summary.map(|read| (read.records, read.bad_rows)), Some((2, 1)));
+    assert_eq!(
+        farm.import(import_telemetry, 30, &csv).summary.map(|read| (read.records, read.bad_rows)),
+        Some((2, 1))
+    );
     let versions = || [Reading::TABLE, Rejected::TABLE].map(|def| farm.lake.snapshot(def).unwrap().version());
     let before = versions();
     assert!(farm.import(import_telemetry, 40, &csv).summary.is_none());

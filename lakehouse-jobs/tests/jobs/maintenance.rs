@@ -33,13 +33,26 @@ fn rows_are_the_same_across_a_checkpoint_a_compaction_a_vacuum_and_a_log_cleanup
     let farm = after_runs(12);
     assert_eq!(files_on_disk::<Reading>(&farm, "_delta_log", ".checkpoint.parquet"), 1);
     assert!(farm.lake.snapshot(SiteOutput::TABLE).unwrap().file_count() <= 3, "runs merge their small files");
-    let contents = || (farm.rows::<Reading>().len(), farm.rows::<Forecast>().len(), farm.telemetry("h1"), farm.actuals("hill"));
+    let contents = || {
+        (
+            farm.rows::<Reading>().len(),
+            farm.rows::<Forecast>().len(),
+            farm.telemetry("h1"),
+            farm.actuals("hill"),
+        )
+    };
     let before = contents();
     std::fs::write(farm.table_folder::<Reading>().join("orphan.parquet"), "left by a crash").unwrap();
 
     maintain_in(&farm, 3);
     assert_eq!(contents(), before);
-    assert_eq!([files_on_disk::<Reading>(&farm, "", ".parquet"), files_on_disk::<LatestForecast>(&farm, "", ".parquet")], [1, 1]);
+    assert_eq!(
+        [
+            files_on_disk::<Reading>(&farm, "", ".parquet"),
+            files_on_disk::<LatestForecast>(&farm, "", ".parquet")
+        ],
+        [1, 1]
+    );
     assert_eq!(files_on_disk::<LatestForecast>(&farm, "_delta_log", ".json"), 1);
 
     let report = farm.run(65, &hill_windows(0..65));
@@ -57,9 +70,15 @@ fn a_reader_keeps_its_snapshot_through_maintenance() {
 
 #[test]
 fn a_step_paused_for_longer_than_history_and_retention_still_finds_its_rows() {
-    let farm = after_runs(1).reconfigured(&CONFIG.replace("[[market]]", "[lake.retention]\n\"bronze/telemetry\" = \"7d\"\n[[market]]"));
+    let farm = after_runs(1).reconfigured(
+        &CONFIG.replace("[[market]]", "[lake.retention]\n\"bronze/telemetry\" = \"7d\"\n[[market]]"),
+    );
     for period in 0..3 {
-        farm.import(import_telemetry, 60, &telemetry_csv([("dale", 15 * period, 15 * period + 15, 100.0 * period as f64)]));
+        farm.import(
+            import_telemetry,
+            60,
+            &telemetry_csv([("dale", 15 * period, 15 * period + 15, 100.0 * period as f64)]),
+        );
     }
     assert_eq!(maintain_in(&farm, 3650)[0].rows_expired, 0);
     farm.run(60, &[]);

@@ -7,8 +7,12 @@ use gatecast_jobs::{steps, tables};
 const MARKER: &str = "<!-- The rest is generated from the declarations in lakehouse-jobs/src. -->\n";
 
 fn generated() -> Result<String, std::fmt::Error> {
-    let mut text = String::from("\n## Steps\n\nIn the order in which they run.\n\n| Step | Reads | Writes |\n|---|---|---|\n");
-    let names = |defs: &[&gatecast_jobs::lake::TableDef]| defs.iter().map(|def| format!("`{}`", def.name)).collect::<Vec<_>>().join(", ");
+    let mut text = String::from(
+        "\n## Steps\n\nIn the order in which they run.\n\n| Step | Reads | Writes |\n|---|---|---|\n",
+    );
+    let names = |defs: &[&gatecast_jobs::lake::TableDef]| {
+        defs.iter().map(|def| format!("`{}`", def.name)).collect::<Vec<_>>().join(", ")
+    };
     for step in steps::in_order() {
         writeln!(text, "| {} | {} | {} |", step.name, names(step.inputs), names(step.outputs))?;
     }
@@ -29,7 +33,13 @@ fn generated() -> Result<String, std::fmt::Error> {
         text += "| Column | Type | Meaning |\n|---|---|---|\n";
         for column in def.columns() {
             let nullable = if column.nullable { " or null" } else { "" };
-            writeln!(text, "| `{}` | {}{nullable} | {} |", column.name, column.type_name(), column.comment())?;
+            writeln!(
+                text,
+                "| `{}` | {}{nullable} | {} |",
+                column.name,
+                column.type_name(),
+                column.comment()
+            )?;
         }
     }
     Ok(text)

@@ -38,10 +38,17 @@ fn intervals_that_do_not_divide_the_period_keep_their_energy() {
 #[test]
 fn an_impossible_value_is_null_flagged_and_counted() {
     let farm = Farm::new();
-    let points = vec![point("h1", "power_kw", 65_535.0), point("h1", "temperature_c", 12.0), point("h2", "power_kw", 500.0)];
+    let points = vec![
+        point("h1", "power_kw", 65_535.0),
+        point("h1", "temperature_c", 12.0),
+        point("h2", "power_kw", 500.0),
+    ];
     farm.run(5, &[batch_of("hill", 0, points)]);
     let [row] = farm.telemetry("h1").try_into().unwrap();
-    assert_eq!((row.power_kw, row.temperature_c, row.impossible_signals.as_deref(), row.gap), (None, Some(12.0), Some("power_kw"), true));
+    assert_eq!(
+        (row.power_kw, row.temperature_c, row.impossible_signals.as_deref(), row.gap),
+        (None, Some(12.0), Some("power_kw"), true)
+    );
     // The turbine that is measured stands for both.
     assert_close(farm.actuals("hill")[0].power_mw, 1.0);
     assert_eq!(&*farm.rows::<Run>()[0].rule_failures, r#"{"gap":1,"impossible":1}"#);
@@ -50,7 +57,9 @@ fn an_impossible_value_is_null_flagged_and_counted() {
 #[test]
 fn a_stuck_meter_is_flagged_and_not_persisted_while_calm_and_rated_output_are_exempt() {
     let farm = Farm::new();
-    let windows = (0..70).step_by(5).flat_map(|minute| [hill(minute, 2000.0, 0.0), batch_of("dale", minute, vec![point("dale", "power_kw", 1234.0)])]);
+    let windows = (0..70).step_by(5).flat_map(|minute| {
+        [hill(minute, 2000.0, 0.0), batch_of("dale", minute, vec![point("dale", "power_kw", 1234.0)])]
+    });
     farm.run(70, &windows.collect::<Vec<_>>());
     assert_eq!(flags(&farm.telemetry("dale"), |row| row.stuck), "...........xxx");
     assert!(farm.telemetry("h1").iter().chain(&farm.telemetry("h2")).all(|row| !row.stuck));
@@ -61,7 +70,15 @@ fn a_stuck_meter_is_flagged_and_not_persisted_while_calm_and_rated_output_are_ex
 fn stopped_and_curtailed_assets_are_flagged() {
     let farm = Farm::new();
     let window = |minute, h1_kw, signal, value| {
-        batch_of("hill", minute, vec![point("h1", "power_kw", h1_kw), point("h1", signal, value), point("h2", "power_kw", 900.0 + minute as f64)])
+        batch_of(
+            "hill",
+            minute,
+            vec![
+                point("h1", "power_kw", h1_kw),
+                point("h1", signal, value),
+                point("h2", "power_kw", 900.0 + minute as f64),
+            ],
+        )
     };
     let windows = [
         window(0, 0.0, "available", 0.0),
@@ -73,7 +90,8 @@ fn stopped_and_curtailed_assets_are_flagged() {
     farm.run(65, &windows);
     assert_eq!(flags(&farm.telemetry("h1"), |row| row.unavailable), "xx...");
     assert_eq!(flags(&farm.telemetry("h1"), |row| row.curtailed), "...x.");
-    let actuals: Vec<_> = farm.actuals("hill").iter().map(|actual| (actual.available_mw, actual.curtailed)).collect();
+    let actuals: Vec<_> =
+        farm.actuals("hill").iter().map(|actual| (actual.available_mw, actual.curtailed)).collect();
     assert_eq!(actuals, [(2.0, false), (2.0, false), (4.0, false), (4.0, true), (4.0, false)]);
 }
 
@@ -127,7 +145,10 @@ fn data_past_the_lateness_limit_is_kept_counted_and_applied_by_a_rebuild() {
     gatecast_jobs::rebuild(&farm.job(3 * DAY), Actual::TABLE, at(0)).unwrap();
     assert_close(farm.actuals("hill")[0].power_mw, 1.5);
     assert_eq!(farm.rows::<Forecast>(), published);
-    assert!(gatecast_jobs::rebuild(&farm.job(3 * DAY), Forecast::TABLE, at(0)).is_err_and(|error| error.is_bad_input()));
+    assert!(
+        gatecast_jobs::rebuild(&farm.job(3 * DAY), Forecast::TABLE, at(0))
+            .is_err_and(|error| error.is_bad_input())
+    );
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Tables that someone else has touched, or that another release wrote.
 
+use gatecast_jobs::Trigger;
 use gatecast_jobs::lake::Row;
 use gatecast_jobs::tables::{Actual, Reading, Telemetry};
-use gatecast_jobs::Trigger;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -64,7 +64,10 @@ fn a_rebuild_applies_a_delete_in_a_source() {
     let (farm, _) = after_a_delete();
     gatecast_jobs::rebuild(&farm.job(10), Telemetry::TABLE, at(0)).unwrap();
     farm.run(15, &hill_windows(10..15));
-    assert_eq!(farm.telemetry("h1").iter().map(|row| row.interval_start).collect::<Vec<_>>(), [at(5), at(10)]);
+    assert_eq!(
+        farm.telemetry("h1").iter().map(|row| row.interval_start).collect::<Vec<_>>(),
+        [at(5), at(10)]
+    );
     assert_close(farm.actuals("hill")[0].coverage, 2.0 / 3.0);
 }
 
@@ -77,7 +80,11 @@ fn someone_elses_compaction_is_no_change() {
     let folder = farm.table_folder::<Reading>();
     std::fs::copy(folder.join(old.as_str().unwrap()), folder.join("compacted.parquet")).unwrap();
     (add["path"], add["dataChange"], add["stats"]) = (json!("compacted.parquet"), json!(false), Value::Null);
-    commit::<Reading>(&farm, "OPTIMIZE", &[json!({"remove": {"path": old, "dataChange": false}}), json!({"add": add})]);
+    commit::<Reading>(
+        &farm,
+        "OPTIMIZE",
+        &[json!({"remove": {"path": old, "dataChange": false}}), json!({"add": add})],
+    );
     assert_eq!(farm.run(10, &hill_windows(0..10)).rows_written["silver/telemetry"], 2);
     assert_eq!(farm.rows::<Reading>().len(), 4);
 }
@@ -89,7 +96,10 @@ fn a_log_cleaned_past_a_paused_step_is_a_loud_error_with_a_way_out() {
     gatecast_jobs::maintain(&farm.job(15)).unwrap();
     (0..=version).for_each(|version| std::fs::remove_file(commit_path::<Reading>(&farm, version)).unwrap());
     let found = problems(&farm, 20);
-    assert!(found.contains("was cleaned up") && found.contains("gatecast rebuild silver/telemetry"), "{found}");
+    assert!(
+        found.contains("was cleaned up") && found.contains("gatecast rebuild silver/telemetry"),
+        "{found}"
+    );
     gatecast_jobs::rebuild(&farm.job(20), Telemetry::TABLE, at(0)).unwrap();
     farm.run(25, &hill_windows(20..25));
     assert_eq!(farm.telemetry("h1").len(), 4);
@@ -109,7 +119,9 @@ fn a_source_that_was_deleted_and_made_again_is_read_from_its_start() {
 fn a_newer_format_is_refused() {
     let farm = Farm::new();
     farm.run(5, &hill_windows(0..5));
-    change_metadata::<Actual>(&farm, |metadata| metadata["configuration"]["gatecast.formatVersion"] = json!("2"));
+    change_metadata::<Actual>(&farm, |metadata| {
+        metadata["configuration"]["gatecast.formatVersion"] = json!("2")
+    });
     assert!(problems(&farm, 10).contains("gold/actuals has format version 2"));
 }
 
@@ -117,8 +129,14 @@ fn a_newer_format_is_refused() {
 fn a_table_with_change_data_feed_turned_on_is_refused_by_name() {
     let farm = Farm::new();
     farm.run(5, &hill_windows(0..5));
-    commit::<Actual>(&farm, "UPGRADE", &[json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 4}})]);
-    change_metadata::<Actual>(&farm, |metadata| metadata["configuration"]["delta.enableChangeDataFeed"] = json!("true"));
+    commit::<Actual>(
+        &farm,
+        "UPGRADE",
+        &[json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 4}})],
+    );
+    change_metadata::<Actual>(&farm, |metadata| {
+        metadata["configuration"]["delta.enableChangeDataFeed"] = json!("true")
+    });
     assert!(problems(&farm, 10).contains("gold/actuals has had change data feed turned on"));
 }
 
@@ -143,10 +161,19 @@ fn a_column_added_since_a_table_was_written_needs_no_rebuild() {
     let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap()).unwrap();
     let mut batch = reader.build().unwrap().next().unwrap().unwrap();
     batch.remove_column(batch.schema().index_of(ADDED).unwrap());
-    let mut writer = ArrowWriter::try_new(std::fs::File::create(&path).unwrap(), batch.schema(), None).unwrap();
+    let mut writer =
+        ArrowWriter::try_new(std::fs::File::create(&path).unwrap(), batch.schema(), None).unwrap();
     writer.write(&batch).and_then(|()| writer.close()).unwrap();
     add["size"] = json!(path.metadata().unwrap().len());
-    commit::<Telemetry>(&farm, "OPTIMIZE", &[json!({"add": add}).to_string().replace("\"dataChange\":true", "\"dataChange\":false").parse().unwrap()]);
+    commit::<Telemetry>(
+        &farm,
+        "OPTIMIZE",
+        &[json!({"add": add})
+            .to_string()
+            .replace("\"dataChange\":true", "\"dataChange\":false")
+            .parse()
+            .unwrap()],
+    );
     change_metadata::<Telemetry>(&farm, |metadata| {
         let mut schema: Value = metadata["schemaString"].as_str().unwrap().parse().unwrap();
         schema["fields"].as_array_mut().unwrap().retain(|field| field["name"] != ADDED);
@@ -154,6 +181,9 @@ fn a_column_added_since_a_table_was_written_needs_no_rebuild() {
     });
 
     farm.run(10, &[batch_of("dale", 5, vec![point("dale", "power_kw", 950.0), point("dale", ADDED, 13.0)])]);
-    assert_eq!(farm.telemetry("dale").iter().map(|row| row.temperature_c).collect::<Vec<_>>(), [None, Some(13.0)]);
+    assert_eq!(
+        farm.telemetry("dale").iter().map(|row| row.temperature_c).collect::<Vec<_>>(),
+        [None, Some(13.0)]
+    );
     assert!(action::<Telemetry>(&farm, 4, "metaData")["schemaString"].as_str().unwrap().contains(ADDED));
 }

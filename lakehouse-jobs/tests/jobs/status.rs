@@ -16,7 +16,10 @@ fn ages_are_reported_and_raise_alerts_past_their_limits() {
     farm.import_weather(&["hill", "dale"], 0, 8.0);
     farm.run(62, &hill_windows(0..60));
     let fresh = status(&farm.job(65)).unwrap();
-    assert_eq!((fresh.sites[0].telemetry_age_seconds, fresh.sites[0].weather_age_seconds), (Some(300), Some(3900)));
+    assert_eq!(
+        (fresh.sites[0].telemetry_age_seconds, fresh.sites[0].weather_age_seconds),
+        (Some(300), Some(3900))
+    );
     assert_eq!(alerts(&fresh), ["dale telemetry_stale"]);
     assert!(fresh.to_prometheus().contains("gatecast_telemetry_age_seconds{site=\"hill\"} 300\n"));
 
@@ -48,7 +51,8 @@ fn a_heartbeat_shows_its_gateways_backlog() {
 fn reading_a_lake_that_does_not_exist_does_not_create_it() {
     let farm = Farm::new();
     let lake = farm.config.open_lake().unwrap().read_only();
-    let status = status(&gatecast_jobs::Job::new(&farm.config, &lake, gatecast_jobs::clock::Clock::LIVE)).unwrap();
+    let status =
+        status(&gatecast_jobs::Job::new(&farm.config, &lake, gatecast_jobs::clock::Clock::LIVE)).unwrap();
     assert_eq!(status.alerts.len(), 6);
     assert!(!farm.folder.path().join("lake").exists());
 }

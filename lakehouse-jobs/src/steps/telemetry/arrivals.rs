@@ -42,7 +42,9 @@ impl<'a> Arrivals<'a> {
     }
 
     fn admit(&mut self, reading: &Reading) -> Result<(), Rule> {
-        let Some(signal) = SIGNALS.iter().find(|signal| signal.name == &*reading.signal) else { return Ok(()) };
+        let Some(signal) = SIGNALS.iter().find(|signal| signal.name == &*reading.signal) else {
+            return Ok(());
+        };
         let (asset, arrivals) = match self.by_asset.get_mut(&reading.asset_id) {
             Some(known) => known,
             None => {
@@ -64,7 +66,8 @@ impl<'a> Arrivals<'a> {
                 if self.max_lateness.is_some_and(|limit| lateness > limit) {
                     return Err(TOO_LATE);
                 }
-                row.clock_doubtful = lateness < -CLOCK_TOLERANCE || (reading.clock_doubtful && lateness > CLOCK_TOLERANCE);
+                row.clock_doubtful =
+                    lateness < -CLOCK_TOLERANCE || (reading.clock_doubtful && lateness > CLOCK_TOLERANCE);
             }
             arrivals.push(Arrival { row, sequence: reading.sequence });
         }

@@ -38,7 +38,11 @@ pub(super) const POWER: &str = "power_kw";
 pub(super) const SIGNALS: [Signal; 7] = [
     Signal { name: POWER, field: |row| &mut row.power_kw, possible: |kw| -0.1 * kw..=1.25 * kw },
     Signal { name: "wind_speed_ms", field: |row| &mut row.wind_speed_ms, possible: |_| 0.0..=75.0 },
-    Signal { name: "wind_direction_deg", field: |row| &mut row.wind_direction_deg, possible: |_| 0.0..=360.0 },
+    Signal {
+        name: "wind_direction_deg",
+        field: |row| &mut row.wind_direction_deg,
+        possible: |_| 0.0..=360.0,
+    },
     Signal { name: "irradiance_wm2", field: |row| &mut row.irradiance_wm2, possible: |_| -50.0..=2000.0 },
     Signal { name: "temperature_c", field: |row| &mut row.temperature_c, possible: |_| -70.0..=100.0 },
     Signal { name: "available", field: |row| &mut row.available, possible: |_| 0.0..=1.0 },
@@ -65,7 +69,8 @@ impl Signal {
         if self.is_impossible(row) == impossible {
             return;
         }
-        let listed = |signal: &&Self| if signal.name == self.name { impossible } else { signal.is_impossible(row) };
+        let listed =
+            |signal: &&Self| if signal.name == self.name { impossible } else { signal.is_impossible(row) };
         let names: Vec<_> = SIGNALS.iter().filter(listed).map(|signal| signal.name).collect();
         row.impossible = !names.is_empty();
         row.impossible_signals = row.impossible.then(|| names.join(",").into());
@@ -77,14 +82,18 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
     let previous = previous.filter(|previous| previous.interval_end == row.interval_start);
     let minutes = (row.interval_end - row.interval_start).as_seconds_f64() / 60.0;
     let share = row.power_kw.map(|kw| kw / asset.capacity_kw);
-    let limit_share = row.power_limit_kw.map(|kw| kw / asset.capacity_kw).filter(|limit| *limit < RATED_SHARE);
+    let limit_share =
+        row.power_limit_kw.map(|kw| kw / asset.capacity_kw).filter(|limit| *limit < RATED_SHARE);
 
     row.gap = row.coverage < 1.0;
     row.follows_gap = previous.is_none();
-    row.curtailed = limit_share.zip(share).is_some_and(|(limit, share)| share >= BINDING_SHARE * limit - IDLE_SHARE);
+    row.curtailed =
+        limit_share.zip(share).is_some_and(|(limit, share)| share >= BINDING_SHARE * limit - IDLE_SHARE);
 
-    let held_before = previous.filter(|previous| previous.power_kw == row.power_kw).map_or(0.0, |p| p.held_minutes);
-    row.held_minutes = row.power_kw.map_or(0.0, |_| (held_before + minutes).min(HELD_LIMIT.as_seconds_f64() / 60.0));
+    let held_before =
+        previous.filter(|previous| previous.power_kw == row.power_kw).map_or(0.0, |p| p.held_minutes);
+    row.held_minutes =
+        row.power_kw.map_or(0.0, |_| (held_before + minutes).min(HELD_LIMIT.as_seconds_f64() / 60.0));
     // A site that has since grown was at its rated output sooner.
     let rated_share = RATED_SHARE * asset.rated_kw_at(row.interval_start) / asset.capacity_kw;
     row.stuck = row.held_minutes >= STUCK_MINUTES.max(STUCK_INTERVALS * minutes)
@@ -92,7 +101,9 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
         && !row.curtailed;
 
     let should_produce = match &asset.site.spec.plant {
-        Plant::Wind(wind) => row.wind_speed_ms.is_some_and(|ms| (PRODUCTIVE_WIND_MS..wind.cut_out_ms - STORM_MARGIN_MS).contains(&ms)),
+        Plant::Wind(wind) => row
+            .wind_speed_ms
+            .is_some_and(|ms| (PRODUCTIVE_WIND_MS..wind.cut_out_ms - STORM_MARGIN_MS).contains(&ms)),
         Plant::Solar(_) => row.irradiance_wm2.is_some_and(|wm2| wm2 >= PRODUCTIVE_IRRADIANCE_WM2),
     };
     row.unavailable = match row.available {

@@ -16,11 +16,11 @@ use self::arrivals::{Arrival, Arrivals};
 use self::flags::HELD_LIMIT;
 use self::timeline::Timeline;
 use super::{Rule, Scope, Step};
+use crate::Result;
 use crate::config::Asset;
 use crate::job::Job;
 use crate::lake::{Filter, Follower, Lane, Region, Row, Span, Text, Write};
 use crate::tables::{Reading, Telemetry};
-use crate::Result;
 
 pub(super) const STEP: Step = Step {
     name: "check",
@@ -31,18 +31,25 @@ pub(super) const STEP: Step = Step {
     rebuild: Some(rebuild),
 };
 
-const UNKNOWN_ASSET: Rule = Rule { name: "unknown_asset", meaning: "No site lists the asset. It stays in bronze." };
-const WRONG_GATEWAY: Rule =
-    Rule { name: "wrong_gateway", meaning: "The asset's site does not list the gateway. It stays in bronze." };
+const UNKNOWN_ASSET: Rule =
+    Rule { name: "unknown_asset", meaning: "No site lists the asset. It stays in bronze." };
+const WRONG_GATEWAY: Rule = Rule {
+    name: "wrong_gateway",
+    meaning: "The asset's site does not list the gateway. It stays in bronze.",
+};
 const TOO_LATE: Rule = Rule {
     name: "too_late",
     meaning: "A gateway's interval landed more than `run.max_lateness` after it ended. It stays in bronze.",
 };
 const GAP: Rule = Rule { name: "gap", meaning: "Power is missing for part or all of the interval." };
-const IMPOSSIBLE: Rule = Rule { name: "impossible", meaning: "A value is outside its physical range, and is null in silver." };
-const STUCK: Rule = Rule { name: "stuck", meaning: "Power has not changed for too long, and is left out of site totals." };
-const CLOCK_DOUBTFUL: Rule =
-    Rule { name: "clock_doubtful", meaning: "The interval's time cannot be trusted, and it is left out of site totals." };
+const IMPOSSIBLE: Rule =
+    Rule { name: "impossible", meaning: "A value is outside its physical range, and is null in silver." };
+const STUCK: Rule =
+    Rule { name: "stuck", meaning: "Power has not changed for too long, and is left out of site totals." };
+const CLOCK_DOUBTFUL: Rule = Rule {
+    name: "clock_doubtful",
+    meaning: "The interval's time cannot be trusted, and it is left out of site totals.",
+};
 
 const LONGEST_INTERVAL: TimeDelta = TimeDelta::hours(1);
 
@@ -100,7 +107,10 @@ fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
 /// Stages the rows that the arrivals add or change, and returns how many there are.
 fn revise(job: &Job, arrivals: Arrivals, write: &mut Write) -> Result<usize> {
     // A row's flags depend on the row before it, and on how long its value had been held.
-    let spans = arrivals.by_asset.iter().flat_map(|(id, (_, rows))| rows.iter().map(move |arrival| (id, arrival.row.span())));
+    let spans = arrivals
+        .by_asset
+        .iter()
+        .flat_map(|(id, (_, rows))| rows.iter().map(move |arrival| (id, arrival.row.span())));
     let affected = spans.collect::<Region>().map(|_, span| Some(span.widen(TimeDelta::zero(), HELD_LIMIT)));
     let context = affected.map(|_, span| Some(span.widen(TimeDelta::microseconds(1), TimeDelta::zero())));
     let mut stored = HashMap::<Text, Vec<Telemetry>>::new();
@@ -118,7 +128,12 @@ fn revise(job: &Job, arrivals: Arrivals, write: &mut Write) -> Result<usize> {
     Ok(rows.len())
 }
 
-fn merged(mut timeline: Timeline, mut arrived: Vec<Arrival>, asset: Asset, affected: impl Fn(&Telemetry) -> bool) -> Timeline {
+fn merged(
+    mut timeline: Timeline,
+    mut arrived: Vec<Arrival>,
+    asset: Asset,
+    affected: impl Fn(&Telemetry) -> bool,
+) -> Timeline {
     arrived.sort_by_key(|arrival| (arrival.row.landed_at, arrival.sequence));
     arrived.into_iter().for_each(|arrival| timeline.apply(arrival.row));
     timeline.revisit(|previous, row| {
@@ -151,10 +166,14 @@ fn rebuild(job: &Job, span: Span) -> Result<()> {
             let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
             let mut arrivals = Arrivals::new(job.config, None);
             let with_context = window.widen(HELD_LIMIT + LONGEST_INTERVAL, LONGEST_INTERVAL);
-            job.lake.table::<Reading>()?.for_each(&Filter::during(with_context), |reading| arrivals.add(reading))?;
-            let rebuilt = |(_, (asset, arrived))| merged(Timeline::default(), arrived, asset, |_| true).into_rows();
+            job.lake
+                .table::<Reading>()?
+                .for_each(&Filter::during(with_context), |reading| arrivals.add(reading))?;
+            let rebuilt =
+                |(_, (asset, arrived))| merged(Timeline::default(), arrived, asset, |_| true).into_rows();
             let starts_in_window = |row: &Telemetry| window.overlaps(Span::instant(row.interval_start));
-            let rows: Vec<_> = arrivals.by_asset.into_par_iter().flat_map_iter(rebuilt).filter(starts_in_window).collect();
+            let rows: Vec<_> =
+                arrivals.by_asset.into_par_iter().flat_map_iter(rebuilt).filter(starts_in_window).collect();
             let assets = everything.keys().chain(rows.iter().map(|row| &row.asset_id));
             write.replace(&assets.map(|id| (id, window)).collect(), &rows)?;
             job.commit(write, rows.len())

@@ -44,11 +44,15 @@ impl Timeline {
             *known = combine(known.clone(), piece(known.interval_start, known.interval_end));
         }
         holes.push((filled_to, end));
-        self.0.extend(holes.into_iter().filter(|(from, to)| from < to).map(|(from, to)| (from, piece(from, to))));
+        self.0.extend(
+            holes.into_iter().filter(|(from, to)| from < to).map(|(from, to)| (from, piece(from, to))),
+        );
     }
 
     fn cut_at(&mut self, time: Time) {
-        if let Some((_, row)) = self.0.range_mut(..time).next_back().filter(|(_, row)| row.interval_end > time) {
+        if let Some((_, row)) =
+            self.0.range_mut(..time).next_back().filter(|(_, row)| row.interval_end > time)
+        {
             let rest = Telemetry { interval_start: time, ..row.clone() };
             row.interval_end = time;
             self.0.insert(time, rest);

@@ -53,13 +53,29 @@ pub const DAY: i64 = 24 * 60;
 
 pub fn point(asset_id: &str, signal: &str, value: f64) -> Point {
     let value = Some(value);
-    Point { asset_id: asset_id.into(), signal: signal.into(), mean: value, min: value, max: value, last: value, coverage: 1.0, quality: Quality::Good }
+    Point {
+        asset_id: asset_id.into(),
+        signal: signal.into(),
+        mean: value,
+        min: value,
+        max: value,
+        last: value,
+        coverage: 1.0,
+        quality: Quality::Good,
+    }
 }
 
 /// The 5-minute window that starts at `minute`.
 pub fn batch_of(gateway_id: &str, minute: i64, points: Vec<Point>) -> Batch {
     let id = BatchId { gateway_id: gateway_id.into(), epoch: 7, sequence: 1_000_000 + minute / 5 };
-    Batch { id, window_start: at(minute), window_end: at(minute + 5), clock_doubtful: false, points, gaps: Vec::new() }
+    Batch {
+        id,
+        window_start: at(minute),
+        window_end: at(minute + 5),
+        clock_doubtful: false,
+        points,
+        gaps: Vec::new(),
+    }
 }
 
 pub fn hill(minute: i64, h1_kw: f64, h2_kw: f64) -> Batch {
@@ -68,7 +84,12 @@ pub fn hill(minute: i64, h1_kw: f64, h2_kw: f64) -> Batch {
 
 /// About 1 MW a turbine, and never the same twice in a row.
 pub fn hill_windows(minutes: std::ops::Range<i64>) -> Vec<Batch> {
-    minutes.step_by(5).map(|minute| hill(minute, 1000.0 + minute.rem_euclid(7) as f64, 1000.0 - minute.rem_euclid(7) as f64)).collect()
+    minutes
+        .step_by(5)
+        .map(|minute| {
+            hill(minute, 1000.0 + minute.rem_euclid(7) as f64, 1000.0 - minute.rem_euclid(7) as f64)
+        })
+        .collect()
 }
 
 pub fn message(batch: &Batch) -> Message {
@@ -95,7 +116,11 @@ impl Queue for TestQueue {
 
     fn send(&mut self, receipts: &[Receipt]) -> Result<(), BrokerError> {
         for receipt in receipts {
-            let id = |&(epoch, sequence): &(i64, i64)| BatchId { gateway_id: receipt.gateway_id.clone(), epoch, sequence };
+            let id = |&(epoch, sequence): &(i64, i64)| BatchId {
+                gateway_id: receipt.gateway_id.clone(),
+                epoch,
+                sequence,
+            };
             self.receipted.extend(receipt.batches.iter().map(id));
         }
         Ok(())
@@ -179,10 +204,17 @@ impl Farm {
         self.folder.path().join("lake").join(R::TABLE.name)
     }
 
-    pub fn import(&self, kind: fn(&Job, &Files) -> gatecast_jobs::Result<Vec<Imported>>, minute: i64, csv: &str) -> Imported {
+    pub fn import(
+        &self,
+        kind: fn(&Job, &Files) -> gatecast_jobs::Result<Vec<Imported>>,
+        minute: i64,
+        csv: &str,
+    ) -> Imported {
         let path = self.folder.path().join("import.csv");
         std::fs::write(&path, csv).unwrap();
-        kind(&self.job(minute), &Files { paths: &[path], mapping: &Mapping::default(), progress: &|_| {} }).unwrap().remove(0)
+        kind(&self.job(minute), &Files { paths: &[path], mapping: &Mapping::default(), progress: &|_| {} })
+            .unwrap()
+            .remove(0)
     }
 
     /// One hourly run for each site, from `minute` to two days after.
@@ -198,8 +230,12 @@ impl Farm {
 
 /// A native telemetry file of `(asset, start minute, end minute, kW)`.
 pub fn telemetry_csv<'a>(rows: impl IntoIterator<Item = (&'a str, i64, i64, f64)>) -> String {
-    let line = |(asset_id, start, end, kw)| format!("{asset_id},{},{},{kw}\n", at(start).to_rfc3339(), at(end).to_rfc3339());
-    std::iter::once("asset_id,interval_start,interval_end,power_kw\n".into()).chain(rows.into_iter().map(line)).collect()
+    let line = |(asset_id, start, end, kw)| {
+        format!("{asset_id},{},{},{kw}\n", at(start).to_rfc3339(), at(end).to_rfc3339())
+    };
+    std::iter::once("asset_id,interval_start,interval_end,power_kw\n".into())
+        .chain(rows.into_iter().map(line))
+        .collect()
 }
 
 #[track_caller]
