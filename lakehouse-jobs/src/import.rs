@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gatecast_intake::{
-    self as intake, BadRow, KnownAssets, Mapping, Progress, Sink, SinkError, SiteKind, SiteLocation, Summary,
+    self as intake, BadRow, Mapping, Progress, Sink, SinkError, SiteKind, SiteLocation, Summary,
 };
 use gatecast_wire::Quality;
 use sha2::{Digest, Sha256};
@@ -38,7 +38,7 @@ struct Origin {
 }
 
 pub fn import_telemetry(job: &Job, files: &Files) -> Result<Vec<Imported>> {
-    let assets = known_assets(job.config);
+    let assets = job.config.known_assets();
     let signals = [
         "power_kw",
         "wind_speed_ms",
@@ -116,7 +116,7 @@ pub fn import_nwp(job: &Job, files: &Files) -> Result<Vec<Imported>> {
 }
 
 pub fn import_outages(job: &Job, files: &Files) -> Result<Vec<Imported>> {
-    let (sites, assets) = (site_locations(job.config), known_assets(job.config));
+    let (sites, assets) = (site_locations(job.config), job.config.known_assets());
     let convert = |record: intake::Outage, origin: &Origin, rows: &mut Vec<Outage>| {
         let asset = record.asset_id.as_ref().and_then(|id| job.config.asset(id));
         rows.extend(asset.map(|asset| asset.site.id.clone()).or(record.site_id).map(|site_id| Outage {
@@ -136,10 +136,6 @@ pub fn import_outages(job: &Job, files: &Files) -> Result<Vec<Imported>> {
         }));
     };
     land(job, files, &convert, &|path, sink| intake::read_outages(path, files.mapping, &sites, &assets, sink))
-}
-
-fn known_assets(config: &Config) -> KnownAssets {
-    config.asset_ids().filter_map(|id| Some((id.to_string(), config.asset(id)?.capacity_kw))).collect()
 }
 
 fn site_locations(config: &Config) -> Vec<SiteLocation> {

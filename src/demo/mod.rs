@@ -1,15 +1,53 @@
-//! The whole path on the sample data.
+//! The whole path on the sample data. The jobs run as the commands that a user would type.
 
+mod replay;
+mod results;
+mod samples;
+
+use std::io::Write;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
+use anyhow::{Result, ensure};
 use gatecast_jobs::Config;
 
-pub const WEATHER_CAVEAT: &str = "The sample weather is not a real forecast: it is reanalysis and satellite data, so real errors will be larger.";
+use self::samples::Samples;
+use crate::terminal::to_second;
+
+pub const WEATHER_CAVEAT: &str = "The sample weather is not a real forecast: it is reanalysis and satellite \
+                                  data, so real errors will be larger.";
 
 pub fn uses_sample_sites(config: &Config) -> bool {
-    config.site("la-haute-borne").is_some() && config.site("golden-solar").is_some()
+    config.site(samples::WIND_SITE).is_some() && config.site(samples::SOLAR_SITE).is_some()
 }
 
-pub fn demo(_dir: &Path) -> anyhow::Result<()> {
-    anyhow::bail!("the demo needs the plant simulator")
+pub fn demo(folder: &Path) -> Result<()> {
+    let samples = Samples::unpack(folder)?;
+    let (start, end) = (to_second(samples::REPLAY_START), to_second(samples::REPLAY_END));
+    let mut out = std::io::stdout();
+    writeln!(out, "Four months of a wind farm and a solar plant, in {}", folder.display())?;
+    for arguments in [
+        ["import", "telemetry", samples::HISTORY_FILE],
+        ["import", "nwp", samples::WEATHER_FILE],
+        ["train", "--now", &start],
+    ] {
+        writeln!(out, "\n$ gatecast {}", arguments.join(" "))?;
+        gatecast(folder, samples::CONFIG_FILE, &arguments, Stdio::inherit())?;
+    }
+    writeln!(out, "\nReplaying {start} to {end} on a fast clock:")?;
+    writeln!(
+        out,
+        "  OPC UA and Modbus servers -> gateways -> MQTT broker -> `gatecast run` every 5 minutes"
+    )?;
+    replay::replay(folder, &samples)?;
+    results::print(&mut out, folder, &samples.config)
+}
+
+/// Runs this program in `folder`.
+fn gatecast(folder: &Path, config_file: &str, arguments: &[&str], stdout: Stdio) -> Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.current_dir(folder).args(["--config", config_file]).args(arguments).stdout(stdout);
+    let status = command.status()?;
+    ensure!(status.success(), "`gatecast {}` ended with {status}", arguments.join(" "));
+    Ok(())
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use gatecast_files::config::{self, Problems};
 use gatecast_forecast::Market;
+use gatecast_intake::KnownAssets;
 use gatecast_wire::BrokerConfig;
 use serde::Deserialize;
 
@@ -120,6 +121,11 @@ impl Config {
 
     pub(crate) fn asset_ids(&self) -> impl Iterator<Item = &Text> {
         self.asset_indexes.keys()
+    }
+
+    /// Every asset's capacity, for reading files that name them.
+    pub fn known_assets(&self) -> KnownAssets {
+        self.asset_ids().filter_map(|id| Some((id.to_string(), self.asset(id)?.capacity_kw))).collect()
     }
 
     /// The first gate to close after `time`, in any market with a site.

@@ -1,0 +1,78 @@
+//! Plays the recorded hours through simulated plant, real gateways and a broker, with a run after each window.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use gatecast_intake::Telemetry;
+use gatecast_jobs::lake::Time;
+use gatecast_plant_sim::{Broker, Plant, Site, WINDOW};
+
+use super::gatecast;
+use super::samples::{CONFIG, REPLAY_END, REPLAY_START, SIGNALS, SOLAR_SITE, Samples, Signal, WIND_SITE};
+use crate::terminal::{progress_bar, to_second};
+
+/// The broker ends with the demo, so the config that is left behind does not name it.
+const CONFIG_WITH_BROKER: &str = "replay.toml";
+
+struct Replayed<'a> {
+    site: Site,
+    assets: Vec<&'a str>,
+    signals: &'static [Signal],
+}
+
+pub fn replay(folder: &Path, samples: &Samples) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let broker = runtime.block_on(Broker::start())?;
+    std::fs::write(
+        folder.join(CONFIG_WITH_BROKER),
+        format!("{CONFIG}\n[broker]\nurl = {:?}\n", broker.url()),
+    )?;
+    let run = |now| gatecast(folder, CONFIG_WITH_BROKER, &["run", "--now", &to_second(now)], Stdio::null());
+    let bar = progress_bar(
+        "replaying",
+        (REPLAY_END - REPLAY_START).num_seconds().unsigned_abs() / WINDOW.as_secs(),
+    );
+    // The first run opens the session for which the broker queues batches.
+    run(REPLAY_START)?;
+
+    let start = |site_id| runtime.block_on(Replayed::start(site_id, samples, &broker, folder));
+    let (mut wind, mut solar) = (start(WIND_SITE)?, start(SOLAR_SITE)?);
+    while wind.site.now() < REPLAY_END {
+        let both = async { tokio::try_join!(wind.play(&samples.to_replay), solar.play(&samples.to_replay)) };
+        let (now, _) = runtime.block_on(both)?;
+        run(now)?;
+        bar.set_message(now.format("%H:%M UTC").to_string());
+        bar.inc(1);
+    }
+    runtime.block_on(async { tokio::join!(wind.site.stop(), solar.site.stop()) });
+    Ok(std::fs::remove_file(folder.join(CONFIG_WITH_BROKER))?)
+}
+
+impl<'a> Replayed<'a> {
+    async fn start(site_id: &str, samples: &'a Samples, broker: &Broker, folder: &Path) -> Result<Self> {
+        let assets: Vec<_> =
+            samples.config.site(site_id).context("a sample site is missing")?.asset_ids().collect();
+        let signals: &[Signal] = if site_id == WIND_SITE { &SIGNALS } else { &SIGNALS[..1] };
+        let names: Vec<_> = signals.iter().map(|signal| signal.0).collect();
+        let plant = match site_id {
+            WIND_SITE => Plant::opcua(&assets, &names).await?,
+            _ => Plant::modbus(&assets, &names).await?,
+        };
+        Ok(Self { site: Site::start(site_id, plant, &broker.url(), folder, REPLAY_START)?, assets, signals })
+    }
+
+    /// Serves what was recorded for the next window, and gives that window's end.
+    async fn play(&mut self, recorded: &[Telemetry]) -> Result<Time> {
+        let now = self.site.now();
+        for asset in &self.assets {
+            let row = recorded.iter().find(|row| {
+                *row.asset_id == **asset && (row.interval_start..row.interval_end).contains(&now)
+            });
+            for (signal, of) in self.signals {
+                self.site.plant().set(asset, signal, row.and_then(|row| of(&row.values)))?;
+            }
+        }
+        Ok(self.site.play_window().await?)
+    }
+}

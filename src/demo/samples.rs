@@ -1,0 +1,108 @@
+//! The sample data, which is built into the program, laid out in the demo's folder.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use gatecast_intake::{Collected, KnownAssets, Mapping, Telemetry, Values, read_telemetry};
+use gatecast_jobs::Config;
+use gatecast_jobs::lake::Time;
+
+use crate::Usage;
+use crate::terminal::to_second;
+
+pub const WIND_SITE: &str = "la-haute-borne";
+pub const SOLAR_SITE: &str = "golden-solar";
+/// 21 October 2014, 16:00 UTC. `sample-data/README.md` says why.
+pub const REPLAY_START: Time = Time::from_timestamp_nanos(1_413_907_200_000_000_000);
+/// Four hours later.
+pub const REPLAY_END: Time = Time::from_timestamp_nanos(1_413_921_600_000_000_000);
+
+pub const CONFIG_FILE: &str = "gatecast.toml";
+pub const HISTORY_FILE: &str = "history.csv";
+pub const WEATHER_FILE: &str = "nwp.parquet";
+const CREDITS_FILE: &str = "SAMPLE-DATA.md";
+const STATE_FOLDERS: [&str; 2] = ["lake", "gateway-state"];
+
+pub const CONFIG: &str = concat!(
+    "# Written by `gatecast demo`. While this file is unchanged, the next demo here replaces the lake.\n",
+    include_str!("../../sample-data/gatecast.toml")
+);
+const TELEMETRY: [&[u8]; 2] = [
+    include_bytes!("../../sample-data/wind-telemetry.parquet"),
+    include_bytes!("../../sample-data/solar-telemetry.parquet"),
+];
+
+pub type Signal = (&'static str, fn(&Values) -> Option<f64>);
+
+/// The wind farm has all of these, and the solar plant the first.
+pub const SIGNALS: [Signal; 4] = [
+    ("power_kw", |values| values.power_kw),
+    ("wind_speed_ms", |values| values.wind_speed_ms),
+    ("wind_direction_deg", |values| values.wind_direction_deg),
+    ("temperature_c", |values| values.temperature_c),
+];
+
+pub struct Samples {
+    pub config: Config,
+    /// What is left out of the history, to reach the lake through the gateways.
+    pub to_replay: Vec<Telemetry>,
+}
+
+impl Samples {
+    pub fn unpack(folder: &Path) -> Result<Self> {
+        clear(folder)?;
+        let write = |name: &str, contents: &[u8]| {
+            let written =
+                std::fs::create_dir_all(folder).and_then(|()| std::fs::write(folder.join(name), contents));
+            written.map_err(|error| anyhow!("cannot write in {}: {error}", folder.display()))
+        };
+        write(CONFIG_FILE, CONFIG.as_bytes())?;
+        write(CREDITS_FILE, include_bytes!("../../sample-data/README.md"))?;
+        write(WEATHER_FILE, include_bytes!("../../sample-data/nwp.parquet"))?;
+        let config = Config::load(folder.join(CONFIG_FILE))?;
+        let (history, to_replay): (Vec<_>, _) =
+            telemetry(&config.known_assets())?.into_iter().partition(|row| row.interval_end <= REPLAY_START);
+        write(HISTORY_FILE, &native_csv(&history)?)?;
+        Ok(Self { config, to_replay })
+    }
+}
+
+/// Removes what an earlier demo left, and refuses to touch anything else.
+fn clear(folder: &Path) -> Result<()> {
+    if std::fs::read(folder.join(CONFIG_FILE)).is_ok_and(|config| config == CONFIG.as_bytes()) {
+        let mut state = STATE_FOLDERS.iter().map(|name| folder.join(name)).filter(|path| path.exists());
+        return Ok(state.try_for_each(std::fs::remove_dir_all)?);
+    }
+    if std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+        let problem = format!(
+            "{} holds files that are not a demo's: give --dir a new or empty folder",
+            folder.display()
+        );
+        return Err(Usage(problem).into());
+    }
+    Ok(())
+}
+
+fn telemetry(assets: &KnownAssets) -> Result<Vec<Telemetry>> {
+    let mut rows = Collected::default();
+    for bytes in TELEMETRY {
+        let file = tempfile::Builder::new().suffix(".parquet").tempfile()?;
+        std::fs::write(&file, bytes)?;
+        read_telemetry(file.path(), &Mapping::default(), assets, &mut rows)?;
+    }
+    Ok(rows.records)
+}
+
+fn native_csv(rows: &[Telemetry]) -> Result<Vec<u8>> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    csv.write_record(
+        ["asset_id", "interval_start", "interval_end"].into_iter().chain(SIGNALS.map(|signal| signal.0)),
+    )?;
+    for row in rows {
+        let key = [row.asset_id.to_string(), to_second(row.interval_start), to_second(row.interval_end)];
+        let values =
+            SIGNALS.map(|(_, of)| of(&row.values).map_or_else(String::new, |value| value.to_string()));
+        csv.write_record(key.iter().chain(&values))?;
+    }
+    Ok(csv.into_inner()?)
+}
