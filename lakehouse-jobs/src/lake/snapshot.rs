@@ -68,7 +68,10 @@ impl Snapshot {
         let prefixed = Arc::new(PrefixStore::new(lake.store.clone(), folder));
         let log = default_logstore(prefixed, lake.store.clone(), &url, &StorageConfig::default());
         let load = || lake.runtime.block_on(EagerSnapshot::try_new(log.as_ref(), None));
-        let loaded = match load() {
+        // The library has another error for a missing folder than for an empty one.
+        let is_missing = url.scheme() == "file"
+            && url.to_file_path().is_ok_and(|folder| matches!(folder.try_exists(), Ok(false)));
+        let loaded = match if is_missing { Err(DeltaTableError::NotATable(table.into())) } else { load() } {
             Err(DeltaTableError::NotATable(_)) if !lake.creates_tables => {
                 return Err(LakeError::NoTable { table });
             }
