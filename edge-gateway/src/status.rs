@@ -1,6 +1,8 @@
 //! A running gateway's status, served on a Unix socket so that asking for it writes nothing to the card.
 
+use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +15,7 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::gateway::Shared;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_SOCKET_PATH_BYTES: usize = 100;
 
 /// The heartbeat, and what only someone at the gateway can be told.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,7 +33,7 @@ pub struct Status {
 /// Only call this with the spool locked: it replaces any socket at `path`.
 pub(crate) async fn serve(path: PathBuf, shared: Arc<Shared>) {
     let _ = std::fs::remove_file(&path);
-    let listener = match UnixListener::bind(&path) {
+    let listener = match with_short_path(&path, |path| async { UnixListener::bind(path) }).await {
         Ok(listener) => listener,
         Err(error) => {
             tracing::warn!(
@@ -52,7 +55,21 @@ pub(crate) async fn serve(path: PathBuf, shared: Arc<Shared>) {
 
 pub(crate) async fn ask(path: &Path) -> io::Result<Status> {
     let mut json = Vec::new();
-    let mut stream = UnixStream::connect(path).await?;
+    let mut stream = with_short_path(path, UnixStream::connect).await?;
     tokio::time::timeout(TIMEOUT, stream.read_to_end(&mut json)).await??;
     Ok(serde_json::from_slice(&json)?)
+}
+
+/// A socket's address is short, so a socket in a deep folder is reached through the folder's descriptor.
+async fn with_short_path<T, F>(path: &Path, open: impl FnOnce(PathBuf) -> F) -> io::Result<T>
+where
+    F: Future<Output = io::Result<T>>,
+{
+    match path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() > MAX_SOCKET_PATH_BYTES) {
+        Some((folder, name)) => {
+            let folder = File::open(folder)?;
+            open(Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name)).await
+        }
+        None => open(path.to_owned()).await,
+    }
 }

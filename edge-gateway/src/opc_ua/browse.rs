@@ -53,16 +53,18 @@ async fn walk(session: &Session, limits: &BrowseLimits) -> Result<Found, Error> 
         }
         None => ObjectId::ObjectsFolder.into(),
     };
-    // The Server object holds hundreds of diagnostics, and no plant.
-    let mut seen = HashSet::from([root.clone(), ObjectId::Server.into()]);
+    // The standard namespace holds hundreds of diagnostics, and no plant.
+    let is_wanted =
+        |child: &ReferenceDescription| limits.from.is_some() || child.node_id.node_id.namespace != 0;
+    let mut seen = HashSet::from([root.clone()]);
     let mut to_visit = vec![(root, Vec::new(), false)];
     let (mut candidates, mut cut_short) = (Vec::new(), false);
     while let Some((id, path, is_variable)) = to_visit.pop() {
         if is_variable {
             candidates.push((id.clone(), path.clone()));
         }
-        for child in children(session, id).await?.into_iter().rev() {
-            if path.len() >= limits.depth || seen.len() >= limits.max_nodes + 2 {
+        for child in children(session, id).await?.into_iter().filter(is_wanted).rev() {
+            if path.len() >= limits.depth || seen.len() > limits.max_nodes {
                 cut_short = true;
             } else if child.node_id.server_index == 0 && seen.insert(child.node_id.node_id.clone()) {
                 let path = [&path[..], &[child.browse_name.name.to_string()]].concat();

@@ -141,7 +141,7 @@ async fn poll(link: &Link, session: &Session, feed: &Feed) -> Result<Infallible,
                 let values = nodes::read(session, chunk.iter().map(|(_, id)| id.clone()), 0.0).await?;
                 let mut update = feed.update();
                 for ((point, _), value) in chunk.iter().zip(&values) {
-                    link.nodes[*point].record(*point, value, &mut update);
+                    let _ = link.nodes[*point].record(*point, value, &mut update);
                 }
             }
             feed.update().prove();
