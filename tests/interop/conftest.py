@@ -1,0 +1,90 @@
+"""Fixtures for every interop test. Whatever they start listens on loopback, and ends with the test."""
+
+from pathlib import Path
+
+import pytest
+from harness import processes
+from harness.modbus import ModbusServer
+from harness.mosquitto import Mosquitto
+from harness.opcua import OpcUaServer
+from harness.programs import Gateway, binary
+from harness.wire import Consumer
+
+LOG_TAIL_CHARACTERS = 3000
+
+
+@pytest.fixture(scope="session")
+def gatecast_bin():
+    return binary("GATECAST_BIN")
+
+
+@pytest.fixture(scope="session")
+def gatecast_edge_bin():
+    return binary("GATECAST_EDGE_BIN")
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    """Call it for a port."""
+    return processes.free_port
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Call it with a command, and any options of Popen, for a process in the background."""
+    started = []
+
+    def start(*command, **options):
+        log_path = tmp_path / f"{len(started)}-{Path(command[0]).name}.log"
+        started.append(processes.Process(command, log_path, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        print(f"--- {process.log_path}\n{process.log()[-LOG_TAIL_CHARACTERS:]}")
+
+
+@pytest.fixture
+def idle_mosquitto(tmp_path, spawn):
+    """A broker that has its port, and is not started yet."""
+    return Mosquitto(tmp_path, spawn)
+
+
+@pytest.fixture
+def mosquitto(idle_mosquitto):
+    return idle_mosquitto.start()
+
+
+@pytest.fixture
+def consumer(mosquitto):
+    consumer = Consumer(mosquitto.port)
+    yield consumer
+    consumer.close()
+
+
+@pytest.fixture
+def gateway(tmp_path, spawn):
+    return Gateway(tmp_path, spawn)
+
+
+def servers_of(kind):
+    started = []
+
+    def start(*arguments, **options):
+        started.append(kind(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture
+def modbus_server():
+    yield from servers_of(ModbusServer)
+
+
+@pytest.fixture
+def opcua_server():
+    yield from servers_of(OpcUaServer)
