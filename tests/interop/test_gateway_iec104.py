@@ -87,7 +87,7 @@ def test_time_tags_are_read_in_the_station_s_zone(station, gateway, mosquitto, c
     consumer.expect(objects({6: 8.5}))
     assert gateway.status()["devices"][0]["error"] is None
 
-    # A station whose clock is really on UTC still gives its values, by interrogation, and the engineer is told.
+    # A station that is really on UTC still gives its values, by interrogation, and the engineer is told.
     station.set(6, 9.5, tag_seconds=0)
     consumer.expect(objects({6: 9.5}))
     assert "540 min behind" in gateway.command("status", expect=3).stdout

@@ -3,6 +3,7 @@
 import json
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from harness import opcua
@@ -30,19 +31,7 @@ addressing = "modicon"
 order = "CDAB"
 points = [{ signal = "power_kw", address = 40001, type = "i32", scale = 0.001 }]
 """
-# In a process of its own, since Sail keeps threads.
-READ_WITH_SAIL = """
-import json, sys
-from pysail.spark import SparkConnectServer
-from pyspark.sql import SparkSession
-server = SparkConnectServer(ip="127.0.0.1")
-server.start()
-spark = SparkSession.builder.remote("sc://%s:%d" % server.listening_address).getOrCreate()
-table = lambda name: spark.read.format("delta").load(f"{sys.argv[1]}/gold/{name}")
-energy = table("actuals").groupBy("site_id").sum("energy_mwh").collect()
-forecast = table("forecast_latest").selectExpr("site_id", "unix_micros(delivery_start)", "mean_mw", "basis")
-print(json.dumps({"energy": dict(energy), "forecast": sorted(forecast.collect())}))
-"""
+READ_WITH_SAIL = Path(__file__).parent / "harness/read_with_sail.py"
 
 
 @pytest.fixture
@@ -96,7 +85,7 @@ def test_what_plant_serves_is_what_traders_read(plant, gateway, mosquitto, jobs,
         assert now <= first["produced_at"] < now + timedelta(minutes=5)
         assert 0 <= first["q10_mw"] <= first["q50_mw"] <= first["q90_mw"] <= first["available_mw"]
 
-    sail = json.loads(run(sys.executable, "-c", READ_WITH_SAIL, jobs.lake).stdout)
+    sail = json.loads(run(sys.executable, "-P", READ_WITH_SAIL, jobs.lake, now.isoformat()).stdout)
     assert sail["energy"] == pytest.approx({"hill": 1.05, "meadow": 0.375})
     assert sail["forecast"] == sorted(
         [row["site_id"], row["delivery_start"].timestamp() * 1e6, row["mean_mw"], row["basis"]]

@@ -30,7 +30,7 @@ def at(address: int, values: list[int]) -> dict[int, int]:
 
 @dataclass
 class Unit:
-    """Registers by address; any other address is refused. Values in `holding` may be changed while serving."""
+    """Registers by address; any other is refused. Values in `holding` may be changed while serving."""
 
     holding: dict[int, int]
     input: dict[int, int] = field(default_factory=lambda: {0: 0})

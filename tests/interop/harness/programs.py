@@ -69,7 +69,7 @@ class Jobs:
         return run(binary("GATECAST_BIN"), "--config", self.config, *arguments, expect=expect)
 
     def rows(self, table: str) -> list[dict[str, Any]]:
-        return list(DeltaTable(self.lake / table).to_pyarrow_table().to_pylist())
+        return list(DeltaTable(self.lake / table).to_pyarrow_table(engine="datafusion").to_pylist())
 
 
 def wind_site(site_id: str, more: str = "") -> str:

@@ -111,7 +111,7 @@ class Consumer:
         return [batch.points[asset, signal] for batch in self.batches if (asset, signal) in batch.points]
 
     def expect(self, expected: dict[tuple[str, str], float | str]) -> Batch:
-        """Waits for a new batch in which each point has this mean all through, or no value and this quality."""
+        """Waits for a new batch where each point has this mean throughout, or no value and this quality."""
         first = len(self.batches)
 
         def summary(batch: Batch) -> dict[tuple[str, str], object]:
