@@ -14,6 +14,14 @@ from harness.background import call
 from harness.processes import free_port
 
 READ_HOLDING = 3
+# A device section that reads the power of the asset `hill` from the first register of unit 1.
+POWER_METER = """
+[[modbus.device]]
+unit = 1
+asset = "hill"
+addressing = "modicon"
+points = [{ signal = "power_kw", address = 40001, type = "u16" }]
+"""
 
 
 def words(code: str, value: float, order: str = "ABCD") -> list[int]:
