@@ -1,0 +1,89 @@
+//! What could be read two ways stops, with its line, cause and flag.
+
+use crate::support::*;
+
+const T1: &str = "asset = 'T1'; timezone = 'UTC'; stamp = 'start'";
+
+fn rows(date: &str, separator: char, value: &str) -> String {
+    let rows: String = (0..3).map(|n| format!("{date} 13:{n}0{separator}{value}\n")).collect();
+    format!("time{separator}P\n{rows}")
+}
+
+#[test]
+fn each_question_names_the_flag_that_settles_it() {
+    let keys = format!("{T1}; columns.power_kw = 'P'");
+    let without =
+        |key: &str| keys.split("; ").filter(|part| !part.starts_with(key)).collect::<Vec<_>>().join(";");
+    let clean = rows("2024-02-01", ',', "1234");
+    for (text, keys, says, answer) in [
+        (rows("01/02/2024", ',', "1234"), keys.clone(), ["line 2", "--date-order"], "date_order = 'dmy'"),
+        (rows("24/02/01", ',', "1234"), keys.clone(), ["24/02/01", "--date-order"], "date_order = 'ymd'"),
+        (rows("2024-02-01", ';', "1.234"), keys.clone(), ["line 2", "--decimal"], "decimal = 'comma'"),
+        (rows("2024-02-01", ',', "\"1,234\""), keys.clone(), ["1.234", "--decimal"], "decimal = 'point'"),
+        (clean.clone(), without("timezone"), ["line 2", "--timezone"], "timezone = 'UTC'"),
+        (clean.clone(), without("stamp"), ["line 1", "--stamp"], "stamp = 'start'"),
+        (clean.clone(), without("asset"), ["line 1", "--asset"], "asset = 'T1'"),
+        (clean.clone(), without("columns"), ["\"P\"", "--column power_kw="], "columns.power_kw = 'P'"),
+    ] {
+        assert_says(telemetry(&text, &keys).unwrap_err(), &says);
+        assert_eq!(power(&text, &format!("{keys}; {answer}"))[0], "T1 2024-02-01 13:00 10 1234.0");
+    }
+}
+
+#[test]
+fn a_row_far_down_settles_the_date_order_and_decimal_mark_of_the_first() {
+    let start = time("2024-02-01T00:00:00Z");
+    let line = |n| format!("{};1.234\n", (start + chrono::TimeDelta::minutes(n)).format("%d/%m/%Y %R"));
+    let text = format!("time;power_kw\n{}13/02/2024 00:00;0,5", (0..12 * 1440).map(line).collect::<String>());
+    assert_eq!(power(text, T1)[0], "T1 2024-02-01 00:00 1 1234.0");
+}
+
+#[test]
+fn dates_in_both_orders_are_refused() {
+    let error = telemetry("time,power_kw\n13/02/2024 10:00,1\n02/14/2024 10:00,1", T1).unwrap_err();
+    assert_says(error, &["line 3", "13/02/2024", "02/14/2024"]);
+}
+
+#[test]
+fn power_in_the_wrong_unit_is_noticed_against_capacity() {
+    let keys = format!("{T1}; columns.power_kw = 'P'");
+    let watts = rows("2024-02-01", ',', "900000");
+    assert_says(telemetry(&watts, &keys).unwrap_err(), &["line 2", "2000 kW", "--column 'power_w=P'"]);
+    assert_says(telemetry(rows("2024-02-01", ',', "0.9"), &keys).unwrap_err(), &["--column 'power_mw=P'"]);
+    assert_eq!(power(&watts, &format!("{keys}; trust_units = true")).len(), 3);
+    let one_spike = format!("{}2024-02-01 13:30,99999", rows("2024-02-01", ',', "900"));
+    assert_eq!(power(one_spike, &keys)[3], "T1 2024-02-01 13:30 10 99999.0");
+    let labelled = rows("2024-02-01", ',', "900").replace(",P", ",P (kWh)");
+    assert_says(telemetry(labelled, &keys).unwrap_err(), &["is in kWh", "power_kw"]);
+}
+
+#[test]
+fn an_interval_that_is_unknown_too_long_or_changing_is_refused() {
+    let read = |times: &[&str]| {
+        let rows: String = times.iter().map(|time| format!("2024-02-01 {time},500\n")).collect();
+        telemetry(format!("time,power_kw\n{rows}"), T1).unwrap_err()
+    };
+    assert_says(read(&["10:00"]), &["--interval"]);
+    assert_says(read(&["10:00", "12:00"]), &["7200 s apart"]);
+    assert_says(read(&["10:00:00", "10:00:10"]), &["10 s apart"]);
+    let times = ["10:00", "10:10", "10:20", "10:30", "10:40", "10:45", "10:50", "10:55"];
+    assert_says(read(&times), &["line 9", "5 minutes apart, and elsewhere 10"]);
+}
+
+#[test]
+fn a_file_that_gives_nothing_or_is_mapped_wrongly_is_an_error() {
+    let clean = rows("2024-02-01", ',', "500").replace(",P", ",power_kw");
+    for (text, keys, says) in [
+        ("", T1.to_owned(), "empty"),
+        ("time,power_kw\n", T1.to_owned(), "no rows"),
+        ("time,power_kw\n1 o'clock,5", T1.to_owned(), "no row could be read"),
+        ("time,power_kw,power_kw\n", T1.to_owned(), "could both be"),
+        ("PAR1 and no more", T1.to_owned(), "cannot be read"),
+        (&clean, T1.replace("T1", "T9"), "\"T9\" is not an asset"),
+        (&clean, format!("{T1}; columns.watts = 'P'"), "allowed: asset_id"),
+        (&clean, format!("{T1}; columns.wind_speed_ms = 'V'"), "no column is called \"V\""),
+    ] {
+        assert_says(telemetry(text, &keys).unwrap_err(), &[says]);
+    }
+    assert_says(telemetry(b"time,power_kw,\xb0C\n", T1).unwrap_err(), &["line 1", "--encoding"]);
+}

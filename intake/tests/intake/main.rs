@@ -1,0 +1,12 @@
+#![cfg(test)]
+
+mod ambiguity;
+mod clocks;
+mod exports;
+mod fake_open_meteo;
+mod grib;
+mod open_meteo;
+mod outages;
+mod samples;
+mod support;
+mod vendor_weather;

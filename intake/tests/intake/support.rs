@@ -1,0 +1,53 @@
+use chrono::{DateTime, Utc};
+use gatecast_intake::*;
+use tempfile::NamedTempFile;
+
+pub fn time(text: &str) -> DateTime<Utc> {
+    text.parse().unwrap()
+}
+
+pub fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, content).unwrap();
+    file
+}
+
+/// A mapping from profile keys, separated by semicolons.
+pub fn mapping(keys: &str) -> Mapping {
+    gatecast_files::config::parse(&keys.replace(';', "\n"), "profile").unwrap()
+}
+
+pub fn assets() -> KnownAssets {
+    [("T1".to_owned(), 2000.0), ("T2".to_owned(), 2000.0)].into()
+}
+
+pub fn site(id: &str, kind: SiteKind, latitude: f64, longitude: f64) -> SiteLocation {
+    SiteLocation { id: id.to_owned(), latitude, longitude, kind, offshore: false }
+}
+
+pub fn telemetry(content: impl AsRef<[u8]>, keys: &str) -> Result<Collected<Telemetry>, Error> {
+    let mut rows = Collected::default();
+    read_telemetry(file(content).path(), &mapping(keys), &assets(), &mut rows)?;
+    Ok(rows)
+}
+
+/// Each record as `asset start minutes kW`, sorted. No row may be bad.
+#[track_caller]
+pub fn power(content: impl AsRef<[u8]>, keys: &str) -> Vec<String> {
+    let rows = telemetry(content, keys).unwrap();
+    assert_eq!(rows.bad_rows, []);
+    let describe = |row: &Telemetry| {
+        let minutes = (row.interval_end - row.interval_start).num_minutes();
+        let kw = row.values.power_kw.map_or("-".to_owned(), |kw| format!("{kw:.1}"));
+        format!("{} {} {minutes} {kw}", row.asset_id, row.interval_start.format("%F %R"))
+    };
+    let mut lines: Vec<String> = rows.records.iter().map(describe).collect();
+    lines.sort();
+    lines
+}
+
+#[track_caller]
+pub fn assert_says(error: impl ToString, parts: &[&str]) {
+    let message = error.to_string();
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+}
