@@ -41,9 +41,16 @@ pub enum Command {
         #[arg(long, default_value = "gatecast-demo")]
         dir: PathBuf,
     },
+    /// Write a commented config for one site
+    #[command(allow_negative_numbers = true)]
+    Init(Box<crate::commands::init::Init>),
+    /// Validate the config, and try the lake, the broker and the weather source
+    Check,
     /// Land files in bronze, once each
     #[command(subcommand)]
-    Import(crate::commands::import::Import),
+    Import(Box<crate::commands::import::Import>),
+    /// Fetch new weather runs into bronze
+    Weather(crate::commands::weather::Weather),
     /// The 5-minute job: land what is waiting and publish the forecast
     Run(Run),
     /// Fit each site's models from its history
@@ -65,6 +72,11 @@ pub enum Command {
         /// Rows from this date or time on are replaced
         #[arg(long, value_parser = parse_time, value_name = "DATE")]
         from: Time,
+    },
+    /// Print a shell's completion script
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
     },
 }
 

@@ -26,8 +26,8 @@ pub struct WeatherConfig {
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     pub retries: u8,
-    /// Each site in a request counts as a call.
-    pub calls_per_minute: u32,
+    /// Each site in a request counts as a call. By default only the public service has a limit.
+    pub calls_per_minute: Option<u32>,
     /// A folder that something else fills with GRIB2 files.
     pub grib_folder: Option<PathBuf>,
     /// A run is read once none of its files has changed for this long.
@@ -46,7 +46,7 @@ impl Default for WeatherConfig {
             backfill_hours: vec![0, 12],
             timeout: Duration::from_secs(30),
             retries: 3,
-            calls_per_minute: 500,
+            calls_per_minute: None,
             grib_folder: None,
             grib_settle: Duration::from_secs(120),
         }
@@ -88,7 +88,7 @@ impl WeatherConfig {
         let valid = !self.timeout.is_zero() && self.timeout.as_secs() <= 600;
         require(valid, "timeout", format!("is {:?}; allowed: above 0s, up to 10m", self.timeout));
         require(self.retries <= 10, "retries", format!("is {}; allowed: 0 to 10", self.retries));
-        require(self.calls_per_minute > 0, "calls_per_minute", "is 0; allowed: 1 or more".into());
+        require(self.calls_per_minute != Some(0), "calls_per_minute", "is 0; allowed: 1 or more".into());
     }
 }
 
@@ -102,6 +102,10 @@ impl Landed {
         runs.entry(init_at).and_modify(|last| *last = valid_at.max(*last)).or_insert(valid_at);
     }
 
+    pub fn holds(&self, step: &Weather) -> bool {
+        self.last_step(&step.site_id, &step.model, step.init_at) >= Some(step.valid_at)
+    }
+
     pub(crate) fn last_step(
         &self,
         site_id: &str,
@@ -112,10 +116,16 @@ impl Landed {
     }
 }
 
+/// Looks up the runs that began at or after a time.
+pub type LandedSince<'a> = &'a dyn Fn(DateTime<Utc>) -> Result<Landed, SinkError>;
+
 /// Takes weather a whole run at a time, so that it may commit after any call.
 pub trait RunSink {
     fn run(&mut self, steps: Vec<Weather>) -> Result<(), SinkError>;
-    fn progress(&mut self, _progress: Progress) {}
+    /// An error ends the fetch.
+    fn progress(&mut self, _progress: Progress) -> Result<(), SinkError> {
+        Ok(())
+    }
 }
 
 impl RunSink for Vec<Weather> {

@@ -41,7 +41,7 @@ mod time;
 mod wind;
 
 pub use error::{Cause, Error};
-pub use feed::{FeedReport, Landed, RunSink, WeatherConfig};
+pub use feed::{FeedReport, Landed, LandedSince, RunSink, WeatherConfig};
 pub use gatecast_files::number::DecimalMark;
 pub use mapping::{DateOrder, Mapping, Stamp, UnknownZone, Zone};
 pub use nwp::read_nwp;

@@ -9,6 +9,8 @@ use gatecast_files::{
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::{KnownAssets, SiteLocation, ids::Ids};
+
 /// The import flags, or an `[[import_profile]]`. The default reads native files.
 ///
 /// Its serialised form identifies an import, so unset fields are left out: adding a field must not change it.
@@ -38,7 +40,7 @@ pub struct Mapping {
     pub stamp: Option<Stamp>,
     /// By default, the usual distance between rows.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub interval_minutes: Option<u8>,
+    pub interval_minutes: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub date_order: Option<DateOrder>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,7 +52,7 @@ pub struct Mapping {
     pub trust_units: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "instant", skip_serializing_if = "Option::is_none")]
     pub init_at: Option<DateTime<Utc>>,
     /// How long after its init time a weather run can be had.
     #[serde(with = "humantime_serde", skip_serializing_if = "Option::is_none")]
@@ -58,14 +60,56 @@ pub struct Mapping {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wind_height_m: Option<f64>,
     /// When the outages in a file became known.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "instant", skip_serializing_if = "Option::is_none")]
     pub known_at: Option<DateTime<Utc>>,
 }
 
+fn instant<'de, D: Deserializer<'de>>(input: D) -> Result<Option<DateTime<Utc>>, D::Error> {
+    let text = config::deserialize_quoted_or_bare(input)?;
+    let unreadable =
+        |_| serde::de::Error::custom(format!("is {text:?}; allowed: a time such as 2026-03-29T14:00:00Z"));
+    text.parse().map(Some).map_err(unreadable)
+}
+
 impl Mapping {
+    /// What is wrong whatever the file, as keys and messages.
+    pub fn problems(&self, sites: &[SiteLocation], assets: &KnownAssets) -> Vec<(&'static str, String)> {
+        let site_ids = || sites.iter().map(|site| site.id.as_str());
+        let asset_ids = || assets.keys().map(String::as_str);
+        let mut problems = Vec::new();
+        for (key, given, ids) in [
+            ("asset", &self.asset, Ids::new("an asset", asset_ids(), self)),
+            ("site", &self.site, Ids::new("a site", site_ids(), self)),
+        ] {
+            let unknown = given.as_deref().and_then(|id| ids.find(id).err());
+            problems.extend(unknown.map(|cause| (key, cause.to_string())));
+        }
+        for id in self.aliases.values().filter(|id| site_ids().chain(asset_ids()).all(|known| known != *id)) {
+            problems.push(("aliases", format!("names {id:?}, which is no asset or site in the config")));
+        }
+        if let Some(minutes) = self.interval_minutes.filter(|&minutes| minutes == 0) {
+            problems.push(("interval_minutes", format!("is {minutes}; allowed: 1 or more")));
+        }
+        if let Some(height) = self.wind_height_m.filter(|height| !(1.0..=500.0).contains(height)) {
+            problems.push(("wind_height_m", format!("is {height}; allowed: 1 to 500")));
+        }
+        if let Some(delay) = self.available_after.filter(|delay| delay.as_secs() > 30 * 86_400) {
+            problems.push(("available_after", format!("is {} s; allowed: up to 30d", delay.as_secs())));
+        }
+        if let Some(Err(error)) = self.encoding.as_deref().map(gatecast_files::sheet::check_encoding) {
+            problems.push(("encoding", error.to_string()));
+        }
+        problems
+    }
+
     /// This profile, with whatever `flags` sets in place of its own values.
     #[must_use]
     pub fn merged(mut self, flags: Self) -> Self {
+        // A flag for the output replaces the profile's, whichever unit each is in.
+        let is_output = |signal: &String| crate::telemetry::is_output(signal);
+        if flags.columns.keys().any(is_output) {
+            self.columns.retain(|signal, _| !is_output(signal));
+        }
         self.columns.extend(flags.columns);
         self.aliases.extend(flags.aliases);
         Self {

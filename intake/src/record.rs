@@ -1,6 +1,6 @@
 //! What the readers hand out, and where they hand it.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use chrono::{DateTime, Utc};
 
@@ -15,6 +15,21 @@ pub struct Telemetry {
     pub line: u64,
 }
 
+impl fmt::Display for Telemetry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?} to {:?}", self.asset_id, self.interval_start, self.interval_end)?;
+        write_values(f, Values::SIGNALS.into_iter().zip(self.values.in_order()))
+    }
+}
+
+fn write_values<'a>(
+    f: &mut fmt::Formatter<'_>,
+    values: impl IntoIterator<Item = (&'a str, Option<f64>)>,
+) -> fmt::Result {
+    let mut present = values.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    present.try_for_each(|(name, value)| write!(f, " {name}={}", (value * 1e3).round() / 1e3))
+}
+
 /// Means over an interval. They are finite, but not checked for plausibility.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Values {
@@ -26,6 +41,31 @@ pub struct Values {
     /// From 0 (stopped) to 1 (available).
     pub available: Option<f64>,
     pub power_limit_kw: Option<f64>,
+}
+
+impl Values {
+    pub const SIGNALS: [&str; 7] = [
+        "power_kw",
+        "wind_speed_ms",
+        "wind_direction_deg",
+        "irradiance_wm2",
+        "temperature_c",
+        "available",
+        "power_limit_kw",
+    ];
+
+    /// In the order of [`Self::SIGNALS`].
+    pub fn in_order(&self) -> [Option<f64>; 7] {
+        [
+            self.power_kw,
+            self.wind_speed_ms,
+            self.wind_direction_deg,
+            self.irradiance_wm2,
+            self.temperature_c,
+            self.available,
+            self.power_limit_kw,
+        ]
+    }
 }
 
 /// One step of one weather run at one site.
@@ -47,6 +87,20 @@ pub struct Weather {
     pub pressure_hpa: Option<f64>,
 }
 
+impl fmt::Display for Weather {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?} from {} run {:?}", self.site_id, self.valid_at, self.model, self.init_at)?;
+        let values = [
+            ("wind_speed_ms", self.wind_speed_ms),
+            ("wind_direction_deg", self.wind_direction_deg),
+            ("ghi_wm2", self.ghi_wm2),
+            ("temperature_c", self.temperature_c),
+            ("pressure_hpa", self.pressure_hpa),
+        ];
+        write_values(f, values)
+    }
+}
+
 /// A planned outage or export limit. Of the rows with one `outage_id`, the latest `known_at` holds.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outage {
@@ -61,6 +115,16 @@ pub struct Outage {
     pub available_mw: f64,
     pub known_at: DateTime<Utc>,
     pub cancelled: bool,
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let target = self.asset_id.as_deref().or(self.site_id.as_deref()).unwrap_or_default();
+        let Self { start, end, available_mw, known_at, .. } = self;
+        write!(f, "{target} {start:?} to {end:?} {}", self.kind.as_str())?;
+        write!(f, " available_mw={available_mw} known_at={known_at:?}")?;
+        if self.cancelled { f.write_str(" cancelled") } else { Ok(()) }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -17,6 +17,8 @@ pub enum Error {
     Import(#[from] gatecast_intake::Error),
     #[error("cannot read {path}: {source}")]
     Input { path: PathBuf, source: std::io::Error },
+    #[error(transparent)]
+    Weather(#[from] crate::weather::WeatherError),
     #[error("stopped by a signal; the next run goes on from the last commit")]
     Stopped,
     #[error("another run is still working on this lake, and will take what this one would have")]
@@ -38,6 +40,7 @@ impl Error {
             || matches!(
                 self,
                 Self::Input { .. }
+                    | Self::Weather(_)
                     | Self::Expired { .. }
                     | Self::NotRebuildable { .. }
                     | Self::NothingToReplay { .. }

@@ -4,10 +4,12 @@
 
 mod backtest;
 pub mod broker;
+pub mod check;
 pub mod clock;
 pub mod config;
 mod error;
 pub mod import;
+pub mod init;
 mod inputs;
 mod job;
 pub mod lake;
@@ -21,6 +23,7 @@ pub mod steps;
 pub mod tables;
 mod train;
 mod trigger;
+pub mod weather;
 
 pub use backtest::{backtest, issue_count};
 pub use config::Config;

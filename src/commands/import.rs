@@ -1,58 +1,238 @@
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
-use gatecast_intake::{Mapping, Progress};
-use gatecast_jobs::Job;
-use gatecast_jobs::import::{Files, import_nwp, import_outages, import_telemetry};
+use gatecast_intake::{DateOrder, DecimalMark, Mapping, Progress, Stamp, Zone};
+use gatecast_jobs::config::parse_time;
+use gatecast_jobs::import::{Files, Imported, Mode, import_nwp, import_outages, import_telemetry};
+use gatecast_jobs::lake::Time;
+use gatecast_jobs::{Config, Job};
 
-use crate::terminal::progress_bar;
+use crate::Usage;
+use crate::terminal::{printable, progress_bar};
+
+const TELEMETRY_SIGNALS: &str =
+    "Signals: time, date, interval_start, interval_end, asset_id; one of power_w, power_kw, power_mw,
+energy_wh, energy_kwh, energy_mwh (per interval), counter_wh, counter_kwh, counter_mwh (running total);
+wind_speed_ms, wind_direction_deg, irradiance_wm2, temperature_c, available, power_limit_kw.
+Where each asset has its own column, put {asset} in HEADER.";
+const NWP_SIGNALS: &str =
+    "Signals: site_id, model, init_at, available_at, time, date, lead_hours, wind_speed_ms,
+wind_direction_deg, wind_u_ms, wind_v_ms, wind_height_m, ghi_wm2, temperature_c, pressure_hpa.";
+const OUTAGE_SIGNALS: &str = "Signals: site_id, asset_id, start, end, available_mw, available_kw, known_at, outage_id, kind, cancelled.";
 
 #[derive(clap::Subcommand)]
 pub enum Import {
-    /// Measured power and other signals
-    Telemetry(Source),
-    /// Weather runs
-    Nwp(Source),
-    /// Planned outages and export limits
-    Outages(Source),
+    /// Measured power and other signals, from CSV or Parquet
+    #[command(after_help = TELEMETRY_SIGNALS)]
+    Telemetry {
+        /// The asset, if no column names it
+        #[arg(long, value_name = "ID")]
+        asset: Option<String>,
+        /// Which end of its interval a row's time marks
+        #[arg(long, value_name = "start|end")]
+        stamp: Option<Stamp>,
+        /// The length of an interval [default: the usual distance between rows]
+        #[arg(long, value_name = "MINUTES")]
+        interval: Option<u16>,
+        /// Skip the check of power against capacity
+        #[arg(long)]
+        trust_units: bool,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// Weather runs, from CSV, Parquet or GRIB2
+    #[command(after_help = NWP_SIGNALS)]
+    Nwp {
+        /// The site, if no column names it
+        #[arg(long, value_name = "ID")]
+        site: Option<String>,
+        /// The weather model, if no column names it
+        #[arg(long, value_name = "NAME")]
+        model: Option<String>,
+        /// When the run began, if no column says
+        #[arg(long, value_parser = parse_time, value_name = "TIME")]
+        init_at: Option<Time>,
+        /// How long after it begins a run reaches you, such as 6h
+        #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
+        available_after: Option<Duration>,
+        /// The height of the wind values; for GRIB2, the level to prefer
+        #[arg(long, value_name = "METRES")]
+        wind_height: Option<f64>,
+        /// Which end of the radiation's step a row's time marks
+        #[arg(long, value_name = "start|end")]
+        stamp: Option<Stamp>,
+        /// The length of that step [default: the usual distance between rows]
+        #[arg(long, value_name = "MINUTES")]
+        interval: Option<u16>,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// Planned outages and export limits, from CSV or Parquet
+    #[command(after_help = OUTAGE_SIGNALS)]
+    Outages {
+        /// The site, if no column names it
+        #[arg(long, value_name = "ID")]
+        site: Option<String>,
+        /// The asset, if no column names it
+        #[arg(long, value_name = "ID")]
+        asset: Option<String>,
+        /// When the outages became known, if no column says
+        #[arg(long, value_parser = parse_time, value_name = "TIME")]
+        known_at: Option<Time>,
+        #[command(flatten)]
+        source: Source,
+    },
 }
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// CSV or Parquet files
+    /// Files, or folders of them
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Which column holds a signal; repeatable
+    #[arg(long, value_parser = pair, value_name = "SIGNAL=HEADER")]
+    column: Vec<(String, String)>,
+    /// What the file calls an asset or site; repeatable
+    #[arg(long, value_parser = pair, value_name = "NAME=ID")]
+    alias: Vec<(String, String)>,
+    /// The zone of times without an offset: UTC, Europe/Berlin, or +01:00 for a clock that never changes
+    #[arg(long, allow_hyphen_values = true, value_name = "TZ")]
+    timezone: Option<Zone>,
+    /// The file's offsets are wrong: read its digits in --timezone
+    #[arg(long)]
+    ignore_offsets: bool,
+    /// How to read 01/02/2024, if no date in the file shows it
+    #[arg(long, value_name = "dmy|mdy|ymd")]
+    date_order: Option<DateOrder>,
+    /// How to read 1.234, if no number in the file shows it
+    #[arg(long, value_name = "point|comma")]
+    decimal: Option<DecimalMark>,
+    /// Such as windows-1252 [default: UTF-8, or what a byte-order mark says]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// Take these settings from an [[import_profile]] in the config; flags override it
+    #[arg(long, value_name = "ID")]
+    profile: Option<String>,
+    /// Show what was understood, and land nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Land a file that has landed before, so that its values prevail again
+    #[arg(long)]
+    again: bool,
 }
 
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').map(|(left, right)| (left.trim().to_owned(), right.trim().to_owned()));
+    pair.filter(|(left, right)| !left.is_empty() && !right.is_empty())
+        .ok_or("it needs a name on each side of =")
+}
+
+type Lander = fn(&Job, &Files) -> gatecast_jobs::Result<gatecast_jobs::import::Import>;
+
 pub fn import(job: &Job, what: Import) -> Result<()> {
+    let none = Mapping::default();
+    let (land, source, flags): (Lander, _, _) = match what {
+        Import::Telemetry { asset, stamp, interval: interval_minutes, trust_units, source } => {
+            (import_telemetry, source, Mapping { asset, stamp, interval_minutes, trust_units, ..none })
+        }
+        Import::Nwp { site, model, init_at, available_after, wind_height, stamp, interval, source } => {
+            let run = Mapping { site, model, init_at, available_after, ..none };
+            (
+                import_nwp,
+                source,
+                Mapping { wind_height_m: wind_height, stamp, interval_minutes: interval, ..run },
+            )
+        }
+        Import::Outages { site, asset, known_at, source } => {
+            (import_outages, source, Mapping { site, asset, known_at, ..none })
+        }
+    };
+    let mapping = source.mapping(flags, job.config())?;
+    let mode = match (source.dry_run, source.again) {
+        (true, _) => Mode::DryRun,
+        (false, true) => Mode::Again,
+        (false, false) => Mode::Once,
+    };
     let bar = progress_bar("importing", 1);
     let progress = |Progress { done, total }| {
         bar.set_length(total);
         bar.set_position(done);
     };
-    let (Import::Telemetry(source) | Import::Nwp(source) | Import::Outages(source)) = &what;
-    let files = Files { paths: &source.files, mapping: &Mapping::default(), progress: &progress };
-    let imported = match what {
-        Import::Telemetry(_) => import_telemetry(job, &files),
-        Import::Nwp(_) => import_nwp(job, &files),
-        Import::Outages(_) => import_outages(job, &files),
-    }?;
+    let import = land(job, &Files { paths: &source.files, mapping: &mapping, mode, progress: &progress })?;
     bar.finish_and_clear();
-    let mut out = std::io::stdout();
-    for file in imported {
-        let Some(summary) = file.summary else {
-            writeln!(out, "{}: already imported", file.path.display())?;
-            continue;
-        };
-        writeln!(
-            out,
-            "{}: {} rows landed, {} rejected",
-            file.path.display(),
-            summary.records,
-            summary.bad_rows
-        )?;
-        summary.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    import.files.iter().try_for_each(|file| print(file, mode))?;
+    import.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+    if mode == Mode::DryRun {
+        writeln!(std::io::stdout(), "dry run: nothing landed")?;
     }
+    Ok(())
+}
+
+impl Source {
+    fn mapping(&self, own: Mapping, config: &Config) -> Result<Mapping, Usage> {
+        let flags = Mapping {
+            columns: once_each("--column", &self.column)?,
+            aliases: once_each("--alias", &self.alias)?,
+            timezone: self.timezone,
+            ignore_offsets: self.ignore_offsets,
+            date_order: self.date_order,
+            decimal: self.decimal,
+            encoding: self.encoding.clone(),
+            ..own
+        };
+        let profile = self.profile.as_deref().map(|id| config.import_profile(id)).transpose();
+        let profile = profile.map_err(|problem| Usage(format!("--profile {problem}")))?;
+        let mapping = profile.cloned().unwrap_or_default().merged(flags);
+        let by_flag = |(key, message): (&str, String)| {
+            let flag = match key {
+                "aliases" => "alias",
+                "interval_minutes" => "interval",
+                "wind_height_m" => "wind-height",
+                key => &key.replace('_', "-"),
+            };
+            format!("--{flag} {message}")
+        };
+        let problems = mapping.problems(&config.site_locations(), &config.known_assets());
+        if problems.is_empty() {
+            return Ok(mapping);
+        }
+        Err(Usage(problems.into_iter().map(by_flag).collect::<Vec<_>>().join("\n")))
+    }
+}
+
+fn once_each(flag: &str, pairs: &[(String, String)]) -> Result<BTreeMap<String, String>, Usage> {
+    let mut map = BTreeMap::new();
+    match pairs.iter().find(|(name, value)| map.insert(name.clone(), value.clone()).is_some()) {
+        Some((name, _)) => Err(Usage(format!("{flag} gives {name:?} twice"))),
+        None => Ok(map),
+    }
+}
+
+fn print(file: &Imported, mode: Mode) -> std::io::Result<()> {
+    let mut out = std::io::stdout();
+    let name = printable(&match file.paths.as_slice() {
+        [path] => path.display().to_string(),
+        paths => format!("{} GRIB2 files", paths.len()),
+    });
+    let Some(summary) = &file.summary else {
+        return writeln!(out, "{name}: already imported");
+    };
+    if mode == Mode::DryRun {
+        writeln!(out, "{name}")?;
+        summary.to_string().lines().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+        for (record, label) in file.first_records.iter().zip(["first rows", "", ""]) {
+            writeln!(out, "  {label:<20}{}", printable(record))?;
+        }
+    } else {
+        let kept = if summary.bad_rows > 0 { " (kept in bronze/rejected)" } else { "" };
+        writeln!(out, "{name}: {} rows landed, {} rejected{kept}", summary.records, summary.bad_rows)?;
+        for row in &summary.first_bad_rows {
+            eprintln!("warning: {name}, line {}: {}", row.line, printable(&row.reason));
+        }
+    }
+    summary.warnings.iter().for_each(|warning| eprintln!("warning: {name}: {}", printable(warning)));
     Ok(())
 }

@@ -1,10 +1,13 @@
 //! One function a command: it calls a job and prints what came of it.
 
 mod backtest;
+mod check;
 pub mod import;
+pub mod init;
 mod run;
 mod show;
 mod status;
+pub mod weather;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -22,7 +25,11 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
     let config = || Config::load(&args.config);
     match args.command {
         Command::Demo { dir } => demo::demo(&dir).map(|()| ExitCode::SUCCESS),
-        Command::Import(what) => with_job(&config()?, Clock::LIVE, |job| import::import(job, what)),
+        Command::Init(options) => init::init(&args.config, *options).map(|()| ExitCode::SUCCESS),
+        Command::Check => check::check(&args.config),
+        Command::Import(what) => with_job(&config()?, Clock::LIVE, |job| import::import(job, *what)),
+        Command::Weather(options) => with_job(&config()?, Clock::LIVE, |job| weather::weather(job, &options)),
+        Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
         Command::Run(options) => run::run(&config()?, &options),
         Command::Train(now) => with_job(&config()?, now.clock(), train),
         Command::Backtest(options) => {
@@ -54,6 +61,13 @@ fn with_job(config: &Config, clock: Clock, work: impl FnOnce(&Job) -> Result<()>
 fn print_problems(report: &Report) -> ExitCode {
     report.problems.iter().for_each(|problem| eprintln!("error: {}", printable(problem)));
     if report.problems.is_empty() { ExitCode::SUCCESS } else { FAILED.into() }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // The library panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut <Args as clap::CommandFactory>::command(), "gatecast", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }
 
 fn train(job: &Job) -> Result<()> {

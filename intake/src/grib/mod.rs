@@ -18,8 +18,8 @@ use chrono::{DateTime, Utc};
 use run::{Run, Runs};
 
 use crate::{
-    Error, FeedReport, Landed, Mapping, Progress, RunSink, Sink, SinkError, SiteKind, SiteLocation, Summary,
-    Weather, error::Cause, ids::Ids, time::utc,
+    Error, FeedReport, LandedSince, Mapping, Progress, RunSink, Sink, SinkError, SiteKind, SiteLocation,
+    Summary, Weather, error::Cause, ids::Ids, time::utc,
 };
 
 const MAX_FOLDER_DEPTH: usize = 5;
@@ -140,7 +140,7 @@ pub fn watch(
     folder: &Path,
     settle: Duration,
     sites: &[SiteLocation],
-    landed: &Landed,
+    landed: LandedSince<'_>,
     now: DateTime<Utc>,
     sink: &mut dyn RunSink,
 ) -> Result<FeedReport, SinkError> {
@@ -161,8 +161,10 @@ pub fn watch(
             Ok(()) => {}
         }
     }
+    let Some(oldest) = runs.0.values().map(|run| run.init_at).min() else { return Ok(report) };
+    let landed = landed(oldest)?;
     for (done, run) in (1..).zip(runs.0.values()) {
-        sink.progress(Progress { done, total: runs.0.len() as u64 });
+        sink.progress(Progress { done, total: runs.0.len() as u64 })?;
         if !is_settled(run.written_at) {
             report.notes.push(format!("the {} is still arriving", run.name()));
             continue;
@@ -176,7 +178,7 @@ pub fn watch(
             }
             let mut rows = run.weather(&served, &mapping)?;
             report.notes.extend(warnings.into_iter().chain(gaps(run, &served, &rows)));
-            rows.retain(|row| Some(row.valid_at) > last_landed(&row.site_id));
+            rows.retain(|row| !landed.holds(row));
             Ok(rows)
         });
         match rows {

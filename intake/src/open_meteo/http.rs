@@ -9,6 +9,8 @@ use crate::WeatherConfig;
 
 const MAX_REPLY_BYTES: u64 = 32 << 20;
 const MINUTE: Duration = Duration::from_secs(60);
+/// The free service allows 600.
+const PUBLIC_CALLS_PER_MINUTE: u32 = 500;
 /// A server that asks for a longer wait is left until the next scheduled fetch.
 const MAX_WAIT: Duration = Duration::from_secs(120);
 
@@ -45,7 +47,10 @@ impl<'a> Http<'a> {
         let mut attempt = 0;
         loop {
             let outcome = self.get_once(url, query);
-            (self.sleep)(MINUTE * calls / self.config.calls_per_minute.max(1));
+            let public_limit = self.config.url.is_none().then_some(PUBLIC_CALLS_PER_MINUTE);
+            if let Some(limit) = self.config.calls_per_minute.or(public_limit) {
+                (self.sleep)(MINUTE * calls / limit.max(1));
+            }
             let wait = match &outcome {
                 Err(FetchError::Unavailable(_)) => Some(Duration::from_secs(1 << attempt.min(6))),
                 Err(FetchError::RateLimited { wait, .. }) => wait.filter(|&wait| wait <= MAX_WAIT),

@@ -7,12 +7,12 @@
 mod http;
 mod reply;
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use reply::{Meta, Reply, VARIABLES};
 
-use crate::{FeedReport, Landed, Progress, RunSink, SinkError, SiteLocation, Weather, WeatherConfig};
+use crate::{FeedReport, LandedSince, Progress, RunSink, SinkError, SiteLocation, Weather, WeatherConfig};
 
 const SITES_PER_REQUEST: usize = 50;
 /// The service's servers take this long to agree on a new run.
@@ -83,13 +83,13 @@ impl<'a> Client<'a> {
         Ok(self.meta(model)?.last_run_initialisation_time)
     }
 
-    /// Fetches each model's newest run for the sites that lack it, then its past runs back to `from`.
+    /// Fetches each model's newest run for the sites that lack it, then the runs that began in `past`.
     pub fn fetch(
         &self,
         sites: &[SiteLocation],
-        landed: &Landed,
+        landed: LandedSince<'_>,
         now: DateTime<Utc>,
-        from: Option<NaiveDate>,
+        past: Option<&Range<DateTime<Utc>>>,
         sink: &mut dyn RunSink,
     ) -> Result<FeedReport, SinkError> {
         let mut report = FeedReport::default();
@@ -97,16 +97,18 @@ impl<'a> Client<'a> {
         for model in &self.config.models {
             match self.meta(model) {
                 Ok(meta) => wanted.extend(
-                    self.plan(model, meta, now, from, &mut report).into_iter().map(|run| (model, run)),
+                    self.plan(model, meta, now, past, &mut report).into_iter().map(|run| (model, run)),
                 ),
                 Err(error) => report.failures.push(format!("{model}: {error}")),
             }
         }
+        let Some(oldest) = wanted.iter().map(|(_, run)| run.init_at).min() else { return Ok(report) };
+        let landed = landed(oldest)?;
         // Newest first, so that a backfill that meets a rate limit has the runs that matter most.
         wanted.sort_by_key(|(_, run)| (!run.is_live, std::cmp::Reverse(run.init_at)));
         let (total, mut given_up, mut not_archived) = (wanted.len() as u64, Vec::new(), 0);
         for (done, (model, run)) in (1..).zip(wanted) {
-            sink.progress(Progress { done, total });
+            sink.progress(Progress { done, total })?;
             let lacking: Vec<&SiteLocation> = sites
                 .iter()
                 .filter(|site| landed.last_step(&site.id, model, run.init_at).is_none())
@@ -135,7 +137,7 @@ impl<'a> Client<'a> {
             }
         }
         if not_archived > 0 {
-            report.notes.push(format!("{not_archived} runs are not in Open-Meteo's archive"));
+            report.notes.push(format!("runs that are not in Open-Meteo's archive: {not_archived}"));
         }
         Ok(report)
     }
@@ -157,7 +159,7 @@ impl<'a> Client<'a> {
         model: &str,
         meta: Meta,
         now: DateTime<Utc>,
-        from: Option<NaiveDate>,
+        past: Option<&Range<DateTime<Utc>>>,
         report: &mut FeedReport,
     ) -> Vec<RunTimes> {
         let (newest, published_at) = (meta.last_run_initialisation_time, meta.last_run_availability_time);
@@ -181,20 +183,23 @@ impl<'a> Client<'a> {
         }
         // The archive keeps no availability times, so the delay errs on the late side.
         let delay = TimeDelta::hours(traits(model).1).max(published_at - newest + SETTLING);
-        let Some(from) = from else { return runs };
+        let Some(past) = past else { return runs };
+        let from = past.start.date_naive();
         if from < FIRST_ARCHIVED_DAY {
             report.notes.push(format!("{model}: no run from before {FIRST_ARCHIVED_DAY} is archived"));
         }
         let days = from.max(FIRST_ARCHIVED_DAY).iter_days().take_while(|day| *day <= newest.date_naive());
         let hours = || (0..24).filter(|hour| self.config.backfill_hours.contains(hour));
-        let past = days.flat_map(|day| {
+        let inits = days.flat_map(|day| {
             hours().filter_map(move |hour| Some(day.and_hms_opt(hour.into(), 0, 0)?.and_utc()))
         });
-        runs.extend(past.filter(|&init_at| init_at < newest).map(|init_at| RunTimes {
-            init_at,
-            available_at: (init_at + delay).min(published_at),
-            ends_at: init_at + horizon,
-            is_live: false,
+        runs.extend(inits.filter(|init_at| *init_at < newest && past.contains(init_at)).map(|init_at| {
+            RunTimes {
+                init_at,
+                available_at: (init_at + delay).min(published_at),
+                ends_at: init_at + horizon,
+                is_live: false,
+            }
         }));
         runs
     }

@@ -55,6 +55,10 @@ const OUTPUTS: [&str; 9] = [
 const OTHERS: [&str; 6] =
     ["wind_speed_ms", "wind_direction_deg", "irradiance_wm2", "temperature_c", "available", "power_limit_kw"];
 
+pub(crate) fn is_output(signal: &str) -> bool {
+    OUTPUTS.iter().any(|output| fold(output) == fold(signal))
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Times {
     Both { start: Column, end: Column },

@@ -7,6 +7,7 @@ mod scale;
 use std::{ops::ControlFlow, path::Path};
 
 use counter::{Counters, MAX_WAITING, Rest};
+pub(crate) use layout::is_output;
 use layout::{Group, Layout, Measure, Times};
 use scale::Scale;
 
@@ -61,7 +62,14 @@ pub fn read_telemetry(
     if reader.counters.resets > 0 {
         summary.note("counter resets", reader.counters.resets.to_string());
     }
-    let seen = reader.series.iter().enumerate().filter(|(_, series)| series.has_records);
+    let repeats: u64 = reader.series.iter().map(|series| series.repeats).sum();
+    if repeats > 0 {
+        summary.warnings.push(format!(
+            "{repeats} rows repeat the asset and time of the row before, and replace it. \
+             If they are other assets, give --column asset_id=HEADER"
+        ));
+    }
+    let seen = reader.series.iter().enumerate().filter(|(_, series)| series.last_start.is_some());
     summary.ids = seen.map(|(asset, _)| ids.id(asset).clone()).collect();
     Ok(summary)
 }
@@ -116,7 +124,8 @@ struct Series {
     clock: WallClock,
     spacing: SpacingWatch,
     scale: Scale,
-    has_records: bool,
+    last_start: Option<i64>,
+    repeats: u64,
 }
 
 struct Reader<'a> {
@@ -216,7 +225,7 @@ impl Reader<'_> {
         let (interval, series) = (end - start, &mut self.series[asset]);
         let capacity_kw = series.scale.capacity_kw;
         let mut emit = |start: i64, power_kw: Option<f64>, Rest { values, line }: Rest| {
-            series.has_records = true;
+            series.repeats += u64::from(series.last_start.replace(start) == Some(start));
             series.scale.add(power_kw.unwrap_or(0.0), line);
             let (interval_start, interval_end) = (utc(start), utc(start + interval));
             summary.count(interval_start, interval_end);
@@ -248,7 +257,7 @@ impl Reader<'_> {
     }
 
     fn check_scale(&self, table: &Table, columns: &Columns<'_>) -> Result<(), Error> {
-        let seen = || self.series.iter().enumerate().filter(|(_, series)| series.has_records);
+        let seen = || self.series.iter().enumerate().filter(|(_, series)| series.last_start.is_some());
         // A native file states its unit, so it takes more than a few calm rows to doubt it.
         let rows_needed =
             if columns.mapped(self.layout.groups[0].output.signal.name).is_some() { 3 } else { 100 };

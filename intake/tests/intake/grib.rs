@@ -113,9 +113,15 @@ fn a_watched_folder_lands_each_step_once_after_its_run_has_settled() {
     let mut landed = Landed::default();
     let mut watch = |now: &str| {
         let mut rows = Vec::new();
-        let report =
-            grib::watch(folder.path(), Duration::from_secs(120), &sites(), &landed, time(now), &mut rows)
-                .unwrap();
+        let report = grib::watch(
+            folder.path(),
+            Duration::from_secs(120),
+            &sites(),
+            &|_| Ok(landed.clone()),
+            time(now),
+            &mut rows,
+        )
+        .unwrap();
         assert_eq!(report.failures, [""; 0]);
         rows.iter().for_each(|row| landed.add(&row.site_id, &row.model, row.init_at, row.valid_at));
         rows

@@ -42,8 +42,9 @@ impl Rig {
     fn fetch(&mut self, from: Option<&str>) -> (Vec<Weather>, FeedReport) {
         let sleep = |wait| self.waits.borrow_mut().push(wait);
         let (client, mut rows) = (Client::new(&self.config, Some("s3cret".into()), &sleep), Vec::new());
+        let past = from.map(|day| time(&format!("{day}T00:00:00Z"))..self.now);
         let report = client
-            .fetch(&self.sites, &self.landed, self.now, from.map(|day| day.parse().unwrap()), &mut rows)
+            .fetch(&self.sites, &|_| Ok(self.landed.clone()), self.now, past.as_ref(), &mut rows)
             .unwrap();
         rows.iter().for_each(|row| self.landed.add(&row.site_id, &row.model, row.init_at, row.valid_at));
         (rows, report)
@@ -82,7 +83,7 @@ fn the_newest_run_lands_once_with_its_true_times() {
 #[test]
 fn many_sites_share_a_call_within_the_rate_limit_and_offshore_ones_ask_for_sea() {
     let mut rig = Rig::new([]);
-    rig.config.calls_per_minute = 60;
+    rig.config.calls_per_minute = Some(60);
     rig.sites = (0..61)
         .map(|n| SiteLocation { offshore: n == 7, ..site(&n.to_string(), SiteKind::Wind, n.into(), 3.0) })
         .collect();
@@ -168,7 +169,7 @@ fn a_backfill_takes_each_run_as_it_was_and_resumes_after_a_daily_limit() {
     assert_says(&report.failures[0], &["Daily", "run it again"]);
     let (second, report) = rig.fetch(Some("2025-10-01"));
     assert_eq!((first.len(), second.len()), (2 * 73, 3 * 73));
-    assert_eq!(report.notes, ["1 runs are not in Open-Meteo's archive"]);
+    assert_eq!(report.notes, ["runs that are not in Open-Meteo's archive: 1"]);
     let rows = [first, second].concat();
     assert_eq!(rows.iter().map(|row| row.init_at).collect::<BTreeSet<_>>().len(), 5);
     for row in rows {

@@ -1,6 +1,7 @@
 //! `gatecast.toml`: checked once here, and then passed around as types that cannot be wrong.
 
 mod markets;
+mod profiles;
 mod settings;
 mod sites;
 mod values;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chrono::TimeDelta;
-use gatecast_files::config::{self, Problems};
+use gatecast_files::config;
 use gatecast_forecast::Market;
 use gatecast_intake::KnownAssets;
 use gatecast_wire::BrokerConfig;
@@ -31,6 +32,9 @@ use crate::lake::{Lake, LakeError, Location, TableDef, Text, Time};
 struct File {
     lake: LakeEntry,
     broker: Option<BrokerConfig>,
+    weather: Option<gatecast_intake::WeatherConfig>,
+    #[serde(default)]
+    import_profile: Vec<gatecast_intake::Mapping>,
     #[serde(default)]
     run: RunSettings,
     #[serde(default)]
@@ -51,6 +55,8 @@ pub struct Config {
     keep_history: Duration,
     retention: BTreeMap<&'static str, TimeDelta>,
     pub(crate) broker: Option<BrokerConfig>,
+    pub(crate) weather: Option<gatecast_intake::WeatherConfig>,
+    import_profiles: Vec<gatecast_intake::Mapping>,
     pub(crate) run: RunSettings,
     pub(crate) status: StatusLimits,
     /// Those with a site.
@@ -66,9 +72,8 @@ impl Config {
     /// The error lists every problem, each with its file, line and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let file: File = config::load(path)?;
+        let (file, mut problems) = config::load_for_validation::<File>(path)?;
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
-        let mut problems = Problems::new(path);
         let lake = Location::parse(&file.lake.uri, &folder).unwrap_or_else(|problem| {
             problems.add("lake.uri", problem);
             Location::Folder(folder.clone())
@@ -78,6 +83,8 @@ impl Config {
         let mut markets = markets::check(file.market, &mut problems);
         let sites = sites::check(file.site, &markets, &mut problems);
         let portfolios = sites::check_portfolios(file.portfolio, &sites, &mut problems);
+        file.weather.iter().for_each(|weather| weather.validate(&mut problems));
+        profiles::check(&file.import_profile, &sites, &mut problems);
         problems.finish()?;
         markets.retain(|market| sites.iter().any(|site| site.market.id == market.id));
 
@@ -86,13 +93,15 @@ impl Config {
             site.asset_ids().enumerate().map(move |(index, id)| (Text::from(id), (site_index, index)))
         });
         let asset_indexes = assets.collect();
-        let File { broker, run, status, .. } = file;
+        let File { broker, weather, import_profile: import_profiles, run, status, .. } = file;
         Ok(Self {
             folder,
             lake,
             keep_history,
             retention,
             broker,
+            weather,
+            import_profiles,
             run,
             status,
             markets,

@@ -6,6 +6,7 @@ use gatecast_files::config::{self, Problems};
 use gatecast_forecast::{
     self as forecast, CapacityChange, Market, Mount, Plant, SolarPlant, Tracker, WindPlant,
 };
+use gatecast_intake::{SiteKind, SiteLocation};
 use gatecast_wire::topics;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -26,6 +27,7 @@ pub struct Site {
     /// Changes when a stored base forecast no longer fits the config.
     pub(crate) config_hash: Text,
     peak_capacity_mw: f64,
+    offshore: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +56,12 @@ impl Site {
         let capacity_mw =
             self.spec.assets.get(index).map_or(self.peak_capacity_mw, |asset| asset.capacity_mw);
         Asset { site: self, index, capacity_kw: 1000.0 * capacity_mw }
+    }
+
+    pub(crate) fn location(&self) -> SiteLocation {
+        let forecast::Site { latitude, longitude, .. } = self.spec;
+        let kind = if self.spec.is_solar() { SiteKind::Solar } else { SiteKind::Wind };
+        SiteLocation { id: self.id.to_string(), latitude, longitude, kind, offshore: self.offshore }
     }
 
     pub(crate) fn is_fed_by(&self, gateway_id: &str) -> bool {
@@ -93,6 +101,8 @@ pub(super) struct SiteEntry {
     asset: Vec<AssetEntry>,
     #[serde(default)]
     capacity_change: Vec<CapacityEntry>,
+    #[serde(default)]
+    offshore: bool,
     hub_height_m: Option<f64>,
     cut_out_ms: Option<f64>,
     power_curve: Option<Vec<(f64, f64)>>,
@@ -188,6 +198,7 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             market_id: market.id.as_str().into(),
             gateways: site.gateways.unwrap_or_else(|| vec![site.id]),
             peak_capacity_mw,
+            offshore: site.offshore,
         });
     }
     sites

@@ -13,6 +13,7 @@ mod error;
 mod filter;
 mod follow;
 mod metadata;
+mod probe;
 mod region;
 mod scan;
 mod schema;

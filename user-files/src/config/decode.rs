@@ -17,14 +17,19 @@ const MAX_ATTEMPTS: usize = 100;
 
 type Node<'a> = Spanned<DeValue<'a>>;
 
-pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Vec<Problem>> {
+/// With problems, there is still a config if only optional keys had to go.
+pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<Problem>), Vec<Problem>> {
     let mut root = parse(text).map_err(|error| vec![syntax_problem(text, &error)])?;
     let outline = Outline::new(text, &root);
     let mut problems = Vec::new();
     let mut cut = HashSet::new();
+    let mut has_every_entry = true;
     for _ in 0..MAX_ATTEMPTS {
         let error = match serde_path_to_error::deserialize(ValueDeserializer::from(root.clone())) {
-            Ok(config) if problems.is_empty() => return Ok(config),
+            Ok(config) if has_every_entry => {
+                problems.sort_by_key(|problem: &Problem| problem.line);
+                return Ok((config, problems));
+            }
             Ok(_) => break,
             Err(error) => error,
         };
@@ -35,6 +40,7 @@ pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Vec<Problem>>
             path.push(Segment::Map { key: key.to_owned() });
         }
         let (node, depth) = descend(&mut root, &path);
+        has_every_entry &= !(node.get_ref().is_table() || node.get_ref().is_array());
         let node_key = outline.key_of(node).filter(|_| depth > 0).unwrap_or_default();
         let key = match named(message, "missing field `") {
             Some(field) => join(&node_key, field),
@@ -44,6 +50,7 @@ pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Vec<Problem>>
             problems.push(Problem { line: outline.line_of(&key), message: reword(message), key });
         }
         let Some((last, parents)) = path[..depth].split_last() else { break };
+        has_every_entry &= matches!(last, Segment::Map { .. });
         remove(descend(&mut root, parents).0, last);
         cut.insert(node_key);
     }

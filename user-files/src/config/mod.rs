@@ -23,7 +23,30 @@ pub fn load<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T, ConfigErro
 
 /// Like [`load`], for text in memory. `path` only names it in errors.
 pub fn parse<T: DeserializeOwned>(text: &str, path: impl AsRef<Path>) -> Result<T, ConfigError> {
-    decode::decode(text).map_err(|problems| ConfigError { path: path.as_ref().to_owned(), problems })
+    match decode::decode(text) {
+        Ok((config, problems)) if problems.is_empty() => Ok(config),
+        Ok((_, problems)) | Err(problems) => Err(ConfigError { path: path.as_ref().to_owned(), problems }),
+    }
+}
+
+/// Like [`load`], but unknown keys and bad optional ones are left out and returned as [`Problems`], so
+/// that validation can add to them. The config is good only once [`Problems::finish`] says so.
+pub fn load_for_validation<T: DeserializeOwned>(
+    path: impl AsRef<Path>,
+) -> Result<(T, Problems), ConfigError> {
+    let path = path.as_ref();
+    let error = |problems| ConfigError { path: path.to_owned(), problems };
+    let (config, problems) = decode::decode(&read_text(path)?).map_err(error)?;
+    Ok((config, Problems(error(problems))))
+}
+
+/// For `deserialize_with`: a value that people write with or without quotes, such as a time.
+pub fn deserialize_quoted_or_bare<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    Ok(match toml::Value::deserialize(input)? {
+        toml::Value::String(text) => text,
+        toml::Value::Datetime(time) => time.to_string(),
+        other => other.to_string(),
+    })
 }
 
 fn read_text(path: &Path) -> Result<String, ConfigError> {

@@ -44,7 +44,7 @@ impl fmt::Display for ConfigError {
 
 /// Collects the problems that validation finds, so that the user can fix them all in one go.
 #[derive(Debug)]
-pub struct Problems(ConfigError);
+pub struct Problems(pub(super) ConfigError);
 
 impl Problems {
     pub fn new(path: impl AsRef<Path>) -> Self {
@@ -70,6 +70,7 @@ impl Problems {
                 problem.line = outline.line_of(&problem.key);
             }
         }
+        self.0.problems.sort_by_key(|problem| problem.line);
         Err(self.0)
     }
 }

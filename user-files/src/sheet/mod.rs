@@ -63,6 +63,16 @@ impl Options {
     }
 }
 
+/// Whether a label can be used as [`Options::encoding`].
+pub fn check_encoding(label: &str) -> Result<(), SheetError> {
+    encoding(label).map(drop)
+}
+
+fn encoding(label: &str) -> Result<&'static encoding_rs::Encoding, SheetError> {
+    encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or_else(|| SheetError::UnknownEncoding { label: label.to_owned() })
+}
+
 pub struct Sheet {
     path: PathBuf,
     header: Header,
@@ -76,11 +86,7 @@ pub struct Sheet {
 impl Sheet {
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, SheetError> {
         let path = path.as_ref().to_owned();
-        let encoding = options.encoding.as_ref().map(|label| {
-            encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
-                .ok_or_else(|| SheetError::UnknownEncoding { label: label.clone() })
-        });
-        let encoding = encoding.transpose()?;
+        let encoding = options.encoding.as_deref().map(encoding).transpose()?;
         let mut text = File::open(&path)
             .and_then(|file| Text::new(file, encoding))
             .map_err(|cause| SheetError::Unreadable { path: path.clone(), cause })?;

@@ -10,7 +10,7 @@ use chrono::TimeDelta;
 use gatecast_intake::Mapping;
 use gatecast_jobs::broker::{BrokerError, Delivery, Message, Queue};
 use gatecast_jobs::clock::Clock;
-use gatecast_jobs::import::{Files, Imported};
+use gatecast_jobs::import::{Files, Import, Imported, Mode};
 use gatecast_jobs::lake::{Filter, Lake, Row, Time};
 use gatecast_jobs::tables::{Actual, LatestForecast, Telemetry};
 use gatecast_jobs::{Config, Job, Report, Trigger};
@@ -206,15 +206,19 @@ impl Farm {
 
     pub fn import(
         &self,
-        kind: fn(&Job, &Files) -> gatecast_jobs::Result<Vec<Imported>>,
+        kind: fn(&Job, &Files) -> gatecast_jobs::Result<Import>,
         minute: i64,
         csv: &str,
     ) -> Imported {
         let path = self.folder.path().join("import.csv");
         std::fs::write(&path, csv).unwrap();
-        kind(&self.job(minute), &Files { paths: &[path], mapping: &Mapping::default(), progress: &|_| {} })
-            .unwrap()
-            .remove(0)
+        kind(
+            &self.job(minute),
+            &Files { paths: &[path], mapping: &Mapping::default(), mode: Mode::Once, progress: &|_| {} },
+        )
+        .unwrap()
+        .files
+        .remove(0)
     }
 
     /// One hourly run for each site, from `minute` to two days after.

@@ -1,0 +1,34 @@
+//! `[[import_profile]]`.
+
+use std::collections::HashSet;
+
+use gatecast_files::config::Problems;
+use gatecast_intake::{Mapping, SiteLocation};
+
+use super::values::{Entry, one_of};
+use super::{Config, Site};
+
+pub(super) fn check(profiles: &[Mapping], sites: &[Site], problems: &mut Problems) {
+    let locations: Vec<_> = sites.iter().map(Site::location).collect();
+    let assets = sites.iter().flat_map(Site::asset_ids).map(|id| (id.to_owned(), 0.0)).collect();
+    let mut ids = HashSet::new();
+    for (index, profile) in profiles.iter().enumerate() {
+        let mut entry = Entry { problems, path: format!("import_profile[{index}]") };
+        entry.id(&profile.id, &mut ids);
+        profile.problems(&locations, &assets).into_iter().for_each(|(key, message)| entry.add(key, message));
+    }
+}
+
+impl Config {
+    /// The error says which profiles there are.
+    pub fn import_profile(&self, id: &str) -> Result<&Mapping, String> {
+        let profiles = || self.import_profiles.iter();
+        let allowed = || one_of(profiles().map(|profile| &*profile.id), "import_profile");
+        profiles().find(|profile| profile.id == id).ok_or_else(|| format!("is {id:?}; {}", allowed()))
+    }
+
+    /// Where each site needs weather.
+    pub fn site_locations(&self) -> Vec<SiteLocation> {
+        self.sites.iter().map(Site::location).collect()
+    }
+}

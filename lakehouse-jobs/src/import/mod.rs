@@ -1,0 +1,135 @@
+//! Lands files in bronze. All the files of one call land in one commit, or none does.
+
+mod clocks;
+mod landing;
+mod marks;
+mod rows;
+
+use std::path::PathBuf;
+
+use gatecast_intake::{self as intake, Mapping, Progress, Summary, grib};
+
+pub(crate) use self::clocks::Clocks;
+pub(crate) use self::landing::from_sink;
+use self::landing::{Kind, land};
+pub(crate) use self::rows::{Origin, weather_row};
+use crate::job::Job;
+use crate::{Error, Result};
+
+/// Files, and how to read them.
+pub struct Files<'a> {
+    /// A folder stands for the files in it, by name.
+    pub paths: &'a [PathBuf],
+    pub mapping: &'a Mapping,
+    pub mode: Mode,
+    /// In bytes of all the files.
+    pub progress: &'a dyn Fn(Progress),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Passes over a file that has landed with this mapping.
+    Once,
+    /// Lands it again, so that its values prevail over what has landed since.
+    Again,
+    /// Reads everything, and writes nothing.
+    DryRun,
+}
+
+/// What came of an import.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Import {
+    pub files: Vec<Imported>,
+    /// About the files together, such as a clock that is off.
+    pub warnings: Vec<String>,
+}
+
+/// What came of one file, or of the GRIB2 files, which are read together.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Imported {
+    pub paths: Vec<PathBuf>,
+    /// `None` if the file had been imported before, and was passed over.
+    pub summary: Option<Summary>,
+    /// The first few records, as they were understood.
+    pub first_records: Vec<String>,
+}
+
+pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
+    let (assets, parts) = (job.config.known_assets(), one_by_one(listed(files.paths)?));
+    job.retrying(|| {
+        let (mut clocks, readings) = (Clocks::new(job.config), rows::Readings::new());
+        let kind = Kind {
+            read: &|paths, sink| intake::read_telemetry(&paths[0], files.mapping, &assets, sink),
+            convert: &mut |record, origin, rows| {
+                clocks.add_output(&record);
+                readings.add(&record, origin, rows);
+            },
+        };
+        Ok(Import { files: land(job, files, &parts, kind)?, warnings: clocks.judge_new_output() })
+    })
+}
+
+pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {
+    let sites = job.config.site_locations();
+    // A run's fields and steps are spread over many GRIB2 files.
+    let (gribs, tables): (Vec<_>, Vec<_>) =
+        listed(files.paths)?.into_iter().partition(|path| grib::is_grib(path));
+    let mut parts = one_by_one(tables);
+    parts.extend((!gribs.is_empty()).then_some(gribs));
+    job.retrying(|| {
+        let mut clocks = Clocks::new(job.config);
+        let kind = Kind {
+            read: &|paths, sink| match paths {
+                [path] => intake::read_nwp(path, files.mapping, &sites, sink),
+                _ => grib::read(paths, files.mapping, &sites, sink),
+            },
+            convert: &mut |record, origin, rows| {
+                clocks.add_weather(&record);
+                rows.push(weather_row(record, origin));
+            },
+        };
+        Ok(Import { files: land(job, files, &parts, kind)?, warnings: clocks.judge_by_new_weather() })
+    })
+}
+
+pub fn import_outages(job: &Job, files: &Files) -> Result<Import> {
+    let (sites, assets) = (job.config.site_locations(), job.config.known_assets());
+    let parts = one_by_one(listed(files.paths)?);
+    job.retrying(|| {
+        let kind = Kind {
+            read: &|paths, sink| intake::read_outages(&paths[0], files.mapping, &sites, &assets, sink),
+            convert: &mut |record, origin, rows| rows.extend(rows::outage_row(job.config, record, origin)),
+        };
+        Ok(Import { files: land(job, files, &parts, kind)?, warnings: Vec::new() })
+    })
+}
+
+fn one_by_one(paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
+    paths.into_iter().map(|path| vec![path]).collect()
+}
+
+/// Hidden files, and the lock files that spreadsheets leave, are not part of a folder.
+fn listed(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let unreadable = |source| Error::Input { path: path.clone(), source };
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let before = files.len();
+        for entry in path.read_dir().map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            if entry.path().is_file() && !entry.file_name().to_string_lossy().starts_with(['.', '~']) {
+                files.push(entry.path());
+            }
+        }
+        if files.len() == before {
+            return Err(unreadable(std::io::Error::other("the folder holds no files")));
+        }
+        files[before..].sort();
+    }
+    Ok(files)
+}
