@@ -75,8 +75,7 @@ pub(super) fn land<Record: Display, R: Row>(
         if summary.bad_rows > 0 {
             bad.mark(&in_part);
         }
-        // A warning may name a site that a weather run was of no use to.
-        good.mark(if summary.bad_rows > 0 || !summary.warnings.is_empty() { &in_part } else { &whole });
+        good.mark(if summary.bad_rows > 0 { &in_part } else { &whole });
         imported.push(Imported { paths: paths.clone(), summary: Some(summary), first_records });
     }
     good.flush()?;
