@@ -23,6 +23,8 @@ pub struct State {
     /// Unix seconds. The run was published six hours later.
     pub newest_run: i64,
     pub missing_runs: Vec<i64>,
+    /// Wind speed by Unix seconds, in place of the constant one.
+    pub wind_ms: Option<fn(i64) -> f64>,
     /// What happens to the next forecast requests. `None` is a good reply.
     pub faults: VecDeque<Option<Fault>>,
     pub forecast_queries: Vec<HashMap<String, String>>,
@@ -39,7 +41,7 @@ impl Server {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let state = State {
             newest_run,
-            missing_runs: Vec::new(),
+            missing_runs: Vec::new(), wind_ms: None,
             faults: VecDeque::new(),
             forecast_queries: Vec::new(),
         };
@@ -141,9 +143,11 @@ impl State {
                     "surface_pressure" => ("hPa", 990.0),
                     _ => return Err("Cannot initialize WeatherVariable from invalid String value"),
                 };
+                let varying = self.wind_ms.filter(|_| unit == "m/s");
+                let value = |time: i64| varying.map_or(value, |wind_ms| wind_ms(time));
                 place["hourly_units"][name] = json!(unit);
                 place["hourly"][name] =
-                    times.iter().map(|time| json!((time - run <= horizon * 3600).then_some(value))).collect();
+                    times.iter().map(|time| json!((time - run <= horizon * 3600).then(|| value(*time)))).collect();
             }
             places.push(place);
         }

@@ -1,0 +1,101 @@
+//! `weather`, against a server on loopback and a folder of GRIB2 files.
+
+use std::collections::BTreeSet;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use gatecast_jobs::tables::Weather;
+
+use crate::exports::{HILL, edit_config, hill, hill_served_by, printed, weather_service};
+use crate::fake_open_meteo::Fault;
+use crate::support::{BINARY, Folder, assert_has, in_repository};
+
+fn gatecast_weather(folder: &Folder) -> Command {
+    let mut command = Command::new(BINARY);
+    command.current_dir(folder.path()).args(["--config", "gatecast.toml", "weather"]).stdout(Stdio::null());
+    command
+}
+
+#[test]
+fn a_run_lands_once_however_many_fetch_it() {
+    let server = weather_service();
+    let folder = hill_served_by(&server);
+    let fetches = [(); 3].map(|()| gatecast_weather(&folder).spawn().unwrap());
+    assert_eq!(fetches.map(|mut fetch| fetch.wait().unwrap().code()), [Some(0); 3]);
+    let asked = server.state().forecast_queries.len();
+    assert_has(&folder.run("weather"), &["no new weather"]);
+    let rows = folder.rows::<Weather>();
+    assert_eq!((rows.len(), server.state().forecast_queries.len()), (73, asked));
+    let newest = server.state().newest_run;
+    assert_eq!((rows[0].init_at.timestamp(), rows[0].available_at.timestamp()), (newest, newest + 6 * 3600));
+}
+
+#[test]
+fn a_backfill_keeps_what_it_got_and_goes_on_from_there() {
+    let server = weather_service();
+    let folder = hill_served_by(&server);
+    let limit = Fault::Reply("429 Too Many Requests", r#"{"reason":"Daily API request limit exceeded."}"#);
+    server.state().faults.extend([None, None, None, Some(limit)]);
+    let backfill = "weather --from 2025-06-01 --to 2025-06-04";
+    assert_has(&printed(1, folder.try_run(backfill)), &["3 runs landed", "run it again later"]);
+    assert_has(&folder.run(backfill), &["4 runs landed"]);
+    let rows = folder.rows::<Weather>();
+    let runs: BTreeSet<_> = rows.iter().map(|row| row.init_at).collect();
+    assert_eq!((runs.len(), rows.len()), (7, 7 * 73));
+    assert_has(&printed(2, folder.try_run("weather --from 2199-01-01")), &["in the past"]);
+}
+
+#[test]
+fn a_run_goes_on_with_the_last_good_weather_while_a_fetch_hangs() {
+    let server = weather_service();
+    let folder = hill_served_by(&server);
+    edit_config(&folder, "[weather]", "[weather]\ntimeout = '10m'");
+    server.state().newest_run -= 6 * 3600;
+    folder.run("weather");
+    server.state().newest_run += 6 * 3600;
+    server.state().faults.push_back(Some(Fault::Silence));
+    let mut hanging = gatecast_weather(&folder).spawn().unwrap();
+    while !server.state().faults.is_empty() && hanging.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let (ran, still_hangs) = (folder.try_run("run"), hanging.try_wait().unwrap().is_none());
+    hanging.kill().unwrap();
+    hanging.wait().unwrap();
+    assert!(still_hangs);
+    assert_has(&printed(0, ran), &["1 nwp_only"]);
+    let status: serde_json::Value = serde_json::from_str(&folder.try_run("status --json").stdout).unwrap();
+    assert!(status["sites"][0]["weather_age_seconds"].as_f64().unwrap() >= 7.0 * 3600.0, "{status}");
+}
+
+#[test]
+fn the_key_comes_from_the_environment_and_an_offshore_site_asks_for_sea() {
+    let (server, folder) = (weather_service(), Folder::empty());
+    folder.run(&format!("{HILL} --offshore --weather-url {}", server.url));
+    edit_config(&folder, "[weather]", "[weather]\napi_key_env = 'GATECAST_TEST_KEY'");
+    assert_has(&printed(2, folder.try_run("weather")), &["api_key_env"]);
+    assert!(gatecast_weather(&folder).env("GATECAST_TEST_KEY", "made-up").status().unwrap().success());
+    let query = &server.state().forecast_queries[0];
+    assert_eq!((&*query["apikey"], &*query["cell_selection"]), ("made-up", "sea"));
+}
+
+#[test]
+fn a_run_in_many_grib_files_lands_alike_from_a_watched_folder_and_by_import() {
+    let [watched, imported] = [(); 2].map(|()| {
+        let folder = hill();
+        edit_config(&folder, "52.1", "50.31");
+        edit_config(&folder, "13.2", "0.17");
+        std::os::unix::fs::symlink(in_repository("intake/tests/grib/icon-eu"), folder.path().join("grib")).unwrap();
+        folder
+    });
+    assert_has(&printed(2, watched.try_run("weather")), &["no [weather]"]);
+    edit_config(&watched, "# [weather]", "[weather]\ngrib_folder = 'grib'\ngrib_settle = '0s'");
+    assert_has(&watched.run("weather"), &["1 run landed"]);
+    assert_has(&watched.run("weather"), &["no new weather"]);
+    assert_has(&imported.run("import nwp grib"), &["18 GRIB2 files: 3 rows landed"]);
+    assert_has(&imported.run("import nwp grib"), &["already imported"]);
+    let [watched, imported] = [watched, imported].map(|folder| {
+        let values = |row: &Weather| (row.available_at, row.valid_at, row.wind_speed_ms.unwrap(), row.ghi_wm2);
+        folder.rows().iter().map(values).collect::<Vec<_>>()
+    });
+    assert_eq!(watched, imported);
+}
