@@ -1,6 +1,11 @@
 //! Picks out the messages that a forecast needs, and decodes them.
 
-use std::{fs::File, io::BufReader, io::Read, panic::AssertUnwindSafe, path::Path};
+use std::{
+    fs::File,
+    io::{BufReader, Read, Seek, SeekFrom},
+    panic::AssertUnwindSafe,
+    path::Path,
+};
 
 use chrono::NaiveDate;
 
@@ -103,10 +108,22 @@ fn with_file<T>(
         [b'G', b'R', b'I', b'B', _, _, _, 1] => return Err(GribProblem::Edition1.into()),
         _ => {}
     }
+    if !ends_with_a_whole_message(path).map_err(Cause::unreadable)? {
+        return Err(damaged("its last message has no end").into());
+    }
     let file = BufReader::new(File::open(path).map_err(Cause::unreadable)?);
     let outcome =
         std::panic::catch_unwind(AssertUnwindSafe(|| read(grib::from_reader(file).map_err(damaged)?)));
     Ok(outcome.unwrap_or_else(|_| Err(damaged("its data cannot be unpacked")))?)
+}
+
+/// The library takes a cut within a message's first bytes for the end of the file. Some writers pad with zeros.
+fn ends_with_a_whole_message(path: &Path) -> std::io::Result<bool> {
+    let (mut file, mut tail) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(4096)))?;
+    file.read_to_end(&mut tail)?;
+    let end = tail.iter().rposition(|byte| *byte != 0 && !byte.is_ascii_whitespace());
+    Ok(end.is_some_and(|end| tail[..=end].ends_with(b"7777")))
 }
 
 /// The useful messages in a file, from their headers alone.

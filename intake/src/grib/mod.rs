@@ -126,10 +126,11 @@ fn gaps(run: &Run, sites: &[&SiteLocation], rows: &[Weather]) -> Vec<String> {
         });
         let (first, field) = (missing.next()?.valid_at, if is_wind { "wind" } else { "radiation" });
         Some(format!(
-            "the {} has no {field} for {} at {} steps, from {first:?}",
+            "the {} has no {field} for {} at {} of {} steps, from {first:?}",
             run.name(),
             site.id,
-            1 + missing.count()
+            1 + missing.count(),
+            run.steps().len()
         ))
     };
     sites.iter().filter_map(gap).collect()

@@ -41,7 +41,8 @@ impl Server {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let state = State {
             newest_run,
-            missing_runs: Vec::new(), wind_ms: None,
+            missing_runs: Vec::new(),
+            wind_ms: None,
             faults: VecDeque::new(),
             forecast_queries: Vec::new(),
         };
@@ -146,8 +147,10 @@ impl State {
                 let varying = self.wind_ms.filter(|_| unit == "m/s");
                 let value = |time: i64| varying.map_or(value, |wind_ms| wind_ms(time));
                 place["hourly_units"][name] = json!(unit);
-                place["hourly"][name] =
-                    times.iter().map(|time| json!((time - run <= horizon * 3600).then(|| value(*time)))).collect();
+                place["hourly"][name] = times
+                    .iter()
+                    .map(|time| json!((time - run <= horizon * 3600).then(|| value(*time))))
+                    .collect();
             }
             places.push(place);
         }

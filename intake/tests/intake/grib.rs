@@ -67,8 +67,8 @@ fn every_model_agrees_with_eccodes() {
 fn radiation_without_the_step_before_it_is_left_out_and_named() {
     let paths = ["gfs/f003.grib2", "gfs/f009.grib2", "gfs/f012.grib2"].map(fixture);
     let (rows, summary) = read(&paths, &sites()[1..]).unwrap();
-    assert_eq!(rows.iter().map(|row| row.ghi_wm2.is_some()).collect::<Vec<_>>(), [false, false, true]);
-    assert_says(&summary.warnings[0], &["no radiation for west at 2 steps"]);
+    assert_eq!(rows.iter().map(|row| row.ghi_wm2.is_some()).collect::<Vec<_>>(), [true, false, true]);
+    assert_says(&summary.warnings[0], &["no radiation for west at 1 of 3 steps"]);
     assert_eq!(rows[0].available_at, time("2025-06-01T12:00:00Z"));
 }
 
@@ -97,7 +97,7 @@ fn what_is_unsupported_or_missing_is_named() {
 #[test]
 fn a_cut_off_file_is_refused() {
     let bytes = fs::read(fixture("gfs/f003.grib2")).unwrap();
-    for length in [5, 20, 120, 300, bytes.len() - 2] {
+    for length in [5, 20, 120, 300, bytes.len() / 2, bytes.len() - 2] {
         assert_says(read(&[file(&bytes[..length]).path().to_owned()], &sites()).unwrap_err(), &["cut off"]);
     }
 }

@@ -70,7 +70,6 @@ impl Problems {
                 problem.line = outline.line_of(&problem.key);
             }
         }
-        self.0.problems.sort_by_key(|problem| problem.line);
         Err(self.0)
     }
 }

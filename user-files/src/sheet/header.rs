@@ -1,6 +1,10 @@
 //! Finds the header line and the separator.
 
-use std::{collections::HashSet, path::Path};
+use std::{
+    collections::HashSet,
+    io::{Cursor, SeekFrom},
+    path::Path,
+};
 
 use super::{MAX_HEADER_LINE, SheetError, clean};
 
@@ -71,7 +75,7 @@ pub(super) fn find(head: &[u8], expected: &[String], path: &Path) -> Result<(Hea
         return Err(SheetError::Archive { path: path.to_owned() });
     }
     let expected: HashSet<String> = expected.iter().map(|name| fold(name)).collect();
-    let mut separators = SEPARATORS.to_vec();
+    let mut splitters = Vec::from(SEPARATORS.map(Splitter::new));
     let mut best: Option<((usize, usize), Header, usize)> = None;
     let mut end = 0;
     for (line, bytes) in (1..).zip(head.split_inclusive(|&byte| byte == b'\n').take(MAX_HEADER_LINE)) {
@@ -85,11 +89,12 @@ pub(super) fn find(head: &[u8], expected: &[String], path: &Path) -> Result<(Hea
         if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, ..] =
             text.trim_matches('"').as_bytes()
         {
-            separators = vec![*separator];
+            splitters = vec![Splitter::new(*separator)];
             continue;
         }
-        for &separator in &separators {
-            let names = split(text.trim_start_matches('#').trim_start_matches(' '), separator);
+        for splitter in &mut splitters {
+            let separator = splitter.separator;
+            let names = splitter.split(text.trim_start_matches('#').trim_start_matches(' '));
             let known: HashSet<String> = names.iter().map(|name| fold(name)).collect();
             // Among lines that are equally familiar, or unfamiliar, the header has the most words.
             let words = names.iter().filter(|name| name.contains(char::is_alphabetic)).count();
@@ -103,9 +108,23 @@ pub(super) fn find(head: &[u8], expected: &[String], path: &Path) -> Result<(Hea
     best.map(|(_, header, end)| (header, end)).ok_or_else(|| SheetError::Empty { path: path.to_owned() })
 }
 
-fn split(line: &str, separator: u8) -> Vec<String> {
-    let mut reader =
-        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).from_reader(line.as_bytes());
-    let record = reader.records().next().and_then(Result::ok).unwrap_or_default();
-    record.iter().map(|cell| clean(cell).to_owned()).collect()
+/// Splits single lines. Building a reader costs far more than a line does, so it is kept.
+struct Splitter {
+    separator: u8,
+    reader: csv::Reader<Cursor<Vec<u8>>>,
+}
+
+impl Splitter {
+    fn new(separator: u8) -> Self {
+        let mut builder = csv::ReaderBuilder::new();
+        builder.delimiter(separator).has_headers(false).flexible(true);
+        Self { separator, reader: builder.from_reader(Cursor::default()) }
+    }
+
+    fn split(&mut self, line: &str) -> Vec<String> {
+        *self.reader.get_mut() = Cursor::new(line.into());
+        let rewound = self.reader.seek_raw(SeekFrom::Start(0), csv::Position::new());
+        let record = rewound.ok().and_then(|()| self.reader.records().next()?.ok()).unwrap_or_default();
+        record.iter().map(|cell| clean(cell).to_owned()).collect()
+    }
 }
