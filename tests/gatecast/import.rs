@@ -26,9 +26,9 @@ fn following_the_messages_leads_to_an_import() {
     for (asked, answer) in [
         ("--encoding", "--encoding windows-1252"),
         ("--column time=", "--column time=Zeit"),
-        ("--stamp", "--stamp end"),
         ("--column power_kw=", "--column power_kw=leistung_ø"),
         ("--asset", "--asset T2"),
+        ("--stamp", "--stamp end"),
         ("--date-order", "--date-order dmy"),
         ("--timezone", "--timezone -07:00"),
         ("--column 'power_w=", ""),
