@@ -13,7 +13,6 @@
 //! are `[start, end)`, power is in MW unless a name says otherwise, and every result is finite. A function
 //! that is given a time ignores whatever was not known by then. [`Site`] and [`Market`] are taken as valid:
 //! check them where they are read.
-#![allow(dead_code)]
 
 mod availability;
 mod backtest;

@@ -48,7 +48,7 @@ impl Correction {
 
     pub(crate) fn is_sound(&self) -> bool {
         let is_sound = |stage: &Stage| {
-            stage.weights.as_flattened().iter().all(|weight| weight.is_finite())
+            stage.weights.as_flattened().iter().chain(&stage.widening).all(|weight| weight.is_finite())
                 && stage.network.as_ref().is_none_or(Network::is_sound)
         };
         self.with_weather.iter().chain(&self.without_weather).all(is_sound)
@@ -61,6 +61,8 @@ impl Correction {
 pub(crate) struct Stage {
     pub weights: [[f32; TERMS]; LEADS_H.len()],
     pub network: Option<Network>,
+    /// Per lead, a factor on each quantile's distance from the median.
+    pub widening: [f32; LEADS_H.len()],
 }
 
 /// Potential output in shares of capacity. Quantiles are in order, and everything is within 0 to 1.
@@ -88,7 +90,7 @@ impl Stage {
             weights[8] = (0.4 * (1.0 - persistence) * (1.0 - lead_h / LONGEST_LEAD_H)) as f32;
             weights
         });
-        Self { weights, network: None }
+        Self { weights, network: None, widening: [1.0; LEADS_H.len()] }
     }
 
     /// The persistence and bias corrections.
@@ -106,16 +108,25 @@ impl Stage {
         if case.level.clear <= 0.0 {
             return Estimate::default();
         }
+        let estimate = self.unclipped(case);
+        let quantiles = estimate.quantiles.map(|quantile| quantile.clamp(0.0, 1.0));
+        Estimate { mean: estimate.mean.clamp(0.0, 1.0), quantiles, ..estimate }
+    }
+
+    pub fn unclipped(&self, case: &Case) -> Estimate {
         let (mut persistence, bias) = self.linear(case);
         let (point, width) = (case.level.base + persistence + bias, case.width());
         let shape = self.network.as_ref().map_or([0.0; 8], |network| network.apply(&case.inputs(point)));
         let mut quantiles: [f64; 7] =
             std::array::from_fn(|i| point + width * (USUAL_QUANTILES[i] + f64::from(shape[i])));
         quantiles.sort_unstable_by(f64::total_cmp);
+        let (below, along) = between_leads(case.lead_h);
+        let widening =
+            f64::from(self.widening[below]) * (1.0 - along) + f64::from(self.widening[below + 1]) * along;
+        let quantiles = quantiles.map(|quantile| quantiles[3] + widening * (quantile - quantiles[3]));
         if case.recent.is_some() {
             persistence += width * f64::from(shape[7]);
         }
-        let mean = (case.level.base + persistence + bias).clamp(0.0, 1.0);
-        Estimate { mean, quantiles: quantiles.map(|quantile| quantile.clamp(0.0, 1.0)), bias, persistence }
+        Estimate { mean: case.level.base + persistence + bias, quantiles, bias, persistence }
     }
 }

@@ -52,6 +52,12 @@ impl Network {
         self.last.apply(&rectify(self.second.apply(&hidden)))
     }
 
+    /// With every output multiplied by `factor`.
+    pub fn scaled(mut self, factor: f32) -> Self {
+        self.last.0.as_flattened_mut().iter_mut().for_each(|weight| *weight *= factor);
+        self
+    }
+
     pub fn is_sound(&self) -> bool {
         self.norms.iter().all(|(mean, factor)| mean.is_finite() && factor.is_finite())
             && self.first.is_sound(INPUTS)

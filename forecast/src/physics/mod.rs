@@ -2,4 +2,6 @@
 
 pub(crate) mod solar;
 pub(crate) mod sun;
+#[cfg(test)]
+mod tests;
 pub(crate) mod wind;

@@ -5,7 +5,7 @@ use crate::site::share;
 
 /// Idle plant draws a little power while a band stops at zero, so a band holds what is within this share
 /// of capacity of it.
-const BAND_SLACK: f64 = 0.005;
+pub(crate) const BAND_SLACK: f64 = 0.005;
 
 /// Errors in the unit of the values added. Every figure is zero until something is added.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

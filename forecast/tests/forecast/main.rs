@@ -1,0 +1,13 @@
+//! The crate as its callers see it.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod availability;
+mod backtest;
+mod fast_clock;
+mod market;
+mod measure;
+mod portfolio;
+mod stored;
+mod training;
+mod weather;
+mod world;

@@ -1,0 +1,85 @@
+use gatecast_forecast::*;
+
+use crate::world::*;
+
+fn reading(asset: usize, from_h: f64, to_h: f64, power_kw: f64) -> AssetReading {
+    AssetReading {
+        asset,
+        start: hour(from_h),
+        end: hour(to_h),
+        power_kw: Some(power_kw),
+        available: None,
+        power_limit_kw: None,
+        curtailed: false,
+        stuck: false,
+        coverage: 1.0,
+    }
+}
+
+fn turbines(count: usize) -> Vec<AssetReading> {
+    (0..count).map(|asset| reading(asset, 0.0, 1.0, 1000.0)).collect()
+}
+
+/// Power, availability and coverage of the one output.
+fn summed(site: &Site, readings: &[AssetReading]) -> (f64, f64, f64) {
+    let [output] = site_outputs(site, readings)[..] else { panic!("not one output") };
+    (output.power_mw, output.available_mw, output.coverage)
+}
+
+#[test]
+fn silent_turbines_are_scaled_for_with_lower_coverage() {
+    assert_eq!(summed(&wind_farm(), &turbines(4)), (4.0, 8.0, 1.0));
+    assert_eq!(summed(&wind_farm(), &turbines(2)), (4.0, 8.0, 0.5));
+}
+
+#[test]
+fn a_stopped_turbine_lowers_availability_and_is_not_scaled_for() {
+    let mut readings = turbines(3);
+    readings[0] = AssetReading { available: Some(0.0), power_kw: None, ..readings[0] };
+    assert_eq!(summed(&wind_farm(), &readings), (3.0, 6.0, 0.75));
+    assert_eq!(site_outputs(&wind_farm(), &readings[..1]), [], "nothing is known of the other three");
+}
+
+#[test]
+fn a_stuck_meter_is_not_believed() {
+    let mut readings = turbines(4);
+    readings[0] = AssetReading { stuck: true, power_kw: Some(1900.0), ..readings[0] };
+    assert_eq!(summed(&wind_farm(), &readings), (4.0, 8.0, 0.75));
+    assert_eq!(site_outputs(&solar_farm(LEVEL), &readings[..1]), []);
+}
+
+#[test]
+fn turbines_that_are_not_yet_built_are_not_scaled_for() {
+    let capacity_changes = vec![CapacityChange { from: day(9), capacity_mw: 8.0 }];
+    let site = Site { capacity_mw: 4.0, capacity_changes, ..wind_farm() };
+    assert_eq!(summed(&site, &turbines(2)), (2.0, 4.0, 1.0));
+}
+
+#[test]
+fn set_points_add_up_to_a_site_limit() {
+    let limited =
+        |kw| turbines(4).iter().map(|r| AssetReading { power_limit_kw: Some(kw), ..*r }).collect::<Vec<_>>();
+    assert_eq!(site_outputs(&wind_farm(), &limited(1000.0))[0].limit_mw, Some(4.0));
+    assert_eq!(site_outputs(&wind_farm(), &limited(1000.0)[..2])[0].limit_mw, Some(4.0));
+    assert_eq!(site_outputs(&wind_farm(), &limited(2000.0))[0].limit_mw, None);
+}
+
+#[test]
+fn unlike_intervals_are_split_and_known_when_the_longest_ends() {
+    let mut readings = turbines(3);
+    readings.extend([reading(3, 0.5, 1.0, 2000.0), reading(3, 0.0, 0.5, 0.0), reading(3, 0.0, 1.0, 777.0)]);
+    let outputs = site_outputs(&wind_farm(), &readings);
+    let seen: Vec<_> = outputs.iter().map(|output| (output.end, output.known_at, output.power_mw)).collect();
+    assert_eq!(seen, [(hour(0.5), hour(1.0), 3.0), (hour(1.0), hour(1.0), 5.0)]);
+}
+
+#[test]
+fn actuals_conserve_energy_when_intervals_do_not_divide_the_period() {
+    let outputs =
+        [output(hour(0.0), 10, 3.0), output(hour(1.0 / 6.0), 10, 6.0), output(hour(2.0 / 6.0), 10, 0.0)];
+    let energy_mwh = |from_h: f64| actual(&outputs, hour(from_h), hour(from_h + 0.25)).unwrap().energy_mwh;
+    assert_eq!((energy_mwh(0.0), energy_mwh(0.25)), (1.0, 0.5));
+    let half_seen = actual(&outputs, hour(0.0), hour(1.0)).unwrap();
+    assert_eq!((half_seen.power_mw, half_seen.coverage), (3.0, 0.5));
+    assert_eq!(actual(&outputs, hour(0.5), hour(1.0)), None);
+}

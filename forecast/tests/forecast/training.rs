@@ -1,0 +1,128 @@
+use chrono::Timelike;
+use gatecast_forecast::*;
+
+use crate::world::*;
+
+fn base_mw(site: &Site, model: &Model, point: WeatherPoint) -> f64 {
+    base_forecast(site, &market(30), &[run(0.0, |_| point)], hour(0.0), Some(&model.base))[24].base_mw
+}
+
+fn pinball(world: &World, model: Option<&Model>) -> f64 {
+    world.score(model, day(40), day(79)).total().forecast.pinball()
+}
+
+#[test]
+fn a_trained_model_beats_physics_and_its_band_holds_about_four_in_five() {
+    assert!(pinball(&WORLD, Some(&MODEL)) < 0.7 * pinball(&WORLD, None));
+    for (lead, scores) in WORLD.score(Some(&MODEL), day(40), day(79)).by_lead() {
+        assert!((0.72..0.9).contains(&scores.forecast.coverage()), "{lead}: {}", scores.forecast.coverage());
+        assert!(scores.forecast.rmse() < scores.persistence.rmse());
+    }
+}
+
+#[test]
+fn a_new_site_gains_from_history_as_it_comes() {
+    let outcome = train(&wind_farm(), &market(30), &WORLD.history(), hour(10.0), None);
+    assert_eq!(outcome, Training::TooLittleHistory { usable_hours: 10.0, needed_hours: 24.0 });
+    let after_days = pinball(&WORLD, Some(&WORLD.fit(&wind_farm(), day(5))));
+    assert!(pinball(&WORLD, Some(&MODEL)) < after_days && after_days < pinball(&WORLD, None));
+}
+
+#[test]
+fn training_is_repeatable_and_blind_to_the_future() {
+    let mut past = WORLD.clone();
+    past.outputs.retain(|output| output.end <= day(40));
+    past.runs.retain(|run| run.available_at <= day(40));
+    past.runs.reverse();
+    assert!(past.fit(&wind_farm(), day(40)) == *MODEL);
+}
+
+#[test]
+fn a_site_with_no_weather_learns_its_climate() {
+    let world = World { runs: Vec::new(), ..WORLD.clone() };
+    let model = world.fit(&wind_farm(), day(40));
+    assert!(pinball(&world, Some(&model)) < 1.02 * pinball(&world, None));
+    let windy = World { outputs: steady(0, 240, 6.0), runs: Vec::new() }.fit(&wind_farm(), day(10));
+    let row =
+        forecast(&wind_farm(), &market(30), day(20), &Inputs::default(), &windy.correction, None).rows[0];
+    assert_eq!(row.basis, Basis::Climatology);
+    assert_near(row.mean_mw, 6.0, 0.5);
+}
+
+#[test]
+fn a_refit_on_spoilt_history_does_not_replace_the_model_in_use() {
+    let mut spoilt = WORLD.clone();
+    spoilt.outputs.iter_mut().filter(|o| o.end <= day(40)).for_each(|o| o.power_mw = 8.0 - o.power_mw);
+    let outcome = train(&wind_farm(), &market(30), &spoilt.history(), day(45), Some(&MODEL));
+    assert!(
+        matches!(outcome, Training::Worse { held_out, .. } if (held_out.from, held_out.to) == (day(40), day(45)))
+    );
+}
+
+#[test]
+fn with_no_new_history_a_refit_is_judged_by_the_same_trial_as_the_model_in_use() {
+    let outcome = train(&wind_farm(), &market(30), &WORLD.history(), day(40), Some(&MODEL));
+    let Training::Fitted { held_out, .. } = outcome else { panic!("refused") };
+    assert_eq!(held_out.candidate_pinball, held_out.incumbent_pinball);
+}
+
+#[test]
+fn a_refit_follows_a_lasting_change_in_the_plant() {
+    let mut changed = WORLD.clone();
+    changed.outputs.iter_mut().filter(|o| o.start >= day(40)).for_each(|o| o.power_mw *= 0.5);
+    let outcome = train(&wind_farm(), &market(30), &changed.history(), day(75), Some(&MODEL));
+    assert!(
+        matches!(outcome, Training::Fitted { held_out, .. } if held_out.candidate_pinball < held_out.incumbent_pinball)
+    );
+}
+
+#[test]
+fn curtailed_noons_teach_no_low_bias() {
+    let site = solar_farm(LEVEL);
+    let runs: Vec<_> = (0..20).map(|n| run(f64::from(n) * 24.0, |_| light(500.0))).collect();
+    let physics = |n| {
+        base_forecast(&site, &market(30), &runs, day(n), None)
+            .into_iter()
+            .filter(move |p| (day(n)..day(n + 1)).contains(&p.start))
+    };
+    let mut outputs: Vec<_> =
+        (0..20).flat_map(physics).map(|period| output(period.start, 30, period.base_mw)).collect();
+    for output in outputs.iter_mut().filter(|o| (10..14).contains(&o.start.hour()) && o.start >= day(4)) {
+        match output.start < day(12) {
+            true => (output.power_mw, output.curtailed) = (1.0, true),
+            false => (output.power_mw, output.available_mw) = (output.power_mw / 4.0, 2.0),
+        }
+    }
+    let model = World { outputs, runs }.fit(&site, day(20));
+    assert_near(base_mw(&site, &model, light(500.0)), base_mw(&site, &Model::default(), light(500.0)), 0.05);
+}
+
+#[test]
+fn the_blend_learns_which_weather_model_to_trust() {
+    let mut world = WORLD.clone();
+    world
+        .runs
+        .extend(World::new(80, 7).runs.into_iter().map(|run| WeatherRun { model: "noise".into(), ..run }));
+    let model = world.fit(&wind_farm(), day(40));
+    assert!(pinball(&world, Some(&model)) < 1.1 * pinball(&WORLD, Some(&MODEL)));
+}
+
+#[test]
+fn a_model_that_never_saw_a_storm_still_cuts_out() {
+    assert!(
+        base_mw(&wind_farm(), &MODEL, wind(16.0)) > 6.0 && base_mw(&wind_farm(), &MODEL, wind(35.0)) < 0.1
+    );
+}
+
+#[test]
+fn a_model_outlives_a_change_of_market_period_but_not_of_plant() {
+    let with = |site: &Site, minutes, model: &Model| {
+        let base = base_forecast(site, &market(minutes), &WORLD.runs, day(50), Some(&model.base));
+        let inputs = Inputs { outputs: &WORLD.outputs, base: &base, outages: &[] };
+        forecast(site, &market(minutes), day(50), &inputs, &model.correction, None)
+    };
+    let energy_mwh =
+        |minutes| with(&wind_farm(), minutes, &MODEL).rows.iter().map(ForecastRow::energy_mwh).sum::<f64>();
+    assert_near(energy_mwh(15), energy_mwh(30), 0.02 * energy_mwh(30));
+    assert_eq!(with(&solar_farm(LEVEL), 30, &MODEL), with(&solar_farm(LEVEL), 30, &Model::default()));
+}
