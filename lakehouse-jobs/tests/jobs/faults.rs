@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use chrono::TimeDelta;
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::lake::{Filter, Lake, Row};
-use gatecast_jobs::tables::{Actual, Reading, Rejected, SiteOutput, Telemetry};
+use gatecast_jobs::tables::{self, Actual, Reading, Rejected, SiteOutput, Telemetry};
 use gatecast_jobs::{Config, Job, Trigger};
 use gatecast_wire::{Batch, BatchId};
 use object_store::ObjectStore;
@@ -137,6 +137,12 @@ fn faults_at_any_step_lose_nothing_and_double_nothing() {
         seeds.split_once("..").map(|(a, b)| (a.parse().unwrap(), b.parse::<u64>().unwrap())).unwrap();
     let roomy = Farm::new();
     let cramped = Farm::with(&format!("{CONFIG}\n[run]\nmax_batches = 7\nmax_rows = 30\nmax_files = 2"));
+    // The tables are in memory, and the library still looks for their folders.
+    for (farm, table) in
+        [&roomy, &cramped].into_iter().flat_map(|farm| tables::ALL.map(|table| (farm, table)))
+    {
+        std::fs::create_dir_all(farm.folder.path().join("lake").join(table.name)).unwrap();
+    }
 
     let calm = World { config: &roomy.config, store: Arc::new(InMemory::new()) };
     calm.run(&calm.lake(0, 0.0), END, &plant(), Trigger::AvailableNow);

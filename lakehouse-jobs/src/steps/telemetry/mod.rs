@@ -98,7 +98,9 @@ fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
         if !arrivals.by_asset.is_empty() {
             let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
             let rows = revise(job, arrivals, &mut write)?;
-            job.commit(write, rows)?;
+            if rows > 0 {
+                job.commit(write, rows)?;
+            }
         }
     }
     Ok(())
