@@ -1,0 +1,49 @@
+use crate::support::{Folder, assert_has};
+
+const CONFIG: &str = r#"
+lake = { uri = "lake" }
+market = [{ id = "de", timezone = "Europe/Berlin", period_minutes = 15 }]
+site = [{ id = "hill", kind = "wind", market = "de", latitude = 52.1, longitude = 13.2, capacity_mw = 24.0 }]
+"#;
+
+#[test]
+fn bad_usage_config_and_input_exit_2_and_name_the_cause() {
+    let folder = Folder::with_config(CONFIG);
+    folder.write("bad.toml", CONFIG.replace("= 15", "= 20"));
+    folder.write("no-power.csv", "asset_id,interval_start\nhill,2026-06-01T00:00:00Z\n");
+    for (arguments, parts) in [
+        ("--config missing.toml run", &["missing.toml"][..]),
+        ("--config bad.toml run", &["bad.toml", "period_minutes", "5, 15, 30 or 60"]),
+        ("run --now yesterday", &["--now", "yesterday"]),
+        ("run --trigger often", &["every=5m"]),
+        ("import telemetry missing.csv", &["missing.csv"]),
+        ("import telemetry no-power.csv", &["no-power.csv", "power"]),
+        ("show nothing", &["gold/forecast_latest"]),
+        ("show forecast --site dale", &["dale"]),
+        ("rebuild gold/forecast --from 2026-06-01", &["gold/forecast"]),
+        ("backtest --from 2026-06-01 --to 2026-06-02", &["2026-06-01"]),
+    ] {
+        let ran = folder.try_run(arguments);
+        assert_eq!((ran.code, ran.stdout.as_str()), (2, ""), "{arguments}: {ran:?}");
+        assert_has(&ran.stderr, parts);
+    }
+}
+
+#[test]
+fn a_site_with_no_input_gets_climatology_and_status_exits_3() {
+    let folder = Folder::with_config(CONFIG);
+    assert_has(&folder.run("run --now 2026-06-01T00:00:00Z"), &["1 climatology"]);
+    let ran = folder.try_run("status --now 2026-06-01T00:01:00Z");
+    assert_eq!(ran.code, 3, "{ran:?}");
+    assert_has(&ran.stdout, &["hill", "telemetry", "weather"]);
+}
+
+#[test]
+fn with_the_broker_down_the_forecast_goes_out_and_the_run_exits_1() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let folder = Folder::with_config(&format!("{CONFIG}broker = {{ url = \"mqtt://{closed}\" }}"));
+    let ran = folder.try_run("run");
+    assert_eq!(ran.code, 1, "{ran:?}");
+    assert_has(&ran.stdout, &["1 climatology"]);
+    assert_has(&ran.stderr, &["broker"]);
+}
