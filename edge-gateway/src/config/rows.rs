@@ -62,9 +62,12 @@ impl Row {
     }
 
     pub fn number(&self, column: &str, findings: &mut Findings) -> Option<f64> {
-        let number =
-            number::parse(self.text(column)?, self.mark).map_err(|error| format!("is not usable: {error}"));
-        findings.ok(self.place.key(column), number).flatten()
+        // Manuals write "N/A" or "-" for no scale. A NaN or #N/A is a formula that failed.
+        let text = self.text(column).filter(|text| !["n/a", "-"].contains(&text.to_lowercase().as_str()))?;
+        let number = number::parse(text, self.mark)
+            .map_err(|error| format!("is not usable: {error}"))
+            .and_then(|number| number.ok_or_else(|| format!("is {text:?}; allowed: a number, or nothing")));
+        findings.ok(self.place.key(column), number)
     }
 
     /// A whole number from 0 to `max`, in decimal or as `0x…`.

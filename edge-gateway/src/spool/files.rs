@@ -80,6 +80,11 @@ impl Folder {
         Ok(entries)
     }
 
+    /// What the disk still has for the gateway, if it says.
+    pub fn free_bytes(&self) -> Option<u64> {
+        rustix::fs::statvfs(&self.path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     pub fn read_state(&self) -> Result<State, SpoolError> {
         let bytes = fs::read(self.path.join(STATE_FILE)).unwrap_or_default();
         let state: State = serde_json::from_slice(&bytes).unwrap_or_default();

@@ -171,7 +171,8 @@ impl Spool {
     }
 
     pub fn status(&self) -> SpoolStatus {
-        let room = self.limits.max_bytes.saturating_sub(self.used_bytes);
+        let below_cap = self.limits.max_bytes.saturating_sub(self.used_bytes);
+        let room = below_cap.min(self.folder.free_bytes().unwrap_or(u64::MAX));
         SpoolStatus {
             batches: self.entries.len() as u64,
             bytes: self.used_bytes,

@@ -127,6 +127,14 @@ fn at_the_cap_the_oldest_go_and_one_gap_names_them_all() {
 }
 
 #[test]
+fn room_is_what_the_disk_has_when_that_is_less_than_the_cap() {
+    let folder = tempfile::tempdir().unwrap();
+    let spool = filled(folder.path(), SpoolLimits { max_bytes: u64::MAX, ..ROOMY }, 0..1);
+    let room_bytes = spool.status().days_of_room.unwrap() * 288.0 * BLOCK_BYTES as f64;
+    assert!((room_bytes / spool.folder.free_bytes().unwrap() as f64) < 2.0);
+}
+
+#[test]
 fn a_large_window_is_split_between_assets_before_it_is_spooled() {
     let folder = tempfile::tempdir().unwrap();
     let mut spool =

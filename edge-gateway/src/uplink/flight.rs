@@ -44,6 +44,11 @@ impl Flight {
         self.sent.insert(sequence, now);
     }
 
+    /// For a batch that the broker passed to no one: no commit can hold it, so any receipt lets it go again.
+    pub fn sent_in_vain(&mut self, sequence: i64, now: Instant) {
+        self.sent(sequence, now.checked_sub(COMMIT_GRACE).unwrap_or(now));
+    }
+
     pub fn receipted(&mut self, sequences: &[i64], now: Instant) {
         let latest_answered = sequences.iter().filter_map(|sequence| self.sent.remove(sequence)).max();
         self.sent.retain(|_, &mut sent_at| Some(sent_at) >= latest_answered && now - sent_at < COMMIT_GRACE);
@@ -131,6 +136,16 @@ mod tests {
         bench.publish();
         bench.now += Duration::from_secs(120);
         bench.receipt(0);
+        assert_eq!(bench.publish(), [1]);
+    }
+
+    #[test]
+    fn a_batch_that_no_one_took_goes_again_as_soon_as_a_consumer_shows_up() {
+        let mut bench = Bench::with_backlog(2);
+        assert_eq!(bench.publish(), [1, 0]);
+        bench.flight.sent_in_vain(1, bench.now);
+        assert!(bench.publish().is_empty());
+        bench.flight.receipted(&[], bench.now);
         assert_eq!(bench.publish(), [1]);
     }
 

@@ -145,7 +145,6 @@ impl Uplink {
     fn take_acknowledgement(&mut self, reason: PubAckReason) {
         let Some(batch) = self.on_wire.take() else { return };
         self.hang_ups = 0;
-        self.flight.lock().sent(batch.sequence, batch.sent_at);
         let problem = match reason {
             PubAckReason::Success => None,
             PubAckReason::NoMatchingSubscribers => {
@@ -157,6 +156,10 @@ impl Uplink {
             )),
             reason => Some(format!("the broker refused a batch: {reason:?}")),
         };
+        match problem {
+            None => self.flight.lock().sent(batch.sequence, batch.sent_at),
+            Some(_) => self.flight.lock().sent_in_vain(batch.sequence, batch.sent_at),
+        }
         self.shared.note_uplink(true, problem);
     }
 

@@ -42,3 +42,14 @@ fn a_column_that_might_have_mattered_is_not_ignored() {
     site.write("points.csv", "signal,address,type,factor\npower_kw,40001,u16,0.1\n");
     assert!(site.run(&["check"], 2).contains("points.csv, line 1: column \"factor\" is not known"));
 }
+
+#[test]
+fn a_failed_formula_is_not_taken_for_no_scale() {
+    let site = site("");
+    let list = |scale: &str| format!("signal,address,type,scale\npower_kw,40001,u16,{scale}\n");
+    assert_eq!(readings(&site, list("N/A")), ["power_kw 100"]);
+    for scale in ["#N/A", "NaN"] {
+        site.write("points.csv", list(scale));
+        assert!(site.run(&["check"], 2).contains("points.csv, line 2: scale is"));
+    }
+}
