@@ -1,6 +1,7 @@
 """Faults between gateways, Mosquitto with its default limits, and `gatecast run`. Each window lands once."""
 
 import random
+import shutil
 import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -15,12 +16,14 @@ WINDOW = timedelta(minutes=5)
 WEEK_OF_WINDOWS = 7 * 288
 # Mosquitto's default queue for one client.
 QUEUE_LENGTH = 1000
+# A week at any other output would be taken for a stuck meter.
+RATED_KW = 4000
 
 
 @pytest.fixture
 def meter(modbus_server):
-    """Call it with an asset, for the sections that read 1,500 kW for it."""
-    server = modbus_server({1: Unit({0: 1500})})
+    """Call it with an asset, for the sections that read rated output for it."""
+    server = modbus_server({1: Unit({0: RATED_KW})})
     point = '{ signal = "power_kw", address = 40001, type = "u16" }'
     link = f"{server.section}timeout_seconds = 30\n"
     return lambda asset: (
@@ -47,13 +50,15 @@ def spool_offline(gateways, broker, meter, windows):
 
 
 def drain(jobs, gateways):
-    until(lambda: jobs.command("run") and not any(g.spooled() for g in gateways), "empty spools", seconds=240)
+    """Runs the job until every batch that is spooled now has its receipt."""
+    waiting = [path for gateway in gateways for path in gateway.spooled()]
+    until(lambda: jobs.command("run") and not any(path.exists() for path in waiting), "receipts", seconds=240)
 
 
 def assert_landed_once(jobs, gateways, starts):
     rows = [row for row in jobs.rows("bronze/telemetry") if row["interval_start"] <= max(starts)]
     assert Counter((row["asset_id"], row["interval_start"], row["mean"]) for row in rows) == Counter(
-        (gateway.id, start, 1500) for gateway in gateways for start in starts
+        (gateway.id, start, RATED_KW) for gateway in gateways for start in starts
     )
     return rows
 
@@ -74,8 +79,9 @@ def test_a_week_offline_lands_once_and_newest_first(gateway, idle_mosquitto, met
     gateway.start()
     drain(jobs, [gateway])
     assert_newest_landed_first(assert_landed_once(jobs, [gateway], starts))
-    actuals = [row for row in jobs.rows("gold/actuals") if row["delivery_start"] <= starts[-1]]
-    assert sum(row["energy_mwh"] * row["coverage"] for row in actuals) == pytest.approx(1.5 * 7 * 24, abs=0.3)
+    whole = [row for row in jobs.rows("gold/actuals") if starts[0] <= row["delivery_start"] <= starts[-3]]
+    assert len(whole) >= WEEK_OF_WINDOWS // 3 - 1
+    assert {(row["energy_mwh"], row["coverage"]) for row in whole} == {(RATED_KW / 4000, 1)}
 
 
 def test_forty_gateways_that_return_at_once_land_once_and_newest_first(
@@ -152,3 +158,45 @@ def test_files_damaged_by_a_power_cut_become_a_gap_in_the_lake(gateway, idle_mos
     ]
     assert gaps == [(starts[3], starts[4] + WINDOW)]
     assert len(list((gateway.state / "spool/damaged").iterdir())) == 2
+
+
+def test_a_full_spool_drops_the_oldest_and_the_lake_is_told(gateway, idle_mosquitto, meter, jobs):
+    start = datetime.fromtimestamp(time.time() // 300 * 300, UTC) - 20 * WINDOW
+    # Room for eight blocks.
+    gateway.configure(idle_mosquitto.url, f"{meter('hill')}[spool]\nmax_mib = 0.03125", 300)
+    assert gateway.fast_forward(start, 20).child.wait() == 0
+    idle_mosquitto.start()
+    gateway.start()
+    drain(jobs, [gateway])
+    landed = {row["interval_start"] for row in jobs.rows("bronze/telemetry")}
+    gaps = [gap for gap in jobs.rows("bronze/gaps") if "spool was full" in gap["reason"]]
+    for index in range(20):
+        window = start + index * WINDOW
+        assert (window in landed) != any(gap["gap_start"] <= window < gap["gap_end"] for gap in gaps)
+    # A live window may have displaced one more.
+    assert start + 11 * WINDOW < min(landed) <= start + 13 * WINDOW
+
+
+def test_a_reflashed_card_s_batches_are_not_taken_for_duplicates(gateway, idle_mosquitto, meter, jobs):
+    start = datetime.fromtimestamp(time.time() // 300 * 300, UTC) - 6 * WINDOW
+    gateway.configure(idle_mosquitto.start().url, meter("hill"), 300)
+    for card in range(2):
+        assert gateway.fast_forward(start + 3 * card * WINDOW, 3).child.wait() == 0
+        gateway.start()
+        drain(jobs, [gateway])
+        gateway.process.stop()
+        shutil.rmtree(gateway.state)
+    rows = assert_landed_once(jobs, [gateway], [start + n * WINDOW for n in range(6)])
+    assert sorted(row["sequence"] for row in rows) == [0, 0, 1, 1, 2, 2]
+
+
+def test_a_boot_in_the_past_is_flagged_and_costs_no_spooled_batch(gateway, idle_mosquitto, meter, jobs):
+    starts = spool_offline([gateway], idle_mosquitto, meter, 3)
+    assert gateway.fast_forward(datetime(1970, 1, 1, tzinfo=UTC), 2).child.wait() == 0
+    gateway.configure(idle_mosquitto.start().url, meter("hill")).start()
+    until(lambda: jobs.command("run") and len(jobs.rows("bronze/telemetry")) > 5, "live data")
+    drain(jobs, [gateway])
+    rows = sorted(jobs.rows("bronze/telemetry"), key=lambda row: row["sequence"])
+    assert [row["interval_start"] for row in rows[:3]] == starts
+    assert [row["clock_doubtful"] for row in rows[:6]] == [False] * 3 + [True] * 2 + [False]
+    assert min(row["delivery_end"] for row in jobs.rows("gold/actuals")) > starts[0]
