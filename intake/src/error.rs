@@ -45,8 +45,13 @@ pub enum Cause {
     WrongUnit { header: String, unit: String, signal: &'static str },
     #[error("{id:?} is not {kind} in the config, which has {known}")]
     UnknownId { id: String, kind: &'static str, known: String },
-    #[error("{flag} contradicts column {header:?}, which says the same of each row; leave it out")]
+    #[error("{flag} contradicts column {header:?}, which already says it; leave it out")]
     FlagAndColumn { flag: &'static str, header: String },
+    #[error(
+        "--asset is for a file of one asset, and column {header:?} names {other:?} here; leave it out, and \
+         give --alias NAME=ID for names that the config does not have"
+    )]
+    OtherAsset { header: String, other: String },
     #[error("{0:?} has no time zone; give --timezone, such as UTC, Europe/Berlin or +01:00")]
     NoZone(String),
     #[error("the order of day, month and year in {0:?} is unclear; give --date-order dmy, mdy or ymd")]

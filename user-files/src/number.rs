@@ -80,7 +80,17 @@ pub fn is_missing(cell: &str) -> bool {
     WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
+/// ASCII as East Asian keyboards type it. Full normalisation would also read `10²` as 102.
+const WIDE: std::ops::RangeInclusive<char> = '！'..='～';
+
+fn narrow(c: char) -> char {
+    if WIDE.contains(&c) { char::from((c as u32 - '！' as u32) as u8 + b'!') } else { c }
+}
+
 fn read(cell: &str, mark: DecimalMark) -> Option<f64> {
+    if !cell.is_ascii() && cell.contains(|c| WIDE.contains(&c)) {
+        return read(&cell.chars().map(narrow).collect::<String>(), mark);
+    }
     let plain = if mark == DecimalMark::Point || !cell.contains('.') { cell.parse().ok() } else { None };
     plain.or_else(|| read_formatted(cell, mark)).filter(|value: &f64| value.is_finite())
 }

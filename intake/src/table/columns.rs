@@ -57,8 +57,8 @@ impl Unit {
             (Self::Temperature, "f" | "degf") => return Some((5.0 / 9.0, -160.0 / 9.0)),
             (Self::Pressure, "pa") => 0.01,
             (Self::Pressure, "kpa") => 10.0,
-            (Self::Irradiance, "kwm2" | "kwm²") => 1000.0,
-            (Self::Irradiance, "jm2" | "jm²" | "kjm2" | "kjm²" | "mjm2" | "mjm²" | "jcm2" | "jcm²") => {
+            (Self::Irradiance, "kwm2") => 1000.0,
+            (Self::Irradiance, "jm2" | "kjm2" | "mjm2" | "jcm2") => {
                 return None;
             }
             (Self::Fraction, _) if stated == "%" => 0.01,

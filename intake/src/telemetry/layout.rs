@@ -37,7 +37,11 @@ pub(super) const SIGNALS: &[Signal] = &[
     Signal::new("wind_speed_ms", Unit::Speed, &["wind_speed"]),
     Signal::new("wind_direction_deg", Unit::None, &["wind_direction"]),
     Signal::new("irradiance_wm2", Unit::Irradiance, &["irradiance"]),
-    Signal::new("temperature_c", Unit::Temperature, &["ambient_temperature", "air_temperature"]),
+    Signal::new(
+        "temperature_c",
+        Unit::Temperature,
+        &["ambient_temperature", "air_temperature", "nacelle_ambient_temperature"],
+    ),
     Signal::new("available", Unit::Fraction, &[]),
     Signal::new("power_limit_kw", Unit::Electric("kw", 1.0), &[]),
 ];
@@ -88,6 +92,8 @@ pub(super) struct Layout {
     pub date: Option<Column>,
     pub times: Times,
     pub groups: Vec<Group>,
+    /// A column of asset names beside `--asset`. It must hold one name throughout.
+    pub sole_name: Option<Column>,
 }
 
 /// The names by which to recognise the header line.
@@ -112,6 +118,7 @@ impl Layout {
             .iter()
             .flatten()
             .all(|group| group.measure == Measure::Counter && group.others.iter().all(Option::is_none));
+        let sole_name = if mapping.asset.is_some() { columns.find("asset_id")? } else { None };
         let date = columns.find("date")?;
         let (start, end) = match columns.mapped("time") {
             Some(_) => (None, None),
@@ -119,6 +126,12 @@ impl Layout {
         };
         let times = match (start, end) {
             (Some(start), Some(end)) => Times::Both { start, end },
+            (Some(time), None) if mapping.stamp == Some(Stamp::End) => {
+                return Err(contradicted(columns, time));
+            }
+            (None, Some(time)) if mapping.stamp == Some(Stamp::Start) => {
+                return Err(contradicted(columns, time));
+            }
             (Some(time), None) => Times::One { time, stamp: Stamp::Start },
             (None, Some(time)) => Times::One { time, stamp: Stamp::End },
             (None, None) => {
@@ -128,7 +141,7 @@ impl Layout {
                 Times::One { time, stamp: stamp.ok_or_else(|| Cause::NoStamp(columns.name(time)))? }
             }
         };
-        Ok(Self { date, times, groups: groups? })
+        Ok(Self { date, times, groups: groups?, sole_name })
     }
 
     pub fn time_columns(&self) -> Vec<Column> {
@@ -144,6 +157,10 @@ impl Layout {
             .flat_map(|group| group.others.into_iter().flatten().chain([group.output]))
             .collect()
     }
+}
+
+fn contradicted(columns: &Columns<'_>, time: Column) -> Cause {
+    Cause::FlagAndColumn { flag: "--stamp", header: columns.name(time) }
 }
 
 impl Group {
@@ -212,8 +229,11 @@ fn groups(
 }
 
 fn asset_source(columns: &mut Columns<'_>, mapping: &Mapping, assets: &Ids) -> Result<IdSource, Cause> {
-    IdSource::new(columns, "asset_id", "--asset", mapping.asset.as_deref(), assets)?
-        .ok_or_else(|| columns.missing("the asset", "--asset ID or --column asset_id=HEADER"))
+    if let Some(id) = &mapping.asset {
+        return assets.find(id).map(IdSource::Fixed);
+    }
+    let column = columns.find("asset_id")?.map(|column| IdSource::Column(column.index));
+    column.ok_or_else(|| columns.missing("the asset", "--asset ID or --column asset_id=HEADER"))
 }
 
 fn per_asset(

@@ -40,6 +40,8 @@ pub fn read_telemetry(
         interval_was_inferred: mapping.interval_minutes.is_none(),
         series: assets.values().map(|&kw| Series { scale: Scale::new(kw), ..Series::default() }).collect(),
         counters: Counters::default(),
+        sole_name: None,
+        headers: &table.header.names,
         layout: &layout,
         cells: &cells,
         ids: &ids,
@@ -67,6 +69,12 @@ pub fn read_telemetry(
         summary.warnings.push(format!(
             "{repeats} rows repeat the asset and time of the row before, and replace it. \
              If they are other assets, give --column asset_id=HEADER"
+        ));
+    }
+    if let Some(asset) = reader.series.iter().position(|series| series.scale.is_mostly_negative()) {
+        summary.warnings.push(format!(
+            "the output of {} is mostly negative; export must be positive, so check the meter's sign",
+            ids.id(asset)
         ));
     }
     let seen = reader.series.iter().enumerate().filter(|(_, series)| series.last_start.is_some());
@@ -137,6 +145,8 @@ struct Reader<'a> {
     /// By asset.
     series: Vec<Series>,
     counters: Counters,
+    sole_name: Option<String>,
+    headers: &'a [String],
 }
 
 impl Reader<'_> {
@@ -149,6 +159,7 @@ impl Reader<'_> {
         let groups = &self.layout.groups;
         let first_asset = groups[0].asset.of(row, self.ids)?;
         let span = self.span(row, first_asset)?;
+        self.check_sole_name(row, first_asset)?;
         // One asset's bad cell does not cost the other assets their values.
         let mut outcome = Ok(());
         for group in groups {
@@ -159,6 +170,20 @@ impl Reader<'_> {
             }
         }
         outcome
+    }
+
+    /// A file may call its one asset anything but another asset's name.
+    fn check_sole_name(&mut self, row: &Row<'_>, asset: usize) -> Result<(), Cause> {
+        let Some(column) = self.layout.sole_name else { return Ok(()) };
+        let name = row.cell(column.index).text();
+        if name.is_empty() || self.sole_name.as_deref() == Some(&*name) {
+            return Ok(());
+        }
+        if self.sole_name.is_some() || self.ids.find(&name).is_ok_and(|named| named != asset) {
+            return Err(Cause::OtherAsset { header: self.headers[column.index].clone(), other: name.into() });
+        }
+        self.sole_name = Some(name.into());
+        Ok(())
     }
 
     /// The row's interval.

@@ -8,6 +8,7 @@ pub(super) struct Scale {
     pub capacity_kw: f64,
     positive: u64,
     producing: u64,
+    consuming: u64,
     far_too_high: u64,
     peak_kw: f64,
     pub peak_line: u64,
@@ -21,10 +22,16 @@ impl Scale {
     pub fn add(&mut self, power_kw: f64, line: u64) {
         self.positive += u64::from(power_kw > 0.0);
         self.producing += u64::from(power_kw > 0.01 * self.capacity_kw);
+        self.consuming += u64::from(power_kw < -0.05 * self.capacity_kw);
         self.far_too_high += u64::from(power_kw > 3.0 * self.capacity_kw);
         if power_kw > self.peak_kw {
             (self.peak_kw, self.peak_line) = (power_kw, line);
         }
+    }
+
+    /// Plant at a standstill draws far less than is counted here.
+    pub fn is_mostly_negative(&self) -> bool {
+        self.consuming > self.producing
     }
 
     /// Spikes are left for silver to flag: most of the output must be impossible.

@@ -87,3 +87,29 @@ fn a_file_that_gives_nothing_or_is_mapped_wrongly_is_an_error() {
     }
     assert_says(telemetry(b"time,power_kw,\xb0C\n", T1).unwrap_err(), &["line 1", "--encoding"]);
 }
+
+#[test]
+fn an_asset_flag_names_a_files_one_asset_and_never_merges_several() {
+    let text = |first, second| {
+        format!("time,Turbine,power_kw\n2024-02-01 10:00,{first},500\n2024-02-01 10:10,{second},600")
+    };
+    assert_eq!(power(text("WEA 7", "WEA 7"), T1), power(text("T1", "T1"), T1));
+    assert_says(telemetry(text("WEA 7", "WEA 8"), T1).unwrap_err(), &["line 3", "\"WEA 8\"", "--alias"]);
+    assert_says(telemetry(text("T2", "T2"), T1).unwrap_err(), &["line 2", "\"T2\""]);
+    assert_says(
+        telemetry(text("T1", "T1").replace("time", "End"), T1).unwrap_err(),
+        &["--stamp contradicts"],
+    );
+}
+
+#[test]
+fn a_meter_that_counts_export_as_negative_is_noticed() {
+    let warnings = |kw| {
+        let (export, keys) =
+            (file(rows("2024-02-01", ',', kw)), mapping(&format!("{T1}; columns.power_kw = 'P'")));
+        let mut rows = gatecast_intake::Collected::default();
+        gatecast_intake::read_telemetry(export.path(), &keys, &assets(), &mut rows).unwrap().warnings
+    };
+    assert_says(&warnings("-900")[0], &["T1 is mostly negative"]);
+    assert_eq!(warnings("-12"), [""; 0]);
+}

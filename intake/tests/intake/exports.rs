@@ -43,6 +43,7 @@ fn separators_number_formats_and_headers_make_no_difference() {
             .replace('\n', "\r\n"),
         export("Time,Power\nUTC,kW", ",", plain).replace('\n', "\r"),
         export("# Greenbyte export\n# Turbine: T1\n#\n# Date and time,Power (kW)", ",", plain),
+        export("ｔｉｍｅ,Ｐｏｗｅｒ (kW)", ",", ["１２３４．５", "", "－６"]),
         export("time,power_w", ",", ["1234500", "", "-6000"]),
         export("time,Power (MW)", ",", ["1.2345", "", "-0.006"]),
         export("time,energy_kwh", ",", ["205.75", "", "-1"]),

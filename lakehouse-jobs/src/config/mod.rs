@@ -72,7 +72,12 @@ impl Config {
     /// The error lists every problem, each with its file, line and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let (file, mut problems) = config::load_for_validation::<File>(path)?;
+        let (file, mut problems) = config::load_for_validation::<File>(path).map_err(|mut error| {
+            if let Some(problem) = error.problems.first_mut().filter(|_| !path.exists()) {
+                problem.message += "; `gatecast init` writes one";
+            }
+            error
+        })?;
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
         let lake = Location::parse(&file.lake.uri, &folder).unwrap_or_else(|problem| {
             problems.add("lake.uri", problem);

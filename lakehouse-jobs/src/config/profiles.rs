@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use gatecast_files::config::Problems;
+use gatecast_files::sheet::fold;
 use gatecast_intake::{Mapping, SiteLocation};
 
 use super::values::{Entry, one_of};
@@ -24,7 +25,11 @@ impl Config {
     pub fn import_profile(&self, id: &str) -> Result<&Mapping, String> {
         let profiles = || self.import_profiles.iter();
         let allowed = || one_of(profiles().map(|profile| &*profile.id), "import_profile");
-        profiles().find(|profile| profile.id == id).ok_or_else(|| format!("is {id:?}; {}", allowed()))
+        let alike = || profiles().find(|profile| fold(&profile.id) == fold(id));
+        profiles()
+            .find(|profile| profile.id == id)
+            .or_else(alike)
+            .ok_or_else(|| format!("is {id:?}; {}", allowed()))
     }
 
     /// Where each site needs weather.

@@ -6,6 +6,8 @@ use std::{
     path::Path,
 };
 
+use icu_normalizer::ComposingNormalizerBorrowed;
+
 use super::{MAX_HEADER_LINE, SheetError, clean};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -61,11 +63,14 @@ impl Header {
 
 /// A name reduced to its lower-case letters and digits, so that `Power (kW)` equals `power_kw`.
 pub fn fold(name: &str) -> String {
+    // Accents may be separate characters, and East Asian keyboards type wide letters.
+    let name =
+        if name.is_ascii() { name.into() } else { ComposingNormalizerBorrowed::new_nfkc().normalize(name) };
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 fn is_unit(cell: &str) -> bool {
-    const UNITS: &[&str] = &["", "w", "kw", "mw", "wh", "kwh", "mwh", "ms", "wm2", "wm²", "c", "deg", "utc"];
+    const UNITS: &[&str] = &["", "w", "kw", "mw", "wh", "kwh", "mwh", "ms", "wm2", "c", "deg", "utc"];
     cell.starts_with(['[', '(']) || UNITS.contains(&fold(cell).as_str())
 }
 
