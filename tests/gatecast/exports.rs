@@ -13,7 +13,8 @@ pub const HILL: &str = "init --site hill --kind wind --latitude 52.1 --longitude
                         --timezone Europe/Berlin --asset T1,T2";
 pub const GERMAN_HEADER: &str =
     "Windpark Hill, 10-Minuten-Werte\n\nZeitstempel;Anlage;Wirkleistung (kW);Wind (m/s)\n";
-pub const GERMAN_COLUMNS: &str = "--column time=Zeitstempel --column asset_id=Anlage --column power_kw=Wirkleistung";
+pub const GERMAN_COLUMNS: &str =
+    "--column time=Zeitstempel --column asset_id=Anlage --column power_kw=Wirkleistung";
 
 /// The farm, with no weather source.
 pub fn hill() -> Folder {

@@ -21,7 +21,10 @@ fn silver_kw(folder: &Folder) -> Vec<f64> {
 #[test]
 fn following_the_messages_leads_to_an_import() {
     let folder = hill();
-    folder.write("a.csv", b"Zeit;Leistung \xd8\n01/06/2025 10:10;900000\n01/06/2025 10:20;1000000\n01/06/2025 10:30;1100000\n");
+    folder.write(
+        "a.csv",
+        b"Zeit;Leistung \xd8\n01/06/2025 10:10;900000\n01/06/2025 10:20;1000000\n01/06/2025 10:30;1100000\n",
+    );
     let mut command = "import telemetry a.csv".to_owned();
     for (asked, answer) in [
         ("--encoding", "--encoding windows-1252"),
@@ -39,14 +42,22 @@ fn following_the_messages_leads_to_an_import() {
     assert!(folder.rows::<Reading>().is_empty());
     folder.run(&command.replace("power_kw", "power_w"));
     let first = &folder.rows::<Reading>()[0];
-    assert_eq!((&*first.asset_id, first.interval_start, first.mean), ("T2", time("2025-06-01T17:00:00Z"), Some(900.0)));
+    assert_eq!(
+        (&*first.asset_id, first.interval_start, first.mean),
+        ("T2", time("2025-06-01T17:00:00Z"), Some(900.0))
+    );
 }
 
 #[test]
 fn a_dry_run_shows_what_was_understood_and_writes_nothing() {
     let folder = hill();
-    folder.write("a.csv", german_export(time("2025-06-01T00:00:00Z"), time("2025-07-01T00:00:00Z")) + "Summe;;1;\n");
-    let shown = folder.run(&format!("import telemetry a.csv --dry-run --timezone Europe/Berlin --stamp end {GERMAN_COLUMNS}"));
+    folder.write(
+        "a.csv",
+        german_export(time("2025-06-01T00:00:00Z"), time("2025-07-01T00:00:00Z")) + "Summe;;1;\n",
+    );
+    let shown = folder.run(&format!(
+        "import telemetry a.csv --dry-run --timezone Europe/Berlin --stamp end {GERMAN_COLUMNS}"
+    ));
     let first_row = "T1 2025-06-01T00:00:00Z to 2025-06-01T00:10:00Z power_kw=";
     assert_has(&shown, &["header on line 3", "decimal comma", "not used", "8640 read, 1 bad", first_row]);
     assert!(!folder.path().join("lake").exists());
@@ -91,7 +102,10 @@ fn a_profile_stands_for_its_flags_and_flags_override_it() {
     folder.write("a.csv", export(["1.5", "2.5", "3.5"]).replace("power_kw", "P"));
     folder.run("import telemetry a.csv --profile p --column power_mw=P");
     assert_eq!(silver_kw(&folder), [1500.0, 2500.0, 3500.0]);
-    assert_has(&folder.run(&format!("import telemetry a.csv --column power_mw=P {T1}")), &["already imported"]);
+    assert_has(
+        &folder.run(&format!("import telemetry a.csv --column power_mw=P {T1}")),
+        &["already imported"],
+    );
     for (flags, says) in [
         ("--profile q", "allowed: p"),
         ("--profile p --asset T9", "\"T1\", \"T2\""),
@@ -106,9 +120,11 @@ fn a_profile_stands_for_its_flags_and_flags_override_it() {
 
 #[test]
 fn a_clock_that_is_an_hour_off_is_noticed_whichever_lands_second() {
-    let folder = Folder::with_config(&std::fs::read_to_string(in_repository("sample-data/gatecast.toml")).unwrap());
+    let folder =
+        Folder::with_config(&std::fs::read_to_string(in_repository("sample-data/gatecast.toml")).unwrap());
     for name in ["nwp", "wind-telemetry", "solar-telemetry"] {
-        std::fs::copy(in_repository(&format!("sample-data/{name}.parquet")), folder.path().join(name)).unwrap();
+        std::fs::copy(in_repository(&format!("sample-data/{name}.parquet")), folder.path().join(name))
+            .unwrap();
     }
     let warnings = |command: &str| {
         let ran = folder.try_run(&format!("import {command}"));
@@ -116,7 +132,10 @@ fn a_clock_that_is_an_hour_off_is_noticed_whichever_lands_second() {
         ran.stderr
     };
     let late = "--ignore-offsets --timezone -01:00";
-    assert_has(&warnings(&format!("telemetry solar-telemetry --dry-run {late}")), &["solar noon", "1 h late"]);
+    assert_has(
+        &warnings(&format!("telemetry solar-telemetry --dry-run {late}")),
+        &["solar noon", "1 h late"],
+    );
     assert_eq!(warnings(&format!("telemetry wind-telemetry {late}")), "");
     assert_has(&warnings("nwp nwp"), &["the weather", "la-haute-borne", "1 h late"]);
     assert_has(&warnings(&format!("telemetry wind-telemetry --dry-run {late}")), &["1 h late"]);
@@ -133,7 +152,10 @@ fn vendors_weather_and_planners_outages_take_the_same_flags() {
          --wind-height 120 --timezone Europe/Berlin --column time=Valid --column wind_speed_ms=WS120",
     );
     let step = &folder.rows::<Weather>()[0];
-    assert_eq!((step.available_at, step.valid_at), (time("2025-06-13T05:00:00Z"), time("2025-06-13T10:00:00Z")));
+    assert_eq!(
+        (step.available_at, step.valid_at),
+        (time("2025-06-13T05:00:00Z"), time("2025-06-13T10:00:00Z"))
+    );
     assert_eq!((step.wind_speed_ms, step.wind_height_m), (Some(7.5), Some(120.0)));
 
     folder.write("plan.csv", "Turbine;From;Until;Rest\nWEA2;13.06.2025 08:00;13.06.2025 20:00;0,5\n");

@@ -4,5 +4,13 @@
 
 mod demo;
 mod exit_codes;
+mod exports;
+#[allow(dead_code, reason = "the readers' tests use the other faults")]
+#[path = "../../intake/tests/intake/fake_open_meteo.rs"]
+mod fake_open_meteo;
+mod import;
 mod models;
+mod own_data;
+mod start;
 mod support;
+mod weather;

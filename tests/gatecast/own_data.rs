@@ -20,19 +20,24 @@ fn the_guide_leads_from_exports_to_a_report_and_a_live_forecast() {
         folder.write(&format!("exports/2025-{month:02}.csv"), german_export(from, to));
     }
 
-    let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path =
+        format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut transcript = String::new();
     for block in page.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
         let mut shell = Command::new("sh");
         shell.args(["-ec", block]).current_dir(folder.path()).env("PATH", &path).env("HOME", folder.path());
-        let ran = shell.env_remove("GATECAST_CONFIG").env("GATECAST_WEATHER_URL", &server.url).output().unwrap();
+        let ran =
+            shell.env_remove("GATECAST_CONFIG").env("GATECAST_WEATHER_URL", &server.url).output().unwrap();
         transcript += &String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap();
         assert!(ran.status.success(), "{block}\n{transcript}");
         assert_has(&config(&folder), &[&format!("\nurl = \"{}\"", server.url)]);
     }
 
     assert!(!transcript.contains("warning") && folder.rows::<Rejected>().is_empty(), "{transcript}");
-    assert_has(&transcript, &["2025-06.csv: 8640 rows landed", "185 runs landed", "hill now uses", "nwp_only"]);
+    assert_has(
+        &transcript,
+        &["2025-06.csv: 8640 rows landed", "185 runs landed", "hill now uses", "nwp_only"],
+    );
     let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
     assert_has(&read("report.html"), &["<svg", "hill"]);
     assert_eq!(read("actuals.csv").lines().count(), 1 + 96);

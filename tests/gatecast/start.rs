@@ -28,7 +28,8 @@ fn init_writes_what_it_was_told_and_replaces_nothing() {
 #[test]
 fn init_names_every_bad_flag_and_writes_nothing() {
     let folder = Folder::empty();
-    let bad = HILL.replace("52.1", "95").replace("Europe/", "").replace("T2", "T1") + " --no-weather --broker nowhere";
+    let bad = HILL.replace("52.1", "95").replace("Europe/", "").replace("T2", "T1")
+        + " --no-weather --broker nowhere";
     let says = ["--latitude is 95", "--timezone is \"Berlin\"", "--asset is \"T1\""];
     assert_has(&printed(2, folder.try_run(&bad.replace("--broker nowhere", ""))), &says);
     assert_has(&printed(2, folder.try_run(&bad)), &["--broker", "mqtt://"]);
@@ -41,7 +42,8 @@ fn every_commented_key_of_a_new_config_is_valid() {
     let folder = hill();
     let is_key = |line: &&str| line.starts_with('[') || line.split(' ').nth(1) == Some("=");
     let text = config(&folder);
-    let lines: Vec<_> = text.lines().map(|line| line.strip_prefix("# ").filter(is_key).unwrap_or(line)).collect();
+    let lines: Vec<_> =
+        text.lines().map(|line| line.strip_prefix("# ").filter(is_key).unwrap_or(line)).collect();
     folder.write("gatecast.toml", lines.join("\n"));
     assert!(Config::load(folder.path().join("gatecast.toml")).unwrap().import_profile("historian").is_ok());
 }
@@ -63,7 +65,10 @@ fn check_reports_every_problem_at_once() {
     let address = not_a_broker.local_addr().unwrap();
     std::thread::spawn(move || not_a_broker.incoming().for_each(drop));
     let (server, folder) = (weather_service(), Folder::empty());
-    folder.run(&format!("{HILL} --weather-url {} --weather-model nonesuch --broker mqtt://{address}", server.url));
+    folder.run(&format!(
+        "{HILL} --weather-url {} --weather-model nonesuch --broker mqtt://{address}",
+        server.url
+    ));
     folder.write("lake", "a file where the lake should be");
     edit_config(&folder, "latitude = 52.1", "latitude = 152.1\nhub_hieght_m = 120");
     edit_config(&folder, "[weather]", "[weather]\ngrib_folder = 'absent'");

@@ -84,7 +84,8 @@ fn a_run_in_many_grib_files_lands_alike_from_a_watched_folder_and_by_import() {
         let folder = hill();
         edit_config(&folder, "52.1", "50.31");
         edit_config(&folder, "13.2", "0.17");
-        std::os::unix::fs::symlink(in_repository("intake/tests/grib/icon-eu"), folder.path().join("grib")).unwrap();
+        std::os::unix::fs::symlink(in_repository("intake/tests/grib/icon-eu"), folder.path().join("grib"))
+            .unwrap();
         folder
     });
     assert_has(&printed(2, watched.try_run("weather")), &["no [weather]"]);
@@ -94,7 +95,8 @@ fn a_run_in_many_grib_files_lands_alike_from_a_watched_folder_and_by_import() {
     assert_has(&imported.run("import nwp grib"), &["18 GRIB2 files: 3 rows landed"]);
     assert_has(&imported.run("import nwp grib"), &["already imported"]);
     let [watched, imported] = [watched, imported].map(|folder| {
-        let values = |row: &Weather| (row.available_at, row.valid_at, row.wind_speed_ms.unwrap(), row.ghi_wm2);
+        let values =
+            |row: &Weather| (row.available_at, row.valid_at, row.wind_speed_ms.unwrap(), row.ghi_wm2);
         folder.rows().iter().map(values).collect::<Vec<_>>()
     });
     assert_eq!(watched, imported);
