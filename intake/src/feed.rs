@@ -77,6 +77,8 @@ impl WeatherConfig {
         }
         for (key, url) in [("url", &self.url), ("archive_url", &self.archive_url)] {
             let is_base = |url: url::Url| ["http", "https"].contains(&url.scheme()) && url.query().is_none();
+            let has_login = url.as_deref().is_some_and(|url| url.contains('@'));
+            require(!has_login, key, "holds a login, which would be printed; use api_key_env".into());
             let valid = url.as_deref().is_none_or(|url| url::Url::parse(url).is_ok_and(is_base));
             require(valid, key, "is not a server's address, such as \"http://localhost:8080\"".into());
         }

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import eccodes  # type: ignore[import-untyped]
+import eccodes
 
 HERE = Path(__file__).parent
 SITES = {"east": (50.31, 0.17), "west": (50.12, -0.09)}
@@ -136,7 +136,7 @@ def read_back(encoded: bytes, step: float, site: tuple[float, float]) -> float:
 def write_model(model: Model) -> Iterator[dict[str, Any]]:
     files: dict[str, bytes] = {}
     pattern = encode(model, instant(0, 0, 2, 0), wave(1, 0.2, 0))
-    for previous, step in zip((0, *model.steps), model.steps):
+    for previous, step in zip((0, *model.steps), model.steps, strict=False):
         encoded = {name: encode(model, keys, surface) for name, keys, surface in fields(model, step)}
         for name, message in encoded.items():
             file = {"gfs": f"f{step:03}", "icon-eu": f"{step:03}-{name}"}.get(model.name, "run")

@@ -188,11 +188,20 @@ fn a_key_selects_the_paid_hosts() {
 
 #[test]
 fn a_bad_weather_section_lists_every_problem() {
-    let text = "models = ['best_match', '../x']\nurl = 'localhost'\nhorizon_hours = 0";
+    let text = "models = ['best_match', '../x']\nurl = 'localhost'\narchive_url = 'http://a:b@localhost'\nhorizon_hours = 0";
     let config: WeatherConfig = gatecast_files::config::parse(text, "").unwrap();
     let mut problems = gatecast_files::config::Problems::new("");
     config.validate(&mut problems);
     let keys: Vec<String> =
         problems.finish().unwrap_err().problems.into_iter().map(|problem| problem.key).collect();
-    assert_eq!(keys, ["weather.models[0]", "weather.models[1]", "weather.url", "weather.horizon_hours"]);
+    assert_eq!(
+        keys,
+        [
+            "weather.models[0]",
+            "weather.models[1]",
+            "weather.url",
+            "weather.archive_url",
+            "weather.horizon_hours"
+        ]
+    );
 }

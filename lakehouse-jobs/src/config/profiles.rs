@@ -1,10 +1,10 @@
-//! `[[import_profile]]`.
+//! `[[import_profile]]`, and the sites as the readers of files and weather need them.
 
 use std::collections::HashSet;
 
 use gatecast_files::config::Problems;
 use gatecast_files::sheet::fold;
-use gatecast_intake::{Mapping, SiteLocation};
+use gatecast_intake::{Mapping, SiteKind, SiteLocation};
 
 use super::values::{Entry, one_of};
 use super::{Config, Site};
@@ -17,6 +17,14 @@ pub(super) fn check(profiles: &[Mapping], sites: &[Site], problems: &mut Problem
         let mut entry = Entry { problems, path: format!("import_profile[{index}]") };
         entry.id(&profile.id, &mut ids);
         profile.problems(&locations, &assets).into_iter().for_each(|(key, message)| entry.add(key, message));
+    }
+}
+
+impl Site {
+    fn location(&self) -> SiteLocation {
+        let gatecast_forecast::Site { latitude, longitude, .. } = self.spec;
+        let kind = if self.spec.is_solar() { SiteKind::Solar } else { SiteKind::Wind };
+        SiteLocation { id: self.id.to_string(), latitude, longitude, kind, offshore: self.offshore }
     }
 }
 

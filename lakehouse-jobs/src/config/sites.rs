@@ -6,7 +6,6 @@ use gatecast_files::config::{self, Problems};
 use gatecast_forecast::{
     self as forecast, CapacityChange, Market, Mount, Plant, SolarPlant, Tracker, WindPlant,
 };
-use gatecast_intake::{SiteKind, SiteLocation};
 use gatecast_wire::topics;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -27,7 +26,7 @@ pub struct Site {
     /// Changes when a stored base forecast no longer fits the config.
     pub(crate) config_hash: Text,
     peak_capacity_mw: f64,
-    offshore: bool,
+    pub(super) offshore: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,12 +55,6 @@ impl Site {
         let capacity_mw =
             self.spec.assets.get(index).map_or(self.peak_capacity_mw, |asset| asset.capacity_mw);
         Asset { site: self, index, capacity_kw: 1000.0 * capacity_mw }
-    }
-
-    pub(crate) fn location(&self) -> SiteLocation {
-        let forecast::Site { latitude, longitude, .. } = self.spec;
-        let kind = if self.spec.is_solar() { SiteKind::Solar } else { SiteKind::Wind };
-        SiteLocation { id: self.id.to_string(), latitude, longitude, kind, offshore: self.offshore }
     }
 
     pub(crate) fn is_fed_by(&self, gateway_id: &str) -> bool {

@@ -72,3 +72,13 @@ fn an_oversized_config_is_refused() {
     file.as_file().set_len(config::MAX_CONFIG_BYTES + 1).unwrap();
     assert!(config::load::<Config>(&file).unwrap_err().to_string().contains("limit of 8 MiB"));
 }
+
+#[test]
+fn validation_goes_on_past_an_unknown_key_but_not_past_a_lost_entry() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{CLEAN}\ncolour = 1")).unwrap();
+    let (_, problems) = config::load_for_validation::<Config>(&file).unwrap();
+    assert!(problems.finish().unwrap_err().to_string().contains("colour is not a known key"));
+    std::fs::write(&file, CLEAN.replacen("latitude", "lattitude", 1)).unwrap();
+    assert!(config::load_for_validation::<Config>(&file).is_err());
+}
