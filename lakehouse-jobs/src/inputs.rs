@@ -21,13 +21,20 @@ pub(crate) fn by_site<R: Row, T>(
     filter: &Filter,
     mut place: impl FnMut(R) -> Option<(Text, T)>,
 ) -> Result<BySite<T>> {
-    let mut grouped = BySite::new();
+    // A site's rows mostly follow each other, so it is looked up once for each such run.
+    let (mut places, mut groups) = (HashMap::new(), Vec::<(Text, Vec<T>)>::new());
+    let mut current = 0;
     table.for_each(filter, |row| {
-        if let Some((site_id, item)) = place(row) {
-            grouped.entry(site_id).or_default().push(item);
+        let Some((site_id, item)) = place(row) else { return };
+        if groups.get(current).is_none_or(|(id, _)| *id != site_id) {
+            current = *places.entry(site_id).or_insert_with_key(|site_id| {
+                groups.push((site_id.clone(), Vec::new()));
+                groups.len() - 1
+            });
         }
+        groups[current].1.push(item);
     })?;
-    Ok(grouped)
+    Ok(groups.into_iter().collect())
 }
 
 pub(crate) fn of<'a, T>(grouped: &'a BySite<T>, site: &Site) -> &'a [T] {

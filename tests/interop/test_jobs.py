@@ -190,6 +190,19 @@ def test_other_readers_follow_across_a_checkpoint_a_compaction_and_a_log_cleanup
     assert_readers_agree(jobs, 15)
 
 
+def test_runs_go_on_from_another_writers_compaction_and_checkpoint(jobs):
+    run_windows(jobs, range(4))
+    for name in ("bronze/telemetry", "gold/forecast"):
+        table = DeltaTable(jobs.lake / name)
+        assert table.optimize.compact()["numFilesRemoved"] == 4
+        table.create_checkpoint()
+    run_windows(jobs, range(4, 6))
+    assert_readers_agree(jobs, 6)
+    assert len(jobs.command("show", "gold/forecast", "--format", "csv").stdout.splitlines()) == 1 + len(
+        jobs.rows("gold/forecast")
+    )
+
+
 @pytest.fixture
 def bucket(tmp_path, spawn, jobs, monkeypatch):
     """Moves the lake of `jobs` to SeaweedFS."""

@@ -38,7 +38,8 @@ pub(super) fn keep_heartbeats(job: &Job, messages: &[&Message]) -> Result<Vec<Ga
     }
     if !new.is_empty() {
         let mut write = table.write(job.lake, Lane::Jobs)?;
-        write.overwrite(&gateways.into_values().collect::<Vec<_>>())?;
+        write.clear();
+        write.append(&gateways.into_values().collect::<Vec<_>>())?;
         write.commit()?;
     }
     Ok(new)

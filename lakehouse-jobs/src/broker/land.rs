@@ -7,13 +7,13 @@ use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
 use gatecast_wire::topics::{self, Kind};
-use gatecast_wire::{Batch, BatchId, DecodeError, Receipt};
+use gatecast_wire::{Batch, BatchId, DecodeError, Quality, Receipt};
 use rayon::prelude::*;
 
 use super::Message;
 use super::heartbeats::keep_heartbeats;
 use crate::job::Job;
-use crate::lake::{Filter, Region, Span, Text, Time};
+use crate::lake::{Filter, Lane, Region, Span, Text, Time};
 use crate::tables::{Gap, Reading, Rejected};
 use crate::{Config, Result};
 
@@ -166,41 +166,41 @@ fn keep_readings(job: &Job, batches: &[Batch]) -> Result<Option<Time>> {
         seen.extend(row.spool_epoch.map(|epoch| (row.origin, epoch, row.sequence)));
     })?;
 
-    let landed_at = job.clock.now();
-    let mut qualities = HashMap::<_, Text>::new();
-    let mut rows = Vec::with_capacity(batches.iter().map(|batch| batch.points.len()).sum());
-    let (mut fresh, mut newest) = (0, None);
-    for batch in batches {
-        let origin = Text::from(batch.id.gateway_id.as_str());
-        if !seen.insert((origin.clone(), batch.id.epoch, batch.id.sequence)) {
-            continue;
-        }
-        fresh += 1;
-        newest = newest.max(Some(batch.window_end));
-        rows.extend(batch.points.iter().map(|point| Reading {
-            asset_id: point.asset_id.clone(),
-            signal: point.signal.clone(),
-            interval_start: batch.window_start,
-            interval_end: batch.window_end,
-            mean: point.mean,
-            min: point.min,
-            max: point.max,
-            last: point.last,
-            coverage: point.coverage,
-            quality: qualities.entry(point.quality).or_insert_with(|| point.quality.as_str().into()).clone(),
-            clock_doubtful: batch.clock_doubtful,
-            origin: origin.clone(),
-            spool_epoch: Some(batch.id.epoch),
-            sequence: batch.id.sequence,
-            landed_at,
-        }));
+    let is_new =
+        |Batch { id, .. }: &&Batch| seen.insert((id.gateway_id.as_str().into(), id.epoch, id.sequence));
+    let fresh: Vec<_> = batches.iter().filter(is_new).collect();
+    let rows = fresh.iter().map(|batch| batch.points.len()).sum();
+    if rows > 0 {
+        let (mut write, landed_at) = (table.write(job.lake, Lane::Jobs)?, job.clock.now());
+        write.append_from(&fresh, |batch| batch.points.len(), |batch| readings(batch, landed_at))?;
+        job.commit(write, rows)?;
     }
-    job.append(&table, &rows)?;
     job.report(|report| {
-        report.batches_landed += fresh;
-        report.batches_duplicate += batches.len() - fresh;
+        report.batches_landed += fresh.len();
+        report.batches_duplicate += batches.len() - fresh.len();
     });
-    Ok(newest)
+    Ok(fresh.iter().map(|batch| batch.window_end).max())
+}
+
+fn readings(batch: &Batch, landed_at: Time) -> impl Iterator<Item = Reading> {
+    let (origin, good) = (Text::from(batch.id.gateway_id.as_str()), Text::from(Quality::Good.as_str()));
+    batch.points.iter().map(move |point| Reading {
+        asset_id: point.asset_id.clone(),
+        signal: point.signal.clone(),
+        interval_start: batch.window_start,
+        interval_end: batch.window_end,
+        mean: point.mean,
+        min: point.min,
+        max: point.max,
+        last: point.last,
+        coverage: point.coverage,
+        quality: if point.quality == Quality::Good { good.clone() } else { point.quality.as_str().into() },
+        clock_doubtful: batch.clock_doubtful,
+        origin: origin.clone(),
+        spool_epoch: Some(batch.id.epoch),
+        sequence: batch.id.sequence,
+        landed_at,
+    })
 }
 
 pub(super) fn keep_rejected(job: &Job, rejected: &[Rejected]) -> Result<()> {

@@ -111,7 +111,7 @@ impl<'a, R: Row> Staged<'a, R> {
 
     fn has(&self, mark: &str) -> Result<bool> {
         let Some((table, _)) = &self.target else { return Ok(false) };
-        Ok(table.mark(mark)?.is_some())
+        Ok(table.mark(mark).is_some())
     }
 
     fn mark(&mut self, name: &str) {

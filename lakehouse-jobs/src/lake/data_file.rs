@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
 
 use chrono::{DateTime, SecondsFormat};
 use deltalake::arrow::array::{AsArray, RecordBatch};
@@ -48,6 +49,7 @@ struct Stats {
     num_records: usize,
     min_values: BTreeMap<String, Bound>,
     max_values: BTreeMap<String, Bound>,
+    #[serde(skip_deserializing)]
     null_count: BTreeMap<String, usize>,
 }
 
@@ -55,25 +57,29 @@ struct Stats {
 pub(crate) struct DataFile {
     pub(super) path: String,
     pub(super) bytes: i64,
-    stats: Stats,
+    /// As the log has them, and parsed. A run only appends to some tables, and never needs theirs.
+    stats: Arc<(Option<String>, OnceLock<Stats>)>,
 }
 
 impl DataFile {
+    pub(super) fn new(path: String, bytes: i64, stats: Option<String>) -> Self {
+        Self { path, bytes, stats: Arc::new((stats, OnceLock::new())) }
+    }
+
     /// A file without readable statistics is never passed over.
-    pub(super) fn new(path: String, bytes: i64, stats: Option<&str>) -> Self {
-        Self {
-            path,
-            bytes,
-            stats: stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
-        }
+    fn stats(&self) -> &Stats {
+        let (json, parsed) = &*self.stats;
+        parsed.get_or_init(|| {
+            json.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        })
     }
 
     pub(super) fn rows(&self) -> usize {
-        self.stats.num_records
+        self.stats().num_records
     }
 
     fn bounds(&self, column: &str) -> Option<(&Bound, &Bound)> {
-        self.stats.min_values.get(column).zip(self.stats.max_values.get(column))
+        self.stats().min_values.get(column).zip(self.stats().max_values.get(column))
     }
 
     pub(super) fn texts(&self, column: &str) -> Option<RangeInclusive<&str>> {
@@ -105,7 +111,7 @@ impl DataFile {
             size: self.bytes,
             modification_time: wall_time().timestamp_millis(),
             data_change,
-            stats: serde_json::to_string(&self.stats).ok(),
+            stats: self.stats.0.clone(),
             ..Add::default()
         })
     }
@@ -184,9 +190,11 @@ impl FileWriter {
         }
         let bytes = self.writer.into_inner().in_table(self.def.name)?;
         let path = format!("part-gatecast-{}.parquet", uuid::Uuid::new_v4());
-        let file = DataFile { path, bytes: bytes.len() as i64, stats: self.stats };
-        let store = table.log.object_store(None);
-        table.wait(store.put(&Path::from(file.path.as_str()), bytes.into())).in_table(self.def.name)?;
+        let file = DataFile::new(path, bytes.len() as i64, serde_json::to_string(&self.stats).ok());
+        table
+            .waiter
+            .wait(table.store.put(&Path::from(file.path.as_str()), bytes.into()))
+            .in_table(self.def.name)?;
         Ok(Some(file))
     }
 }

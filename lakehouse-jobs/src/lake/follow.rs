@@ -5,7 +5,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::write::RESTATED;
+use super::log::Action;
+use super::write::MARK_PREFIX;
 use super::{Filter, LakeError, Lane, Result, Snapshot, Span, Write};
 
 /// How far a sink has read: the source version that was checked, and the last change of each lane.
@@ -25,14 +26,14 @@ pub(crate) struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     pub(crate) fn new(source: &'a Snapshot, sink: &Snapshot) -> Result<Self> {
-        let mut head = Position { version: source.version, last_ids: [0; 2] };
+        let mut head = Position { version: source.version(), last_ids: [0; 2] };
         let mut read = head;
         for (index, lane) in Lane::ALL.into_iter().enumerate() {
-            head.last_ids[index] = lane.last_id(source)?;
-            read.last_ids[index] = sink.mark(&mark(source, lane.name()))?.unwrap_or(lane.origin());
+            head.last_ids[index] = lane.last_id(source);
+            read.last_ids[index] = sink.mark(&mark(source, lane.name())).unwrap_or(lane.origin());
         }
         // A sink that has read nothing takes the source as it is now, whoever wrote it.
-        read.version = sink.mark(&mark(source, "version"))?.map_or(source.version, i64::unsigned_abs);
+        read.version = sink.mark(&mark(source, "version")).map_or(source.version(), i64::unsigned_abs);
         if read.version > head.version {
             return Err(LakeError::Conflict { table: source.def.name });
         }
@@ -47,10 +48,13 @@ impl<'a> Follower<'a> {
     pub(crate) fn refuse_foreign_commits(&self) -> Result<()> {
         let (table, sink) = (self.source.def.name, self.sink);
         for version in self.read.version + 1..=self.head.version {
-            let lines =
-                self.source.commit_lines(version)?.ok_or(LakeError::HistoryGone { table, version, sink })?;
-            let info = lines.iter().find_map(|line| line.commit_info.as_ref());
-            let changes_rows = lines.iter().filter_map(|line| line.add.as_ref()).any(|file| file.data_change);
+            let actions = self.source.commit_actions(version)?.ok_or(LakeError::HistoryGone {
+                table,
+                version,
+                sink,
+            })?;
+            let info = actions.iter().find_map(|action| action.commit_info.as_ref());
+            let changes_rows = actions.iter().any(Action::changes_rows);
             if changes_rows && info.is_none_or(|info| info.gatecast.is_none()) {
                 let operation =
                     info.and_then(|info| info.operation.clone()).unwrap_or_else(|| "unnamed".into());
@@ -129,5 +133,5 @@ impl<'a> Follower<'a> {
 
 /// With the source's id in the name, a source that was deleted and made again is read from its start.
 fn mark(source: &Snapshot, part: &str) -> String {
-    format!("{RESTATED}{}.{}.{part}", source.def.name, source.metadata.id())
+    format!("{MARK_PREFIX}{}.{}.{part}", source.def.name, source.state.metadata.id())
 }

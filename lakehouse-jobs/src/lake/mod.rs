@@ -12,6 +12,7 @@ mod data_file;
 mod error;
 mod filter;
 mod follow;
+mod log;
 mod metadata;
 mod probe;
 mod region;
@@ -43,6 +44,7 @@ pub(crate) use schema::table;
 pub use schema::{Column, Row, TableDef};
 pub use snapshot::Snapshot;
 pub use store::Location;
+use store::Waiter;
 pub(crate) use write::{Lane, Write};
 
 pub(crate) type Result<T, E = LakeError> = std::result::Result<T, E>;
@@ -51,7 +53,7 @@ pub(crate) type Result<T, E = LakeError> = std::result::Result<T, E>;
 pub struct Lake {
     root: Url,
     store: Arc<dyn ObjectStore>,
-    runtime: Arc<Runtime>,
+    waiter: Waiter,
     keep_history: Duration,
     creates_tables: bool,
     snapshots: Mutex<HashMap<&'static str, Arc<Snapshot>>>,
@@ -66,8 +68,9 @@ impl Lake {
             .enable_all()
             .build()
             .map_err(|source| LakeError::Io { what: "start threads".into(), source })?;
-        let runtime = Arc::new(runtime);
-        Ok(Self { root, store, runtime, keep_history, creates_tables: true, snapshots: Mutex::default() })
+        let waiter =
+            Waiter { runtime: Arc::new(runtime), is_on_disk: matches!(location, Location::Folder(_)) };
+        Ok(Self { root, store, waiter, keep_history, creates_tables: true, snapshots: Mutex::default() })
     }
 
     /// The same lake for a reader: a missing table is [`LakeError::NoTable`].
@@ -109,7 +112,7 @@ impl Lake {
     }
 
     pub(crate) fn runtime(&self) -> &Arc<Runtime> {
-        &self.runtime
+        &self.waiter.runtime
     }
 
     fn remembered(&self) -> MutexGuard<'_, HashMap<&'static str, Arc<Snapshot>>> {

@@ -12,7 +12,7 @@ impl Lake {
         let folder = Path::from_url_path(self.root.path()).map_err(|error| refuse(error.to_string()))?;
         let path = folder.join(format!("check-{}.tmp", uuid::Uuid::new_v4()));
         let create = || self.store.put_opts(&path, PutPayload::from_static(b"check"), PutMode::Create.into());
-        let second_put = self.runtime.block_on(async {
+        let second_put = self.runtime().block_on(async {
             create().await?;
             let second_put = create().await;
             self.store.delete(&path).await.map(|()| second_put)
@@ -30,7 +30,7 @@ impl Lake {
     pub(crate) fn probe_table(&self, def: &'static TableDef) -> Result<bool> {
         match self.snapshot(def) {
             Ok(table) => {
-                metadata::check_writable(def, table.loaded.protocol(), &table.metadata).map(|()| true)
+                metadata::check_writable(def, &table.state.protocol, &table.state.metadata).map(|()| true)
             }
             Err(LakeError::NoTable { .. }) => Ok(false),
             Err(error) => Err(error),

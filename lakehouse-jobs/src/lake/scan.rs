@@ -54,15 +54,7 @@ impl<R: Row> Table<R> {
 
     /// Like [`Self::read`], with the named nullable columns left null and unread.
     pub fn read_without(&self, filter: &Filter, skipped: &[&str]) -> Result<Vec<R>> {
-        let read_file = |file: &&DataFile| {
-            let mut rows = Vec::new();
-            self.scan_file(file, filter, &self.def.arrow_schema(), skipped, &mut |batch| {
-                rows.append(&mut R::decode(&batch)?);
-                Ok(())
-            })?;
-            Ok(rows)
-        };
-        let parts: Vec<Vec<R>> = self.files_for(filter).par_iter().map(read_file).collect::<Result<_>>()?;
+        let parts = self.fold(filter, skipped, Vec::new, Vec::push)?;
         let total: usize = parts.iter().map(Vec::len).sum();
         let mut parts = parts.into_iter();
         let mut rows = parts.next().unwrap_or_default();
@@ -71,9 +63,28 @@ impl<R: Row> Table<R> {
         Ok(rows)
     }
 
+    /// Reads files side by side, and gives what `add` made of each one's wanted rows, oldest file first.
+    pub(crate) fn fold<A: Send>(
+        &self,
+        filter: &Filter,
+        skipped: &[&str],
+        start: impl Fn() -> A + Sync,
+        add: impl Fn(&mut A, R) + Sync,
+    ) -> Result<Vec<A>> {
+        let schema = self.def.arrow_schema();
+        let fold_file = |file: &&DataFile| {
+            let mut folded = start();
+            self.scan_file(file, filter, &schema, skipped, &mut |batch| {
+                R::decode(&batch, |row| add(&mut folded, row))
+            })?;
+            Ok(folded)
+        };
+        self.files_for(filter).par_iter().map(fold_file).collect()
+    }
+
     /// Hands over the wanted rows a few thousand at a time, so that memory stays bounded.
     pub fn for_each(&self, filter: &Filter, mut take: impl FnMut(R)) -> Result<()> {
-        self.scan(filter, |batch| R::decode(&batch).map(|rows| rows.into_iter().for_each(&mut take)))
+        self.scan(filter, |batch| R::decode(&batch, &mut take))
     }
 }
 
@@ -249,8 +260,7 @@ impl<'a> Source<'a> {
                 |range: &Range<u64>| (range.start - tail_start) as usize..(range.end - tail_start) as usize;
             return Ok(ranges.iter().map(|range| self.tail.slice(slice(range))).collect());
         }
-        let store = self.table.log.object_store(None);
-        self.table.wait(store.get_ranges(&self.path, ranges)).in_table(self.table.def.name)
+        self.table.waiter.wait(self.table.store.get_ranges(&self.path, ranges)).in_table(self.table.def.name)
     }
 
     fn footer(&self) -> Result<ParquetMetaData> {

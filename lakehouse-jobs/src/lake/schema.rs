@@ -89,7 +89,7 @@ pub trait Row: Sized + Send + Sync {
     fn encode(rows: &[Self]) -> Vec<ArrayRef>;
     /// The batch has the table's columns, in order.
     #[doc(hidden)]
-    fn decode(batch: &RecordBatch) -> Result<Vec<Self>>;
+    fn decode(batch: &RecordBatch, take: impl FnMut(Self)) -> Result<()>;
 }
 
 /// Declares a table. Doc comments become the table's and the columns' comments. A column that is added
@@ -127,20 +127,22 @@ macro_rules! table {
                 vec![$(<$type as $crate::lake::Cell>::encode(rows.iter().map(|row| &row.$field)),)+]
             }
 
-            fn decode(batch: &deltalake::arrow::array::RecordBatch) -> Result<Vec<Self>, $crate::lake::LakeError> {
+            fn decode(
+                batch: &deltalake::arrow::array::RecordBatch,
+                mut take: impl FnMut(Self),
+            ) -> Result<(), $crate::lake::LakeError> {
                 let missing = |column| $crate::lake::LakeError::Column { table: $name, column, problem: "has a null" };
                 let mut columns = batch.columns().iter();
                 $(
                     let column = columns.next().ok_or_else(|| missing(stringify!($field)))?;
                     let mut $field = <$type as $crate::lake::Cell>::decode(column);
                 )+
-                let mut rows = Vec::with_capacity(batch.num_rows());
                 for _ in 0..batch.num_rows() {
-                    rows.push(Self {
+                    take(Self {
                         $($field: $field.next().flatten().ok_or_else(|| missing(stringify!($field)))?,)+
                     });
                 }
-                Ok(rows)
+                Ok(())
             }
         }
     };

@@ -1,119 +1,56 @@
 //! A table at one version: its files, and the progress marks committed with them.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::Arc;
 
-use bytes::Bytes;
-use deltalake::DeltaTableError;
+use deltalake::kernel::Action;
 use deltalake::kernel::transaction::{CommitData, TransactionError};
-use deltalake::kernel::{Action, EagerSnapshot, Metadata};
 use deltalake::logstore::{CommitOrBytes, LogStoreRef, StorageConfig, default_logstore};
 use deltalake::protocol::{DeltaOperation, SaveMode};
+use object_store::ObjectStore;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use serde::Deserialize;
-use tokio::runtime::Runtime;
 
 use super::data_file::DataFile;
 use super::error::InTable;
+use super::log::{self, Log, State};
+use super::store::Waiter;
 use super::{Lake, LakeError, Result, Span, TableDef, metadata};
-
-/// The parts of one line of a commit that are read without the library's full parser.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct LogLine {
-    pub(super) commit_info: Option<CommitInfo>,
-    #[serde(alias = "remove")]
-    pub(super) add: Option<FileChange>,
-    txn: Option<Mark>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct CommitInfo {
-    pub(super) operation: Option<String>,
-    pub(super) gatecast: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct FileChange {
-    pub(super) data_change: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Mark {
-    app_id: String,
-    version: i64,
-}
 
 /// A table at one version.
 pub struct Snapshot {
     pub(super) def: &'static TableDef,
+    pub(super) state: State,
+    /// Rooted at the table's folder.
+    pub(super) store: Arc<dyn ObjectStore>,
     pub(super) log: LogStoreRef,
-    pub(super) version: u64,
-    pub(super) metadata: Metadata,
-    /// The version that was read from storage. This process's later commits are laid over it.
-    pub(super) loaded: Arc<EagerSnapshot>,
-    files: OnceLock<Vec<DataFile>>,
-    marks: Mutex<BTreeMap<String, Option<i64>>>,
-    runtime: Arc<Runtime>,
+    pub(super) waiter: Waiter,
 }
 
 impl Snapshot {
     pub(super) fn open(lake: &Lake, def: &'static TableDef) -> Result<Self> {
-        let table = def.name;
+        let (table, waiter) = (def.name, lake.waiter.clone());
         let url = lake.root.join(&format!("{table}/")).in_table(table)?;
         let folder = Path::from_url_path(url.path()).map_err(object_store::Error::from).in_table(table)?;
-        let prefixed = Arc::new(PrefixStore::new(lake.store.clone(), folder));
-        let log = default_logstore(prefixed, lake.store.clone(), &url, &StorageConfig::default());
-        let load = || lake.runtime.block_on(EagerSnapshot::try_new(log.as_ref(), None));
-        // The library has another error for a missing folder than for an empty one.
-        let is_missing = url.scheme() == "file"
-            && url.to_file_path().is_ok_and(|folder| matches!(folder.try_exists(), Ok(false)));
-        let loaded = match if is_missing { Err(DeltaTableError::NotATable(table.into())) } else { load() } {
-            Err(DeltaTableError::NotATable(_)) if !lake.creates_tables => {
-                return Err(LakeError::NoTable { table });
-            }
-            Err(DeltaTableError::NotATable(_)) => {
-                let (protocol, metadata) = metadata::creation(def, lake.keep_history)?;
-                let actions = vec![Action::Protocol(protocol.clone()), Action::Metadata(metadata.clone())];
-                let create = DeltaOperation::Create {
-                    mode: SaveMode::ErrorIfExists,
-                    location: url,
-                    protocol,
-                    metadata,
-                };
-                // Losing this race to another process is as good as winning it.
-                lake.runtime.block_on(put_commit(&log, 0, actions, create)).in_table(table)?;
-                load()
-            }
-            loaded => loaded,
-        };
-        let loaded = loaded.in_table(table)?;
-        metadata::check_readable(def, loaded.protocol(), loaded.metadata())?;
-        let mut snapshot = Self {
-            def,
-            log,
-            version: loaded.version(),
-            metadata: loaded.metadata().clone(),
-            loaded: Arc::new(loaded),
-            files: OnceLock::new(),
-            marks: Mutex::default(),
-            runtime: lake.runtime.clone(),
-        };
-        // Each commit restates the marks in use, so the last one mostly saves a search of the log.
-        let last = snapshot.commit_lines(snapshot.version)?;
-        if last.as_ref().is_some_and(Vec::is_empty) {
-            return Err(LakeError::EmptyCommit { table, version: snapshot.version });
+        let store = Arc::new(PrefixStore::new(lake.store.clone(), folder));
+        let log = default_logstore(store.clone(), lake.store.clone(), &url, &StorageConfig::default());
+        let load = || waiter.wait(Log { table, store: &*store }.latest());
+        let mut state = load()?;
+        if state.is_none() && lake.creates_tables {
+            let (protocol, metadata) = metadata::creation(def, lake.keep_history)?;
+            let actions = vec![Action::Protocol(protocol.clone()), Action::Metadata(metadata.clone())];
+            let create =
+                DeltaOperation::Create { mode: SaveMode::ErrorIfExists, location: url, protocol, metadata };
+            // Losing this race to another process is as good as winning it.
+            waiter.wait(put_commit(&log, 0, actions, create)).in_table(table)?;
+            state = load()?;
         }
-        let marks = last.into_iter().flatten().filter_map(|line| line.txn);
-        snapshot.marks = Mutex::new(marks.map(|mark| (mark.app_id, Some(mark.version))).collect());
-        Ok(snapshot)
+        let state = state.ok_or(LakeError::NoTable { table })?;
+        metadata::check_readable(def, &state.protocol, &state.metadata)?;
+        Ok(Self { def, state, store, log, waiter })
     }
 
     pub fn version(&self) -> u64 {
-        self.version
+        self.state.version
     }
 
     pub fn row_count(&self) -> usize {
@@ -131,66 +68,33 @@ impl Snapshot {
         Some(Span::of_row(first, self.files().iter().map(|file| *file.times(end).end()).max()?))
     }
 
-    pub(super) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
-        self.runtime.block_on(future)
-    }
-
     pub(super) fn files(&self) -> &[DataFile] {
-        self.files.get_or_init(|| {
-            let views = self.loaded.log_data().into_iter();
-            views
-                .map(|view| DataFile::new(view.path().into(), view.size(), view.stats().as_deref()))
-                .collect()
-        })
+        &self.state.files
     }
 
     /// The number last committed under this name, as a Delta `txn`.
-    pub(crate) fn mark(&self, name: &str) -> Result<Option<i64>> {
-        if let Some(known) = self.known_marks().get(name) {
-            return Ok(*known);
-        }
-        let found =
-            self.wait(self.loaded.transaction_version(self.log.as_ref(), name)).in_table(self.def.name)?;
-        self.known_marks().insert(name.into(), found);
-        Ok(found)
-    }
-
-    pub(super) fn known_marks(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, Option<i64>>> {
-        self.marks.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn mark(&self, name: &str) -> Option<i64> {
+        self.state.marks.get(name).copied()
     }
 
     /// `None` when the commit has been cleaned up.
-    pub(super) fn commit_lines(&self, version: u64) -> Result<Option<Vec<LogLine>>> {
-        let bytes = self.wait(self.log.read_commit_entry(version)).in_table(self.def.name)?;
-        let parse = |bytes: Bytes| serde_json::Deserializer::from_slice(&bytes).into_iter().collect();
-        bytes.map(parse).transpose().in_table(self.def.name)
+    pub(super) fn commit_actions(&self, version: u64) -> Result<Option<Vec<log::Action>>> {
+        self.waiter.wait(Log { table: self.def.name, store: &*self.store }.commit(version))
     }
 
     /// Whether log cleanup has passed this version, so that the next one's name may be free again although
     /// it was taken. That takes a process which slept for longer than the table keeps its history.
     pub(super) fn is_cleaned_up(&self) -> Result<bool> {
-        Ok(self.commit_lines(self.version)?.is_none())
+        Ok(self.commit_actions(self.version())?.is_none())
     }
 
     /// The table after this process's commit, without reading it again.
-    pub(super) fn next(
-        &self,
-        files: Vec<DataFile>,
-        marks: &BTreeMap<String, i64>,
-        metadata: Metadata,
-    ) -> Self {
-        let mut known = self.known_marks().clone();
-        known.extend(marks.iter().map(|(name, value)| (name.clone(), Some(*value))));
-        Self {
-            def: self.def,
-            log: self.log.clone(),
-            version: self.version + 1,
-            metadata,
-            loaded: self.loaded.clone(),
-            files: files.into(),
-            marks: Mutex::new(known),
-            runtime: self.runtime.clone(),
-        }
+    pub(super) fn next(&self, change: impl FnOnce(&mut State)) -> Self {
+        let mut state = self.state.clone();
+        state.version += 1;
+        change(&mut state);
+        let (store, log, waiter) = (self.store.clone(), self.log.clone(), self.waiter.clone());
+        Self { def: self.def, state, store, log, waiter }
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use object_store::aws::AmazonS3Builder;
 use object_store::{ObjectStore, RetryConfig};
+use tokio::runtime::Runtime;
 use url::Url;
 
 use super::synced_disk::SyncedDisk;
@@ -13,6 +14,21 @@ use super::{LakeError, Result};
 
 /// The library would retry for three minutes, which is most of the time to the next run.
 const RETRY_FOR: Duration = Duration::from_secs(20);
+
+/// Blocks on storage calls.
+#[derive(Clone)]
+pub(super) struct Waiter {
+    /// For the network, and for the library's operations, which spawn tasks.
+    pub(super) runtime: Arc<Runtime>,
+    pub(super) is_on_disk: bool,
+}
+
+impl Waiter {
+    /// Outside a runtime, calls to the local disk stay on this thread. Handing one over costs more than the call.
+    pub(super) fn wait<T>(&self, calls: impl Future<Output = T>) -> T {
+        if self.is_on_disk { futures::executor::block_on(calls) } else { self.runtime.block_on(calls) }
+    }
+}
 
 /// The value of `lake.uri`.
 #[derive(Clone, Debug, PartialEq, Eq)]

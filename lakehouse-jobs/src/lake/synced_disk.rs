@@ -92,7 +92,11 @@ async fn on_disk<T: Send + 'static>(
     path: PathBuf,
     work: impl FnOnce(&DiskPath) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(move || work(&path).map_err(|error| failed(&path, error))).await?
+    let work = move || work(&path).map_err(|error| failed(&path, error));
+    match tokio::runtime::Handle::try_current() {
+        Ok(runtime) => runtime.spawn_blocking(work).await?,
+        Err(_) => work(),
+    }
 }
 
 #[async_trait]

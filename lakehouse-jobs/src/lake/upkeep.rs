@@ -31,26 +31,26 @@ impl Clock for At {
 impl Snapshot {
     fn reload(&self) -> Result<DeltaTable> {
         let mut table = DeltaTable::new(self.log.clone());
-        self.wait(table.load()).in_table(self.def.name)?;
+        self.waiter.runtime.block_on(table.load()).in_table(self.def.name)?;
         Ok(table)
     }
 
     fn checkpoint(&self) -> Result<()> {
-        self.wait(create_checkpoint(&self.reload()?, None)).in_table(self.def.name)
+        self.waiter.runtime.block_on(create_checkpoint(&self.reload()?, None)).in_table(self.def.name)
     }
 
     /// Rows from before this time have been deleted by retention.
-    pub(crate) fn expired_before(&self) -> Result<Option<Time>> {
-        Ok(self.mark(EXPIRED_BEFORE)?.and_then(Time::from_timestamp_micros))
+    pub(crate) fn expired_before(&self) -> Option<Time> {
+        self.mark(EXPIRED_BEFORE).and_then(Time::from_timestamp_micros)
     }
 }
 
 impl Lake {
-    /// Checkpoints the tables that this process took past a multiple of the interval. It is left until the
+    /// Checkpoints the tables in use that have passed a multiple of the interval since their last. It is left until the
     /// work is done so that it delays no forecast, and a failure costs only speed.
     pub(crate) fn checkpoint_where_due(&self) {
         let passed = |table: &&Arc<Snapshot>| {
-            table.version / CHECKPOINT_INTERVAL > table.loaded.version() / CHECKPOINT_INTERVAL
+            table.version() / CHECKPOINT_INTERVAL > table.state.checkpointed / CHECKPOINT_INTERVAL
         };
         let due: Vec<_> = self.remembered().values().filter(passed).cloned().collect();
         due.par_iter().for_each(|table| {
@@ -71,7 +71,7 @@ impl Lake {
             return Ok(0);
         }
         write.added.extend(write.store(&carried)?);
-        write.mark(EXPIRED_BEFORE, cutoff.max(table.expired_before()?.unwrap_or(cutoff)).timestamp_micros());
+        write.mark(EXPIRED_BEFORE, cutoff.max(table.expired_before().unwrap_or(cutoff)).timestamp_micros());
         let rows = |files: &[DataFile]| files.iter().map(DataFile::rows).sum::<usize>();
         let expired = rows(&write.removed).saturating_sub(rows(&write.added));
         write.commit()?;
@@ -114,7 +114,7 @@ impl Lake {
             .with_clock(Arc::new(At(now)))
             .with_retention_period(self.kept_history())
             .with_enforce_retention_duration(false);
-        let vacuumed = table.wait(vacuum.into_future());
+        let vacuumed = self.runtime().block_on(vacuum.into_future());
         self.remembered().remove(def.name);
         Ok(vacuumed.in_table(def.name)?.1.files_deleted.len())
     }
@@ -128,9 +128,12 @@ impl Lake {
     ) -> Result<usize> {
         let table = self.snapshot(def)?;
         table.checkpoint()?;
-        let keep_from = followers.iter().map(|follower| follower.read.version).fold(table.version, u64::min);
+        let keep_from =
+            followers.iter().map(|follower| follower.read.version).fold(table.version(), u64::min);
         let cutoff = (now - self.kept_history()).timestamp_millis();
-        table.wait(cleanup_expired_logs_for(keep_from, table.log.as_ref(), cutoff, None)).in_table(def.name)
+        self.runtime()
+            .block_on(cleanup_expired_logs_for(keep_from, table.log.as_ref(), cutoff, None))
+            .in_table(def.name)
     }
 
     fn kept_history(&self) -> TimeDelta {

@@ -19,13 +19,14 @@ use super::error::InTable;
 use super::snapshot::put_commit;
 use super::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, metadata};
 
-/// The most rows in one appended file, and so the least that a follower can take at once.
+/// About the most rows in one appended file, and so the least that a follower can take at once.
 const PART_ROWS: usize = 100_000;
 /// A revised table folds files below this size into the next write.
 const SMALL_FILE_ROWS: usize = 4096;
+/// Few enough rows that they stay in the cache while each column is taken from them.
+const ENCODED_AT_ONCE: usize = 2048;
 const COMMIT_ATTEMPTS: usize = 8;
-/// Marks with this prefix are restated by every commit.
-pub(super) const RESTATED: &str = "gatecast.at.";
+pub(super) const MARK_PREFIX: &str = "gatecast.at.";
 
 /// A sequence of writes to a table. A long import has its own, so it neither loses to the runs that commit
 /// meanwhile nor holds their rows up.
@@ -59,11 +60,11 @@ impl Lane {
     }
 
     fn mark(self) -> String {
-        format!("{RESTATED}{}", self.name())
+        format!("{MARK_PREFIX}{}", self.name())
     }
 
-    pub(super) fn last_id(self, table: &Snapshot) -> Result<i64> {
-        Ok(table.mark(&self.mark())?.unwrap_or(self.origin()))
+    pub(super) fn last_id(self, table: &Snapshot) -> i64 {
+        table.mark(&self.mark()).unwrap_or(self.origin())
     }
 }
 
@@ -87,8 +88,8 @@ impl Snapshot {
 
 impl<'a> Write<'a> {
     pub(super) fn new(lake: &'a Lake, table: Arc<Snapshot>, lane: Option<Lane>) -> Result<Self> {
-        metadata::check_writable(table.def, table.loaded.protocol(), &table.metadata)?;
-        let last_id = lane.map_or(Ok(0), |lane| lane.last_id(&table))?;
+        metadata::check_writable(table.def, &table.state.protocol, &table.state.metadata)?;
+        let last_id = lane.map_or(0, |lane| lane.last_id(&table));
         Ok(Self {
             lake,
             table,
@@ -110,18 +111,51 @@ impl<'a> Write<'a> {
     }
 
     pub(crate) fn append<R: Row>(&mut self, rows: &[R]) -> Result<()> {
-        let first_id = self.last_id + 1;
-        let store = |(index, part): (usize, &[R])| self.store([&self.encode(part, first_id + index as i64)?]);
-        let files: Vec<_> = rows.par_chunks(PART_ROWS).enumerate().map(store).collect::<Result<_>>()?;
+        self.append_parts(rows.chunks(PART_ROWS).collect(), |part, write| {
+            part.chunks(ENCODED_AT_ONCE).try_for_each(write)
+        })
+    }
+
+    /// Appends the `rows_in` rows that `rows_of` makes of each source, and never holds many of them.
+    pub(crate) fn append_from<'s, S: Sync, R: Row, I: Iterator<Item = R>>(
+        &mut self,
+        sources: &'s [S],
+        rows_in: impl Fn(&S) -> usize,
+        rows_of: impl Fn(&'s S) -> I + Sync,
+    ) -> Result<()> {
+        self.append_parts(even_parts(sources, rows_in), |part, write| {
+            let mut rows = Vec::new();
+            for source in part {
+                rows.extend(rows_of(source));
+                if rows.len() >= ENCODED_AT_ONCE {
+                    write(&rows)?;
+                    rows.clear();
+                }
+            }
+            write(&rows)
+        })
+    }
+
+    /// One file a part, side by side. `fill` hands a part's rows to the writer that it is given.
+    fn append_parts<P: Send, R: Row>(
+        &mut self,
+        parts: Vec<P>,
+        fill: impl Fn(P, &mut dyn FnMut(&[R]) -> Result<()>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let store = |(index, part): (usize, P)| {
+            let mut file = FileWriter::new(self.table.def, Compression::SNAPPY)?;
+            fill(part, &mut |rows| file.write(&self.encode(rows, self.last_id + 1 + index as i64)?))?;
+            file.store(&self.table)
+        };
+        let files: Vec<_> = parts.into_par_iter().enumerate().map(store).collect::<Result<_>>()?;
         self.last_id += files.len() as i64;
         self.added.extend(files.into_iter().flatten());
         Ok(())
     }
 
-    /// Makes `rows` the whole table.
-    pub(crate) fn overwrite<R: Row>(&mut self, rows: &[R]) -> Result<()> {
+    /// Removes every row that the table held.
+    pub(crate) fn clear(&mut self) {
         self.removed = self.table.files().to_vec();
-        self.append(rows)
     }
 
     /// Replaces the rows that start in `region` with `rows`. Once per write.
@@ -148,7 +182,9 @@ impl<'a> Write<'a> {
             self.removed.push(file.clone());
         }
         self.last_id += 1;
-        carried.push(self.encode(rest, self.last_id)?);
+        for rows in rest.chunks(ENCODED_AT_ONCE) {
+            carried.push(self.encode(rows, self.last_id)?);
+        }
         self.added.extend(self.store(&carried)?);
         Ok(())
     }
@@ -221,7 +257,7 @@ impl<'a> Write<'a> {
     /// On any error the commit may still have landed: read the table again to know.
     pub(crate) fn commit(mut self) -> Result<()> {
         let def = self.table.def;
-        let started_from = self.lane.map(|lane| lane.last_id(&self.table)).transpose()?;
+        let started_from = self.lane.map(|lane| lane.last_id(&self.table));
         if let Some((lane, started_from)) = self.lane.zip(started_from) {
             self.mark(lane.mark(), self.last_id.max(started_from + 1));
         }
@@ -232,10 +268,10 @@ impl<'a> Write<'a> {
                 return Ok(());
             }
             let latest = self.lake.snapshot(def)?;
-            metadata::check_writable(def, latest.loaded.protocol(), &latest.metadata)?;
+            metadata::check_writable(def, &latest.state.protocol, &latest.state.metadata)?;
             let live: HashSet<&str> = latest.files().iter().map(|file| file.path.as_str()).collect();
-            if self.lane.map(|lane| lane.last_id(&latest)).transpose()? != started_from
-                || latest.metadata.id() != self.table.metadata.id()
+            if self.lane.map(|lane| lane.last_id(&latest)) != started_from
+                || latest.state.metadata.id() != self.table.state.metadata.id()
                 || self.removed.iter().any(|file| !live.contains(file.path.as_str()))
             {
                 break;
@@ -251,33 +287,45 @@ impl<'a> Write<'a> {
         if table.is_cleaned_up()? {
             return Ok(None);
         }
-        let mut marks = BTreeMap::new();
-        for lane in Lane::ALL {
-            marks.insert(lane.mark(), lane.last_id(table)?);
-        }
-        let known = table.known_marks().clone().into_iter().filter(|(name, _)| name.starts_with(RESTATED));
-        marks.extend(known.filter_map(|(name, value)| Some((name, value?))));
-        marks.extend(self.marks.clone());
-
-        let upgrade = metadata::upgrade(table.def, &table.metadata, self.lake.keep_history)?;
+        let upgrade = metadata::upgrade(table.def, &table.state.metadata, self.lake.keep_history)?;
         let data_change = self.lane.is_some();
         let actions = (upgrade.clone().map(Action::Metadata).into_iter())
             .chain(self.removed.iter().map(|file| file.remove_action(data_change)))
             .chain(self.added.iter().map(|file| file.add_action(data_change)))
-            .chain(marks.iter().map(|(name, value)| Action::Txn(Transaction::new(name, *value))));
+            .chain(self.marks.iter().map(|(name, value)| Action::Txn(Transaction::new(name, *value))));
         let operation = if data_change {
             let mode = if self.removed.is_empty() { SaveMode::Append } else { SaveMode::Overwrite };
             DeltaOperation::Write { mode, partition_by: None, predicate: None }
         } else {
             DeltaOperation::Optimize { predicate: None, target_size: 0 }
         };
-        let landed = table.wait(put_commit(&table.log, table.version + 1, actions.collect(), operation));
+        let landed =
+            table.waiter.wait(put_commit(&table.log, table.version() + 1, actions.collect(), operation));
         if !landed.in_table(table.def.name)? {
             return Ok(None);
         }
         let removed: HashSet<&str> = self.removed.iter().map(|file| file.path.as_str()).collect();
-        let kept = table.files().iter().filter(|file| !removed.contains(file.path.as_str()));
-        let metadata = upgrade.unwrap_or_else(|| table.metadata.clone());
-        Ok(Some(table.next(kept.chain(&self.added).cloned().collect(), &marks, metadata)))
+        Ok(Some(table.next(|state| {
+            state.files.retain(|file| !removed.contains(file.path.as_str()));
+            state.files.extend_from_slice(&self.added);
+            state.marks.extend(self.marks.clone());
+            if let Some(metadata) = upgrade {
+                state.metadata = metadata;
+            }
+        })))
     }
+}
+
+/// Runs of neighbours that hold about the same number of rows, and none much over [`PART_ROWS`].
+fn even_parts<S>(sources: &[S], rows_in: impl Fn(&S) -> usize) -> Vec<&[S]> {
+    let total: usize = sources.iter().map(&rows_in).sum();
+    let part_rows = total.div_ceil(total.div_ceil(PART_ROWS).max(1));
+    let mut rows = 0;
+    let is_last = |source: &S| {
+        rows += rows_in(source);
+        let is_full = rows >= part_rows;
+        rows = if is_full { 0 } else { rows };
+        is_full
+    };
+    sources.split_inclusive(is_last).collect()
 }

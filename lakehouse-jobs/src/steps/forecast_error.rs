@@ -31,7 +31,7 @@ const SCORED_THROUGH: &str = "gatecast.at.scored";
 fn run(job: &Job, _: Scope) -> Result<()> {
     let now = job.clock.cut_off();
     let table = job.lake.table::<ForecastError>()?;
-    let scored_through = table.mark(SCORED_THROUGH)?.and_then(Time::from_timestamp_micros);
+    let scored_through = table.mark(SCORED_THROUGH).and_then(Time::from_timestamp_micros);
     if scored_through
         .is_some_and(|last| last.timestamp().div_euclid(3600) == now.timestamp().div_euclid(3600))
     {

@@ -125,7 +125,7 @@ pub(crate) fn catch_up(job: &Job, table: &TableDef) -> Result<()> {
 
 /// A rebuild from rows that retention has deleted would wipe what was made from them.
 fn refuse_expired(source: &Snapshot, def: &'static TableDef, span: Span) -> Result<()> {
-    match source.expired_before()? {
+    match source.expired_before() {
         Some(kept_from) if span.start() < kept_from => Err(Error::Expired { table: def.name, kept_from }),
         _ => Ok(()),
     }

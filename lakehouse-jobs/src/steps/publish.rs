@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use gatecast_forecast::{
-    Basis, CORRECTION_HORIZON, Correction, HISTORY, Inputs, Market, Vintage, forecast, portfolio,
+    Basis, CORRECTION_HORIZON, Correction, ForecastRow, HISTORY, Inputs, Market, Vintage, forecast, portfolio,
 };
 use rayon::prelude::*;
 
 use super::{Step, base};
 use crate::config::{Portfolio, Site};
 use crate::job::Job;
-use crate::lake::{Lane, Row, Span, TableDef, Text, Time};
+use crate::lake::{Lane, Row, Span, TableDef, Text, Time, Write};
 use crate::models::{InUse, PHYSICAL};
 use crate::tables::{BaseForecast, Forecast, LatestForecast, Model, Outage, PortfolioForecast, SiteOutput};
 use crate::{Result, inputs};
@@ -33,6 +33,14 @@ pub(crate) struct Issued<'a> {
     pub(crate) market: &'a Market,
     pub(crate) model_id: Text,
     pub(crate) vintage: &'a Vintage,
+}
+
+impl Issued<'_> {
+    fn within(&self, horizon: Option<TimeDelta>) -> &[ForecastRow] {
+        let Vintage { issued_at, rows, .. } = self.vintage;
+        &rows[..rows
+            .partition_point(|row| horizon.is_none_or(|horizon| row.period.start < *issued_at + horizon))]
+    }
 }
 
 fn publish(job: &Job) -> Result<()> {
@@ -130,15 +138,12 @@ fn sum(
 
 fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &[Issued]) -> Result<()> {
     let stamp = Stamp::new(job, job.clock.now());
-    let rows = |issued: &[Issued], horizon| -> Vec<Forecast> {
-        issued.par_iter().flat_map_iter(|issued| stamp.rows(issued, horizon)).collect()
-    };
     let (latest, (history, sums)) = rayon::join(
-        || replace_latest(job, issued_at, &rows(sites, None)),
+        || replace_latest(job, issued_at, &stamp, sites),
         || {
             rayon::join(
-                || append(job, Forecast::TABLE, &rows(sites, Some(CORRECTION_HORIZON))),
-                || append(job, PortfolioForecast::TABLE, &rows(portfolios, None)),
+                || append(job, Forecast::TABLE, &stamp, sites, Some(CORRECTION_HORIZON)),
+                || append(job, PortfolioForecast::TABLE, &stamp, portfolios, None),
             )
         },
     );
@@ -154,26 +159,42 @@ fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &[Issued]) -
     Ok(())
 }
 
-/// The three tables have columns of the same types, so one kind of row serves them all.
-fn append(job: &Job, table: &'static TableDef, rows: &[Forecast]) -> Result<()> {
-    if rows.is_empty() {
+fn append(
+    job: &Job,
+    table: &'static TableDef,
+    stamp: &Stamp,
+    issued: &[Issued],
+    horizon: Option<TimeDelta>,
+) -> Result<()> {
+    if issued.is_empty() {
         return Ok(());
     }
     job.retrying(|| {
-        let mut write = job.lake.snapshot(table)?.write(job.lake, Lane::Jobs)?;
-        write.append(rows)?;
-        job.commit(write, rows.len())
+        commit_rows(job, job.lake.snapshot(table)?.write(job.lake, Lane::Jobs)?, stamp, issued, horizon)
     })
 }
 
-fn replace_latest(job: &Job, issued_at: Time, rows: &[Forecast]) -> Result<()> {
+/// The three tables have columns of the same types, so one kind of row serves them all.
+fn commit_rows(
+    job: &Job,
+    mut write: Write,
+    stamp: &Stamp,
+    issued: &[Issued],
+    horizon: Option<TimeDelta>,
+) -> Result<()> {
+    let count = |issued: &Issued| issued.within(horizon).len();
+    write.append_from(issued, count, |issued| stamp.rows(issued, horizon))?;
+    job.commit(write, issued.iter().map(count).sum())
+}
+
+fn replace_latest(job: &Job, issued_at: Time, stamp: &Stamp, sites: &[Issued]) -> Result<()> {
     job.retrying(|| {
         let table = job.lake.snapshot(LatestForecast::TABLE)?;
         let mut write = table.write(job.lake, Lane::Jobs)?;
         if !job.clock.is_replayed() {
             // A time that is still to come was stamped by a wrong clock, and must not block every run.
             let newer = issued_at.timestamp_micros() + 1..=job.clock.now().timestamp_micros();
-            if table.mark(LIVE_ISSUED_AT)?.is_some_and(|published| newer.contains(&published)) {
+            if table.mark(LIVE_ISSUED_AT).is_some_and(|published| newer.contains(&published)) {
                 tracing::warn!(
                     "another run has published a newer forecast, which stays in gold/forecast_latest"
                 );
@@ -181,8 +202,8 @@ fn replace_latest(job: &Job, issued_at: Time, rows: &[Forecast]) -> Result<()> {
             }
             write.mark(LIVE_ISSUED_AT, issued_at.timestamp_micros());
         }
-        write.overwrite(rows)?;
-        job.commit(write, rows.len())
+        write.clear();
+        commit_rows(job, write, stamp, sites, None)
     })
 }
 
@@ -213,11 +234,7 @@ impl Stamp {
         // Each subject counts its own references, so that threads do not contend for one counter.
         let (market_id, run_id) = (Text::from(issued.market.id.as_str()), Text::from(&*self.run_id));
         let bases = Basis::ALL.map(|basis| Text::from(basis.as_str()));
-        let rows = vintage.rows.iter();
-        rows.take_while(move |row| {
-            horizon.is_none_or(|horizon| row.period.start < vintage.issued_at + horizon)
-        })
-        .map(move |row| {
+        issued.within(horizon).iter().map(move |row| {
             let [q05_mw, q10_mw, q25_mw, q50_mw, q75_mw, q90_mw, q95_mw] = row.quantiles_mw;
             Forecast {
                 site_id: issued.subject_id.clone(),

@@ -187,3 +187,34 @@ fn a_column_added_since_a_table_was_written_needs_no_rebuild() {
     );
     assert!(action::<Telemetry>(&farm, 4, "metaData")["schemaString"].as_str().unwrap().contains(ADDED));
 }
+
+#[test]
+fn the_log_reads_as_the_library_reads_it_whatever_became_of_the_checkpoint_hint() {
+    let farm = Farm::new();
+    for minute in (5..=65).step_by(5) {
+        farm.run(minute, &hill_windows(minute - 5..minute));
+    }
+    let folder = farm.table_folder::<Telemetry>();
+    let opening = deltalake::open_table(url::Url::from_directory_path(&folder).unwrap());
+    let library = tokio::runtime::Runtime::new().unwrap().block_on(opening).unwrap();
+    let files = library.snapshot().unwrap().log_data();
+    let expected = (library.version(), files.num_files(), 13 * 2);
+
+    let hint = folder.join("_delta_log/_last_checkpoint");
+    let written = std::fs::read_to_string(&hint).unwrap();
+    for text in [written.as_str(), "", r#"{"version":12}"#, r#"{"version":99}"#] {
+        std::fs::write(&hint, text).unwrap();
+        farm.lake.refresh();
+        let table = farm.lake.snapshot(Telemetry::TABLE).unwrap();
+        assert_eq!((Some(table.version()), table.file_count(), table.row_count()), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_commit_missing_from_the_log_is_an_error() {
+    let farm = Farm::new();
+    farm.run(5, &hill_windows(0..5));
+    farm.run(10, &hill_windows(5..10));
+    std::fs::remove_file(commit_path::<Reading>(&farm, 1)).unwrap();
+    assert!(problems(&farm, 15).contains("bronze/telemetry: its Delta log lacks commit 1"));
+}

@@ -20,7 +20,8 @@ type Node<'a> = Spanned<DeValue<'a>>;
 /// With problems, there is still a config if only optional keys had to go.
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<Problem>), Vec<Problem>> {
     let mut root = parse(text).map_err(|error| vec![syntax_problem(text, &error)])?;
-    let outline = Outline::new(text, &root);
+    // Only a config with a problem pays for this.
+    let mut outline = None;
     let mut problems = Vec::new();
     let mut cut = HashSet::new();
     let mut has_every_entry = true;
@@ -33,6 +34,7 @@ pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<Problem>
             Ok(_) => break,
             Err(error) => error,
         };
+        let outline = outline.get_or_insert_with(|| Outline::new(text, &root));
         let message = error.inner().message();
         let mut path: Vec<Segment> = error.path().iter().cloned().collect();
         // Inside a tagged enum or a flattened struct, the path stops short of the key.

@@ -1,16 +1,17 @@
 //! Bronze's readings, one signal a row, gathered into rows of silver.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
 use chrono::TimeDelta;
 
 use super::flags::SIGNALS;
 use super::{TOO_LATE, UNKNOWN_ASSET, WRONG_GATEWAY};
-use crate::Config;
 use crate::config::Asset;
-use crate::lake::Text;
+use crate::lake::{Filter, Table, Text};
 use crate::steps::Rule;
 use crate::tables::{Reading, Telemetry};
+use crate::{Config, Result};
 
 /// A window that lands this soon after it closed had about the right time, whatever its gateway feared.
 /// One that closes this long after it landed had not.
@@ -31,11 +32,35 @@ pub(super) struct Arrivals<'a> {
 }
 
 impl<'a> Arrivals<'a> {
-    pub(super) fn new(config: &'a Config, max_lateness: Option<TimeDelta>) -> Self {
-        Self { config, max_lateness, by_asset: HashMap::new(), held_back: BTreeMap::new() }
+    pub(super) fn read<'f>(
+        config: &'a Config,
+        max_lateness: Option<TimeDelta>,
+        bronze: &Table<Reading>,
+        filters: impl IntoIterator<Item = Filter<'f>>,
+    ) -> Result<Self> {
+        let none = || Self { config, max_lateness, by_asset: HashMap::new(), held_back: BTreeMap::new() };
+        let mut all = none();
+        for filter in filters {
+            for part in bronze.fold(&filter, &["min", "max", "last"], none, Self::add)? {
+                all.extend(part);
+            }
+        }
+        Ok(all)
     }
 
-    pub(super) fn add(&mut self, reading: Reading) {
+    fn extend(&mut self, later: Self) {
+        for (id, (asset, arrivals)) in later.by_asset {
+            match self.by_asset.entry(id) {
+                Entry::Occupied(known) => known.into_mut().1.extend(arrivals),
+                Entry::Vacant(place) => drop(place.insert((asset, arrivals))),
+            }
+        }
+        for (rule, readings) in later.held_back {
+            *self.held_back.entry(rule).or_default() += readings;
+        }
+    }
+
+    fn add(&mut self, reading: Reading) {
         if let Err(rule) = self.admit(&reading) {
             *self.held_back.entry(rule).or_default() += 1;
         }
@@ -49,7 +74,7 @@ impl<'a> Arrivals<'a> {
             Some(known) => known,
             None => {
                 let asset = self.config.asset(&reading.asset_id).ok_or(UNKNOWN_ASSET)?;
-                self.by_asset.entry(reading.asset_id.clone()).or_insert((asset, Vec::new()))
+                self.by_asset.entry(reading.asset_id.clone()).or_insert((asset, Vec::with_capacity(1)))
             }
         };
         let same_origin = |last: &Arrival| {

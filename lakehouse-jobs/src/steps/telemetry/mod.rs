@@ -68,10 +68,12 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
         {
             return take_ahead(job, &follower, recent);
         }
-        let mut arrivals = Arrivals::new(job.config, Some(limits.max_lateness));
-        for filter in follower.unread(next, Span::ALWAYS) {
-            bronze.for_each(&filter, |reading| arrivals.add(reading))?;
-        }
+        let mut arrivals = Arrivals::read(
+            job.config,
+            Some(limits.max_lateness),
+            &bronze,
+            follower.unread(next, Span::ALWAYS),
+        )?;
         let held_back = std::mem::take(&mut arrivals.held_back);
         let mut write = silver.write(job.lake, Lane::Jobs)?;
         let rows = revise(job, arrivals, &mut write)?;
@@ -91,10 +93,8 @@ fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
     let assets = job.config.asset_ids().map(|id| (id, recent));
     let everything: Region = assets.collect();
     for window in windows(job, &everything).into_iter().rev() {
-        let mut arrivals = Arrivals::new(job.config, Some(job.config.run.max_lateness));
-        for filter in follower.unread(follower.head(), window) {
-            bronze.for_each(&filter, |reading| arrivals.add(reading))?;
-        }
+        let unread = follower.unread(follower.head(), window);
+        let arrivals = Arrivals::read(job.config, Some(job.config.run.max_lateness), &bronze, unread)?;
         if !arrivals.by_asset.is_empty() {
             let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
             let rows = revise(job, arrivals, &mut write)?;
@@ -166,11 +166,9 @@ fn rebuild(job: &Job, span: Span) -> Result<()> {
             // Fresh snapshots, silver's first: no run can then have applied a reading that is not seen here.
             job.lake.refresh();
             let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
-            let mut arrivals = Arrivals::new(job.config, None);
             let with_context = window.widen(HELD_LIMIT + LONGEST_INTERVAL, LONGEST_INTERVAL);
-            job.lake
-                .table::<Reading>()?
-                .for_each(&Filter::during(with_context), |reading| arrivals.add(reading))?;
+            let arrivals =
+                Arrivals::read(job.config, None, &job.lake.table()?, [Filter::during(with_context)])?;
             let rebuilt =
                 |(_, (asset, arrived))| merged(Timeline::default(), arrived, asset, |_| true).into_rows();
             let starts_in_window = |row: &Telemetry| window.overlaps(Span::instant(row.interval_start));
