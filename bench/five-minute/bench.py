@@ -101,6 +101,12 @@ def age(work: Path, cleanup: ExitStack) -> Figures:
     return {"aged_over_fresh": ratio(work, cleanup, (Fleet(10), lakes.aged), (Fleet(10), lakes.new))}
 
 
+def trained(work: Path, cleanup: ExitStack) -> Figures:
+    return {
+        "trained_over_untrained": ratio(work, cleanup, (Fleet(10), lakes.trained), (Fleet(10), lakes.new))
+    }
+
+
 def continuous(work: Path, cleanup: ExitStack) -> Figures:
     """From just before a batch is published to the commit of the first forecast that used it."""
     gatecast = Gatecast(Fleet(10), work / "gatecast", cleanup)
@@ -155,7 +161,7 @@ def backlog(work: Path, cleanup: ExitStack) -> Figures:
 
 def main() -> None:
     every: list[Callable[[Path, ExitStack], Figures]]
-    every = [python, python_1000, spark_cold, spark_warm, scale, age, continuous, backlog]
+    every = [python, python_1000, spark_cold, spark_warm, scale, age, trained, continuous, backlog]
     parts = {part.__name__.replace("_", "-"): part for part in every}
     parser = argparse.ArgumentParser("bench/run five-minute", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")

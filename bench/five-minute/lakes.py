@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import polars as pl
 from contenders import Gatecast
 from fleet import WINDOW, Fleet
 
@@ -37,9 +38,17 @@ def live_through(gatecast: Gatecast, after: datetime, through: datetime) -> None
 
 
 def new(gatecast: Gatecast, now: datetime) -> None:
-    """The day of history that the correction reads, and three runs."""
-    import_history(gatecast, now - DAY, now - 3 * WINDOW)
-    live_through(gatecast, now - 3 * WINDOW, now)
+    """The day of history that the correction reads, and enough runs that their forecasts have been scored."""
+    import_history(gatecast, now - DAY, now - 5 * WINDOW)
+    live_through(gatecast, now - 5 * WINDOW, now)
+
+
+def trained(gatecast: Gatecast, now: datetime) -> None:
+    """A new lake in which every site has a fitted model."""
+    import_history(gatecast, now - 30 * DAY, now - DAY)
+    gatecast.call("train", "--now", (now - DAY).isoformat())
+    new(gatecast, now)
+    assert "physical" not in pl.read_parquet(gatecast.table("gold/forecast_latest"))["model_id"]
 
 
 def aged(gatecast: Gatecast, now: datetime) -> None:

@@ -175,7 +175,8 @@ def forecast(now: str) -> str:
                 0d) seen
         from errors where light >= 0.01 group by site_id),
     periods as (
-        select *, bigint(delivery_start) - bigint(telemetry_through) ahead_s, greatest(-ahead_s, 0) measured_s,
+        select *, bigint(delivery_start) - bigint(telemetry_through) ahead_s,
+            greatest(-ahead_s, 0) measured_s,
             1 - measured_s / 900 remaining, double(clear > 0) lit,
             {clip("(ahead_s + (900 + measured_s) / 2) / 3600", 0.01, method.LONGEST_LEAD_H)} lead_h,
             0.95d * (clear + clear_slope * measured_s / 2) + 0.05d size

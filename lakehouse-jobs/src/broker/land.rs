@@ -38,8 +38,32 @@ pub(crate) fn land(
     let is_heartbeat =
         |message: &&Message| matches!(topics::parse(&message.topic), Some((Kind::Heartbeat, _)));
     let (heartbeats, messages): (Vec<_>, Vec<_>) = messages.iter().partition(is_heartbeat);
+    // The heartbeats' commit waits for the disk beside the batches', and not ahead of the forecast.
+    let mut heard = Ok(Vec::new());
+    let mut landed = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| heard = job.retrying(|| keep_heartbeats(job, &heartbeats)));
+        land_batches(job, &messages, &mut send)
+    })?;
+    // A gateway that holds more than it delivered answers any receipt with what the broker dropped.
+    let mut delivered = HashMap::<&str, i64>::new();
+    for (_, gateway_id) in messages.iter().filter_map(|message| topics::parse(&message.topic)) {
+        *delivered.entry(gateway_id).or_default() += 1;
+    }
+    for gateway in heard? {
+        if gateway.backlog_batches > delivered.get(&*gateway.gateway_id).copied().unwrap_or(0) {
+            landed.has_backlog = true;
+            send(&[Receipt { gateway_id: gateway.gateway_id.to_string(), batches: Vec::new() }])?;
+        }
+    }
+    Ok(landed)
+}
+
+fn land_batches(
+    job: &Job,
+    mut rest: &[&Message],
+    mut send: impl FnMut(&[Receipt]) -> Result<()>,
+) -> Result<Landed> {
     let mut landed = Landed::default();
-    let mut rest = messages.as_slice();
     while !rest.is_empty() {
         let sorted = sort(job, &mut rest);
         job.retrying(|| keep_rejected(job, &sorted.rejected))?;
@@ -50,17 +74,6 @@ pub(crate) fn land(
         send(&Receipt::for_batches(
             sorted.batches.iter().map(|batch| &batch.id).chain(&sorted.rejected_ids),
         ))?;
-    }
-    // A gateway that holds more than it delivered answers any receipt with what the broker dropped.
-    let mut delivered = HashMap::<&str, i64>::new();
-    for (_, gateway_id) in messages.iter().filter_map(|message| topics::parse(&message.topic)) {
-        *delivered.entry(gateway_id).or_default() += 1;
-    }
-    for gateway in job.retrying(|| keep_heartbeats(job, &heartbeats))? {
-        if gateway.backlog_batches > delivered.get(&*gateway.gateway_id).copied().unwrap_or(0) {
-            landed.has_backlog = true;
-            send(&[Receipt { gateway_id: gateway.gateway_id.to_string(), batches: Vec::new() }])?;
-        }
     }
     Ok(landed)
 }
