@@ -21,6 +21,7 @@ mod correction;
 mod market;
 mod measure;
 mod model;
+mod network;
 mod outage;
 mod physics;
 mod portfolio;

@@ -1,15 +1,18 @@
-//! The learned base model: per weather model, trees that correct the physical power, and a weight.
+//! The learned base model: per weather model, trees and networks that correct the physical power, and a weight.
 
 use serde::{Deserialize, Serialize};
 
 use super::view::{FEATURES, Prospect};
 use crate::correction::series::{Level, scale};
+use crate::network::{Committee, USUAL_QUANTILES};
 use crate::site::Site;
 
 /// A weather model with no history counts only where no learned one has a value.
 pub(crate) const LEAST_WEIGHT: f64 = 1e-3;
 /// In a blend, a run this much older than the newest counts half.
 const STALENESS_HALF_LIFE_H: f64 = 24.0;
+/// The rest of a member's answer is its trees'.
+const NETWORKS_SHARE: f64 = 0.6;
 
 /// What the slow clock has learned about a site. The default is physics alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,53 +25,49 @@ pub struct BaseModel {
 pub(crate) struct Member {
     pub weather_model: String,
     pub weight: f64,
-    /// The physical model's error, in units of [`scale`].
-    pub error: Forest,
-    /// The absolute error that is left, in the same units.
-    pub spread: Forest,
+    /// A factor on the physical power, which makes it the first guess.
+    pub gain: f64,
+    /// The first guess's error, in units of [`scale`].
+    pub forest: Forest,
+    /// A second opinion on that error, and its distribution.
+    pub committee: Committee<FEATURES>,
 }
 
 /// A sum of regression trees.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Forest {
-    pub constant: f32,
-    pub trees: Vec<Vec<Node>>,
+pub(crate) struct Forest(pub Vec<Tree>);
+
+/// A full binary tree, so that a walk has no branch to mispredict. Split `n` leads to `2n + 1` where its
+/// feature is below its threshold, and to `2n + 2` where not. The leaves follow the last split.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tree {
+    pub features: [u8; Tree::SPLITS],
+    pub thresholds: [f32; Tree::SPLITS],
+    pub leaves: [f32; Tree::SPLITS + 1],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Node {
-    pub feature: u8,
-    /// The next node where the feature is below `value`, and where it is not. Zero in a leaf.
-    pub children: [u8; 2],
-    /// A threshold, or a leaf's answer.
-    pub value: f32,
+impl Tree {
+    pub const DEPTH: usize = 5;
+    pub const SPLITS: usize = (1 << Self::DEPTH) - 1;
 }
 
 impl Forest {
     pub fn predict(&self, features: &[f32; FEATURES]) -> f64 {
-        let leaf = |tree: &Vec<Node>| {
-            let mut node = &tree[0];
-            while node.children[0] != 0 {
-                let side = usize::from(features[usize::from(node.feature)] >= node.value);
-                node = &tree[usize::from(node.children[side])];
-            }
-            node.value
+        let leaf = |tree: &Tree| {
+            let next = |n: usize, _| {
+                2 * n + 1 + usize::from(features[usize::from(tree.features[n])] >= tree.thresholds[n])
+            };
+            tree.leaves[(0..Tree::DEPTH).fold(0, next) - Tree::SPLITS]
         };
-        f64::from(self.constant + self.trees.iter().map(leaf).sum::<f32>())
+        f64::from(self.0.iter().map(leaf).sum::<f32>())
     }
 
-    /// Whether every walk ends in a finite leaf.
     fn is_sound(&self) -> bool {
-        let is_sound = |tree: &Vec<Node>| {
-            tree.iter().enumerate().all(|(index, node)| {
-                let leads_on =
-                    node.children.iter().all(|c| (index + 1..tree.len()).contains(&usize::from(*c)));
-                node.value.is_finite()
-                    && usize::from(node.feature) < FEATURES
-                    && (node.children[0] == 0 || leads_on)
-            })
+        let is_sound = |tree: &Tree| {
+            tree.features.iter().all(|feature| usize::from(*feature) < FEATURES)
+                && tree.leaves.iter().all(|leaf| leaf.is_finite())
         };
-        self.constant.is_finite() && self.trees.iter().all(|tree| !tree.is_empty() && is_sound(tree))
+        self.0.iter().all(is_sound)
     }
 }
 
@@ -78,9 +77,13 @@ impl BaseModel {
     }
 
     pub(crate) fn is_sound(&self) -> bool {
-        self.members
-            .iter()
-            .all(|m| m.weight > 0.0 && m.weight <= 1.0 && m.error.is_sound() && m.spread.is_sound())
+        self.members.iter().all(|m| {
+            m.weight > 0.0
+                && m.weight <= 1.0
+                && m.gain.is_finite()
+                && m.forest.is_sound()
+                && m.committee.is_sound()
+        })
     }
 
     pub(crate) fn member(&self, weather_model: &str) -> Option<&Member> {
@@ -90,9 +93,7 @@ impl BaseModel {
     pub(crate) fn blend(&self, by_model: &[(&str, Prospect)], is_solar: bool) -> Level {
         blend(by_model.iter().map(|(name, prospect)| match self.member(name) {
             Some(member) if prospect.clear > 0.0 => {
-                let (error, spread) =
-                    (member.error.predict(&prospect.features), member.spread.predict(&prospect.features));
-                (member.weight, prospect, prospect.corrected(error, spread))
+                (member.weight, prospect, prospect.corrected(member.gain, &member.forest, &member.committee))
             }
             _ => (LEAST_WEIGHT, prospect, prospect.uncorrected(is_solar)),
         }))
@@ -119,15 +120,26 @@ impl Prospect {
         Level { base: physical, physical, clear: self.clear, spread }
     }
 
-    /// With the answers of a member's two forests.
-    pub fn corrected(&self, error: f64, spread: f64) -> Level {
-        let calm = (self.physical + error * scale(self.clear)).clamp(0.0, 1.0);
+    /// Power before any cut-out as learning first guesses it, and the likely error of that.
+    pub fn guess(&self, gain: f64) -> (f64, f64) {
+        ((gain * self.physical).min(1.0), 0.12 * scale(self.clear))
+    }
+
+    pub fn corrected(&self, gain: f64, forest: &Forest, committee: &Committee<FEATURES>) -> Level {
+        let ((guess, width), shape) = (self.guess(gain), committee.apply(|| self.features));
+        let (by_trees, by_networks) =
+            (forest.predict(&self.features) * scale(self.clear), width * f64::from(shape[7]));
+        let calm = (guess + by_trees + NETWORKS_SHARE * (by_networks - by_trees)).clamp(0.0, 1.0);
+        let quantile =
+            |i: usize| (guess + width * (USUAL_QUANTILES[i] + f64::from(shape[i]))).clamp(0.0, 1.0);
+        let range = |at: &dyn Fn(usize) -> f64| at(5) + at(4) - at(2) - at(1);
+        let spread = range(&quantile) / range(&|i| USUAL_QUANTILES[i]);
         let storm_spread = self.running * (1.0 - self.running);
         Level {
             base: calm * self.running,
             physical: self.physical * self.running,
             clear: self.clear,
-            spread: (spread.max(0.01) * scale(self.clear)).max(storm_spread),
+            spread: spread.max(0.01 * scale(self.clear)).max(storm_spread),
         }
     }
 }

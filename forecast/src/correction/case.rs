@@ -2,14 +2,14 @@
 
 use std::f64::consts::TAU;
 
-use super::network::INPUTS;
 use super::recent::Recent;
-use super::series::{Level, Series, scale};
+use super::series::{Climate, Level, Series, scale};
 use crate::HOUR_S;
 
 /// The linear correction's terms. The first [`PERSISTENCE_TERMS`] are persistence, the rest bias.
-pub(crate) const TERMS: usize = 14;
-pub(crate) const PERSISTENCE_TERMS: usize = 7;
+pub(crate) const TERMS: usize = 20;
+pub(crate) const PERSISTENCE_TERMS: usize = 11;
+pub(crate) const INPUTS: usize = 38;
 /// Past this lead, and with no telemetry, every interval is treated alike.
 pub(crate) const LONGEST_LEAD_H: f64 = 36.0;
 
@@ -40,11 +40,20 @@ impl<'a> Case<'a> {
         Some(Self { level, recent, lead_h: lead_h.clamp(0.01, LONGEST_LEAD_H), neighbours, middle })
     }
 
+    /// At this time of day yesterday: the error, and how far output was above this interval's base.
+    fn yesterday(&self) -> (f64, f64) {
+        let hour = self.recent.and_then(|recent| recent.by_hour[Climate::hour(self.middle)]);
+        hour.map_or((0.0, 0.0), |(error, output)| {
+            (f64::from(error), f64::from(output) - self.level.base / scale(self.level.clear))
+        })
+    }
+
     /// What the linear correction weighs, in shares of capacity.
     pub fn terms(&self) -> [f64; TERMS] {
         let Some(recent) = self.recent else { return [0.0; TERMS] };
         let Level { base, physical, clear, .. } = self.level;
         let (size, errors) = (scale(clear), recent.errors);
+        let (yesterday_error, yesterday_gap) = self.yesterday();
         let ratio = ((recent.output + 0.03) / (recent.base + 0.03)).min(2.0);
         [
             size * errors[0],
@@ -54,6 +63,10 @@ impl<'a> Case<'a> {
             size * errors[3],
             base * (ratio - 1.0),
             size * recent.base / scale(recent.clear) - base,
+            size * recent.trend,
+            (recent.output - recent.base) * (self.level.spread + 0.02) / (recent.spread + 0.02),
+            size * errors[2] * recent.clear,
+            size * errors[0] * recent.volatility[1].sqrt() * 3.0,
             size * errors[4],
             size * errors[5],
             size * (self.neighbours[0] + self.neighbours[1]),
@@ -61,6 +74,8 @@ impl<'a> Case<'a> {
             physical - base,
             base,
             size,
+            size * yesterday_error,
+            size * yesterday_gap,
         ]
     }
 
@@ -76,6 +91,7 @@ impl<'a> Case<'a> {
         let (size, recent) = (scale(clear), self.recent.copied().unwrap_or_default());
         let near = (-self.lead_h / 3.0).exp();
         let (hour_sin, hour_cos) = (TAU * self.middle.rem_euclid(24 * HOUR_S) as f64 / 86_400.0).sin_cos();
+        let (yesterday_error, yesterday_gap) = self.yesterday();
         let output = recent.output / scale(recent.clear);
         [
             self.lead_h.ln(),
@@ -110,6 +126,12 @@ impl<'a> Case<'a> {
             (recent.peaks[0] - output) * near,
             recent.peaks[1],
             (point - base) / size,
+            yesterday_error,
+            yesterday_gap,
+            recent.trend * near,
+            recent.spread / scale(recent.clear) * near,
+            recent.errors[4] * near.sqrt(),
+            (output - recent.trough) * near,
         ]
         .map(|input| input as f32)
     }

@@ -1,23 +1,20 @@
 //! The fast clock's model: a linear correction per lead time, and the distribution around it.
 
 pub(crate) mod case;
-pub(crate) mod network;
 pub(crate) mod recent;
 pub(crate) mod series;
 
 use serde::{Deserialize, Serialize};
 
-use self::case::{Case, LONGEST_LEAD_H, PERSISTENCE_TERMS, TERMS};
-use self::network::Network;
+use self::case::{Case, INPUTS, LONGEST_LEAD_H, PERSISTENCE_TERMS, TERMS};
 use self::series::Climate;
+use crate::network::{Committee, Shape, USUAL_QUANTILES};
 use crate::portfolio::ErrorTrace;
 use crate::site::Site;
 
 /// Lead times that have their own weights; those between are interpolated.
 pub(crate) const LEADS_H: [f64; 12] =
     [0.04, 0.125, 0.25, 0.5, 0.9, 1.5, 2.5, 4.0, 7.0, 12.0, 20.0, LONGEST_LEAD_H];
-/// The quantiles of a moderately heavy-tailed error whose mean absolute value is 1.
-pub(crate) const USUAL_QUANTILES: [f64; 7] = [-2.2, -1.55, -0.72, 0.0, 0.72, 1.55, 2.2];
 
 /// What the fast clock has learned about a site. The default serves a site with no history.
 ///
@@ -49,7 +46,7 @@ impl Correction {
     pub(crate) fn is_sound(&self) -> bool {
         let is_sound = |stage: &Stage| {
             stage.weights.as_flattened().iter().chain(&stage.widening).all(|weight| weight.is_finite())
-                && stage.network.as_ref().is_none_or(Network::is_sound)
+                && stage.committee.is_sound()
         };
         self.with_weather.iter().chain(&self.without_weather).all(is_sound)
             && self.climate.iter().all(|c| c.by_hour.iter().chain([&c.spread]).all(|value| value.is_finite()))
@@ -60,7 +57,7 @@ impl Correction {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stage {
     pub weights: [[f32; TERMS]; LEADS_H.len()],
-    pub network: Option<Network>,
+    pub committee: Committee<INPUTS>,
     /// Per lead, a factor on each quantile's distance from the median.
     pub widening: [f32; LEADS_H.len()],
 }
@@ -72,6 +69,13 @@ pub(crate) struct Estimate {
     pub quantiles: [f64; 7],
     pub bias: f64,
     pub persistence: f64,
+}
+
+impl Estimate {
+    pub fn clipped(self) -> Self {
+        let quantiles = self.quantiles.map(|quantile| quantile.clamp(0.0, 1.0));
+        Self { mean: self.mean.clamp(0.0, 1.0), quantiles, ..self }
+    }
 }
 
 /// The index of the last of [`LEADS_H`] below `lead_h`, and the next one's share.
@@ -87,10 +91,11 @@ impl Stage {
         let weights = LEADS_H.map(|lead_h| {
             let (mut weights, persistence) = ([0.0; TERMS], (-lead_h / fading_h).exp());
             weights[0] = persistence as f32;
-            weights[8] = (0.4 * (1.0 - persistence) * (1.0 - lead_h / LONGEST_LEAD_H)) as f32;
+            weights[PERSISTENCE_TERMS + 1] =
+                (0.4 * (1.0 - persistence) * (1.0 - lead_h / LONGEST_LEAD_H)) as f32;
             weights
         });
-        Self { weights, network: None, widening: [1.0; LEADS_H.len()] }
+        Self { weights, committee: Committee::default(), widening: [1.0; LEADS_H.len()] }
     }
 
     /// The persistence and bias corrections.
@@ -108,15 +113,14 @@ impl Stage {
         if case.level.clear <= 0.0 {
             return Estimate::default();
         }
-        let estimate = self.unclipped(case);
-        let quantiles = estimate.quantiles.map(|quantile| quantile.clamp(0.0, 1.0));
-        Estimate { mean: estimate.mean.clamp(0.0, 1.0), quantiles, ..estimate }
+        self.shaped(case, |point| self.committee.apply(|| case.inputs(point))).clipped()
     }
 
-    pub fn unclipped(&self, case: &Case) -> Estimate {
+    /// Before clipping, with the distribution that `shape` gives for the linear correction's answer.
+    pub fn shaped(&self, case: &Case, shape: impl FnOnce(f64) -> Shape) -> Estimate {
         let (mut persistence, bias) = self.linear(case);
         let (point, width) = (case.level.base + persistence + bias, case.width());
-        let shape = self.network.as_ref().map_or([0.0; 8], |network| network.apply(&case.inputs(point)));
+        let shape = shape(point);
         let mut quantiles: [f64; 7] =
             std::array::from_fn(|i| point + width * (USUAL_QUANTILES[i] + f64::from(shape[i])));
         quantiles.sort_unstable_by(f64::total_cmp);

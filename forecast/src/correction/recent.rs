@@ -1,6 +1,6 @@
 //! What the last day of telemetry says about the standing forecast.
 
-use super::series::{Series, scale};
+use super::series::{Climate, Series, scale};
 use crate::HOUR_S;
 use crate::availability::Potential;
 use crate::site::share;
@@ -29,6 +29,14 @@ pub(crate) struct Recent {
     pub error_size: f64,
     /// The highest output of the last 3 and 24 hours.
     pub peaks: [f64; 2],
+    /// The lowest of the last 3 hours.
+    pub trough: f64,
+    /// The change in output from the reading before the first window.
+    pub trend: f64,
+    /// The base's expected error over the first window, as a share of capacity.
+    pub spread: f64,
+    /// Mean error and output by hour of the UTC day.
+    pub by_hour: [Option<(f32, f32)>; 24],
 }
 
 impl Recent {
@@ -40,10 +48,11 @@ impl Recent {
             .filter_map(|reading| Some((reading, series.near(reading.start, reading.end)?)))
             .filter(|(_, level)| level.clear >= LEAST_LIGHT)
             .peekable();
-        let mut recent = Self { through: pairs.peek()?.0.end, ..Self::default() };
+        let mut recent = Self { through: pairs.peek()?.0.end, trough: 1.0, ..Self::default() };
         // Sums are kept per ring between two windows, and added up outwards.
         let mut rings = [Sums::default(); 6];
-        let (mut newer, mut previous_error, mut ring) = (None, None, 0);
+        let (mut newer, mut previous, mut ring) = (None, None, 0);
+        let mut hours = [[0.0; 3]; 24];
         for (reading, level) in pairs {
             while ring < 5 && recent.through - reading.end >= WINDOWS_S[ring] {
                 ring += 1;
@@ -55,13 +64,19 @@ impl Recent {
             sums.error += seconds * error;
             sums.error_size += seconds * error.abs();
             sums.peak = sums.peak.max(index);
+            let hour = &mut hours[Climate::hour(reading.start)];
+            *hour = [hour[0] + seconds * scale, hour[1] + seconds * error, hour[2] + seconds * reading.value];
+            if ring <= 3 {
+                recent.trough = recent.trough.min(index);
+            }
             if ring == 0 {
+                recent.spread += seconds * level.spread;
                 sums.seconds += seconds;
                 recent.output += seconds * reading.value;
                 recent.base += seconds * level.base;
                 recent.clear += seconds * level.clear;
             } else {
-                previous_error.get_or_insert(error / scale);
+                previous.get_or_insert((error / scale, index));
             }
             if let Some((newer_ring, newer_index)) = newer.replace((ring, index)) {
                 rings[newer_ring].change += scale * (index - newer_index).abs();
@@ -71,11 +86,15 @@ impl Recent {
         for ring in 1..rings.len() {
             rings[ring] = rings[ring].plus(&rings[ring - 1]);
         }
-        for mean in [&mut recent.output, &mut recent.base, &mut recent.clear] {
+        for mean in [&mut recent.output, &mut recent.base, &mut recent.clear, &mut recent.spread] {
             *mean = share(*mean, rings[0].seconds);
         }
         recent.errors = rings.map(|sums| share(sums.error, sums.scale));
-        recent.previous_error = previous_error.unwrap_or(recent.errors[0]);
+        recent.previous_error = previous.map_or(recent.errors[0], |(error, _)| error);
+        recent.trend = previous.map_or(0.0, |(_, index)| recent.output / scale(recent.clear) - index);
+        recent.by_hour = hours.map(|[scale, error, output]| {
+            (scale > 0.0).then(|| ((error / scale) as f32, (output / scale) as f32))
+        });
         recent.volatility = [2, 3, 5].map(|ring| share(rings[ring].change, rings[ring].changes));
         recent.error_size = share(rings[5].error_size, rings[5].scale);
         recent.peaks = [rings[3].peak, rings[5].peak];

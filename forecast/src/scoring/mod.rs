@@ -20,6 +20,8 @@ const BUCKET_STARTS_H: [i64; 6] = [0, 1, 4, 8, 12, 24];
 const BUCKET_NAMES: [&str; 6] = ["0-1h", "1-4h", "4-8h", "8-12h", "12-24h", "24h+"];
 /// The worst days are judged by the last forecast issued at least this long before delivery.
 const DAY_LEAD: TimeDelta = TimeDelta::hours(1);
+/// A day with few measured hours does not rank among the worst for one bad period.
+const SHORTEST_DAY_H: f32 = 8.0;
 
 /// The name of the bucket for a lead (delivery start minus issue time), such as `1-4h`.
 pub fn lead_bucket(lead: TimeDelta) -> &'static str {
@@ -53,6 +55,7 @@ impl Scores {
 struct DayPoint {
     lead: TimeDelta,
     hour: f32,
+    length_h: f32,
     actual: f32,
     mean: f32,
     weather_only: f32,
@@ -60,6 +63,12 @@ struct DayPoint {
 }
 
 type Day = BTreeMap<DateTime<Utc>, DayPoint>;
+
+/// The mean absolute error, spread over at least `least_h` hours.
+fn day_error(day: &Day, least_h: f32) -> f32 {
+    let total: f32 = day.values().map(|point| point.length_h * (point.mean - point.actual).abs()).sum();
+    total / day.values().map(|point| point.length_h).sum::<f32>().max(least_h)
+}
 
 /// Scores by lead time and by site. Solar counts in daylight only. It prints as a table.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,6 +112,7 @@ impl Scorecard {
                 let point = DayPoint {
                     lead,
                     hour: (f64::from(row.period.number) - 0.5) as f32 * row.period.hours() as f32,
+                    length_h: row.period.hours() as f32,
                     actual: measured as f32,
                     mean: percent(row.mean_mw) as f32,
                     weather_only: weather_only as f32,
@@ -152,8 +162,8 @@ impl Scorecard {
     }
 
     fn worst_days(&self) -> Vec<(&(String, NaiveDate), &Day)> {
-        let error = |day: &Day| day.values().map(|point| (point.mean - point.actual).abs()).sum::<f32>();
-        let mut days: Vec<_> = self.days.iter().map(|(key, day)| (error(day), key, day)).collect();
+        let mut days: Vec<_> =
+            self.days.iter().map(|(key, day)| (day_error(day, SHORTEST_DAY_H), key, day)).collect();
         days.sort_by(|a, b| b.0.total_cmp(&a.0));
         days.into_iter().take(Self::WORST_DAYS).map(|(_, key, day)| (key, day)).collect()
     }

@@ -2,8 +2,9 @@
 
 use super::errors::Errors;
 use super::plots::{Colour, Plot, Points};
-use super::{Day, DayPoint, HEADINGS, Scorecard, Scores, figures};
+use super::{Day, DayPoint, HEADINGS, Scorecard, Scores, day_error, figures};
 use crate::QUANTILES;
+use crate::site::share;
 
 const FORECAST: Colour = (0, 104, 181);
 const WEATHER_ONLY: Colour = (222, 132, 0);
@@ -19,7 +20,10 @@ tr>:first-child{text-align:left}th[colspan]{text-align:center;border-left:8px so
 .plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,420px),1fr));gap:1rem 2rem}\
 figure{margin:0}figcaption{font-weight:600;overflow-wrap:anywhere}svg{width:100%;height:auto}\
 .key span{margin-right:1.2rem;white-space:nowrap}.key i{display:inline-block;width:1.1em;height:.25em;\
-margin-right:.4em;vertical-align:middle}";
+margin-right:.4em;vertical-align:middle}\
+.headlines{display:grid;grid-template-columns:repeat(auto-fit,minmax(200px,1fr));gap:1rem;margin-top:1.2rem}\
+.headlines p{background:#f2f4f6;border-radius:6px;padding:.7rem 1rem;margin:0}\
+.headlines b{display:block;font-size:1.6rem;color:#181a1e}";
 
 /// `title` and `notes` (such as the dates, or a caveat about the weather) are plain text.
 pub fn report_html(scorecard: &Scorecard, title: &str, notes: &[&str]) -> String {
@@ -28,13 +32,44 @@ pub fn report_html(scorecard: &Scorecard, title: &str, notes: &[&str]) -> String
     let body = if scorecard.by_lead_hour.is_empty() {
         format!("<p>{scorecard}</p>")
     } else {
-        [by_lead(scorecard), reliability(scorecard), by_site(scorecard), worst_days(scorecard)].concat()
+        [
+            headlines(scorecard),
+            by_lead(scorecard),
+            reliability(scorecard),
+            by_site(scorecard),
+            worst_days(scorecard),
+        ]
+        .concat()
     };
     format!(
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
          <meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\
          <title>{title}</title><style>{STYLE}</style></head>\n<body><h1>{title}</h1>{notes}{body}</body></html>\n"
     )
+}
+
+fn headlines(scorecard: &Scorecard) -> String {
+    let Some(&(lead, Scores { forecast, weather_only, persistence })) = scorecard.by_lead().first() else {
+        return String::new();
+    };
+    let against = |other: Errors, name: &str| {
+        let change = 100.0 * share(forecast.mae() - other.mae(), other.mae());
+        let figure = format!("{:.0}% {}", change.abs(), if change > 0.0 { "more" } else { "less" });
+        (other.mae() > 0.0).then(|| (figure, format!("error than {name}, {lead} ahead")))
+    };
+    let held = 100.0 * scorecard.total().forecast.coverage();
+    let headlines = [
+        Some((
+            format!("{:.1}%", forecast.mae()),
+            format!("of capacity is the mean absolute error, {lead} ahead"),
+        )),
+        against(weather_only, "the weather alone"),
+        against(persistence, "persistence"),
+        Some((format!("{held:.0}%"), "of all outcomes lay from q10 to q90, which should hold 80%".into())),
+    ];
+    let tiles =
+        headlines.into_iter().flatten().map(|(figure, text)| format!("<p><b>{figure}</b> {text}</p>"));
+    format!("<div class=\"headlines\">{}</div>", tiles.collect::<String>())
 }
 
 fn by_lead(scorecard: &Scorecard) -> String {
@@ -58,8 +93,9 @@ fn by_lead(scorecard: &Scorecard) -> String {
     };
     format!(
         "<h2>Error by lead time</h2><p>In % of capacity; solar in daylight only. MAE is of the median, RMSE and \
-         bias of the mean. A bias above zero is a forecast that is too high. Persistence holds the last \
-         measured output.</p>{}{}<div class=\"plots\">{}{}</div>",
+         bias of the mean. A bias above zero is a forecast that is too high. Pinball loss scores all seven \
+         quantiles; lower is better. Weather only is the forecast before telemetry corrects it, and persistence \
+         holds the last measured output.</p>{}{}<div class=\"plots\">{}{}</div>",
         table("lead", scorecard.by_lead().into_iter().chain([("all", scorecard.total())])),
         key([("forecast", FORECAST), ("weather only", WEATHER_ONLY), ("persistence", PERSISTENCE)]),
         plot("Mean absolute error", Errors::mae),
@@ -127,8 +163,8 @@ fn day_plot(name: &str, day: &Day) -> String {
         ],
         has_markers: false,
     };
-    let error = day.values().map(|point| (point.mean - point.actual).abs()).sum::<f32>() / day.len() as f32;
-    figure_html(&format!("{name}: mean error {error:.1}%"), &plot)
+    let error = day_error(day, 0.0);
+    figure_html(&format!("{name}: off by {error:.1}% on average"), &plot)
 }
 
 fn table<'a>(first_heading: &str, rows: impl Iterator<Item = (&'a str, Scores)>) -> String {

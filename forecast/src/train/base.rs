@@ -1,14 +1,16 @@
 //! Fits the base model, and replays history's base vintages out of fold.
 //!
 //! The correction must see errors as large as they will be in use, so each period is forecast by trees
-//! that never saw the block of days around it.
+//! and networks that never saw the block of days around it.
 
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::boost::{self, Row, Shape};
+use super::boost::{self, Row};
+use super::descent::{self, Course, Lesson};
 use super::examples::Episode;
+use super::gain::Gains;
 use super::record::{Record, time};
 use super::{Dice, NEEDED_HOURS};
 use crate::HOUR_S;
@@ -24,6 +26,17 @@ const LONGEST_SERVICE: TimeDelta = TimeDelta::hours(24);
 const REACH: TimeDelta = TimeDelta::hours(24);
 /// Vintages are thinned to about this many periods in all, which bounds time and memory.
 const MOST_PERIODS: i64 = 150_000;
+const MOST_LESSONS: f64 = 25_000.0;
+const FOLDS: usize = 4;
+const COURSE: Course = Course {
+    networks: 2 * FOLDS,
+    folds: FOLDS,
+    steps: 500,
+    rate: 0.02,
+    decay: 0.2,
+    noise: 0.15,
+    mean_weight: 0.5,
+};
 
 /// The base vintages of history, before any learning.
 pub(super) struct Replay<'a> {
@@ -38,8 +51,9 @@ struct Sighting<'a> {
     prospect: &'a Prospect,
     start: i64,
     fold: usize,
-    /// The outcome and its weight, if it is to be learned from.
-    lesson: Option<(f64, f64)>,
+    outcome: Option<f64>,
+    /// Zero unless it is to be learned from.
+    weight: f64,
 }
 
 impl<'a> Replay<'a> {
@@ -102,52 +116,65 @@ impl<'a> Replay<'a> {
         (BaseModel { is_solar, members }, episodes)
     }
 
-    /// One weather model's trees, and their out-of-fold level for each period of each vintage.
+    /// What is learned of one weather model, and its out-of-fold level for each period of each vintage.
     fn fit_member(&self, record: &Record, name: &str) -> Option<(Member, Vec<Option<Level>>)> {
-        let folds = 4;
-        let sightings = self.sightings(record, name, folds)?;
-        let shape =
-            Shape { trees: 100, depth: 5, learning_rate: 0.06, least_leaf_hours: 15.0, constant: 0.0 };
-        let miss = |index: usize, outcome: f64, error: f64| {
-            let prospect = sightings[index].prospect;
-            (outcome - prospect.physical) / scale(prospect.clear) - error
+        let (sightings, hours) = self.sightings(record, name)?;
+        let outcomes = sightings.iter().filter_map(|s| Some((s.start, s.prospect, s.outcome?)));
+        let gains = Gains::measure(outcomes.filter(|_| record.site.is_solar()));
+        let taught = || {
+            sightings
+                .iter()
+                .filter(|s| s.weight > 0.0)
+                .filter_map(|s| Some((s, s.prospect.guess(gains.known_at(s.start)), s.outcome?)))
         };
-        let (error, errors) = cross_fit(&sightings, folds, shape, |index, outcome| miss(index, outcome, 0.0));
-        let shape =
-            Shape { trees: 30, depth: 3, learning_rate: 0.15, least_leaf_hours: 40.0, constant: 0.12 };
-        let (spread, spreads) =
-            cross_fit(&sightings, folds, shape, |index, outcome| miss(index, outcome, errors[index]).abs());
+        let forest_without = |fold: usize| {
+            let rows = taught().filter(|(s, ..)| s.fold != fold).map(|(s, (guess, _), outcome)| Row {
+                features: &s.prospect.features,
+                label: ((outcome - guess) / scale(s.prospect.clear)) as f32,
+                weight: s.weight as f32,
+            });
+            boost::fit(&rows.collect::<Vec<_>>(), fold as u64)
+        };
+        let lessons = taught()
+            .map(|(s, guess, outcome)| Lesson::new(s.prospect.features, guess, outcome, s.weight, s.fold));
+        let committee = descent::fit(lessons.collect(), COURSE.fitted_to(hours));
+        let blind: Vec<_> =
+            (0..FOLDS).map(|fold| (forest_without(fold), committee.blind_to(fold, FOLDS))).collect();
         let mut levels = vec![None; self.periods().count()];
-        for (index, sighting) in sightings.iter().enumerate() {
-            levels[sighting.place] = Some(sighting.prospect.corrected(errors[index], spreads[index]));
+        for Sighting { place, prospect, start, fold, .. } in &sightings {
+            let (forest, committee) = &blind[*fold];
+            levels[*place] = Some(prospect.corrected(gains.known_at(*start), forest, committee));
         }
-        Some((Member { weather_model: name.to_owned(), weight: 1.0, error, spread }, levels))
+        let forest = forest_without(FOLDS);
+        Some((
+            Member { weather_model: name.to_owned(), weight: 1.0, gain: gains.latest(), forest, committee },
+            levels,
+        ))
     }
 
-    /// `None` if there is too little to learn from.
-    fn sightings(&self, record: &Record, name: &str, folds: usize) -> Option<Vec<Sighting<'_>>> {
+    /// With the hours of outcomes that they cover; `None` if that is too little to learn from.
+    fn sightings(&self, record: &Record, name: &str) -> Option<(Vec<Sighting<'_>>, f64)> {
         let period_h = record.market.period_length().as_seconds_f64() / HOUR_S as f64;
         let mut sightings: Vec<_> = (self.periods().enumerate())
             .filter_map(|(place, Prospects { period, by_model })| {
                 let (_, prospect) = by_model.iter().find(|(model, p)| *model == name && p.clear > 0.0)?;
                 let (start, end) = (period.start.timestamp(), period.end.timestamp());
-                let fold = record.fold(end, folds);
+                let fold = record.fold(end, FOLDS);
                 let outcome = record.outcome(start, end).filter(|_| prospect.running > 0.9);
-                let lesson = outcome.map(|outcome| (outcome, record.weight(end) * scale(prospect.clear)));
-                Some(Sighting { place, prospect, start, fold, lesson })
+                let weight = record.weight(end) * scale(prospect.clear);
+                Some(Sighting { place, prospect, start, fold, outcome, weight })
             })
             .collect();
-        let lessons = || sightings.iter().filter(|sighting| sighting.lesson.is_some());
+        let lessons = || sightings.iter().filter(|sighting| sighting.outcome.is_some());
         let hours = lessons().map(|sighting| sighting.start).collect::<BTreeSet<_>>().len() as f64 * period_h;
         // A period is in several vintages. Keep a sample, weighted so that each hour counts once.
         let count = lessons().count() as f64;
-        let kept = (16000.0 / count).min(1.0);
+        let kept = (MOST_LESSONS / count).min(1.0);
         let mut dice = Dice::default();
         for sighting in &mut sightings {
-            let lesson = sighting.lesson.filter(|_| dice.unit() < kept);
-            sighting.lesson = lesson.map(|(outcome, weight)| (outcome, weight * hours / (count * kept)));
+            sighting.weight *= if dice.unit() < kept { hours / (count * kept) } else { 0.0 };
         }
-        (hours >= NEEDED_HOURS).then_some(sightings)
+        (hours >= NEEDED_HOURS).then_some((sightings, hours))
     }
 
     /// The weights, summing to 1, whose blend has the least squared error where every model has a value.
@@ -176,31 +203,4 @@ impl<'a> Replay<'a> {
         }
         weights.into_iter().map(|weight| weight.max(10.0 * LEAST_WEIGHT)).collect()
     }
-}
-
-/// A forest fitted on every lesson, and for each sighting the answer of one that never saw its fold.
-fn cross_fit(
-    sightings: &[Sighting],
-    folds: usize,
-    shape: Shape,
-    label: impl Fn(usize, f64) -> f64,
-) -> (crate::base::learned::Forest, Vec<f64>) {
-    let without = |fold: usize| {
-        let rows =
-            sightings.iter().enumerate().filter(|(_, s)| s.fold != fold).filter_map(|(index, sighting)| {
-                let (outcome, weight) = sighting.lesson?;
-                Some(Row {
-                    features: &sighting.prospect.features,
-                    label: label(index, outcome) as f32,
-                    weight: weight as f32,
-                })
-            });
-        boost::fit(&rows.collect::<Vec<_>>(), shape, fold as u64)
-    };
-    let forests: Vec<_> = (0..folds).map(without).collect();
-    let answers = sightings
-        .iter()
-        .map(|sighting| forests[sighting.fold].predict(&sighting.prospect.features))
-        .collect();
-    (without(folds), answers)
 }

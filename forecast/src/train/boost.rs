@@ -1,9 +1,14 @@
 //! Fits boosted trees with hessboost, and copies them into the stored form.
 
 use hessboost::prelude::{BoostedModel, DMatrix, TrainingParams, TreeMethod};
+use hessboost::tree::Node;
 
-use crate::base::learned::{Forest, Node};
+use crate::base::learned::{Forest, Tree};
 use crate::base::view::FEATURES;
+
+const TREES: usize = 50;
+const LEARNING_RATE: f64 = 0.1;
+const LEAST_LEAF_HOURS: f64 = 15.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
@@ -13,36 +18,30 @@ pub(super) struct Row<'a> {
     pub weight: f32,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Shape {
-    pub trees: usize,
-    /// At most 7, so that a node's index fits a byte.
-    pub depth: usize,
-    pub learning_rate: f64,
-    pub least_leaf_hours: f64,
-    /// What the trees add to.
-    pub constant: f64,
-}
-
-/// With no rows to learn from, the forest is its constant.
-pub(super) fn fit(rows: &[Row], shape: Shape, seed: u64) -> Forest {
+/// With no rows to learn from, the forest is empty.
+pub(super) fn fit(rows: &[Row], seed: u64) -> Forest {
     // hessboost waits on a thread pool. A caller's rayon worker would take on more sites while it waited.
-    let fitted =
-        std::thread::scope(|scope| scope.spawn(|| boost(rows, shape, seed).ok()).join().ok().flatten());
-    let node = |node: &hessboost::tree::Node| match node.is_leaf() {
-        true => Node { feature: 0, children: [0; 2], value: node.leaf_value },
-        false => Node {
-            feature: node.split_feature as u8,
-            children: [node.left as u8, node.right as u8],
-            value: node.split_cond,
-        },
-    };
-    let trees =
-        fitted.iter().flat_map(BoostedModel::trees).map(|tree| tree.nodes().iter().map(node).collect());
-    Forest { constant: shape.constant as f32, trees: trees.collect() }
+    let fitted = std::thread::scope(|scope| scope.spawn(|| boost(rows, seed).ok()).join().ok().flatten());
+    let trees = fitted.iter().flat_map(BoostedModel::trees).map(|tree| filled(tree.nodes()));
+    Forest(trees.collect())
 }
 
-fn boost(rows: &[Row], shape: Shape, seed: u64) -> hessboost::error::Result<BoostedModel> {
+/// A leaf that comes early stands for everything below it.
+fn filled(nodes: &[Node]) -> Tree {
+    let (mut tree, mut sources) = (Tree::default(), [0; 2 * Tree::SPLITS + 1]);
+    for n in 0..Tree::SPLITS {
+        let (node, mut children) = (&nodes[sources[n]], [sources[n]; 2]);
+        if !node.is_leaf() {
+            (tree.features[n], tree.thresholds[n]) = (node.split_feature as u8, node.split_cond);
+            children = [node.left as usize, node.right as usize];
+        }
+        sources[2 * n + 1..=2 * n + 2].copy_from_slice(&children);
+    }
+    tree.leaves = std::array::from_fn(|leaf| nodes[sources[Tree::SPLITS + leaf]].leaf_value);
+    tree
+}
+
+fn boost(rows: &[Row], seed: u64) -> hessboost::error::Result<BoostedModel> {
     let column = |value: fn(&Row) -> f32| rows.iter().map(value).collect::<Vec<_>>();
     let features = rows.iter().flat_map(|row| *row.features).collect();
     let data = DMatrix::from_dense_vec(features, rows.len(), FEATURES)?
@@ -52,13 +51,13 @@ fn boost(rows: &[Row], shape: Shape, seed: u64) -> hessboost::error::Result<Boos
         .tree_method(TreeMethod::Hist)
         .nthread(1)
         .seed(seed)
-        .base_score(shape.constant)
-        .max_depth(shape.depth)
-        .eta(shape.learning_rate)
-        .min_child_weight(shape.least_leaf_hours)
+        .base_score(0.0)
+        .max_depth(Tree::DEPTH)
+        .eta(LEARNING_RATE)
+        .min_child_weight(LEAST_LEAF_HOURS)
         .lambda(20.0)
         .subsample(0.6)
         .colsample_bytree(0.5)
         .max_bin(48);
-    hessboost::prelude::train(&params.build()?, &data, shape.trees)
+    hessboost::prelude::train(&params.build()?, &data, TREES)
 }

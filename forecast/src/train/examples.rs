@@ -57,13 +57,16 @@ impl Issue<'_> {
 /// About `count` examples at random leads, most of them short, and a few with the telemetry withheld.
 pub(super) fn sample<'a>(record: &Record, issues: &'a [Issue], count: usize) -> Vec<Example<'a>> {
     const MOST_PER_ISSUE: usize = 16;
-    let offset_h: f64 = 0.5;
+    /// Leads plus this offset are even on a log scale, up to the longest.
+    const OFFSET_H: f64 = 0.5;
+    const LONGEST_H: f64 = 24.0;
+    const WITHHELD_SHARE: f64 = 0.04;
     let mut dice = Dice::default();
     let each = count.div_ceil(issues.len().max(1)).min(MOST_PER_ISSUE);
     let draws = issues.iter().flat_map(|issue| std::iter::repeat_n(issue, each));
     let examples = draws.filter_map(|issue| {
-        let ahead_h = offset_h * ((24.0 / offset_h).powf(dice.unit()) - 1.0);
-        issue.example(record, (ahead_h * HOUR_S as f64) as i64, dice.unit() > 0.04)
+        let ahead_h = OFFSET_H * ((LONGEST_H / OFFSET_H).powf(dice.unit()) - 1.0);
+        issue.example(record, (ahead_h * HOUR_S as f64) as i64, dice.unit() > WITHHELD_SHARE)
     });
     examples.collect()
 }

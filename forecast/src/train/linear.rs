@@ -47,12 +47,11 @@ impl Equations {
 pub(super) fn fit(record: &Record, examples: &[&Example], has_weather: bool) -> Stage {
     let mut stage = Stage::usual(has_weather);
     let mut leads = [Equations::default(); LEADS_H.len()];
-    let power = 1.0;
     for Example { case, outcome, end } in examples.iter().filter(|example| example.case.recent.is_some()) {
         let (persistence, bias) = stage.linear(case);
         let (terms, error) = (case.terms(), outcome - case.level.base - persistence - bias);
         let (weight, (below, along)) =
-            (record.weight(*end) / (case.level.spread + 0.02).powf(power), between_leads(case.lead_h));
+            (record.weight(*end) / (case.level.spread + 0.02), between_leads(case.lead_h));
         leads[below].add(&terms, error, weight * (1.0 - along));
         leads[below + 1].add(&terms, error, weight * along);
     }

@@ -5,13 +5,15 @@ mod boost;
 mod calibrate;
 mod descent;
 mod examples;
+mod gain;
 mod linear;
 mod record;
+mod stage;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
 use self::base::Replay;
-use self::examples::{Episode, Example, issues, sample};
+use self::examples::{Episode, Example, issues};
 use self::record::{Record, time};
 use crate::HOUR_S;
 use crate::base::weather::WeatherRun;
@@ -24,7 +26,6 @@ use crate::outage::Outage;
 use crate::portfolio::{ErrorTrace, TRACE_LEADS_H, TRACE_STEP_S, TRACE_STEPS, TRACE_UNIT};
 use crate::scoring::errors::pinball;
 use crate::site::Site;
-use crate::site::share;
 
 /// Training uses this much history at most.
 pub const TRAINING_HISTORY: TimeDelta = TimeDelta::days(3 * 365);
@@ -90,9 +91,10 @@ pub fn train(
     let (base, weather) = replay.fit(&record);
     let climate = record.climate(record.end);
     let climatology = climate_episodes(&record, &climate);
-    let with_weather = fit_stage(&record, &weather, true, 1.0);
+    let with_weather = stage::fit(&record, &weather, true, 1.0);
+    // Climatology is seldom called on at a site that has weather.
     let effort = if with_weather.is_some() { 0.2 } else { 1.0 };
-    let without_weather = fit_stage(&record, &climatology, false, effort);
+    let without_weather = stage::fit(&record, &climatology, false, effort);
 
     let old = &incumbent.correction;
     let on_weather = || {
@@ -138,52 +140,6 @@ pub fn train(
 fn climate_episodes(record: &Record, climate: &Climate) -> [Episode; 1] {
     let steps = record.sky.0.iter().map(|step| climate.step(step.start, step.end, step.level.clear));
     [Episode { from: record.start, until: record.end, series: Series(steps.collect()) }]
-}
-
-struct FittedStage {
-    /// Fitted without a quarter of the blocks, among them the last.
-    blind: Stage,
-    stage: Stage,
-}
-
-/// `None` if the episodes hold too few outcomes. `effort` scales the work done.
-fn fit_stage(record: &Record, episodes: &[Episode], has_weather: bool, effort: f64) -> Option<FittedStage> {
-    let mut dice = Dice::default();
-    let kept = effort * 25000.0 / record.readings.len() as f64;
-    let issues =
-        issues(record, episodes, record.readings.iter().map(|r| r.end).filter(|_| dice.unit() < kept));
-    let examples = sample(record, &issues, (effort * 120000.0) as usize);
-    let all: Vec<&Example> = examples.iter().collect();
-    let (unseen, before): (Vec<&Example>, Vec<_>) =
-        all.iter().partition(|example| record.fold(example.end, 4) == 0);
-    if before.len() < 100 {
-        return None;
-    }
-    let hours =
-        record.usable_hours * share(issues.len() as f64, kept.min(1.0) * record.readings.len() as f64);
-    let steps = (5000.0 * effort).min(4.0 * hours) as usize;
-    let (rate, decay) = (0.005, (0.1 * (4000.0 / hours).powf(0.75)) as f32);
-
-    let mut blind = linear::fit(record, &before, has_weather);
-    let lessons = descent::lessons(record, &blind, &before);
-    let mut network = descent::untrained(&lessons);
-    descent::descend(&mut network, &lessons, steps, rate, decay);
-    blind.network = Some(network.clone());
-    let trust = calibrate::trust(record, &blind, &unseen);
-    blind.network = Some(network.clone().scaled(trust));
-    blind.widening = calibrate::widening(record, &blind, &unseen, hours / 4.0);
-
-    let mut stage = linear::fit(record, &all, has_weather);
-    descent::descend(
-        &mut network,
-        &descent::lessons(record, &stage, &all),
-        (steps as f64 * 0.5) as usize,
-        rate * 0.5,
-        decay,
-    );
-    stage.network = Some(network.scaled(trust));
-    stage.widening = blind.widening;
-    Some(FittedStage { blind, stage })
 }
 
 /// The mean pinball loss, in % of capacity, of hourly forecasts issued from `from` on.

@@ -17,6 +17,9 @@ const LEAST_RUNNING: f64 = 0.7;
 const LEAST_COVERAGE: f64 = 0.5;
 /// The share of a period that readings must cover for it to have an outcome.
 const LEAST_MEASURED: f64 = 0.6;
+/// The newest history has a weight of 1, which falls towards a floor: the floor, and the half-life in days.
+const WIND_MEMORY: (f64, f64) = (0.6, 200.0);
+const SOLAR_MEMORY: (f64, f64) = (0.3, 60.0);
 
 /// Times are Unix seconds.
 pub(super) struct Record<'a> {
@@ -29,8 +32,6 @@ pub(super) struct Record<'a> {
     /// The end of the last usable reading.
     pub end: i64,
     pub usable_hours: f64,
-    half_life_s: f64,
-    floor: f64,
 }
 
 pub(super) fn time(unix_s: i64) -> DateTime<Utc> {
@@ -55,17 +56,7 @@ impl<'a> Record<'a> {
         let (usable_s, end) =
             readings.iter().filter(is_lit).fold((0, start), |(s, _), r| (s + r.end - r.start, r.end));
         let usable_hours = usable_s as f64 / HOUR_S as f64;
-        Self {
-            site,
-            market,
-            readings,
-            sky,
-            start,
-            end,
-            usable_hours,
-            half_life_s: 60.0 * DAY_S as f64,
-            floor: 0.3,
-        }
+        Self { site, market, readings, sky, start, end, usable_hours }
     }
 
     /// The length of the blocks that are held out in turn: long enough for weather to change.
@@ -80,7 +71,9 @@ impl<'a> Record<'a> {
 
     /// Plant and seasons change, so recent history counts for more.
     pub fn weight(&self, at: i64) -> f64 {
-        self.floor + (1.0 - self.floor) * (-((self.end - at).max(0) as f64) / self.half_life_s).exp2()
+        let (floor, half_life_days) = if self.site.is_solar() { SOLAR_MEMORY } else { WIND_MEMORY };
+        let age_days = (self.end - at).max(0) as f64 / DAY_S as f64;
+        floor + (1.0 - floor) * (-age_days / half_life_days).exp2()
     }
 
     /// The mean potential from `start` to `end`, if enough of it was measured.

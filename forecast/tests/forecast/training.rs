@@ -98,6 +98,41 @@ fn curtailed_noons_teach_no_low_bias() {
 }
 
 #[test]
+fn a_solar_model_follows_a_fortnight_of_dirt() {
+    let site = solar_farm(LEVEL);
+    let runs: Vec<_> = (0..40).map(|n| run(f64::from(n) * 24.0, |_| light(500.0))).collect();
+    let on_day = |n| {
+        let periods = base_forecast(&site, &market(30), &runs, day(n), None).into_iter();
+        let periods = periods.filter(move |p| (day(n)..day(n + 1)).contains(&p.start));
+        periods.map(move |p| output(p.start, 30, p.base_mw * if n < 26 { 1.0 } else { 0.7 }))
+    };
+    let model = World { outputs: (0..40).flat_map(on_day).collect(), runs }.fit(&site, day(40));
+    let kept = base_mw(&site, &model, light(500.0)) / base_mw(&site, &Model::default(), light(500.0));
+    assert!((0.65..0.85).contains(&kept), "{kept}");
+}
+
+#[test]
+fn history_from_before_a_capacity_change_still_teaches() {
+    let capacity_changes = vec![CapacityChange { from: day(20), capacity_mw: 16.0 }];
+    let (site, mut grown) = (Site { capacity_changes, ..wind_farm() }, WORLD.clone());
+    for output in grown.outputs.iter_mut().filter(|o| o.start >= day(20)) {
+        (output.power_mw, output.available_mw) = (2.0 * output.power_mw, 16.0);
+    }
+    assert!(grown.fit(&site, day(40)) == *MODEL);
+}
+
+#[test]
+fn a_planned_outage_is_not_learned_as_weak_wind() {
+    let (mut halved, outages) = (WORLD.clone(), [notice(OutageKind::Outage, 480.0, 960.0, 4.0)]);
+    halved.outputs.iter_mut().filter(|o| o.start >= day(20)).for_each(|o| o.power_mw /= 2.0);
+    let history = History { outages: &outages, ..halved.history() };
+    let Training::Fitted { model, .. } = train(&wind_farm(), &market(30), &history, day(40), None) else {
+        panic!("not fitted")
+    };
+    assert_near(base_mw(&wind_farm(), &model, wind(12.0)), base_mw(&wind_farm(), &MODEL, wind(12.0)), 0.5);
+}
+
+#[test]
 fn the_blend_learns_which_weather_model_to_trust() {
     let mut world = WORLD.clone();
     world

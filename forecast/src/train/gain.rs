@@ -1,0 +1,58 @@
+//! How a solar plant has lately done against its physical model. Dirt, haze and failed strings change
+//! that over weeks, and no weather model shows them.
+
+use std::collections::BTreeMap;
+
+use crate::HOUR_S;
+use crate::base::view::Prospect;
+
+const DAY_S: i64 = 24 * HOUR_S;
+/// Below this clear-sky power, shade and timing hide the state of the plant.
+const LEAST_LIGHT: f64 = 0.3;
+/// Means are taken of this power of the clear-sky index, so that the clearest hours decide them.
+const EMPHASIS: i32 = 8;
+const HALF_LIFE_DAYS: f64 = 3.0;
+/// After dull days the gain returns to that of all history, which counts as this many clear days.
+const PRIOR_DAYS: f64 = 0.5;
+/// A model is in use for some days after its fit, so it learns from gains that are as old.
+const AGE_DAYS: i64 = 2;
+
+/// The factor on physical power as it stood at the end of each UTC day. It is 1 with no history.
+pub(super) struct Gains {
+    first_day: i64,
+    by_day: Vec<f64>,
+}
+
+impl Gains {
+    /// From each period's start in Unix seconds, prospect and outcome.
+    pub fn measure<'a>(periods: impl Iterator<Item = (i64, &'a Prospect, f64)>) -> Self {
+        // Per day: the weighted sums of the measured index and the physical one, and the weight.
+        let mut days = BTreeMap::<i64, [f64; 3]>::new();
+        for (start, prospect, outcome) in periods.filter(|(_, prospect, _)| prospect.clear >= LEAST_LIGHT) {
+            let weighed = |power: f64| prospect.clear * (power / prospect.clear).min(1.3).powi(EMPHASIS);
+            let day = days.entry(start.div_euclid(DAY_S)).or_default();
+            *day = [day[0] + weighed(outcome), day[1] + weighed(prospect.physical), day[2] + prospect.clear];
+        }
+        let first_day = days.first_key_value().map_or(0, |(day, _)| *day);
+        let last_day = days.last_key_value().map_or(-1, |(day, _)| *day);
+        let (mut recent, mut ever, kept) = ([0.0; 2], [PRIOR_DAYS; 2], (-1.0 / HALF_LIFE_DAYS).exp2());
+        let by_day = (first_day..=last_day).map(|day| {
+            let today = days.get(&day).map_or([0.0; 2], |sums| [sums[0] / sums[2], sums[1] / sums[2]]);
+            recent = [0, 1].map(|i| kept * recent[i] + today[i]);
+            ever = [0, 1].map(|i| ever[i] + today[i]);
+            let ratio = (recent[0] + PRIOR_DAYS * ever[0] / ever[1]) / (recent[1] + PRIOR_DAYS);
+            ratio.powf(1.0 / f64::from(EMPHASIS))
+        });
+        Self { first_day, by_day: by_day.collect() }
+    }
+
+    /// As a model in use at `unix_s` would have it.
+    pub fn known_at(&self, unix_s: i64) -> f64 {
+        let days = (unix_s.div_euclid(DAY_S) - self.first_day - AGE_DAYS).max(0) as usize;
+        self.by_day[..days.min(self.by_day.len())].last().copied().unwrap_or(1.0)
+    }
+
+    pub fn latest(&self) -> f64 {
+        self.by_day.last().copied().unwrap_or(1.0)
+    }
+}
