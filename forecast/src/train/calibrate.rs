@@ -10,7 +10,7 @@ use crate::scoring::errors::{BAND_SLACK, pinball};
 const HELD: (f64, f64) = (0.795, 0.81);
 /// Held-out days share their season with the days around them, and coming days do not. Solar bands make
 /// up for that by holding this much more: at once, and when telemetry no longer helps.
-const SOLAR_MARGIN: (f64, f64) = (0.01, 0.05);
+const SOLAR_MARGIN: (f64, f64) = (0.02, 0.075);
 /// A band is also this much too narrow, on a guess worth so many hours, as the future is less like the past.
 const PRIOR_WIDENING: f64 = 1.15;
 const PRIOR_HOURS: f64 = 48.0;
