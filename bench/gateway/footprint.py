@@ -19,6 +19,7 @@ import paho.mqtt.client as mqtt
 from harness import wire
 from harness.mosquitto import Mosquitto
 from harness.processes import Process, run, until
+from paho.mqtt.enums import CallbackAPIVersion
 
 ASSETS, SIGNALS = 50, 100
 POINTS = 2 * ASSETS * SIGNALS
@@ -33,8 +34,8 @@ class Listener:
 
     def __init__(self, port: int) -> None:
         self.count, self.last = 0, b""
-        self.client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, protocol=mqtt.MQTTv5)
-        self.client.on_message = lambda _client, _data, message: self.take(message.payload)
+        self.client = mqtt.Client(CallbackAPIVersion.VERSION2, protocol=mqtt.MQTTv5)
+        self.client.on_message = lambda _client, _data, message: self.take(bytes(message.payload))
         self.client.connect("127.0.0.1", port)
         self.client.subscribe("gatecast/v1/batch/+", qos=0)
         self.client.loop_start()

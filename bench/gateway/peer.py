@@ -14,6 +14,7 @@ from urllib.parse import urlparse
 
 import paho.mqtt.client as mqtt
 from asyncua import Client
+from paho.mqtt.enums import CallbackAPIVersion
 from pymodbus.client import AsyncModbusTcpClient
 
 DOUBLES_PER_REQUEST = 31
@@ -99,7 +100,7 @@ async def subscribe_opcua(link: dict[str, Any]) -> None:
 
 async def publish_windows(config: dict[str, Any], spool: Path) -> None:
     url, window_seconds = urlparse(config["broker"]["url"]), config["gateway"]["window_seconds"]
-    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, protocol=mqtt.MQTTv5)
+    client = mqtt.Client(CallbackAPIVersion.VERSION2, protocol=mqtt.MQTTv5)
     client.connect(url.hostname, url.port)
     client.loop_start()
     while True:
