@@ -58,7 +58,7 @@ def encode(batch: Batch) -> bytes:
         + gateway_id
         + zstandard.compress(names + words.tobytes() + octets.tobytes() + planes.tobytes())
     )
-    return MAGIC + struct.pack("<I", zlib.crc32(rest)) + rest
+    return b"".join([MAGIC, struct.pack("<I", zlib.crc32(rest)), rest])
 
 
 def decode(payload: bytes) -> Batch:

@@ -51,11 +51,11 @@ def drain(client: Client, port: int) -> list[MQTTMessage]:
     """Everything that the broker has queued, up to a marker sent to the back of the queue."""
     messages: list[MQTTMessage] = []
     client.on_message = lambda _client, _data, message: messages.append(message)
-    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call, unused-ignore]
     properties.SessionExpiryInterval = 7 * 24 * 3600
     properties.ReceiveMaximum = 256
     client.connect("127.0.0.1", port, clean_start=False, properties=properties)
-    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr, unused-ignore]
     client.subscribe([("gatecast/v1/heartbeat/+", 0), ("gatecast/v1/batch/+", 1)])
     nonce = uuid.uuid4().bytes
     client.publish(MARKER, nonce, qos=1)
