@@ -40,7 +40,7 @@ class Contender(ABC):
         shutil.copytree(lake, self.lake, copy_function=os.link)
 
     def table(self, name: str) -> list[str]:
-        return DeltaTable(self.lake / name).file_uris()
+        return list(DeltaTable(self.lake / name).file_uris())
 
     def time_process(self, *command: str | Path, stdin: str = "") -> None:
         """From before the process starts until it has exited."""
