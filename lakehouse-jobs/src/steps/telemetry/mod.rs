@@ -93,6 +93,7 @@ fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
     let assets = job.config.asset_ids().map(|id| (id, recent));
     let everything: Region = assets.collect();
     for window in windows(job, &everything).into_iter().rev() {
+        job.check_stop()?;
         let unread = follower.unread(follower.head(), window);
         let arrivals = Arrivals::read(job.config, Some(job.config.run.max_lateness), &bronze, unread)?;
         if !arrivals.by_asset.is_empty() {
