@@ -88,6 +88,13 @@ pub enum Cause {
     },
     #[error("over {0} rows are waiting for the row next to them in time; sort the file by time")]
     TooDisordered(usize),
+    #[error("over {0} counter readings are given more than once; split the file where it starts again")]
+    TooManyRepeats(usize),
+    #[error(
+        "column {header:?} holds {value}, and availability runs from 0 to 1; if it is a percentage, give \
+         --column 'available_percent={header}', or else --trust-units to reject only such rows"
+    )]
+    Percent { header: String, value: f64 },
     #[error(transparent)]
     Grib(#[from] crate::grib::GribProblem),
 }

@@ -2,7 +2,7 @@
 //!
 //! | To read | Call |
 //! |---|---|
-//! | telemetry, CSV or Parquet | [`read_telemetry`] |
+//! | telemetry, CSV or Parquet | [`read_telemetry`], or [`TelemetryFiles`] for several |
 //! | weather, CSV, Parquet or one GRIB2 file | [`read_nwp`] |
 //! | a weather run in many GRIB2 files | [`grib::read`], [`grib::watch`] |
 //! | weather from Open-Meteo | [`open_meteo::Client`] |
@@ -47,8 +47,8 @@ pub use mapping::{DateOrder, Mapping, Stamp, UnknownZone, Zone};
 pub use nwp::read_nwp;
 pub use outages::read_outages;
 pub use record::{
-    BadRow, Collected, KnownAssets, Outage, OutageKind, Progress, Sink, SinkError, SiteKind, SiteLocation,
-    Telemetry, Values, Weather,
+    BadRow, Collected, KnownAssets, Outage, OutageKind, Plant, Progress, Sink, SinkError, SiteKind,
+    SiteLocation, Telemetry, Values, Weather,
 };
 pub use summary::Summary;
-pub use telemetry::read_telemetry;
+pub use telemetry::{TelemetryFiles, read_telemetry};

@@ -10,7 +10,7 @@ use crate::{
     grib,
     ids::{IdSource, Ids},
     table::{Cells, Column, Columns, Row, Signal, Table, Unit},
-    time::{HOUR, MINUTE, Spacing, WallClock, utc},
+    time::{HOUR, MINUTE, Openings, Spacing, WallClock, utc},
     wind,
 };
 
@@ -69,6 +69,7 @@ pub fn read_nwp(
         mapping,
         sites: &sites,
         clocks: BTreeMap::new(),
+        openings: Openings::new(&table),
         model: "".into(),
     };
     let mut restamp = match layout.radiation_stamp {
@@ -166,13 +167,14 @@ struct Reader<'a> {
     sites: &'a Ids,
     /// By site, for the run that its last row was in.
     clocks: BTreeMap<usize, (DateTime<Utc>, WallClock)>,
+    openings: Openings<'a>,
     /// The last row's model, to share its allocation.
     model: Arc<str>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     fn weather(&mut self, row: &Row<'_>) -> Result<Weather, Fault> {
-        let Self { layout, cells, mapping, .. } = *self;
+        let Self { layout, cells, mapping, sites, .. } = *self;
         let site = layout.site.of(row, self.sites)?;
         let model = layout.model.map(|column| row.cell(column.index).text());
         match model.as_deref().or(mapping.model.as_deref()).unwrap_or_default() {
@@ -198,7 +200,15 @@ impl Reader<'_> {
                 if *run != init_at {
                     (*run, *clock) = (init_at, WallClock::default());
                 }
-                cells.in_series(cells.written(row, column)?, clock, Stamp::Start)?
+                cells.in_series(cells.written(row, column)?, clock, Stamp::Start, |zone| {
+                    self.openings.take((site, init_at.timestamp()), zone, Stamp::Start, |row| {
+                        let run = match layout.init_at {
+                            Some(column) => cells.instants(cells.written(row, column).ok()?).latest().ok()?,
+                            None => init_at.timestamp(),
+                        };
+                        Some(((layout.site.of(row, sites).ok()?, run), cells.written(row, column).ok()?.wall))
+                    })
+                })?
             }
             None => match cells.number(row, layout.lead_hours)? {
                 Some(hours @ 0.0..=MAX_LEAD_HOURS) => {
@@ -244,7 +254,7 @@ impl Reader<'_> {
     }
 
     /// The seconds between a run's steps.
-    fn step(&mut self, table: &Table) -> Result<i64, Error> {
+    fn step(&mut self, table: &'a Table) -> Result<i64, Error> {
         if let Some(minutes) = self.mapping.interval_minutes.filter(|&minutes| minutes > 0) {
             return Ok(i64::from(minutes) * MINUTE);
         }
@@ -261,6 +271,7 @@ impl Reader<'_> {
             Ok(if rows < Spacing::SAMPLE_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         self.clocks.clear();
+        self.openings = Openings::new(table);
         spacing.usual_step().ok_or_else(|| table.refuse(Cause::NoInterval))
     }
 }

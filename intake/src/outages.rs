@@ -5,7 +5,7 @@ use std::path::Path;
 use gatecast_files::config::word;
 
 use crate::{
-    Error, KnownAssets, Mapping, Outage, OutageKind, Sink, SiteLocation, Summary,
+    Error, KnownAssets, Mapping, Outage, OutageKind, Plant, Sink, Summary,
     error::{Cause, Fault},
     ids::{IdSource, Ids},
     table::{Cells, Column, Columns, Row, Signal, Table, Unit},
@@ -52,15 +52,15 @@ const CANCELLED: &[(&str, bool)] = &[
 pub fn read_outages(
     path: &Path,
     mapping: &Mapping,
-    sites: &[SiteLocation],
+    plants: &[Plant],
     assets: &KnownAssets,
     sink: &mut dyn Sink<Outage>,
 ) -> Result<Summary, Error> {
-    let sites = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
-    let assets = Ids::new("an asset", assets.keys().map(String::as_str), mapping);
+    let sites = Ids::new("a site", plants.iter().map(|plant| plant.site_id.as_str()), mapping);
+    let asset_ids = Ids::new("an asset", assets.keys().map(String::as_str), mapping);
     let table = Table::open(path, mapping, Signal::headers(SIGNALS, mapping))?;
     let mut columns = Columns::new(&table.header, SIGNALS, mapping).map_err(|cause| table.refuse(cause))?;
-    let layout = Layout::new(&mut columns, mapping, sites, assets).map_err(|cause| table.refuse(cause))?;
+    let layout = Layout::new(&mut columns, mapping, sites, asset_ids).map_err(|cause| table.refuse(cause))?;
     let times: Vec<Column> = [layout.start, layout.end].into_iter().chain(layout.known_at).collect();
     let cells = Cells::survey(&table, mapping, None, &times, &[layout.available])?;
     let mut summary = Summary::default();
@@ -69,6 +69,7 @@ pub fn read_outages(
     cells.describe(&mut summary);
     table.read(&columns, sink, &mut summary, |row, sink, summary| {
         let outage = layout.outage(row, &cells, mapping)?;
+        check_capacity(&outage, plants, assets).map_err(|problem| cells.fault(layout.available, problem))?;
         summary.count(outage.start, outage.end);
         summary.ids.extend(outage.asset_id.clone().or(outage.site_id.clone()));
         sink.record(outage).map_err(Fault::Sink)
@@ -77,6 +78,24 @@ pub fn read_outages(
         table.require_records(&summary)?;
     }
     Ok(summary)
+}
+
+/// A row that leaves more than there is would restrict nothing, so its unit or its target is wrong.
+fn check_capacity(outage: &Outage, plants: &[Plant], assets: &KnownAssets) -> Result<(), String> {
+    let target = match outage.asset_id.as_deref() {
+        Some(id) => assets.get(id).map(|&kw| (id, kw)),
+        None => (plants.iter().map(|plant| (plant.site_id.as_str(), plant.capacity_kw)))
+            .find(|(id, _)| outage.site_id.as_deref() == Some(*id)),
+    };
+    match target {
+        // Full capacity may have been rounded up.
+        Some((id, kw)) if !outage.cancelled && outage.available_mw * 1e3 > 1.01 * kw => Err(format!(
+            "{} MW is more than the {} MW that {id} has; if the column is in kW, give --column available_kw=HEADER",
+            outage.available_mw,
+            kw.round() / 1e3
+        )),
+        _ => Ok(()),
+    }
 }
 
 struct Layout {

@@ -196,6 +196,15 @@ impl<R> Sink<R> for Collected<R> {
 /// The config's assets: id to capacity in kW.
 pub type KnownAssets = std::collections::BTreeMap<String, f64>;
 
+/// A site's capacity and assets.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Plant {
+    pub site_id: String,
+    /// The most that it ever has.
+    pub capacity_kw: f64,
+    pub asset_ids: Vec<String>,
+}
+
 /// A site that needs weather.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SiteLocation {

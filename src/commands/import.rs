@@ -16,7 +16,8 @@ use crate::terminal::{printable, progress_bar};
 const TELEMETRY_SIGNALS: &str =
     "Signals: time, date, interval_start, interval_end, asset_id; one of power_w, power_kw, power_mw,
 energy_wh, energy_kwh, energy_mwh (per interval), counter_wh, counter_kwh, counter_mwh (running total);
-wind_speed_ms, wind_direction_deg, irradiance_wm2, temperature_c, available, power_limit_kw.
+wind_speed_ms, wind_direction_deg, irradiance_wm2, temperature_c, power_limit_kw,
+available (0 to 1) or available_percent.
 Where each asset has its own column, put {asset} in HEADER.";
 const NWP_SIGNALS: &str =
     "Signals: site_id, model, init_at, available_at, time, date, lead_hours, wind_speed_ms,
@@ -37,7 +38,7 @@ pub enum Import {
         /// The length of an interval [default: the usual distance between rows]
         #[arg(long, value_name = "MINUTES")]
         interval: Option<u16>,
-        /// Skip the check of power against capacity
+        /// Do not stop at power or availability that looks to be in another unit
         #[arg(long)]
         trust_units: bool,
         #[command(flatten)]

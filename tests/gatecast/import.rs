@@ -164,3 +164,13 @@ fn vendors_weather_and_planners_outages_take_the_same_flags() {
     assert_eq!((&*outage.site_id, outage.asset_id.as_deref()), ("hill", Some("T2")));
     assert_eq!((outage.start_at, outage.available_mw), (time("2025-06-13T06:00:00Z"), 0.5));
 }
+
+#[test]
+fn a_counter_goes_on_from_a_file_that_is_already_imported() {
+    let folder = hill();
+    folder.write("a.csv", "time,C\n2025-06-01 10:00,5000\n2025-06-01 10:10,5100\n");
+    folder.write("b.csv", "time,C\n2025-06-01 10:20,5210\n2025-06-01 10:30,5330\n");
+    folder.run(&format!("import telemetry a.csv {T1} --column counter_kwh=C"));
+    folder.run(&format!("import telemetry a.csv b.csv {T1} --column counter_kwh=C"));
+    assert_eq!(silver_kw(&folder), [600.0, 660.0, 720.0]);
+}

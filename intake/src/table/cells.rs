@@ -11,7 +11,7 @@ use super::{Cell, Column, Row, Table, Unit};
 use crate::{
     DateOrder, Error, Mapping, Stamp, Summary, Zone,
     error::{Cause, Fault},
-    time::{Instants, PLAUSIBLE, Spelled, WallClock, Written, in_zone},
+    time::{Instants, Opening, PLAUSIBLE, Spelled, WallClock, Written, in_zone},
 };
 
 /// The look through the file goes past this many rows only while a question is open.
@@ -113,8 +113,9 @@ impl<'a> Cells<'a> {
                 }
                 Err(error @ NumberError::Ambiguous { .. }) => return Err(Cause::Decimal(error).into()),
                 Err(error) => {
-                    let word =
-                        (column.signal.unit == Unit::Fraction).then(|| self.fraction(&cell.text())).flatten();
+                    let word = matches!(column.signal.unit, Unit::Fraction | Unit::Percent)
+                        .then(|| self.fraction(&cell.text()))
+                        .flatten();
                     return word.map(Some).ok_or_else(|| self.fault(column, error));
                 }
             },
@@ -180,9 +181,15 @@ impl<'a> Cells<'a> {
     }
 
     /// The instant of the next time in a series.
-    pub fn in_series(&self, time: Written, clock: &mut WallClock, stamp: Stamp) -> Result<i64, Fault> {
+    pub fn in_series(
+        &self,
+        time: Written,
+        clock: &mut WallClock,
+        stamp: Stamp,
+        look_ahead: impl FnOnce(Zone) -> Opening,
+    ) -> Result<i64, Fault> {
         match (time.offset, self.zone) {
-            (None, Some(zone @ Zone::Named(_))) => clock.resolve(zone, time.wall, stamp),
+            (None, Some(zone @ Zone::Named(_))) => clock.resolve(zone, time.wall, stamp, look_ahead),
             _ => self.instants(time).earliest(),
         }
     }

@@ -40,6 +40,7 @@ pub(crate) enum Unit {
     Pressure,
     Irradiance,
     Fraction,
+    Percent,
 }
 
 impl Unit {
@@ -61,6 +62,7 @@ impl Unit {
             (Self::Irradiance, "jm2" | "kjm2" | "mjm2" | "jcm2") => {
                 return None;
             }
+            (Self::Percent, _) | (Self::Fraction, "percent" | "pct") => 0.01,
             (Self::Fraction, _) if stated == "%" => 0.01,
             _ => 1.0,
         };
@@ -159,10 +161,11 @@ impl<'a> Columns<'a> {
         (0..self.header.names.len()).filter(matches).collect()
     }
 
-    /// The unit is in the units row, or in brackets at the end of the name.
+    /// The unit is in the units row, or at the end of the name: in brackets, or a percent sign.
     pub fn name_and_unit(&self, index: usize) -> (&'a str, &'a str) {
         let name = self.header.names[index].as_str();
         let bracketed = name.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
+        let bracketed = bracketed.or_else(|| Some((name.strip_suffix('%')?, "%")));
         match self.header.units.get(index) {
             Some(unit) if !unit.is_empty() => (name, unit),
             _ => bracketed.map_or((name, ""), |(bare, unit)| (bare.trim(), unit.trim())),
@@ -221,12 +224,16 @@ impl<'a> Columns<'a> {
                 );
             }
         }
-        let used: BTreeSet<usize> = self.claimed.iter().map(|column| column.index).collect();
-        let unused =
-            self.header.names.iter().enumerate().filter(|(at, name)| !used.contains(at) && !name.is_empty());
-        let unused: Vec<&str> = unused.map(|(_, name)| name.as_str()).collect();
+        let unused = self.unused();
         if !unused.is_empty() {
-            summary.note("not used", listed(unused));
+            summary.note("not used", listed(unused.into_iter().map(|(_, name)| name)));
         }
+    }
+
+    /// The index and header of each column that holds no signal.
+    pub fn unused(&self) -> Vec<(usize, &'a str)> {
+        let used: BTreeSet<usize> = self.claimed.iter().map(|column| column.index).collect();
+        let names = self.header.names.iter().map(String::as_str).enumerate();
+        names.filter(|(at, name)| !used.contains(at) && !name.is_empty()).collect()
     }
 }

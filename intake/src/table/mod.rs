@@ -75,7 +75,7 @@ impl<'a> Row<'a> {
     }
 
     /// In a row of the wrong width, cells may have moved to other columns.
-    fn check_width(&self, needed: usize, header: usize) -> Result<(), Fault> {
+    pub fn check_width(&self, needed: usize, header: usize) -> Result<(), Fault> {
         match self {
             Self::Csv(row)
                 if row.width() < needed || (header..row.width()).any(|at| !row.cell(at).is_empty()) =>

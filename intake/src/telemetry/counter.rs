@@ -3,12 +3,17 @@
 //! An interval needs the readings at both of its ends. A reading waits until it has met both its
 //! neighbours, so a sorted file keeps only the readings beside its gaps in memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::{Values, time::HOUR};
 
-/// Waiting readings take about 150 bytes each.
+/// Waiting readings take about 180 bytes each.
 pub(super) const MAX_WAITING: usize = 750_000;
+/// At least this many of the latest files' first and last readings are kept, and at most twice as many.
+const ENDS_KEPT: usize = 100_000;
+
+/// An asset and a time.
+pub(super) type Key = (usize, i64);
 
 /// What a row says about its interval, besides the counter.
 #[derive(Debug, Clone, Copy)]
@@ -17,59 +22,118 @@ pub(super) struct Rest {
     pub line: u64,
 }
 
-struct Reading {
-    kwh: f64,
-    rest: Rest,
-    neighbours_met: u8,
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Reading {
+    pub key: Key,
+    pub interval: i64,
+    pub capacity_kw: f64,
+    pub kwh: f64,
+    pub rest: Rest,
+}
+
+impl Reading {
+    /// Where the readings before and after it would be.
+    fn neighbours(&self) -> [Key; 2] {
+        let (asset, time) = self.key;
+        [(asset, time - self.interval), (asset, time + self.interval)]
+    }
 }
 
 /// An interval whose two readings have met.
 pub(super) struct Closed {
-    pub start: i64,
+    pub asset: usize,
+    pub span: (i64, i64),
     pub power_kw: Option<f64>,
     pub at_start: Rest,
     pub at_end: Rest,
 }
 
+/// Each asset's first and last reading in the files read so far.
 #[derive(Default)]
-pub(super) struct Counters {
-    waiting: HashMap<(usize, i64), Reading>,
+pub(super) struct Ends {
+    recent: HashMap<Key, Reading>,
+    older: HashMap<Key, Reading>,
+}
+
+impl Ends {
+    fn get_mut(&mut self, key: Key) -> Option<&mut Reading> {
+        self.recent.get_mut(&key).or_else(|| self.older.get_mut(&key))
+    }
+
+    fn insert(&mut self, reading: Reading) {
+        if self.recent.len() >= ENDS_KEPT {
+            self.older = std::mem::take(&mut self.recent);
+        }
+        self.recent.insert(reading.key, reading);
+    }
+}
+
+/// The readings of one file, each given once.
+pub(super) struct Counters<'a> {
+    /// With whether each has met the reading before it, and the one after.
+    waiting: HashMap<Key, (Reading, [bool; 2])>,
+    ends: &'a mut Ends,
     pub resets: u64,
 }
 
-impl Counters {
+impl<'a> Counters<'a> {
+    pub fn new(ends: &'a mut Ends) -> Self {
+        Self { waiting: HashMap::new(), ends, resets: 0 }
+    }
+
     pub fn waiting(&self) -> usize {
         self.waiting.len()
     }
 
-    pub fn add(
-        &mut self,
-        key: (usize, i64),
-        interval: i64,
-        capacity_kw: f64,
-        kwh: f64,
-        rest: Rest,
-    ) -> [Option<Closed>; 2] {
-        let (asset, time) = key;
-        let closed = [time - interval, time + interval].map(|other_time| {
-            let other = self.waiting.get_mut(&(asset, other_time))?;
-            other.neighbours_met += 1;
-            let mut ends = [(kwh, rest), (other.kwh, other.rest)];
-            if other.neighbours_met == 2 {
-                self.waiting.remove(&(asset, other_time));
+    pub fn add(&mut self, reading: Reading) -> [Option<Closed>; 2] {
+        if let Some(replaced) = self.ends.get_mut(reading.key) {
+            *replaced = reading;
+        }
+        let closed = [0, 1].map(|side| {
+            let key = reading.neighbours()[side];
+            let (other, met) = self.waiting.get_mut(&key)?;
+            met[1 - side] = true;
+            let other = *other;
+            if *met == [true; 2] {
+                self.waiting.remove(&key);
             }
-            if other_time < time {
-                ends.reverse();
-            }
-            let [(from_kwh, at_start), (to_kwh, at_end)] = ends;
-            let power_kw = self.power_kw(from_kwh, to_kwh, interval, capacity_kw);
-            Some(Closed { start: time.min(other_time), power_kw, at_start, at_end })
+            Some(self.close(reading, other))
         });
-        let neighbours_met = closed.iter().flatten().count() as u8;
-        if neighbours_met < 2 {
-            self.waiting.insert(key, Reading { kwh, rest, neighbours_met });
+        let met = [closed[0].is_some(), closed[1].is_some()];
+        if met != [true; 2] {
+            self.waiting.insert(reading.key, (reading, met));
         }
         closed
+    }
+
+    /// Closes the intervals between this file and earlier ones, and leaves its ends for later ones.
+    pub fn finish(&mut self) -> Vec<Closed> {
+        let (mut closed, mut own_ends) = (Vec::new(), BTreeMap::<usize, [Reading; 2]>::new());
+        for (reading, met) in std::mem::take(&mut self.waiting).into_values() {
+            for (key, _) in reading.neighbours().into_iter().zip(met).filter(|(_, met)| !met) {
+                if let Some(mut other) = self.ends.get_mut(key).copied() {
+                    // The record lands as part of this file.
+                    other.rest.line = reading.rest.line;
+                    closed.push(self.close(reading, other));
+                }
+            }
+            let [first, last] = own_ends.entry(reading.key.0).or_insert([reading; 2]);
+            if reading.key < first.key {
+                *first = reading;
+            } else if reading.key > last.key {
+                *last = reading;
+            }
+        }
+        own_ends.into_values().flatten().for_each(|reading| self.ends.insert(reading));
+        closed.sort_by_key(|closed| (closed.asset, closed.span));
+        closed
+    }
+
+    fn close(&mut self, one: Reading, other: Reading) -> Closed {
+        let (from, to) = if one.key < other.key { (one, other) } else { (other, one) };
+        let ((asset, start), (_, end)) = (from.key, to.key);
+        let power_kw = self.power_kw(from.kwh, to.kwh, end - start, one.capacity_kw);
+        Closed { asset, span: (start, end), power_kw, at_start: from.rest, at_end: to.rest }
     }
 
     fn power_kw(&mut self, from_kwh: f64, to_kwh: f64, interval: i64, capacity_kw: f64) -> Option<f64> {

@@ -9,7 +9,7 @@ use crate::{
     table::{Column, Columns, Signal, Table, Unit},
 };
 
-const PLACEHOLDER: &str = "{asset}";
+pub(super) const PLACEHOLDER: &str = "{asset}";
 
 pub(super) const SIGNALS: &[Signal] = &[
     Signal::new(
@@ -43,6 +43,7 @@ pub(super) const SIGNALS: &[Signal] = &[
         &["ambient_temperature", "air_temperature", "nacelle_ambient_temperature"],
     ),
     Signal::new("available", Unit::Fraction, &[]),
+    Signal::new("available_percent", Unit::Percent, &["available_pct"]),
     Signal::new("power_limit_kw", Unit::Electric("kw", 1.0), &[]),
 ];
 const OUTPUTS: [&str; 9] = [
@@ -164,6 +165,11 @@ fn contradicted(columns: &Columns<'_>, time: Column) -> Cause {
 }
 
 impl Group {
+    /// `named` is the asset that the row names, if the file has a column for that.
+    pub fn asset_or(&self, named: usize) -> usize {
+        if let IdSource::Fixed(asset) = self.asset { asset } else { named }
+    }
+
     fn new(asset: IdSource, output: Column, others: [Option<Column>; 6]) -> Self {
         let measure = match output.signal.name.split('_').next() {
             Some("energy") => Measure::Energy,
@@ -190,10 +196,16 @@ fn groups(
         });
     }
     let only = mapping.asset.as_deref().map(|id| assets.find(id)).transpose()?;
+    let in_percent = columns.mapped("available_percent").is_some();
+    let others =
+        OTHERS.map(|signal| if in_percent && signal == "available" { "available_percent" } else { signal });
     let mut shared = [None; 6];
-    for (column, signal) in shared.iter_mut().zip(OTHERS) {
+    for (column, signal) in shared.iter_mut().zip(others) {
         if !columns.mapped(signal).is_some_and(|header| header.contains(PLACEHOLDER)) {
-            *column = columns.find(signal)?;
+            *column = match signal {
+                "available" => columns.find_any(&[signal, "available_percent"])?,
+                _ => columns.find(signal)?,
+            };
         }
     }
     let outputs = match first {
@@ -210,7 +222,7 @@ fn groups(
     let wanted = outputs.into_iter().filter(|(asset, _)| only.is_none_or(|only| only == *asset));
     let mut groups: Vec<Group> =
         wanted.map(|(asset, output)| Group::new(IdSource::Fixed(asset), output, shared)).collect();
-    for (slot, signal) in OTHERS.into_iter().enumerate() {
+    for (slot, signal) in others.into_iter().enumerate() {
         let Some(pattern) = columns.mapped(signal).filter(|header| header.contains(PLACEHOLDER)) else {
             continue;
         };

@@ -2,7 +2,7 @@
 
 use chrono::{MappedLocalTime, TimeZone};
 
-use super::{HOUR, utc};
+use super::{HOUR, Opening, utc};
 use crate::{Stamp, Zone, error::Fault};
 
 /// The instants at which a clock shows one reading.
@@ -44,6 +44,23 @@ pub(crate) fn in_zone(zone: Zone, wall: i64) -> Instants {
     }
 }
 
+/// The instants that a stamp may mean, and whether it has two only as the end of the repeated hour.
+pub(super) fn stamped(zone: Zone, wall: i64, stamp: Stamp) -> (Instants, bool) {
+    let instants = in_zone(zone, wall);
+    if stamp == Stamp::Start || wall % (HOUR / 2) != 0 {
+        return (instants, false);
+    }
+    // An interval that ends as the clocks change may be stamped by the old clock.
+    match (instants, in_zone(zone, wall - 1)) {
+        (Instants::Skipped, Instants::One(before)) => (Instants::One(before + 1), false),
+        (Instants::One(_), Instants::Two(first, second)) => (Instants::Two(first + 1, second + 1), true),
+        _ => (instants, false),
+    }
+}
+
+const NO_PASS: &str = "this time occurs twice as the clocks go back, and the rows begin inside that hour \
+    without showing which pass it is; join the file to the one before it, or give --timezone as an offset";
+
 /// Follows one series of local times. The order of its rows, oldest or newest first, tells the two
 /// passes through the repeated hour apart.
 #[derive(Debug, Clone, Default)]
@@ -53,6 +70,9 @@ pub(crate) struct WallClock {
     steps_back: u64,
     /// Set while rows are in the repeated hour.
     repeat: Option<Repeat>,
+    /// The series began in the repeated hour, in a pass that nothing shows, and has not left it.
+    is_unplaced: bool,
+    unplaced_rows: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -63,27 +83,47 @@ struct Repeat {
 }
 
 impl WallClock {
-    pub fn resolve(&mut self, zone: Zone, wall: i64, stamp: Stamp) -> Result<i64, Fault> {
-        let step = self.previous.replace(wall).map_or(0, |previous| wall - previous);
-        let mut instants = in_zone(zone, wall);
-        // An interval that ends as the clocks change may be stamped by the old clock.
-        let mut on_edge = false;
-        if stamp == Stamp::End && wall % (HOUR / 2) == 0 {
-            match (instants, in_zone(zone, wall - 1)) {
-                (Instants::Skipped, Instants::One(before)) => instants = Instants::One(before + 1),
-                (Instants::One(_), Instants::Two(first, second)) => {
-                    instants = Instants::Two(first + 1, second + 1);
-                    on_edge = true;
-                }
-                _ => {}
-            }
-        }
+    pub fn unplaced_rows(&self) -> u64 {
+        self.unplaced_rows
+    }
+
+    /// `look_ahead` is called only if the series begins in the repeated hour.
+    pub fn resolve(
+        &mut self,
+        zone: Zone,
+        wall: i64,
+        stamp: Stamp,
+        look_ahead: impl FnOnce(Zone) -> Opening,
+    ) -> Result<i64, Fault> {
+        let previous = self.previous.replace(wall);
+        let step = previous.map_or(0, |previous| wall - previous);
+        let (instants, on_edge) = stamped(zone, wall, stamp);
         let repeat = self.repeat.take().filter(|_| step.abs() <= HOUR);
         let Instants::Two(earlier, later) = instants else {
-            self.steps_forward += u64::from(step > 0);
-            self.steps_back += u64::from(step < 0);
+            self.is_unplaced = false;
+            self.count(step);
             return instants.earliest();
         };
+        if previous.is_none() {
+            let opening = look_ahead(zone);
+            match opening.place() {
+                Some(placed) => {
+                    self.count(if placed.newest_first { -1 } else { 1 });
+                    self.repeat =
+                        Some(Repeat { wrapped: placed.wrapped, last_in_second_pass: placed.wrapped });
+                    return Ok(if placed.wrapped == placed.newest_first { earlier } else { later });
+                }
+                None if on_edge && opening.rows_inside() == 1 => return Ok(later),
+                None => self.is_unplaced = true,
+            }
+        }
+        if self.is_unplaced {
+            self.unplaced_rows += 1;
+            return Err(Fault::Row(NO_PASS.into()));
+        }
+        if repeat.is_none() {
+            self.count(step);
+        }
         let newest_first = self.steps_back > self.steps_forward;
         if 5 * self.steps_back.min(self.steps_forward) > self.steps_back.max(self.steps_forward) {
             let reason =
@@ -100,5 +140,10 @@ impl WallClock {
         };
         self.repeat = Some(Repeat { wrapped, last_in_second_pass: second_pass });
         Ok(if second_pass == newest_first { earlier } else { later })
+    }
+
+    fn count(&mut self, step: i64) {
+        self.steps_forward += u64::from(step > 0);
+        self.steps_back += u64::from(step < 0);
     }
 }

@@ -1,12 +1,14 @@
 //! Times as people write them. Inside this crate a time is a count of seconds since 1970.
 
 mod local;
+mod opening;
 mod spacing;
 mod spelling;
 
 use chrono::{DateTime, Utc};
 
 pub(crate) use local::{Instants, WallClock, in_zone};
+pub(crate) use opening::{Opening, Openings};
 pub(crate) use spacing::{Spacing, SpacingWatch};
 pub(crate) use spelling::{Spelled, Written, offset_seconds};
 

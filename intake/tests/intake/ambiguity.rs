@@ -113,3 +113,42 @@ fn a_meter_that_counts_export_as_negative_is_noticed() {
     assert_says(&warnings("-900")[0], &["T1 is mostly negative"]);
     assert_eq!(warnings("-12"), [""; 0]);
 }
+
+#[test]
+fn availability_over_one_is_a_percentage_only_if_something_says_so() {
+    let text = |header: &str| {
+        format!(
+            "time,power_kw,{header}\n2024-02-01 10:00,500,1\n2024-02-01 10:10,500,100\n2024-02-01 10:20,500,600"
+        )
+    };
+    assert_says(telemetry(text("Available"), T1).unwrap_err(), &["line 3", "'available_percent=Available'"]);
+    for (header, keys, expected) in [
+        ("Available", "columns.available_percent = 'Available'", &[0.01, 1.0][..]),
+        ("Available %", "", &[0.01, 1.0]),
+        ("available_percent", "", &[0.01, 1.0]),
+        ("Available", "trust_units = true", &[1.0]),
+    ] {
+        let rows = telemetry(text(header), &format!("{T1}; {keys}")).unwrap();
+        let shares: Vec<f64> = rows.records.iter().filter_map(|row| row.values.available).collect();
+        assert_eq!(shares, expected, "{header}");
+        assert_says(&rows.bad_rows.last().unwrap().reason, &["\"600\" is not from 0 to 1"]);
+    }
+}
+
+#[test]
+fn a_column_that_matches_no_asset_is_named_with_the_assets_that_have_none() {
+    let warnings = |header: &str, keys: &str| {
+        let export = file(format!("time,{header}\n2024-02-01 10:00,500,600,7\n2024-02-01 10:10,500,600,7"));
+        let keys = mapping(&format!("timezone = 'UTC'; stamp = 'start'; {keys}"));
+        let mut rows = gatecast_intake::Collected::default();
+        let read =
+            gatecast_intake::TelemetryFiles::new(&keys, &assets(), &plants()).read(export.path(), &mut rows);
+        read.unwrap().warnings.concat()
+    };
+    let (pattern, lacking) = ("columns.power_kw = '{asset} P'", "site \"hill\" has no column for \"T2\"");
+    assert_says(warnings("T1 (kW),T02 (kW),Note", ""), &[": \"T02 (kW)\";", lacking, "--alias"]);
+    assert_says(warnings("T1 P,T02 P,Note", pattern), &[": \"T02 P\";", lacking]);
+    assert_says(warnings("T1 P,T2 Q,Note", pattern), &["\"T2 Q\"", lacking]);
+    assert_says(warnings("T1 (kW),T2 (kW),T3 (kW)", ""), &["\"T3 (kW)\""]);
+    assert_eq!(warnings("T1 (kW),T02 (kW),Note", "aliases.T02 = 'T2'"), "");
+}

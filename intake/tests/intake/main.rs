@@ -2,6 +2,7 @@
 
 mod ambiguity;
 mod clocks;
+mod counters;
 mod exports;
 mod fake_open_meteo;
 mod grib;

@@ -3,7 +3,7 @@ use gatecast_intake::*;
 use crate::support::*;
 
 fn read(text: &str, keys: &str) -> Result<Collected<Outage>, Error> {
-    let (sites, mut rows) = ([site("hill", SiteKind::Wind, 52.0, 13.0)], Collected::default());
+    let (sites, mut rows) = (plants(), Collected::default());
     read_outages(file(text).path(), &mapping(keys), &sites, &assets(), &mut rows)?;
     Ok(rows)
 }
@@ -49,9 +49,21 @@ fn rows_that_make_no_sense_are_set_aside() {
         ("T18", "T05", "not after the start"),
         ("1.5", "", "from 0 up"),
         ("1.5", "-1", "from 0 up"),
+        ("1.5", "3500", "3500 MW is more than the 4 MW that hill has"),
     ] {
         let rows = read(&format!("{NATIVE}{}", row.replace(from, to)), "").unwrap();
         assert_eq!(rows.records.len(), 1);
         assert_says(&rows.bad_rows[0].reason, &[reason]);
     }
+}
+
+#[test]
+fn an_asset_cannot_have_more_left_than_its_own_capacity() {
+    let text = |mw| NATIVE.replace("hill,,", "hill,T1,").replace("1.5", mw);
+    assert_eq!(read(&text("2"), "").unwrap().records[0].available_mw, 2.0);
+    assert_says(read(&text("3"), "").unwrap_err(), &["the 2 MW that T1 has", "available_kw"]);
+    assert_eq!(
+        read(&text("1500"), "columns.available_kw = 'available_mw'").unwrap().records[0].available_mw,
+        1.5
+    );
 }

@@ -21,6 +21,10 @@ pub fn assets() -> KnownAssets {
     [("T1".to_owned(), 2000.0), ("T2".to_owned(), 2000.0)].into()
 }
 
+pub fn plants() -> [Plant; 1] {
+    [Plant { site_id: "hill".to_owned(), capacity_kw: 4000.0, asset_ids: assets().into_keys().collect() }]
+}
+
 pub fn site(id: &str, kind: SiteKind, latitude: f64, longitude: f64) -> SiteLocation {
     SiteLocation { id: id.to_owned(), latitude, longitude, kind, offshore: false }
 }

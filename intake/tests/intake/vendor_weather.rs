@@ -63,3 +63,17 @@ fn placeholders_and_runs_available_before_they_began_are_set_aside() {
         assert_says(&read(&NATIVE.replace(from, to), "").unwrap().bad_rows[0].reason, &[reason]);
     }
 }
+
+#[test]
+fn a_run_that_begins_in_the_repeated_hour_is_placed_by_its_later_steps() {
+    let steps = |times: &[&str]| {
+        let rows: Vec<String> = times.iter().map(|time| format!("2024-10-27 {time},5,0,0\n")).collect();
+        read(&format!("Time,U,V,Rad\n{}", rows.concat()), &profile_without(""))
+    };
+    assert_eq!(
+        steps(&["02:00", "02:00", "03:00"]).unwrap().records[0].valid_at,
+        time("2024-10-27T00:00:00Z")
+    );
+    assert_eq!(steps(&["02:00", "03:00"]).unwrap().records[0].valid_at, time("2024-10-27T01:00:00Z"));
+    assert_says(steps(&["02:00"]).unwrap_err(), &["which pass"]);
+}

@@ -24,6 +24,8 @@ type Convert<'a, Record, R> = &'a mut dyn FnMut(Record, &Origin, &mut Vec<R>);
 /// How one kind of file becomes rows.
 pub(super) struct Kind<'a, Record, R> {
     pub(super) read: Read<'a, Record>,
+    /// Told of every part that landed in an earlier call, before any is read.
+    pub(super) pass_over: &'a dyn Fn(&[PathBuf]),
     pub(super) convert: Convert<'a, Record, R>,
 }
 
@@ -39,7 +41,18 @@ pub(super) fn land<Record: Display, R: Row>(
         |paths: &[PathBuf]| paths.iter().flat_map(|path| path.metadata()).map(|file| file.len()).sum();
     let (mut bytes_done, total) = (0, parts.iter().map(|paths| bytes(paths)).sum());
     let (mut imported, mut in_this_call) = (Vec::new(), HashSet::new());
+    (files.progress)(Progress { done: 0, total });
+    let mut marked = Vec::new();
     for paths in parts {
+        job.check_stop()?;
+        let marks = Marks::of(job.config, paths, files.mapping)?;
+        let has_landed = files.mode == Mode::Once && (good.has(&marks.whole)? || good.has(&marks.in_part)?);
+        if has_landed {
+            (kind.pass_over)(paths);
+        }
+        marked.push((paths, marks, has_landed));
+    }
+    for (paths, Marks { whole, in_part }, has_landed) in marked {
         job.check_stop()?;
         let (before, size): (u64, u64) = (bytes_done, bytes(paths));
         bytes_done += size;
@@ -48,8 +61,6 @@ pub(super) fn land<Record: Display, R: Row>(
             (files.progress)(Progress { done: before + (share * size as f64) as u64, total });
         };
         progress(Progress { done: 0, total: 1 });
-        let Marks { whole, in_part } = Marks::of(job.config, paths, files.mapping)?;
-        let has_landed = files.mode == Mode::Once && (good.has(&whole)? || good.has(&in_part)?);
         if has_landed || !in_this_call.insert(whole.clone()) {
             imported.push(Imported { paths: paths.clone(), summary: None, first_records: Vec::new() });
             continue;

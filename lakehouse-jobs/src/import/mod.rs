@@ -5,16 +5,17 @@ mod landing;
 mod marks;
 mod rows;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
-use gatecast_intake::{self as intake, Mapping, Progress, Summary, grib};
+use gatecast_intake::{self as intake, Mapping, Plant, Progress, Summary, TelemetryFiles, grib};
 
 pub(crate) use self::clocks::Clocks;
 pub(crate) use self::landing::from_sink;
 use self::landing::{Kind, land};
 pub(crate) use self::rows::{Origin, weather_row};
 use crate::job::Job;
-use crate::{Error, Result};
+use crate::{Config, Error, Result};
 
 /// Files, and how to read them.
 pub struct Files<'a> {
@@ -58,10 +59,13 @@ pub struct Imported {
 
 pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
     let (assets, parts) = (job.config.known_assets(), one_by_one(listed(files.paths)?));
+    let plants = plants(job.config);
     job.retrying(|| {
+        let reader = RefCell::new(TelemetryFiles::new(files.mapping, &assets, &plants));
         let (mut clocks, readings) = (Clocks::new(job.config), rows::Readings::new());
         let kind = Kind {
-            read: &|paths, sink| intake::read_telemetry(&paths[0], files.mapping, &assets, sink),
+            read: &|paths, sink| reader.borrow_mut().read(&paths[0], sink),
+            pass_over: &|paths| reader.borrow_mut().pass_over(&paths[0]),
             convert: &mut |record, origin, rows| {
                 clocks.add_output(&record);
                 readings.add(&record, origin, rows);
@@ -85,6 +89,7 @@ pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {
                 [path] => intake::read_nwp(path, files.mapping, &sites, sink),
                 _ => grib::read(paths, files.mapping, &sites, sink),
             },
+            pass_over: &|_| {},
             convert: &mut |record, origin, rows| {
                 clocks.add_weather(&record);
                 rows.push(weather_row(record, origin));
@@ -95,15 +100,28 @@ pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {
 }
 
 pub fn import_outages(job: &Job, files: &Files) -> Result<Import> {
-    let (sites, assets) = (job.config.site_locations(), job.config.known_assets());
+    let (sites, assets) = (plants(job.config), job.config.known_assets());
     let parts = one_by_one(listed(files.paths)?);
     job.retrying(|| {
         let kind = Kind {
             read: &|paths, sink| intake::read_outages(&paths[0], files.mapping, &sites, &assets, sink),
+            pass_over: &|_| {},
             convert: &mut |record, origin, rows| rows.extend(rows::outage_row(job.config, record, origin)),
         };
         Ok(Import { files: land(job, files, &parts, kind)?, warnings: Vec::new() })
     })
+}
+
+fn plants(config: &Config) -> Vec<Plant> {
+    let plants = config.sites().iter().map(|site| {
+        let changes = site.spec.capacity_changes.iter().map(|change| change.capacity_mw);
+        Plant {
+            site_id: site.id.to_string(),
+            capacity_kw: 1e3 * changes.fold(site.spec.capacity_mw, f64::max),
+            asset_ids: site.asset_ids().map(str::to_owned).collect(),
+        }
+    });
+    plants.collect()
 }
 
 fn one_by_one(paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {

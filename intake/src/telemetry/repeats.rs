@@ -1,0 +1,57 @@
+//! Counter readings that a file gives more than once. A reading bounds two intervals, so the one that
+//! prevails must be known before either is worked out.
+
+use std::collections::HashMap;
+
+use super::counter::{Key, MAX_WAITING, Reading};
+use crate::{Values, error::Cause, time::MINUTE};
+
+const WORDS_PER_BLOCK: usize = 32;
+const MINUTES_PER_BLOCK: i64 = 64 * WORDS_PER_BLOCK as i64;
+
+#[derive(Default)]
+pub(super) struct Repeats {
+    /// One bit for each asset and minute that has a reading.
+    seen: HashMap<Key, Box<[u64; WORDS_PER_BLOCK]>>,
+    last_line: HashMap<Key, u64>,
+    /// The other signals of replaced rows, since an empty cell replaces nothing.
+    replaced: HashMap<Key, Values>,
+}
+
+impl Repeats {
+    /// For the first pass through a file.
+    pub fn see(&mut self, reading: &Reading) -> Result<(), Cause> {
+        let (asset, time) = reading.key;
+        let minute = time / MINUTE;
+        let block = self.seen.entry((asset, minute.div_euclid(MINUTES_PER_BLOCK))).or_default();
+        let at = minute.rem_euclid(MINUTES_PER_BLOCK) as usize;
+        let (word, bit) = (&mut block[at / 64], 1 << (at % 64));
+        if *word & bit != 0 {
+            self.last_line.insert(reading.key, reading.rest.line);
+        }
+        *word |= bit;
+        if self.last_line.len() > MAX_WAITING { Err(Cause::TooManyRepeats(MAX_WAITING)) } else { Ok(()) }
+    }
+
+    /// For the second pass. `None` if a later line replaces the reading.
+    pub fn prevailing(&mut self, mut reading: Reading) -> Option<Reading> {
+        let Some(&last_line) = self.last_line.get(&reading.key) else { return Some(reading) };
+        let (new, old) = (reading.rest.values, self.replaced.remove(&reading.key).unwrap_or_default());
+        reading.rest.values = Values {
+            power_kw: None,
+            wind_speed_ms: new.wind_speed_ms.or(old.wind_speed_ms),
+            wind_direction_deg: new.wind_direction_deg.or(old.wind_direction_deg),
+            irradiance_wm2: new.irradiance_wm2.or(old.irradiance_wm2),
+            temperature_c: new.temperature_c.or(old.temperature_c),
+            available: new.available.or(old.available),
+            power_limit_kw: new.power_limit_kw.or(old.power_limit_kw),
+        };
+        if reading.rest.line >= last_line {
+            return Some(reading);
+        }
+        if reading.rest.values != Values::default() {
+            self.replaced.insert(reading.key, reading.rest.values);
+        }
+        None
+    }
+}
