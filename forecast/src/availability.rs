@@ -11,7 +11,7 @@ use crate::site::share;
 /// Below this share of capacity, what still runs says too little about the weather.
 const LEAST_RUNNING: f64 = 0.2;
 /// Output this close to a planned limit counts as held back by it.
-const NEAR_LIMIT: f64 = 1.05;
+pub(crate) const NEAR_LIMIT: f64 = 1.05;
 const SHORTEST_STOP: TimeDelta = TimeDelta::hours(6);
 const SHORTEST_CURTAILMENT: TimeDelta = TimeDelta::hours(2);
 /// The probability that each quantile stands for.

@@ -18,6 +18,7 @@ mod availability;
 mod backtest;
 mod base;
 mod correction;
+mod explain;
 mod market;
 mod measure;
 mod model;

@@ -2,6 +2,8 @@
 
 use chrono::{DateTime, Utc};
 
+use crate::explain;
+use crate::outage::Outage;
 use crate::site::{Site, share};
 
 /// One asset over one interval, already checked: an impossible value arrives as `None`.
@@ -12,7 +14,7 @@ pub struct AssetReading {
     pub start: DateTime<Utc>,
     pub end: DateTime<Utc>,
     pub power_kw: Option<f64>,
-    /// Share of the asset that could run, 0 to 1. `None` counts as 1.
+    /// Share of the asset that could run, 0 to 1. `None` counts as 1, unless a notice or its neighbours show otherwise.
     pub available: Option<f64>,
     pub power_limit_kw: Option<f64>,
     pub curtailed: bool,
@@ -54,7 +56,7 @@ pub struct Actual {
 /// A silent or stuck asset is taken to do as well as the measured ones, and lowers `coverage`. A stopped
 /// one lowers `available_mw`. Where nothing that runs is measured there is no output, rather than a zero.
 /// Of one asset's overlapping readings, the shortest that has a usable power counts.
-pub fn site_outputs(site: &Site, readings: &[AssetReading]) -> Vec<Output> {
+pub fn site_outputs(site: &Site, readings: &[AssetReading], notices: &[Outage]) -> Vec<Output> {
     let assets = site.assets.len().max(1);
     let mut waiting: Vec<_> = readings.iter().filter(|r| r.start < r.end && r.asset < assets).collect();
     waiting.sort_by_key(|reading| reading.start);
@@ -68,24 +70,22 @@ pub fn site_outputs(site: &Site, readings: &[AssetReading]) -> Vec<Output> {
         open.retain(|reading| reading.end > edge[0]);
         open.extend(std::iter::from_fn(|| waiting.next_if(|reading| reading.start <= edge[0])));
         open.sort_by_key(|r| (r.asset, r.measured_mw().is_none(), r.end - r.start, r.start));
-        let one_per_asset = open.chunk_by(|a, b| a.asset == b.asset).map(|same| same[0]);
-        outputs.extend(sum(site, edge[0], edge[1], one_per_asset));
+        let mut one_per_asset: Vec<_> =
+            open.chunk_by(|a, b| a.asset == b.asset).map(|same| *same[0]).collect();
+        explain::by_notices(site, notices, (edge[0], edge[1]), &mut one_per_asset);
+        explain::by_neighbours(site, &mut one_per_asset);
+        outputs.extend(sum(site, edge[0], edge[1], &one_per_asset));
     }
     outputs
 }
 
 impl AssetReading {
-    fn measured_mw(&self) -> Option<f64> {
+    pub(crate) fn measured_mw(&self) -> Option<f64> {
         self.power_kw.filter(|kw| kw.is_finite() && !self.stuck).map(|kw| kw / 1e3)
     }
 }
 
-fn sum<'a>(
-    site: &Site,
-    start: DateTime<Utc>,
-    end: DateTime<Utc>,
-    readings: impl Iterator<Item = &'a AssetReading>,
-) -> Option<Output> {
+fn sum(site: &Site, start: DateTime<Utc>, end: DateTime<Utc>, readings: &[AssetReading]) -> Option<Output> {
     const NOTHING_MW: f64 = 1e-9;
     let unit = |value: f64| if value.is_nan() { 1.0 } else { value.clamp(0.0, 1.0) };
     let capacity_mw = site.capacity_at(start);

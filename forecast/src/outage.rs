@@ -12,7 +12,7 @@ pub enum OutageKind {
     Limit,
 }
 
-/// One notice. A later one with the same `outage_id` replaces it.
+/// One notice. A later one with the same `outage_id` replaces it, unless they are about two different assets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outage {
     pub outage_id: String,
@@ -38,9 +38,18 @@ pub fn outages_in_force(notices: &[Outage], known_by: DateTime<Utc>) -> Vec<&Out
             .then(a.available_mw.total_cmp(&b.available_mw))
             .then_with(|| (b.end, a.start, a.kind, &a.asset_id).cmp(&(a.end, b.start, b.kind, &b.asset_id)))
     });
-    known.dedup_by_key(|notice| &notice.outage_id);
-    known.retain(|notice| !notice.cancelled && notice.start < notice.end);
-    known
+    let mut newest = Vec::new();
+    for versions in known.chunk_by(|a, b| a.outage_id == b.outage_id) {
+        for (index, notice) in versions.iter().enumerate() {
+            let replaces = |later: &&Outage| {
+                later.asset_id.as_ref().zip(notice.asset_id.as_ref()).is_none_or(|(one, other)| one == other)
+            };
+            if !notice.cancelled && notice.start < notice.end && !versions[..index].iter().any(replaces) {
+                newest.push(*notice);
+            }
+        }
+    }
+    newest
 }
 
 /// What a site may do while no notice starts or ends.

@@ -100,9 +100,17 @@ fn runs(mut rows: Vec<Weather>) -> Vec<WeatherRun> {
     rows.chunk_by(|a, b| run(a) == run(b)).map(whole_run).collect()
 }
 
-/// Every notice, since an old one may still be in force.
+/// Every notice, since an old one may still be in force. One that was imported again is the later copy.
 pub(crate) fn outages(job: &Job) -> Result<BySite<forecast::Outage>> {
-    by_site(&job.lake.table::<Outage>()?, &Filter::ALL, |row| {
+    let rows = job.lake.table::<Outage>()?.read(&Filter::ALL)?;
+    let key = |row: &Outage| (row.site_id.clone(), row.outage_id.clone(), row.asset_id.clone(), row.known_at);
+    let mut last_landed = HashMap::new();
+    for row in &rows {
+        let last = last_landed.entry(key(row)).or_insert(row.landed_at);
+        *last = row.landed_at.max(*last);
+    }
+    let mut notices = BySite::new();
+    for row in rows.into_iter().filter(|row| last_landed.get(&key(row)) == Some(&row.landed_at)) {
         let notice = forecast::Outage {
             outage_id: row.outage_id.to_string(),
             asset_id: row.asset_id.as_deref().map(str::to_owned),
@@ -113,8 +121,9 @@ pub(crate) fn outages(job: &Job) -> Result<BySite<forecast::Outage>> {
             known_at: row.known_at,
             cancelled: row.cancelled,
         };
-        Some((row.site_id, notice))
-    })
+        notices.entry(row.site_id).or_default().push(notice);
+    }
+    Ok(notices)
 }
 
 /// All that training and backtests read of some sites.

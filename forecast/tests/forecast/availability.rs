@@ -111,3 +111,13 @@ fn inverters_asleep_at_night_do_not_lower_the_morning() {
     outputs.iter_mut().filter(|o| !site.sun_is_up(o.start, o.end)).for_each(|o| o.available_mw = 0.0);
     assert_eq!(row_at(&issue(&site, 27.0, &outputs, &[], &[]), 31.0).available_mw, 8.0);
 }
+
+#[test]
+fn one_outage_may_cover_several_assets_and_is_cancelled_for_one_or_all() {
+    let of = |id: &str| Outage { asset_id: Some(id.into()), ..notice(OutageKind::Outage, 20.0, 30.0, 0.0) };
+    let one_back = Outage { known_at: hour(2.0), cancelled: true, ..of("t1") };
+    let all_back = Outage { known_at: hour(4.0), asset_id: None, ..one_back.clone() };
+    let notices = [of("t1"), of("t2"), one_back, all_back];
+    let in_force = [1.0, 2.0, 4.0].map(|h| outages_in_force(&notices, hour(h)));
+    assert_eq!(in_force, [vec![&notices[0], &notices[1]], vec![&notices[1]], vec![]]);
+}

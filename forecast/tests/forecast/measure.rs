@@ -22,7 +22,7 @@ fn turbines(count: usize) -> Vec<AssetReading> {
 
 /// Power, availability and coverage of the one output.
 fn summed(site: &Site, readings: &[AssetReading]) -> (f64, f64, f64) {
-    let [output] = site_outputs(site, readings)[..] else { panic!("not one output") };
+    let [output] = site_outputs(site, readings, &[])[..] else { panic!("not one output") };
     (output.power_mw, output.available_mw, output.coverage)
 }
 
@@ -37,7 +37,7 @@ fn a_stopped_turbine_lowers_availability_and_is_not_scaled_for() {
     let mut readings = turbines(3);
     readings[0] = AssetReading { available: Some(0.0), power_kw: None, ..readings[0] };
     assert_eq!(summed(&wind_farm(), &readings), (3.0, 6.0, 0.75));
-    assert_eq!(site_outputs(&wind_farm(), &readings[..1]), [], "nothing is known of the other three");
+    assert_eq!(site_outputs(&wind_farm(), &readings[..1], &[]), [], "nothing is known of the other three");
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_stuck_meter_is_not_believed() {
     let mut readings = turbines(4);
     readings[0] = AssetReading { stuck: true, power_kw: Some(1900.0), ..readings[0] };
     assert_eq!(summed(&wind_farm(), &readings), (4.0, 8.0, 0.75));
-    assert_eq!(site_outputs(&solar_farm(LEVEL), &readings[..1]), []);
+    assert_eq!(site_outputs(&solar_farm(LEVEL), &readings[..1], &[]), []);
 }
 
 #[test]
@@ -59,16 +59,16 @@ fn turbines_that_are_not_yet_built_are_not_scaled_for() {
 fn set_points_add_up_to_a_site_limit() {
     let limited =
         |kw| turbines(4).iter().map(|r| AssetReading { power_limit_kw: Some(kw), ..*r }).collect::<Vec<_>>();
-    assert_eq!(site_outputs(&wind_farm(), &limited(1000.0))[0].limit_mw, Some(4.0));
-    assert_eq!(site_outputs(&wind_farm(), &limited(1000.0)[..2])[0].limit_mw, Some(4.0));
-    assert_eq!(site_outputs(&wind_farm(), &limited(2000.0))[0].limit_mw, None);
+    assert_eq!(site_outputs(&wind_farm(), &limited(1000.0), &[])[0].limit_mw, Some(4.0));
+    assert_eq!(site_outputs(&wind_farm(), &limited(1000.0)[..2], &[])[0].limit_mw, Some(4.0));
+    assert_eq!(site_outputs(&wind_farm(), &limited(2000.0), &[])[0].limit_mw, None);
 }
 
 #[test]
 fn unlike_intervals_are_split_and_known_when_the_longest_ends() {
     let mut readings = turbines(3);
     readings.extend([reading(3, 0.5, 1.0, 2000.0), reading(3, 0.0, 0.5, 0.0), reading(3, 0.0, 1.0, 777.0)]);
-    let outputs = site_outputs(&wind_farm(), &readings);
+    let outputs = site_outputs(&wind_farm(), &readings, &[]);
     let seen: Vec<_> = outputs.iter().map(|output| (output.end, output.known_at, output.power_mw)).collect();
     assert_eq!(seen, [(hour(0.5), hour(1.0), 3.0), (hour(1.0), hour(1.0), 5.0)]);
 }
@@ -82,4 +82,11 @@ fn actuals_conserve_energy_when_intervals_do_not_divide_the_period() {
     let half_seen = actual(&outputs, hour(0.0), hour(1.0)).unwrap();
     assert_eq!((half_seen.power_mw, half_seen.coverage), (3.0, 0.5));
     assert_eq!(actual(&outputs, hour(0.5), hour(1.0)), None);
+}
+
+#[test]
+fn a_turbine_that_gives_nothing_beside_productive_ones_is_stopped() {
+    let beside = |kw| [reading(0, 0.0, 1.0, -2.0), reading(1, 0.0, 1.0, kw)];
+    assert_eq!(summed(&wind_farm(), &beside(1500.0)).1, 6.0);
+    assert_eq!(summed(&wind_farm(), &beside(100.0)).1, 8.0, "in light wind it may not have started");
 }

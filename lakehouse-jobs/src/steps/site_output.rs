@@ -1,19 +1,19 @@
 //! `silver/telemetry` to `silver/site_output`.
 
-use gatecast_forecast::{AssetReading, Output, site_outputs};
+use gatecast_forecast::{AssetReading, Output, Plant, site_outputs};
 
 use super::Step;
 use super::derive::{Derivation, for_sites};
 use crate::Result;
 use crate::config::Site;
-use crate::inputs::by_site;
+use crate::inputs::{self, by_site};
 use crate::job::Job;
 use crate::lake::{Filter, Region, Row, Span};
-use crate::tables::{SiteOutput, Telemetry};
+use crate::tables::{Outage, SiteOutput, Telemetry};
 
 pub(super) const STEP: Step = Step {
     name: "sum",
-    inputs: &[Telemetry::TABLE],
+    inputs: &[Telemetry::TABLE, Outage::TABLE],
     outputs: &[SiteOutput::TABLE],
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
@@ -37,12 +37,17 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<SiteOutput>> {
             .config
             .asset(&row.asset_id)
             .filter(|asset| asset.site.id == row.site_id && !row.clock_doubtful)?;
+        // With its own wind or sun measured, silver has already judged whether it should have produced.
+        let has_weather = match asset.site.spec.plant {
+            Plant::Wind(_) => row.wind_speed_ms.is_some(),
+            Plant::Solar(_) => row.irradiance_wm2.is_some(),
+        };
         let reading = AssetReading {
             asset: asset.index,
             start: row.interval_start,
             end: row.interval_end,
             power_kw: row.power_kw,
-            available: row.available.or(row.unavailable.then_some(0.0)),
+            available: row.available.or(row.unavailable.then_some(0.0)).or(has_weather.then_some(1.0)),
             power_limit_kw: row.power_limit_kw,
             curtailed: row.curtailed,
             stuck: row.stuck,
@@ -50,11 +55,12 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<SiteOutput>> {
         };
         Some((row.site_id, reading))
     })?;
+    let notices = inputs::outages(job)?;
     Ok(for_sites(job, region, |site, spans| {
         let mut readings = readings.get(&site.id).cloned().unwrap_or_default();
         // Sums must not depend on which file a row is in.
         readings.sort_unstable_by_key(|reading| (reading.start, reading.asset));
-        let outputs = site_outputs(&site.spec, &readings);
+        let outputs = site_outputs(&site.spec, &readings, inputs::of(&notices, site));
         spans.iter().flat_map(|span| span.by_hour()).flat_map(|hour| tile(site, hour, &outputs)).collect()
     }))
 }

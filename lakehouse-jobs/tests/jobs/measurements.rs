@@ -1,6 +1,6 @@
 //! From bronze to silver and actuals.
 
-use gatecast_jobs::import::import_telemetry;
+use gatecast_jobs::import::{import_outages, import_telemetry};
 use gatecast_jobs::lake::Row;
 use gatecast_jobs::tables::{Actual, Forecast, Reading, Run, Telemetry};
 use gatecast_wire::{Batch, BatchId, Point};
@@ -128,7 +128,7 @@ fn a_window_from_a_clock_in_the_past_replaces_nothing_and_counts_for_nothing() {
         let batch = hill(minute, 5.0, 5.0);
         Batch { clock_doubtful: true, id: BatchId { epoch: 9, ..batch.id.clone() }, ..batch }
     };
-    farm.run(DAY, &[doubtful(0), doubtful(5)]);
+    farm.run(10, &[doubtful(0), doubtful(5)]);
     assert_eq!(flags(&farm.telemetry("h1"), |row| row.clock_doubtful), ".x");
     assert_close(farm.actuals("hill")[0].power_mw, 2.0);
 }
@@ -163,4 +163,31 @@ fn a_rebuild_applies_a_config_fix_from_its_date_on() {
     let [actual] = farm.actuals("hill").try_into().unwrap();
     assert_eq!(actual.delivery_start, at(15));
     assert_close(actual.power_mw, 2.0);
+}
+
+fn notice(asset_id: &str, kind: &str, end: i64, available_mw: f64) -> String {
+    let [start, end] = [0, end].map(|minute| at(minute).to_rfc3339());
+    format!(
+        "site_id,asset_id,kind,start,end,available_mw,known_at\nhill,{asset_id},{kind},{start},{end},{available_mw},{start}\n"
+    )
+}
+
+#[test]
+fn a_turbine_that_is_silent_in_a_notified_outage_is_not_scaled_for_and_a_corrected_notice_prevails() {
+    let farm = Farm::new();
+    farm.import(import_outages, 0, &notice("h1", "outage", 60, 0.0));
+    farm.import(import_outages, 5, &notice("h1", "outage", 15, 0.0));
+    farm.import(import_telemetry, 30, &telemetry_csv([("h2", 0, 15, 1500.0), ("h2", 15, 30, 1000.0)]));
+    farm.run(30, &[]);
+    let actuals: Vec<_> = farm.actuals("hill").iter().map(|row| (row.power_mw, row.available_mw)).collect();
+    assert_eq!(actuals, [(1.5, 2.0), (2.0, 4.0)]);
+}
+
+#[test]
+fn output_held_at_a_notified_limit_is_curtailed_and_not_taken_for_a_stuck_meter() {
+    let farm = Farm::new();
+    farm.import(import_outages, 0, &notice("", "limit", 120, 1.0));
+    farm.run(120, &(0..120).step_by(5).map(|minute| hill(minute, 500.0, 500.0)).collect::<Vec<_>>());
+    let actuals: Vec<_> = farm.actuals("hill").iter().map(|row| (row.power_mw, row.curtailed)).collect();
+    assert_eq!(actuals, [(1.0, true); 8]);
 }
