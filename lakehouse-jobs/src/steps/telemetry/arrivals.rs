@@ -1,7 +1,7 @@
 //! Bronze's readings, one signal a row, gathered into rows of silver.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use chrono::TimeDelta;
 
@@ -13,8 +13,7 @@ use crate::steps::Rule;
 use crate::tables::{Reading, Telemetry};
 use crate::{Config, Result};
 
-/// A window that lands this soon after it closed had about the right time, whatever its gateway feared.
-/// One that closes this long after it landed had not.
+/// A window that closes this long after it landed has the wrong time, whatever its gateway believes.
 const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(10);
 
 /// The signals of one asset and interval that came in one batch or line.
@@ -29,6 +28,7 @@ pub(super) struct Arrivals<'a> {
     pub(super) by_asset: HashMap<Text, (Asset<'a>, Vec<Arrival>)>,
     /// How many readings each rule left in bronze.
     pub(super) held_back: BTreeMap<Rule, usize>,
+    unknown_assets: BTreeSet<Text>,
 }
 
 impl<'a> Arrivals<'a> {
@@ -38,12 +38,23 @@ impl<'a> Arrivals<'a> {
         bronze: &Table<Reading>,
         filters: impl IntoIterator<Item = Filter<'f>>,
     ) -> Result<Self> {
-        let none = || Self { config, max_lateness, by_asset: HashMap::new(), held_back: BTreeMap::new() };
+        let none = || Self {
+            config,
+            max_lateness,
+            by_asset: HashMap::new(),
+            held_back: BTreeMap::new(),
+            unknown_assets: BTreeSet::new(),
+        };
         let mut all = none();
         for filter in filters {
             for part in bronze.fold(&filter, &["min", "max", "last"], none, Self::add)? {
                 all.extend(part);
             }
+        }
+        if !all.unknown_assets.is_empty() {
+            let (count, some) =
+                (all.unknown_assets.len(), Vec::from_iter(all.unknown_assets.iter().take(10)));
+            tracing::warn!("{count} assets that no site lists stay in bronze, among them {some:?}");
         }
         Ok(all)
     }
@@ -55,6 +66,7 @@ impl<'a> Arrivals<'a> {
                 Entry::Vacant(place) => drop(place.insert((asset, arrivals))),
             }
         }
+        self.unknown_assets.extend(later.unknown_assets);
         for (rule, readings) in later.held_back {
             *self.held_back.entry(rule).or_default() += readings;
         }
@@ -63,6 +75,7 @@ impl<'a> Arrivals<'a> {
     fn add(&mut self, reading: Reading) {
         if let Err(rule) = self.admit(&reading) {
             *self.held_back.entry(rule).or_default() += 1;
+            self.unknown_assets.extend((rule == UNKNOWN_ASSET).then_some(reading.asset_id));
         }
     }
 
@@ -91,8 +104,7 @@ impl<'a> Arrivals<'a> {
                 if self.max_lateness.is_some_and(|limit| lateness > limit) {
                     return Err(TOO_LATE);
                 }
-                row.clock_doubtful =
-                    lateness < -CLOCK_TOLERANCE || (reading.clock_doubtful && lateness > CLOCK_TOLERANCE);
+                row.clock_doubtful = reading.clock_doubtful || lateness < -CLOCK_TOLERANCE;
             }
             arrivals.push(Arrival { row, sequence: reading.sequence });
         }
