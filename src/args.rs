@@ -126,7 +126,7 @@ pub struct Show {
     /// Such as gold/forecast_latest, or just forecast_latest
     #[arg(value_parser = tables::named)]
     pub table: &'static TableDef,
-    /// Only this site's rows
+    /// Only the rows of this site, or of this portfolio
     #[arg(long, value_name = "ID")]
     pub site: Option<String>,
     /// Only rows from this time on

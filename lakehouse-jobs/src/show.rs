@@ -6,7 +6,7 @@ use deltalake::arrow::datatypes::{
 };
 use serde_json::Value;
 
-use crate::config::Site;
+use crate::Config;
 use crate::lake::{Filter, Lake, LakeError, Region, Span, TableDef, Time};
 
 /// Rows are sorted this many at a time, so that a large table streams.
@@ -23,24 +23,36 @@ const SORTED_BY: [&str; 9] = [
     "signal",
 ];
 
-/// Whether the table's rows belong to sites.
-pub fn has_sites(def: &TableDef) -> bool {
-    def.columns().any(|column| ["site_id", "asset_id", "subject_id", "gateway_id"].contains(&column.name))
+/// The keys under which the table holds the rows of a site, or of a portfolio if it is a table of those.
+pub fn keys_of<'a>(config: &'a Config, def: &TableDef, id: &str) -> Option<Vec<&'a str>> {
+    let portfolio = config.portfolios.iter().find(|portfolio| *portfolio.id == *id);
+    let (site, portfolio) =
+        (config.site(id).map(|site| &*site.id), portfolio.map(|portfolio| &*portfolio.id));
+    match def.key {
+        "asset_id" => Some(config.site(id)?.asset_ids().collect()),
+        "gateway_id" => Some(config.site(id)?.gateways.iter().map(|id| &**id).collect()),
+        "portfolio_id" => Some(vec![portfolio?]),
+        "subject_id" => Some(vec![site.or(portfolio)?]),
+        _ => Some(vec![site?]),
+    }
 }
 
-/// Hands `take` the rows of `site`, or of all, that overlap `span`: a value for each of the table's columns.
+/// Whether the table's rows belong to sites or portfolios.
+pub fn has_sites(def: &TableDef) -> bool {
+    def.columns().any(|column| {
+        ["site_id", "portfolio_id", "asset_id", "subject_id", "gateway_id"].contains(&column.name)
+    })
+}
+
+/// Hands `take` the rows with one of `keys`, or all, that overlap `span`: a value for each of the table's columns.
 pub fn show<E: From<LakeError>>(
     lake: &Lake,
     def: &'static TableDef,
-    site: Option<&Site>,
+    keys: Option<&[&str]>,
     span: Span,
     mut take: impl FnMut(&mut dyn Iterator<Item = Vec<Value>>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let region = site.map(|site| match def.key {
-        "asset_id" => site.asset_ids().map(|id| (id, span)).collect(),
-        "gateway_id" => site.gateways.iter().map(|id| (id, span)).collect(),
-        _ => Region::from_iter([(&site.id, span)]),
-    });
+    let region = keys.map(|keys| keys.iter().map(|key| (key, span)).collect::<Region>());
     let mut batches = Vec::new();
     let mut taken = Ok(());
     let mut flush = |batches: &mut Vec<RecordBatch>| {

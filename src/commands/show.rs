@@ -13,18 +13,19 @@ use crate::terminal::write_columns;
 const WIDEST_CELL: usize = 120;
 
 pub fn show(config: &Config, args: &Show) -> Result<()> {
-    let site = args
-        .site
-        .as_deref()
-        .map(|id| config.site(id).ok_or_else(|| Usage(format!("the config has no site {id:?}"))))
-        .transpose()?;
-    if site.is_some() && !gatecast_jobs::show::has_sites(args.table) {
+    if args.site.is_some() && !gatecast_jobs::show::has_sites(args.table) {
         return Err(Usage(format!(
             "the rows of {} belong to no one site: leave out --site",
             args.table.name
         ))
         .into());
     }
+    let keys_of = |id| {
+        let unknown =
+            || Usage(format!("the config has no site or portfolio {id:?} with rows in {}", args.table.name));
+        gatecast_jobs::show::keys_of(config, args.table, id).ok_or_else(unknown)
+    };
+    let keys = args.site.as_deref().map(keys_of).transpose()?;
     let (indexes, header): (Vec<_>, Vec<_>) = columns(args)?.into_iter().unzip();
     let span = Span::new(args.from.unwrap_or(Time::MIN_UTC), args.to.unwrap_or(Time::MAX_UTC));
     let lake = config.open_lake()?.read_only();
@@ -37,7 +38,7 @@ pub fn show(config: &Config, args: &Show) -> Result<()> {
         Format::Table => {}
     }
     let mut separator = "";
-    gatecast_jobs::show::show(&lake, args.table, site, span, |rows| -> Result<()> {
+    gatecast_jobs::show::show(&lake, args.table, keys.as_deref(), span, |rows| -> Result<()> {
         let cells = |row: Vec<Value>, text: fn(&Value) -> String| {
             indexes.iter().map(|index| text(&row[*index])).collect::<Vec<_>>()
         };

@@ -47,3 +47,12 @@ fn with_the_broker_down_the_forecast_goes_out_and_the_run_exits_1() {
     assert_has(&ran.stdout, &["1 climatology"]);
     assert_has(&ran.stderr, &["broker"]);
 }
+
+#[test]
+fn show_selects_a_portfolio_and_refuses_a_site_in_its_place() {
+    let folder =
+        Folder::with_config(&format!("{CONFIG}portfolio = [{{ id = \"all\", sites = [\"hill\"] }}]"));
+    folder.run("run --now 2026-06-01T00:00:00Z");
+    assert_has(&folder.run("show portfolio_forecast --site all --format csv"), &["\nall,de,"]);
+    assert_eq!(folder.try_run("show portfolio_forecast --site hill").code, 2);
+}
