@@ -62,7 +62,9 @@ impl Folder {
     pub fn parquet_rows<R: Row>(&self, name: &str) -> Vec<R> {
         let file = std::fs::File::open(self.path().join(name)).unwrap();
         let batches = ParquetRecordBatchReaderBuilder::try_new(file).unwrap().build().unwrap();
-        batches.flat_map(|batch| R::decode(&batch.unwrap()).unwrap()).collect()
+        let mut rows = Vec::new();
+        batches.for_each(|batch| R::decode(&batch.unwrap(), |row| rows.push(row)).unwrap());
+        rows
     }
 }
 
