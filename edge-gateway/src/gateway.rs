@@ -114,6 +114,8 @@ struct UplinkHealth {
     connected: bool,
     error: Option<String>,
     last_receipt_at: Option<DateTime<Utc>>,
+    rejection: Option<String>,
+    has_landed: bool,
 }
 
 impl Shared {
@@ -135,15 +137,29 @@ impl Shared {
         (health.connected, health.error) = (connected, error);
     }
 
-    pub fn note_receipt(&self, batches: usize) {
-        if self.uplink.lock().last_receipt_at.replace(self.recorder.now()).is_none() {
-            tracing::info!("first receipt: data is landing in the lake");
+    pub fn note_receipt(&self, batches: usize, rejection: Option<String>) {
+        let mut health = self.uplink.lock();
+        health.last_receipt_at = Some(self.recorder.now());
+        if let Some(reason) = rejection {
+            if health.rejection.as_ref() != Some(&reason) {
+                tracing::warn!("the jobs reject batches: {reason}");
+            }
+            health.rejection = Some(reason);
+        } else if batches > 0 {
+            // A receipt that names nothing shows only that the jobs are there.
+            if health.rejection.take().is_some() {
+                tracing::info!("batches are no longer rejected: data is landing in the lake");
+            } else if !health.has_landed {
+                tracing::info!("first receipt: data is landing in the lake");
+            }
+            health.has_landed = true;
         }
         tracing::debug!("receipt for {batches} batches");
     }
 
     pub async fn status(&self) -> Status {
-        let (spool, spool_error) = self.spool.with(|spool| (spool.status(), spool.write_error())).await;
+        let spool = self.spool.with(|spool| spool.status()).await;
+        let spool_error = spool.write_error.clone();
         let uplink = self.uplink.lock().clone();
         let heartbeat = Heartbeat {
             gateway_id: self.gateway_id.clone(),
@@ -155,6 +171,12 @@ impl Shared {
             last_receipt_at: uplink.last_receipt_at,
             devices: self.recorder.device_statuses(),
         };
-        Status { heartbeat, broker_connected: uplink.connected, broker_error: uplink.error, spool_error }
+        Status {
+            heartbeat,
+            broker_connected: uplink.connected,
+            broker_error: uplink.error,
+            spool_error,
+            rejection: uplink.rejection,
+        }
     }
 }

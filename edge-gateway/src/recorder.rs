@@ -124,17 +124,28 @@ impl Recorder {
         let (state, _) = self.rolled();
         let status = |(device, health): (&Device, &Health)| {
             let readings = || device.points.clone().map(|point| (point, state.windows.reading(point)));
-            let misaddressed =
-                readings().find(|(_, reading)| *reading == Err(Quality::BadAddress)).map(|(point, _)| {
-                    let PointName { asset_id, signal } = &self.names[point];
-                    format!("the device has nothing to read at the address of {asset_id} {signal}")
-                });
+            let good_points = readings().filter(|(_, reading)| reading.is_ok()).count() as u32;
+            let misread = readings().find_map(|(point, reading)| {
+                let PointName { asset_id, signal } = &self.names[point];
+                match reading {
+                    Err(Quality::BadAddress) => {
+                        Some(format!("the device has nothing to read at the address of {asset_id} {signal}"))
+                    }
+                    Err(Quality::NotANumber) => Some(format!("{asset_id} {signal} is not a usable number")),
+                    _ => None,
+                }
+            });
+            // Until the first contact, its driver has yet to report either way.
+            let unusable = readings()
+                .find_map(|(_, reading)| reading.err())
+                .filter(|_| good_points == 0 && health.last_good_read.is_some())
+                .map(|quality| format!("no point has a usable value ({quality})"));
             DeviceStatus {
                 name: device.name.clone(),
                 last_good_read_at: health.last_good_read.map(datetime),
-                error: health.error.clone().or_else(|| health.warning.clone()).or(misaddressed),
+                error: health.error.clone().or_else(|| health.warning.clone()).or(misread).or(unusable),
                 points: device.points.len() as u32,
-                good_points: readings().filter(|(_, reading)| reading.is_ok()).count() as u32,
+                good_points,
             }
         };
         self.devices.iter().zip(&state.health).map(status).collect()
@@ -232,10 +243,14 @@ impl Update<'_> {
     }
 }
 
+/// Someone else's text, made fit for the journal and for a heartbeat.
+pub(crate) fn one_line(message: impl Display) -> String {
+    message.to_string().chars().filter(|c| !c.is_control()).take(MAX_ERROR_CHARS).collect()
+}
+
 /// Logs only a change, so that a device that is off all night does not fill the journal.
 fn note(slot: &mut Option<String>, device: &str, message: impl Display) {
-    let message: String =
-        message.to_string().chars().filter(|c| !c.is_control()).take(MAX_ERROR_CHARS).collect();
+    let message = one_line(message);
     if slot.as_ref() != Some(&message) {
         tracing::warn!("{device}: {message}");
         *slot = Some(message);

@@ -28,6 +28,8 @@ pub struct Status {
     pub broker_error: Option<String>,
     /// Why batches cannot be written to the spool.
     pub spool_error: Option<String>,
+    /// Why the jobs rejected the last batches that they answered.
+    pub rejection: Option<String>,
 }
 
 /// Only call this with the spool locked: it replaces any socket at `path`.

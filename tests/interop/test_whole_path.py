@@ -108,3 +108,17 @@ def test_a_gateway_on_the_real_clock_gets_receipts_and_shows_in_status(plant, ga
     assert heard["gateway_id"] == "hill"
     assert [device["error"] for device in heard["devices"]] == [None, None]
     assert all(device["last_good_read_at"] for device in heard["devices"])
+
+
+def test_a_gateway_whose_batches_are_rejected_shows_on_both_sides(plant, gateway, mosquitto, jobs):
+    gateway.id = "stray"
+    gateway.configure(mosquitto.url, plant, window_seconds=2).start()
+    until(lambda: jobs.command("run") and gateway.status()["rejection"], "a rejection")
+    assert "BATCHES ARE REJECTED: site" in gateway.command("status", expect=3).stdout
+    assert "data is landing" not in gateway.process.log()
+    assert "ALERT batches_rejected stray" in jobs.command("status", expect=3).stdout
+
+    listed = jobs.config.read_text().replace('gateways = ["hill"]\n', "")
+    jobs.config.write_text(listed.replace("[[site]]\n", '[[site]]\ngateways = ["stray"]\n'))
+    until(lambda: jobs.command("run") and not gateway.status()["rejection"], "an accepted batch")
+    assert "data is landing" in gateway.process.log()

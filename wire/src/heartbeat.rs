@@ -59,6 +59,9 @@ pub struct SpoolStatus {
     pub max_bytes: u64,
     /// How long an outage could last from now before the oldest batches go. Unknown until a window has closed.
     pub days_of_room: Option<f64>,
+    /// Why the last batch could not be written, if it could not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub write_error: Option<String>,
 }
 
 /// One Modbus unit, OPC UA server or IEC 104 station.

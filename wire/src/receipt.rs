@@ -16,6 +16,9 @@ pub struct Receipt {
     pub gateway_id: String,
     /// The epoch and sequence of each batch.
     pub batches: Vec<(i64, i64)>,
+    /// Why some of this gateway's batches were set aside instead of landing. They may be deleted all the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejection: Option<String>,
 }
 
 impl Receipt {
@@ -27,7 +30,11 @@ impl Receipt {
         }
         let mut receipts = Vec::new();
         for (gateway_id, batches) in by_gateway {
-            let receipt = |chunk: &[_]| Self { gateway_id: gateway_id.to_owned(), batches: chunk.to_vec() };
+            let receipt = |chunk: &[_]| Self {
+                gateway_id: gateway_id.to_owned(),
+                batches: chunk.to_vec(),
+                rejection: None,
+            };
             receipts.extend(batches.chunks(BATCHES_PER_RECEIPT).map(receipt));
         }
         receipts

@@ -11,7 +11,7 @@ use super::{Failure, print};
 use crate::{Config, Status, spool};
 
 const NEEDS_ATTENTION: u8 = 3;
-const LOW_ROOM_DAYS: f64 = 1.0;
+const LOW_ROOM_DAYS: f64 = 2.0;
 
 pub(super) async fn status(config: &Config, json: bool) -> Result<ExitCode, Failure> {
     let socket = config.status_socket();
@@ -42,6 +42,7 @@ pub(super) async fn status(config: &Config, json: bool) -> Result<ExitCode, Fail
     let healthy = status.broker_connected
         && status.broker_error.is_none()
         && status.spool_error.is_none()
+        && status.rejection.is_none()
         && heartbeat.clock != ClockState::Doubtful
         && heartbeat.spool.days_of_room.is_none_or(|days| days >= LOW_ROOM_DAYS)
         && heartbeat.devices.iter().all(|device| device.error.is_none());
@@ -62,6 +63,7 @@ fn report(config: &Config, status: &Status) -> String {
         ClockState::Doubtful => "DOUBTFUL, so batches are flagged: see `timedatectl`",
     };
     let connection = if status.broker_connected { "connected" } else { "NOT CONNECTED" };
+    let rejection = status.rejection.as_ref().map(|reason| format!("BATCHES ARE REJECTED: {reason}"));
     let spool = &heartbeat.spool;
     let room = spool
         .days_of_room
@@ -84,7 +86,7 @@ fn report(config: &Config, status: &Status) -> String {
         ),
         ("clock", format!("{}, {clock}", heartbeat.sent_at.format("%F %T UTC"))),
         ("broker", with(format!("{}, {connection}", config.broker.url), &status.broker_error)),
-        ("last receipt", ago(heartbeat.last_receipt_at)),
+        ("last receipt", with(ago(heartbeat.last_receipt_at), &rejection)),
         ("spool", with(spool, &status.spool_error)),
     ];
     let device = |device: &DeviceStatus| {

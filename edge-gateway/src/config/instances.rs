@@ -16,6 +16,20 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
+    /// How far its addresses lie beyond those written, which belong to the instance numbered `first`.
+    pub fn address_shift(&self, first: u32, step: u32, place: &Place, findings: &mut Findings) -> u32 {
+        if step > 0 && self.number < first {
+            findings.add(
+                place.key("address_step"),
+                format_args!(
+                    "counts from the first number, {first}, but {} is lower; list the lowest first",
+                    self.number
+                ),
+            );
+        }
+        step.saturating_mul(self.number.saturating_sub(first))
+    }
+
     /// Replaces `{asset}`, `{n}` and its zero-padded forms.
     pub fn fill(&self, template: &str) -> Result<String, String> {
         if !template.contains(['{', '}']) {

@@ -10,8 +10,9 @@ use super::{Findings, MAX_POINTS, Place};
 
 const COMMON_COLUMNS: [&str; 5] = ["asset", "signal", "scale", "offset", "true_for"];
 /// Columns for people. Any other unknown column is refused: an ignored "factor" would scale nothing, silently.
-const IGNORED_COLUMNS: [&str; 8] =
-    ["description", "comment", "comments", "note", "notes", "name", "unit", "units"];
+const IGNORED_COLUMNS: [&str; 6] = ["description", "comment", "comments", "note", "notes", "name"];
+/// Ignored while they hold units of measure.
+const UNIT_COLUMNS: [&str; 2] = ["unit", "units"];
 
 pub(crate) type InlinePoint = BTreeMap<String, toml::Value>;
 
@@ -164,6 +165,30 @@ fn inline_row(place: Place, point: &InlinePoint, columns: &[&'static str], findi
     Row { place, cells, mark: Some(DecimalMark::Point) }
 }
 
+/// What a column named "unit" holds.
+#[derive(Default)]
+struct UnitCells {
+    has_text: bool,
+    has_one: bool,
+    has_other_number: bool,
+}
+
+impl UnitCells {
+    fn see(&mut self, cell: &str) {
+        match integer(cell).map_or_else(|| number::parse(cell, None), |id| Ok(Some(id as f64))) {
+            Ok(None) => {}
+            Ok(Some(1.0)) => self.has_one = true,
+            Ok(Some(_)) => self.has_other_number = true,
+            Err(_) => self.has_text = true,
+        }
+    }
+
+    /// Among units of measure, 1 is that of a ratio.
+    fn are_numbers(&self) -> bool {
+        self.has_other_number || (self.has_one && !self.has_text)
+    }
+}
+
 fn sheet_rows(
     path: &Path,
     encoding: Option<&str>,
@@ -177,6 +202,7 @@ fn sheet_rows(
     let at_line = |line: u64| Place { line: Some(line as usize), ..file.clone() };
 
     let mut used: Vec<(&'static str, usize)> = Vec::new();
+    let (mut unnamed, mut units) = (Vec::new(), Vec::new());
     for (index, name) in header.names.iter().enumerate() {
         let place = at_line(header.line).key(format_args!("column {name:?}"));
         match columns.iter().find(|column| fold(column) == fold(name)) {
@@ -184,9 +210,11 @@ fn sheet_rows(
                 findings.add(place, "appears twice")
             }
             Some(column) => used.push((column, index)),
-            None if name.is_empty()
-                || name.starts_with('#')
-                || IGNORED_COLUMNS.contains(&fold(name).as_str()) => {}
+            None if name.is_empty() => unnamed.push(index),
+            None if name.starts_with('#') || IGNORED_COLUMNS.contains(&fold(name).as_str()) => {}
+            None if UNIT_COLUMNS.contains(&fold(name).as_str()) => {
+                units.push((index, place, UnitCells::default()))
+            }
             None => findings.add(
                 place,
                 format_args!(
@@ -204,11 +232,30 @@ fn sheet_rows(
                 .add(at_line(row.line), "has more cells than the header; is a comma in a value unquoted?");
             continue;
         }
+        for index in unnamed.iter().filter(|index| !row.cell(**index).is_empty()) {
+            findings.add(
+                at_line(header.line).key(format_args!("column {}", index + 1)),
+                format_args!(
+                    "has no name, but line {} fills it; name it one of {}, or note to have it ignored",
+                    row.line,
+                    columns.join(", ")
+                ),
+            );
+        }
+        units.iter_mut().for_each(|(index, _, cells)| cells.see(row.cell(*index)));
         let filled = used.iter().filter(|(_, index)| !row.cell(*index).is_empty());
         let cells: Vec<_> = filled.map(|&(column, index)| (column, row.cell(index).to_owned())).collect();
         if !cells.is_empty() {
             rows.push(Row { place: at_line(row.line), cells, mark: None });
         }
+    }
+    for (_, place, _) in units.into_iter().filter(|(.., cells)| cells.are_numbers()) {
+        findings.add(
+            place,
+            "holds numbers, but a point list cannot choose the unit or station. Give each its own device section, \
+             or several at once as in unit = \"1-40\" with asset = \"inverter-{n}\". To have the column ignored, \
+             name it note",
+        );
     }
     let mark = rows
         .iter()

@@ -117,6 +117,7 @@ impl DeviceTable {
             );
         }
 
+        let first = instances.first().map_or(0, |instance| instance.number);
         for instance in instances {
             let common_address =
                 addresses.get(instance.index).or(addresses.first()).map_or(1, |&address| address as u16);
@@ -128,8 +129,9 @@ impl DeviceTable {
                 );
             }
             station.zone = zone.or(station.zone);
+            let shift = instance.address_shift(first, self.address_step, place, findings);
             for (mapping, address) in &points {
-                let address = address.saturating_add(self.address_step.saturating_mul(instance.index as u32));
+                let address = address.saturating_add(shift);
                 let point = catalog.points.len() - first_point;
                 if address > MAX_OBJECT_ADDRESS {
                     findings.add(mapping.place.key("address"), "runs past the last object address");

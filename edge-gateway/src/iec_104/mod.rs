@@ -7,7 +7,7 @@ mod config;
 mod link;
 mod objects;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -33,6 +33,8 @@ const INTERROGATION_SPACING: Duration = Duration::from_secs(3);
 const STEADY_CONNECTION: Duration = Duration::from_secs(30);
 /// Causes of transmission that answer an interrogation, with the current value whatever its tag.
 const INTERROGATED: std::ops::RangeInclusive<u8> = 20..=36;
+/// Causes that say that the station does not know a request's type, cause, station or object.
+const NOT_UNDERSTOOD: std::ops::RangeInclusive<u8> = 44..=47;
 
 #[derive(Debug)]
 pub(crate) struct Link {
@@ -59,8 +61,15 @@ struct Progress<'a> {
     interrogated_at: Option<Instant>,
     /// What is held may be out of date.
     wants_interrogation: bool,
-    unheard: Vec<u32>,
-    warning: Option<String>,
+    /// When the oldest interrogation went out after which the station has said nothing.
+    unanswered_since: Option<Instant>,
+    /// Objects that never came, or that the interrogation under way still owes.
+    unheard: BTreeSet<u32>,
+    /// Objects that an interrogation has given, and so the next must. Others may come only by themselves.
+    interrogated: BTreeSet<u32>,
+    /// Why the last interrogation failed.
+    failure: Option<&'static str>,
+    tag_warning: Option<String>,
 }
 
 pub(crate) async fn run(link: Link, recorder: Arc<Recorder>) {
@@ -86,6 +95,10 @@ async fn listen(link: &Link, feed: &Feed) -> Result<Infallible, LinkError> {
             let wait =
                 if progress.wants_interrogation { INTERROGATION_SPACING } else { link.interrogate_every };
             if progress.interrogated_at.is_none_or(|at| at.elapsed() >= wait) {
+                // Test frames prove the link, and not a station behind it.
+                if progress.unanswered_since.get_or_insert_with(Instant::now).elapsed() > link.timeout {
+                    progress.fail("does not answer interrogations", &mut feed.update());
+                }
                 (progress.interrogated_at, progress.wants_interrogation) = (Some(Instant::now()), false);
                 connection.interrogate(address);
             }
@@ -105,7 +118,7 @@ async fn listen(link: &Link, feed: &Feed) -> Result<Infallible, LinkError> {
             }
             None => {}
         }
-        match stations.iter().find_map(|(address, progress)| Some((address, progress.warning.as_ref()?))) {
+        match stations.iter().find_map(|(address, progress)| Some((address, progress.warning()?))) {
             Some((address, warning)) => update.warn(format_args!("station {address} {warning}")),
             None => update.clear_warning(),
         }
@@ -117,20 +130,54 @@ async fn listen(link: &Link, feed: &Feed) -> Result<Infallible, LinkError> {
 
 impl<'a> Progress<'a> {
     fn new(station: &'a Station) -> Self {
-        let unheard = station.points.keys().copied().collect();
-        Self { station, interrogated_at: None, wants_interrogation: false, unheard, warning: None }
+        Self {
+            station,
+            interrogated_at: None,
+            wants_interrogation: false,
+            unanswered_since: None,
+            unheard: station.points.keys().copied().collect(),
+            interrogated: BTreeSet::new(),
+            failure: None,
+            tag_warning: None,
+        }
+    }
+
+    fn warning(&self) -> Option<&str> {
+        self.failure.or(self.tag_warning.as_deref())
     }
 
     fn take(&mut self, asdu: &Asdu, update: &mut Update<'_>) {
+        self.unanswered_since = None;
         match asdu.type_id {
             // The station restarted.
             TypeId::M_EI_NA_1 => self.wants_interrogation = true,
-            TypeId::C_IC_NA_1 if asdu.negative || asdu.cot == Cot::UnknownAsduAddress => {
-                self.warning = Some("refused the interrogation: check common_address".to_owned());
-                self.flag_unheard(update);
+            TypeId::C_IC_NA_1 if asdu.negative || NOT_UNDERSTOOD.contains(&(asdu.cot as u8)) => {
+                if self.interrogated.is_empty() {
+                    self.fail("refused the interrogation: check common_address", update);
+                } else {
+                    self.fail("has started to refuse interrogations", update);
+                    // It may only be busy.
+                    self.wants_interrogation = true;
+                }
+            }
+            TypeId::C_IC_NA_1 if asdu.cot == Cot::ActivationConfirmation => {
+                self.failure = None;
+                self.unheard.extend(&self.interrogated);
             }
             TypeId::C_IC_NA_1 if asdu.cot == Cot::ActivationTermination => self.flag_unheard(update),
             _ => self.take_values(asdu, update),
+        }
+    }
+
+    /// Nothing vouches for the station's values any longer.
+    fn fail(&mut self, failure: &'static str, update: &mut Update<'_>) {
+        self.failure = Some(failure);
+        for (address, points) in &self.station.points {
+            let quality =
+                if self.unheard.contains(address) { Quality::BadAddress } else { Quality::CommLost };
+            for (point, _) in points {
+                update.set(*point, Err(quality), || format!("object {address}: the interrogation failed"));
+            }
         }
     }
 
@@ -148,12 +195,16 @@ impl<'a> Progress<'a> {
         let is_current = INTERROGATED.contains(&(asdu.cot as u8));
         for object in objects::read(&asdu.information_objects) {
             let Some(points) = self.station.points.get(&object.address) else { continue };
+            if is_current {
+                self.failure = None;
+                self.interrogated.insert(object.address);
+            }
             let tag = object.time.as_ref().zip(self.station.zone).filter(|_| !is_current);
             let age = tag.and_then(|(tag, zone)| objects::age(tag, zone, update.now()));
             if let Some(age) = age {
                 let side = if age > TimeDelta::zero() { "behind" } else { "ahead of" };
                 let minutes = (age.abs().as_seconds_f64() / 60.0).round();
-                self.warning = (age.abs() > MAX_TAG_DISTANCE).then(|| {
+                self.tag_warning = (age.abs() > MAX_TAG_DISTANCE).then(|| {
                     format!(
                         "sends time tags {minutes} min {side} the gateway: check its timezone and both clocks"
                     )
@@ -169,9 +220,7 @@ impl<'a> Progress<'a> {
                     || format!("object {} = {} ({:?})", object.address, object.value, asdu.type_id);
                 update.set_earlier(*point, object.reading().map(|raw| conversion.apply(raw)), age, describe);
             }
-            if let Ok(at) = self.unheard.binary_search(&object.address) {
-                self.unheard.remove(at);
-            }
+            self.unheard.remove(&object.address);
         }
     }
 }

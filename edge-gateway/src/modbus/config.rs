@@ -297,6 +297,7 @@ impl Entry<'_> {
         }
 
         let mut devices = Vec::new();
+        let first = instances.first().map_or(0, |instance| instance.number);
         for instance in instances {
             let unit = self.units.get(instance.index).or(self.units.first()).map_or(1, |&unit| unit as u8);
             let location = format!("{} unit {unit}", endpoint.map(ToString::to_string).unwrap_or_default());
@@ -305,7 +306,7 @@ impl Entry<'_> {
                 .as_ref()
                 .map_or_else(|| location.clone(), |asset| format!("{asset} ({location})"));
             let index = catalog.add_device(name, Duration::ZERO);
-            let shift = u32::from(table.address_step) * instance.index as u32;
+            let shift = instance.address_shift(first, table.address_step.into(), place, findings);
             let instance = Instance { index: instance.index + host.map_or(0, |host| host.index), ..instance };
             for (signal, _) in self.sunspec.map_or(&[][..], |sunspec| sunspec.kind.signals()) {
                 let found = Mapping {
@@ -318,7 +319,7 @@ impl Entry<'_> {
             }
             let mut registers = Vec::new();
             for (mapping, register) in &self.points {
-                if register.span().end + shift > 1 << 16 {
+                if register.span().end.saturating_add(shift) > 1 << 16 {
                     findings.add(mapping.place.key("address"), "runs past the last register");
                 } else if catalog.add_point(mapping, &instance, findings).is_some() {
                     let scale_factor_address =

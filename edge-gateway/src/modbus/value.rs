@@ -122,10 +122,13 @@ impl Order {
     pub const WORDS: &[(&str, Self)] =
         &[("ABCD", Self::Abcd), ("CDAB", Self::Cdab), ("BADC", Self::Badc), ("DCBA", Self::Dcba)];
 
+    fn swaps_bytes(self) -> bool {
+        matches!(self, Self::Badc | Self::Dcba)
+    }
+
     fn bits(self, words: &[u16]) -> u64 {
-        let swap_bytes = matches!(self, Self::Badc | Self::Dcba);
         let push = |bits: u64, word: &u16| {
-            bits << 16 | u64::from(if swap_bytes { word.swap_bytes() } else { *word })
+            bits << 16 | u64::from(if self.swaps_bytes() { word.swap_bytes() } else { *word })
         };
         match self {
             Self::Abcd | Self::Badc => words.iter().fold(0, push),
@@ -190,14 +193,16 @@ impl Register {
         format!("{} {}", self.table.name(), self.address)
     }
 
-    /// For `probe`: the words on the wire and, where order matters, the value in each of the four.
+    /// For `probe`: the words on the wire, a wide value in all four orders, and a swapped register both ways.
     pub fn describe(&self, first: u16, words: &[u16]) -> String {
         let hex: Vec<_> = self.own_words(first, words).iter().map(|word| format!("{word:04X}")).collect();
         let mut text = format!("{} = {}", self.location(), hex.join(" "));
         if let Some(factor) = self.scale_factor(self.order, first, words) {
             text += &format!(", scale factor {factor}");
         }
-        for (name, order) in Order::WORDS.iter().filter(|_| hex.len() > 1) {
+        let is_shown =
+            |order| hex.len() > 1 || (self.order.swaps_bytes() && [Order::Abcd, self.order].contains(&order));
+        for (name, order) in Order::WORDS.iter().filter(|(_, order)| is_shown(*order)) {
             let mark = if *order == self.order { "*" } else { "" };
             text +=
                 &format!("  {mark}{name} {}", crate::cli::show_reading(self.decode_as(*order, first, words)));

@@ -180,12 +180,8 @@ impl Spool {
             days_of_room: self
                 .bytes_a_day
                 .map(|bytes| if self.write_error.is_some() { 0.0 } else { room as f64 / bytes }),
+            write_error: self.write_error.clone(),
         }
-    }
-
-    /// Why the last batch could not be written, if it could not.
-    pub fn write_error(&self) -> Option<String> {
-        self.write_error.clone()
     }
 
     fn id(&self, sequence: i64) -> BatchId {

@@ -169,7 +169,7 @@ fn live_data_flows_from_memory_when_the_card_cannot_be_written() {
     fs::remove_dir_all(folder.path()).unwrap();
     spool.append(window(0, 1)).unwrap();
     assert_eq!(batches(&mut spool)[0].window_start, time(0));
-    assert!(spool.write_error().is_some());
+    assert!(spool.status().write_error.is_some());
 }
 
 #[test]

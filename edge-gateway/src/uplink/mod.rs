@@ -18,6 +18,7 @@ use rumqttc::v5::mqttbytes::v5::PubAckReason;
 use self::connection::{Connection, Incoming, UplinkError};
 use self::flight::Flight;
 use crate::gateway::Shared;
+use crate::recorder::one_line;
 use crate::retry::Backoff;
 
 /// What a PUBLISH packet holds besides the batch.
@@ -169,7 +170,7 @@ impl Uplink {
             Ok(receipt) => return tracing::warn!("ignored a receipt for gateway {}", receipt.gateway_id),
             Err(error) => return tracing::warn!("ignored a receipt: {error}"),
         };
-        let flight = self.flight.clone();
+        let (flight, rejection) = (self.flight.clone(), receipt.rejection.as_ref().map(one_line));
         let deleted = self.shared.spool.with(move |spool| {
             let named = receipt.batches.into_iter();
             let deleted: Vec<_> =
@@ -177,7 +178,7 @@ impl Uplink {
             flight.lock().receipted(&deleted, Instant::now());
             deleted.len()
         });
-        self.shared.note_receipt(deleted.await);
+        self.shared.note_receipt(deleted.await, rejection);
     }
 
     async fn probe(&self) {

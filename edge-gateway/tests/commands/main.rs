@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod check;
+mod interrogations;
 mod point_lists;
 mod site;
 mod status;

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use crate::site::{HEAD, Site, counting_server};
 
-struct Running(Child);
+pub struct Running(pub Child);
 
 impl Drop for Running {
     fn drop(&mut self) {

@@ -52,7 +52,11 @@ pub(crate) fn land(
     for gateway in heard? {
         if gateway.backlog_batches > delivered.get(&*gateway.gateway_id).copied().unwrap_or(0) {
             landed.has_backlog = true;
-            send(&[Receipt { gateway_id: gateway.gateway_id.to_string(), batches: Vec::new() }])?;
+            send(&[Receipt {
+                gateway_id: gateway.gateway_id.to_string(),
+                batches: Vec::new(),
+                rejection: None,
+            }])?;
         }
     }
     Ok(landed)
@@ -71,9 +75,12 @@ fn land_batches(
         landed.newest = landed.newest.max(job.retrying(|| keep_readings(job, &sorted.batches))?);
         landed.has_backlog |=
             sorted.batches.iter().any(|batch| batch.window_end < job.clock.now() - LIVE_WITHIN);
-        send(&Receipt::for_batches(
-            sorted.batches.iter().map(|batch| &batch.id).chain(&sorted.rejected_ids),
-        ))?;
+        let mut receipts =
+            Receipt::for_batches(sorted.batches.iter().map(|batch| &batch.id).chain(&sorted.rejected_ids));
+        for receipt in &mut receipts {
+            receipt.rejection = sorted.rejections.get(&receipt.gateway_id).cloned();
+        }
+        send(&receipts)?;
     }
     Ok(landed)
 }
@@ -96,6 +103,8 @@ struct Sorted {
     rejected: Vec<Rejected>,
     /// Readable batches that were rejected. They are kept whole, so their gateways may let them go.
     rejected_ids: Vec<BatchId>,
+    /// What each of those gateways is told.
+    rejections: HashMap<String, String>,
 }
 
 /// Takes messages from the front of `rest` until they hold a micro-batch of rows.
@@ -123,7 +132,9 @@ fn sort(job: &Job, rest: &mut &[&Message]) -> Sorted {
                         &message.payload,
                         job.clock.now(),
                     ));
-                    if let Refusal::ForeignAsset { id, .. } = refusal {
+                    if let Refusal::ForeignAsset { id, site_id, .. } = refusal {
+                        let told = format!("site {site_id} does not list this gateway in `gateways`");
+                        sorted.rejections.insert(id.gateway_id.clone(), told);
                         sorted.rejected_ids.push(id);
                     }
                 }

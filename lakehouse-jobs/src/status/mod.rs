@@ -2,18 +2,24 @@
 
 mod prometheus;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::TimeDelta;
 use gatecast_forecast::{HISTORY, Output};
+use gatecast_wire::topics::{self, Kind};
 use gatecast_wire::{ClockState, DeviceStatus, Heartbeat};
 use serde::Serialize;
 
 use crate::config::Site;
 use crate::job::Job;
 use crate::lake::{Filter, LakeError, Region, Span, Text, Time};
-use crate::tables::{Gateway, LatestForecast, Run, SiteOutput, Weather};
+use crate::tables::{Gateway, LatestForecast, Rejected, Run, SiteOutput, Weather};
 use crate::{Error, Result, inputs};
+
+/// Enough to bridge a weekend's outage.
+const MIN_DAYS_OF_ROOM: f64 = 2.0;
+/// A rejection outlasts its run, since the next run may come before the next batch.
+const REJECTION_SHOWN_FOR: TimeDelta = TimeDelta::minutes(15);
 
 /// The answer of `gatecast status --json`. An age is null when there is nothing at all.
 #[derive(Debug, Serialize)]
@@ -67,6 +73,8 @@ pub struct GatewayStatus {
     pub heartbeat_age_seconds: i64,
     pub backlog_batches: i64,
     pub days_of_room: Option<f64>,
+    /// Why its spool cannot be written.
+    pub spool_error: Option<String>,
     pub last_receipt_at: Option<Time>,
     pub clock: Text,
     pub devices: Vec<DeviceStatus>,
@@ -132,6 +140,11 @@ pub fn status(job: &Job) -> Result<Status> {
     }
     status.check_run(job);
     status.check_gateways(job);
+    let recently = now - REJECTION_SHOWN_FOR;
+    let since = status.last_run.as_ref().map_or(recently, |run| run.started_at.min(recently));
+    for (gateway_id, (count, reason)) in if_exists(rejections(job, since))? {
+        status.alert("batches_rejected", &gateway_id, format!("{count} rejected lately; the last: {reason}"));
+    }
     Ok(status)
 }
 
@@ -185,6 +198,14 @@ impl Status {
                     &gateway.gateway_id,
                     format!("{} batches wait for a receipt; the limit is {limit}", gateway.backlog_batches),
                 );
+            }
+            let low_room = gateway.days_of_room.filter(|days| *days < MIN_DAYS_OF_ROOM).map(|days| {
+                format!("its spool has {days:.2} days of room; the least allowed is {MIN_DAYS_OF_ROOM}")
+            });
+            let unwritable =
+                gateway.spool_error.as_ref().map(|error| format!("its spool cannot be written: {error}"));
+            if let Some(message) = unwritable.or(low_room) {
+                self.alert("gateway_spool", &gateway.gateway_id, message);
             }
             if *gateway.clock == *ClockState::Doubtful.as_str() {
                 self.alert("gateway_clock", &gateway.gateway_id, "it distrusts its clock".into());
@@ -262,12 +283,28 @@ fn gateways(job: &Job, now: Time) -> Result<Vec<GatewayStatus>> {
             heartbeat_age_seconds: (now - row.sent_at).num_seconds().max(0),
             backlog_batches: row.backlog_batches,
             days_of_room: row.days_of_room,
+            spool_error: heartbeat.as_ref().and_then(|heartbeat| heartbeat.spool.write_error.clone()),
             clock: row.clock,
             last_receipt_at: heartbeat.as_ref().and_then(|heartbeat| heartbeat.last_receipt_at),
             devices: heartbeat.map(|heartbeat| heartbeat.devices).unwrap_or_default(),
         }
     };
     Ok(job.lake.table::<Gateway>()?.read(&Filter::ALL)?.into_iter().map(status).collect())
+}
+
+/// How many batches of each gateway were rejected, and why the last was. No site need list the gateway.
+fn rejections(job: &Job, since: Time) -> Result<BTreeMap<String, (usize, Text)>> {
+    let span = Span::new(since, since.max(job.clock.now()) + TimeDelta::minutes(1));
+    let mut rows = job.lake.table::<Rejected>()?.read_without(&Filter::during(span), &["payload"])?;
+    rows.sort_by_key(|row| row.landed_at);
+    let mut by_gateway = BTreeMap::<String, (usize, Text)>::new();
+    for row in rows {
+        if let Some((Kind::Batch, gateway_id)) = topics::parse(&row.origin) {
+            let count = by_gateway.get(gateway_id).map_or(0, |(count, _)| *count);
+            by_gateway.insert(gateway_id.to_owned(), (count + 1, row.reason));
+        }
+    }
+    Ok(by_gateway)
 }
 
 fn backlog(site: &Site, gateways: &[GatewayStatus]) -> Option<i64> {

@@ -56,3 +56,50 @@ fn reading_a_lake_that_does_not_exist_does_not_create_it() {
     assert_eq!(status.alerts.len(), 6);
     assert!(!farm.folder.path().join("lake").exists());
 }
+
+#[test]
+fn a_spool_that_is_unwritable_or_nearly_full_raises_an_alert() {
+    let farm = Farm::new();
+    let cases = [
+        (Some(2.0), None, None),
+        (None, None, None),
+        (Some(1.5), None, Some("its spool has 1.50 days of room; the least allowed is 2")),
+        (Some(0.0), Some("read-only"), Some("its spool cannot be written: read-only")),
+    ];
+    for (minute, (days_of_room, error, expected)) in (1..).zip(cases) {
+        let heartbeat = Heartbeat {
+            gateway_id: "hill".into(),
+            sent_at: at(minute),
+            started_at: at(0),
+            release: "0.1.0".into(),
+            clock: ClockState::Synchronized,
+            spool: SpoolStatus { days_of_room, write_error: error.map(Into::into), ..SpoolStatus::default() },
+            last_receipt_at: None,
+            devices: Vec::new(),
+        };
+        let message =
+            Message { topic: topics::heartbeat("hill"), payload: heartbeat.encode().unwrap().into() };
+        farm.try_run(minute, &mut TestQueue { messages: vec![message], ..TestQueue::default() });
+        let alerts = status(&farm.job(minute)).unwrap().alerts;
+        let alert = alerts.iter().find(|alert| alert.name == "gateway_spool");
+        assert_eq!(alert.map(|alert| alert.message.as_str()), expected);
+    }
+}
+
+#[test]
+fn rejected_batches_raise_an_alert_until_they_stop() {
+    let farm = Farm::new();
+    let rejected = |minute| {
+        let alerts = status(&farm.job(minute)).unwrap().alerts;
+        alerts.into_iter().find(|alert| alert.name == "batches_rejected")
+    };
+    farm.try_run(5, &mut TestQueue::of(&[batch_of("stray", 0, vec![point("h1", "power_kw", 1.0)])]));
+    let alert = rejected(5).unwrap();
+    assert_eq!(&*alert.subject, "stray");
+    assert!(alert.message.contains("site hill does not list this gateway"), "{alert:?}");
+    assert!(rejected(60).is_some(), "it was the last run");
+    farm.try_run(10, &mut TestQueue::default());
+    assert!(rejected(11).is_some(), "the next batch was not due yet");
+    farm.try_run(25, &mut TestQueue::default());
+    assert!(rejected(26).is_none());
+}

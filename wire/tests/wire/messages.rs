@@ -5,7 +5,10 @@ use gatecast_wire::{BatchId, ClockState, Heartbeat, MessageError, Receipt};
 fn version_1_receipts_keep_their_form() {
     let text = r#"{"version":1,"gateway_id":"hill","batches":[[42,7],[42,9]]}"#;
     let receipt = Receipt::decode(text.as_bytes()).unwrap();
-    assert_eq!(receipt, Receipt { gateway_id: "hill".into(), batches: vec![(42, 7), (42, 9)] });
+    assert_eq!(
+        receipt,
+        Receipt { gateway_id: "hill".into(), batches: vec![(42, 7), (42, 9)], rejection: None }
+    );
     assert_eq!(receipt.encode().unwrap(), text.as_bytes());
 }
 
