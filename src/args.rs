@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use chrono::TimeDelta;
@@ -8,6 +9,7 @@ use gatecast_jobs::config::parse_time;
 use gatecast_jobs::lake::{TableDef, Time};
 use gatecast_jobs::{Trigger, tables};
 
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 const AFTER_HELP: &str = "Times are RFC 3339, such as 2026-03-29T14:00:00Z.
 Exit 0: done; 1: failed; 2: bad usage, config or input; 3: a freshness limit is broken.";
 
@@ -40,6 +42,11 @@ pub enum Command {
         /// Where to leave the config and the lake
         #[arg(long, default_value = "gatecast-demo")]
         dir: PathBuf,
+        /// Then serve the page, and keep the replay going behind it
+        #[arg(long)]
+        serve: bool,
+        #[arg(long, default_value = DEFAULT_ADDRESS, value_parser = parse_address, value_name = "ADDR", requires = "serve")]
+        listen: SocketAddr,
     },
     /// Write a commented config for one site
     #[command(allow_negative_numbers = true)]
@@ -61,6 +68,28 @@ pub enum Command {
     Show(Show),
     /// Report how fresh everything is; exit 3 past the configured limits
     Status(Status),
+    /// Serve the API, the page and Delta Sharing
+    Serve {
+        /// An address and port. Any but loopback needs an access policy
+        #[arg(long, default_value = DEFAULT_ADDRESS, value_parser = parse_address, value_name = "ADDR")]
+        listen: SocketAddr,
+        /// Judge staleness and gates by a clock that starts at this time, for a replayed lake
+        #[arg(long, value_parser = parse_time, value_name = "TIME")]
+        now: Option<Time>,
+    },
+    /// Write a portfolio's schedule for one market day, and record it
+    Export(crate::commands::export::Export),
+    /// Create, list and revoke access tokens
+    #[command(subcommand)]
+    Token(crate::commands::token::Token),
+    /// Print what a column is made from, or with no argument the whole graph as Mermaid
+    Lineage {
+        /// Such as gold/forecast.mean_mw, or a whole table
+        #[arg(value_name = "TABLE.COLUMN")]
+        column: Option<String>,
+    },
+    /// Tell the story of one forecast number
+    Explain(crate::commands::explain::Explain),
     /// Apply retention, compact, vacuum and clean the logs
     Maintain,
     /// Compute a table again with today's config, including data that came too late
@@ -127,8 +156,14 @@ pub struct Show {
     #[arg(value_parser = tables::named)]
     pub table: &'static TableDef,
     /// Only the rows of this site, or of this portfolio
-    #[arg(long, value_name = "ID")]
+    #[arg(long, visible_alias = "portfolio", value_name = "ID")]
     pub site: Option<String>,
+    /// The whole forecast as a reader could have seen it at this time
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    pub as_of: Option<Time>,
+    /// Each period's forecast as a reader could have seen it when this gate closed
+    #[arg(long, value_name = "NAME", conflicts_with = "as_of")]
+    pub at_gate: Option<String>,
     /// Only rows from this time on
     #[arg(long, value_parser = parse_time, value_name = "TIME")]
     pub from: Option<Time>,
@@ -166,4 +201,12 @@ fn parse_duration(text: &str) -> Result<TimeDelta, &'static str> {
         humantime::parse_duration(text).ok().and_then(|duration| TimeDelta::from_std(duration).ok());
     let allowed = TimeDelta::minutes(1)..=gatecast_forecast::WEATHER_REACH;
     duration.filter(|duration| allowed.contains(duration)).ok_or("allowed: 1m to 16d, such as 5m or 12h")
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let on_loopback =
+        text.trim_start_matches("localhost:").parse().map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "allowed: an IP address and port, such as 127.0.0.1:8080, or a port")
 }

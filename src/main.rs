@@ -10,6 +10,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use gatecast_jobs::config::ConfigError;
+use gatecast_jobs::schedule::ScheduleError;
 use tracing_subscriber::EnvFilter;
 
 use crate::args::Args;
@@ -42,9 +43,18 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         eprintln!("error: {error}");
-        let is_bad_input = error.is::<Usage>()
-            || error.is::<ConfigError>()
-            || error.downcast_ref().is_some_and(gatecast_jobs::Error::is_bad_input);
-        if is_bad_input { BAD_INPUT } else { FAILED }.into()
+        exit_code(&error).into()
     })
+}
+
+fn exit_code(error: &anyhow::Error) -> u8 {
+    let of_jobs = error.downcast_ref::<gatecast_jobs::Error>();
+    if matches!(of_jobs, Some(gatecast_jobs::Error::Schedule(ScheduleError::Stale(_)))) {
+        return LIMIT_BROKEN;
+    }
+    let is_bad_input = error.is::<Usage>()
+        || error.is::<ConfigError>()
+        || of_jobs.is_some_and(gatecast_jobs::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(gatecast_desk::ServeError::is_bad_input);
+    if is_bad_input { BAD_INPUT } else { FAILED }
 }

@@ -100,21 +100,44 @@ impl Market {
         self.closes(period).filter(|(gate, _)| *gate == name).map(|(_, close)| close).max()
     }
 
+    /// Every name that [`Self::gate_close`] may know, once each.
+    pub fn gate_names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.gates.iter().map(|gate| &*gate.name).collect();
+        let applies_always =
+            |gate: &Gate| gate.periods.is_none() && gate.valid_from.is_none() && gate.valid_to.is_none();
+        names.extend((!self.gates.iter().any(applies_always)).then_some(DEFAULT_GATE_NAME));
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
     /// The first gate that closes strictly after `time`.
     pub fn next_gate(&self, time: DateTime<Utc>) -> Option<NextGate<'_>> {
+        self.closes_around(time, time).filter(|gate| gate.closes_at > time).min_by_key(|gate| gate.closes_at)
+    }
+
+    /// The gates that close after `after` and by `through`, in order. One that closes many periods comes once.
+    pub fn gates_between(&self, after: DateTime<Utc>, through: DateTime<Utc>) -> Vec<NextGate<'_>> {
+        let is_between = |gate: &NextGate| after < gate.closes_at && gate.closes_at <= through;
+        let mut gates: Vec<_> = self.closes_around(after, through).filter(is_between).collect();
+        gates.sort_by_key(|gate| (gate.closes_at, gate.name));
+        gates.dedup_by_key(|gate| (gate.closes_at, gate.name));
+        gates
+    }
+
+    /// The gates of every period that could have one from `first` to two days after `last`.
+    fn closes_around(&self, first: DateTime<Utc>, last: DateTime<Utc>) -> impl Iterator<Item = NextGate<'_>> {
         let notice_days = |gate: &Gate| match gate.rule {
             GateRule::Rolling { minutes_before } => minutes_before / (24 * 60) + 1,
             GateRule::Daily { days_before, .. } => days_before,
         };
         let days = self.gates.iter().map(notice_days).max().unwrap_or(0).min(366) + 3;
-        let until = time + TimeDelta::days(days.into());
-        self.periods_from(time - TimeDelta::days(1))
-            .take_while(|period| period.start < until)
-            .flat_map(|period| {
-                self.closes(&period).map(move |(name, closes_at)| NextGate { name, closes_at, period })
-            })
-            .filter(|gate| gate.closes_at > time)
-            .min_by_key(|gate| gate.closes_at)
+        let until = last + TimeDelta::days(days.into());
+        let periods =
+            self.periods_from(first - TimeDelta::days(1)).take_while(move |period| period.start < until);
+        periods.flat_map(|period| {
+            self.closes(&period).map(move |(name, closes_at)| NextGate { name, closes_at, period })
+        })
     }
 
     fn closes<'a>(&'a self, period: &Period) -> impl Iterator<Item = (&'a str, DateTime<Utc>)> + use<'a> {

@@ -75,7 +75,7 @@ fn replay(
             let issued = Issued { subject_id: &site.id, market: &site.market, model_id, vintage };
             rows.extend(
                 Stamp::new(job, vintage.issued_at)
-                    .rows(&issued, None)
+                    .rows(&issued, &vintage.rows)
                     .map(|row| Forecast { replayed: true, ..row }),
             );
             if rows.len() >= ROWS_PER_WRITE {

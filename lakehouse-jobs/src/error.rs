@@ -31,6 +31,16 @@ pub enum Error {
     NotRebuildable { table: &'static str, allowed: String },
     #[error("there is no output or weather from {from} to {to}: import some, or choose other dates")]
     NothingToReplay { from: Time, to: Time },
+    #[error("there is no gate called {name:?}; allowed: {allowed}")]
+    UnknownGate { name: String, allowed: String },
+    #[error("the retention of {table} has removed deliveries before {kept_from}: ask from there on")]
+    Forgotten { table: &'static str, kept_from: Time },
+    #[error(transparent)]
+    Token(#[from] crate::tokens::TokenError),
+    #[error("no forecast of {site_id} for the period at {delivery} had been committed by then")]
+    NothingToExplain { site_id: crate::lake::Text, delivery: Time },
+    #[error(transparent)]
+    Schedule(#[from] crate::schedule::ScheduleError),
 }
 
 impl Error {
@@ -44,6 +54,11 @@ impl Error {
                     | Self::Expired { .. }
                     | Self::NotRebuildable { .. }
                     | Self::NothingToReplay { .. }
+                    | Self::UnknownGate { .. }
+                    | Self::Forgotten { .. }
+                    | Self::Schedule(_)
+                    | Self::Token(_)
+                    | Self::NothingToExplain { .. }
                     | Self::Broker(BrokerError::Config(_))
             )
     }

@@ -100,30 +100,53 @@ fn runs(mut rows: Vec<Weather>) -> Vec<WeatherRun> {
     rows.chunk_by(|a, b| run(a) == run(b)).map(whole_run).collect()
 }
 
-/// Every notice, since an old one may still be in force. One that was imported again is the later copy.
+/// Every notice, since an old one may still be in force.
 pub(crate) fn outages(job: &Job) -> Result<BySite<forecast::Outage>> {
-    let rows = job.lake.table::<Outage>()?.read(&Filter::ALL)?;
+    let notices = |(site_id, rows): (Text, Vec<Outage>)| (site_id, rows.iter().map(notice).collect());
+    Ok(outage_rows(&job.lake.table()?)?.into_iter().map(notices).collect())
+}
+
+/// The notices that were neither replaced nor cancelled at `now`, past ones included.
+pub fn outages_in_force(table: &Table<Outage>, now: Time) -> Result<Vec<Outage>> {
+    let mut in_force = Vec::new();
+    for rows in outage_rows(table)?.into_values() {
+        let notices: Vec<_> = rows.iter().map(notice).collect();
+        let standing = forecast::outages_in_force(&notices, now);
+        let stands = |(_, notice): &(Outage, &forecast::Outage)| {
+            standing.iter().any(|one| std::ptr::eq(*one, *notice))
+        };
+        in_force.extend(rows.into_iter().zip(&notices).filter(stands).map(|(row, _)| row));
+    }
+    Ok(in_force)
+}
+
+/// A notice that was imported again is the later copy.
+fn outage_rows(table: &Table<Outage>) -> Result<BySite<Outage>> {
+    let rows = table.read(&Filter::ALL)?;
     let key = |row: &Outage| (row.site_id.clone(), row.outage_id.clone(), row.asset_id.clone(), row.known_at);
     let mut last_landed = HashMap::new();
     for row in &rows {
         let last = last_landed.entry(key(row)).or_insert(row.landed_at);
         *last = row.landed_at.max(*last);
     }
-    let mut notices = BySite::new();
+    let mut by_site = BySite::new();
     for row in rows.into_iter().filter(|row| last_landed.get(&key(row)) == Some(&row.landed_at)) {
-        let notice = forecast::Outage {
-            outage_id: row.outage_id.to_string(),
-            asset_id: row.asset_id.as_deref().map(str::to_owned),
-            kind: if &*row.kind == OUTAGE_KIND_LIMIT { OutageKind::Limit } else { OutageKind::Outage },
-            start: row.start_at,
-            end: row.end_at,
-            available_mw: row.available_mw,
-            known_at: row.known_at,
-            cancelled: row.cancelled,
-        };
-        notices.entry(row.site_id).or_default().push(notice);
+        by_site.entry(row.site_id.clone()).or_default().push(row);
     }
-    Ok(notices)
+    Ok(by_site)
+}
+
+fn notice(row: &Outage) -> forecast::Outage {
+    forecast::Outage {
+        outage_id: row.outage_id.to_string(),
+        asset_id: row.asset_id.as_deref().map(str::to_owned),
+        kind: if &*row.kind == OUTAGE_KIND_LIMIT { OutageKind::Limit } else { OutageKind::Outage },
+        start: row.start_at,
+        end: row.end_at,
+        available_mw: row.available_mw,
+        known_at: row.known_at,
+        cancelled: row.cancelled,
+    }
 }
 
 /// All that training and backtests read of some sites.

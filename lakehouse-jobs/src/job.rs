@@ -1,6 +1,6 @@
 //! What every step is handed: the config, the lake, the time, and a report to add to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
 use tokio_util::sync::CancellationToken;
@@ -19,6 +19,7 @@ pub struct Job<'a> {
     pub(crate) lake: &'a Lake,
     pub(crate) clock: Clock,
     pub(crate) id: Text,
+    pub(crate) started_at: Time,
     pub(crate) stop: CancellationToken,
     pub(crate) skip_change_commits: bool,
     report: Mutex<Report>,
@@ -36,8 +37,11 @@ pub struct Report {
     /// By quality rule.
     pub rule_failures: BTreeMap<&'static str, usize>,
     pub step_seconds: BTreeMap<&'static str, f64>,
+    pub steps_failed: BTreeSet<&'static str>,
     pub issued_at: Option<Time>,
     pub gold_committed_at: Option<Time>,
+    /// Since the vintage before this job's first.
+    pub gates_missed: usize,
     /// Sites by the basis of their next period.
     pub sites_by_basis: BTreeMap<Text, usize>,
     /// What failed while the rest went on.
@@ -52,6 +56,7 @@ impl<'a> Job<'a> {
             lake,
             clock,
             id,
+            started_at: clock.now(),
             stop: CancellationToken::new(),
             skip_change_commits: false,
             report: Mutex::default(),

@@ -2,6 +2,7 @@
 //!
 //! [`run`] is the 5-minute path. [`tables`] declares every schema, and [`steps`] how each table is made.
 
+pub mod audit;
 mod backtest;
 pub mod broker;
 pub mod check;
@@ -13,21 +14,26 @@ pub mod init;
 mod inputs;
 mod job;
 pub mod lake;
+pub mod lineage;
 mod maintain;
 mod models;
 mod rebuild;
 mod run;
+pub mod schedule;
 pub mod show;
 pub mod status;
 pub mod steps;
 pub mod tables;
+pub mod tokens;
 mod train;
 mod trigger;
+pub mod vintages;
 pub mod weather;
 
 pub use backtest::{backtest, issue_count};
 pub use config::Config;
 pub use error::{Error, Result};
+pub use inputs::outages_in_force;
 pub use job::{Job, Report};
 pub use maintain::{Maintained, maintain};
 pub use rebuild::rebuild;

@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_millis(1500);
 /// Takes what the queue and the tables hold, publishes the forecast, and records the run in `ops/runs`.
 /// What fails along the way is in the report's `problems`: the forecast goes out on whatever is there.
 pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result<Report> {
-    let (started_at, started) = (job.clock.now(), Instant::now());
+    let started = Instant::now();
     job.lake.refresh();
     job.lake.preload(&tables_in_use());
     let mut run = Running { job, queue, trigger, queue_has_more: false, linger_until: None };
@@ -31,7 +31,7 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
         }
     }
     let report = job.outcome();
-    let row = record(job, &report, trigger, started_at, started.elapsed());
+    let row = record(job, &report, trigger, started.elapsed());
     let recorded = job.retrying(|| {
         let mut write = job.lake.table::<Run>()?.write(job.lake, Lane::Jobs)?;
         write.append(std::slice::from_ref(&row))?;
@@ -134,8 +134,8 @@ fn tables_in_use() -> Vec<&'static TableDef> {
     crate::tables::ALL.into_iter().filter(is_used).collect()
 }
 
-fn record(job: &Job, report: &Report, trigger: Trigger, started_at: Time, duration: Duration) -> Run {
-    let gate_closes_at = job.config.next_gate(started_at);
+fn record(job: &Job, report: &Report, trigger: Trigger, duration: Duration) -> Run {
+    let gate_closes_at = job.config.next_gate(job.started_at);
     let outcome = match (report.problems.is_empty(), job.stop.is_cancelled()) {
         (false, _) => "failed",
         (true, true) => "stopped",
@@ -147,13 +147,14 @@ fn record(job: &Job, report: &Report, trigger: Trigger, started_at: Time, durati
         trigger: trigger.name().into(),
         outcome: outcome.into(),
         error: (!report.problems.is_empty()).then(|| report.problems.join("\n").into()),
-        started_at,
+        started_at: job.started_at,
         issued_at: report.issued_at,
         gold_committed_at: report.gold_committed_at,
         gate_closes_at,
         margin_seconds: gate_closes_at
             .zip(report.gold_committed_at)
             .map(|(gate, committed)| (gate - committed).as_seconds_f64()),
+        gates_missed: count(report.gates_missed),
         duration_seconds: duration.as_secs_f64(),
         batches_landed: count(report.batches_landed),
         batches_duplicate: count(report.batches_duplicate),

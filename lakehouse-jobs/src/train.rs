@@ -12,9 +12,30 @@ use crate::config::Site;
 use crate::inputs::Histories;
 use crate::job::Job;
 use crate::lake::{Region, Row, Span, Text, Time};
+use crate::lineage::Flow;
 use crate::models::{self, InUse};
 use crate::steps::{self, base};
-use crate::tables::{Model, SiteOutput};
+use crate::tables::{Model, Outage, SiteOutput, Weather};
+
+pub(crate) const FLOW: Flow = Flow {
+    name: "train",
+    inputs: &[SiteOutput::TABLE, Weather::TABLE, Outage::TABLE],
+    outputs: &[Model::TABLE],
+    columns: &[
+        (
+            "base_model correction summary model_id",
+            &[
+                "silver/site_output: power_mw available_mw curtailed coverage",
+                "bronze/nwp: valid_at wind_speed_ms wind_direction_deg wind_height_m ghi_wm2 temperature_c pressure_hpa",
+                "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
+                "config",
+            ],
+        ),
+        ("subject_id kind", &["config"]),
+        ("trained_through", &["silver/site_output: known_at"]),
+        ("created_at", &["run"]),
+    ],
+};
 
 /// What came of training one site or portfolio.
 #[derive(Clone, Debug)]

@@ -9,6 +9,7 @@ use crate::broker::{Inbox, Queue};
 use crate::clock::Clock;
 use crate::job::{Job, Report};
 use crate::lake::{Lake, Location};
+use crate::lineage::Emitter;
 use crate::{Config, Error, Result, run};
 
 /// With no batch arriving, a continuous job still publishes this often, so that staleness shows.
@@ -81,6 +82,8 @@ pub struct Schedule<'a> {
 impl Schedule<'_> {
     /// Hands each run's outcome to `done`. A trigger that repeats goes on after a failed run, until stopped.
     pub fn follow(&self, mut done: impl FnMut(Result<Report>)) -> Result<()> {
+        // Declared first, so that the lock is free while the last events leave.
+        let emitter = Emitter::new(self.config);
         let _lock = self.lock()?;
         let mut inbox = None;
         let mut clock = self.clock;
@@ -100,6 +103,7 @@ impl Schedule<'_> {
                 report.problems.push(error.to_string());
             }
             done(outcome);
+            emitter.emit(&job);
             match self.trigger {
                 Trigger::AvailableNow | Trigger::Once => break,
                 Trigger::Every(period) => self.sleep(self.until_multiple_of(period)),

@@ -162,13 +162,17 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
         bar.set_length(total);
         bar.set_position(done);
     };
-    let import = land(job, &Files { paths: &source.files, mapping: &mapping, mode, progress: &progress });
-    bar.finish_and_clear();
-    anyhow::ensure!(
-        !matches!(import, Err(gatecast_jobs::Error::Stopped)),
-        "stopped by a signal; nothing landed"
-    );
-    let import = import?;
+    let import = || {
+        let import = land(job, &Files { paths: &source.files, mapping: &mapping, mode, progress: &progress });
+        bar.finish_and_clear();
+        anyhow::ensure!(
+            !matches!(import, Err(gatecast_jobs::Error::Stopped)),
+            "stopped by a signal; nothing landed"
+        );
+        Ok(import?)
+    };
+    let files = Vec::from_iter(source.files.iter().map(|path| path.to_string_lossy())).join(", ");
+    let import = if mode == Mode::DryRun { import() } else { super::audited(job, "import", &files, import) }?;
     import.files.iter().try_for_each(|file| print(file, mode))?;
     import.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
     if mode == Mode::DryRun {

@@ -2,29 +2,37 @@
 
 mod backtest;
 mod check;
+pub mod explain;
+pub mod export;
 pub mod import;
 pub mod init;
 mod run;
+pub mod serve;
 mod show;
 mod status;
+pub mod token;
 pub mod weather;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use gatecast_jobs::audit::{self, Event};
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::lake::{TableDef, Time};
+use gatecast_jobs::lineage::{self, Emitter};
 use gatecast_jobs::{Config, Job, Report};
 
 use crate::args::{Args, Command, Now};
 use crate::terminal::{printable, progress_bar, stop_on_signal, write_columns};
-use crate::{FAILED, demo};
+use crate::{FAILED, Usage, demo};
 
 pub fn dispatch(args: Args) -> Result<ExitCode> {
     let config = || Config::load(&args.config);
     match args.command {
-        Command::Demo { dir } => demo::demo(&dir).map(|()| ExitCode::SUCCESS),
+        Command::Demo { dir, serve, listen } => {
+            demo::demo(&dir, serve.then_some(listen)).map(|()| ExitCode::SUCCESS)
+        }
         Command::Init(options) => init::init(&args.config, *options).map(|()| ExitCode::SUCCESS),
         Command::Check => check::check(&args.config),
         Command::Import(what) => with_job(&config()?, Clock::LIVE, |job| import::import(job, *what)),
@@ -37,6 +45,13 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         }
         Command::Show(options) => show::show(&config()?, &options).map(|()| ExitCode::SUCCESS),
         Command::Status(options) => status::status(&config()?, &options),
+        Command::Serve { listen, now } => serve::serve(&args.config, listen, now).map(|()| ExitCode::SUCCESS),
+        Command::Export(options) => {
+            with_job(&config()?, options.now.clock(), |job| export::export(job, &options))
+        }
+        Command::Token(action) => with_job(&config()?, Clock::LIVE, |job| token::token(job, action)),
+        Command::Lineage { column } => lineage(column.as_deref()).map(|()| ExitCode::SUCCESS),
+        Command::Explain(options) => explain::explain(&config()?, &options).map(|()| ExitCode::SUCCESS),
         Command::Maintain => with_job(&config()?, Clock::LIVE, maintain),
         Command::Rebuild { table, from } => {
             with_job(&config()?, Clock::LIVE, |job| rebuild(job, table, from))
@@ -45,7 +60,7 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
 }
 
 impl Now {
-    fn clock(&self) -> Clock {
+    pub fn clock(&self) -> Clock {
         self.now.map_or(Clock::LIVE, Clock::replaying)
     }
 }
@@ -54,8 +69,32 @@ impl Now {
 fn with_job(config: &Config, clock: Clock, work: impl FnOnce(&Job) -> Result<()>) -> Result<ExitCode> {
     let lake = config.open_lake()?;
     let job = Job::new(config, &lake, clock).stopped_by(stop_on_signal()?);
-    work(&job)?;
-    Ok(print_problems(&job.outcome()))
+    let worked = work(&job);
+    Emitter::new(config).emit(&job);
+    worked.map(|()| print_problems(&job.outcome()))
+}
+
+/// Records that `work` began, so that even one which is killed leaves a trace, and then how it ended.
+fn audited<T>(job: &Job, action: &str, object: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    audit::record(job, Event::command(action, object, "started"))?;
+    let worked = work();
+    let event = match &worked {
+        Ok(_) => Event::command(action, object, "ok"),
+        Err(error) => {
+            let outcome = if crate::exit_code(error) == FAILED { "failed" } else { "refused" };
+            Event::command(action, object, outcome).because(&error.to_string())
+        }
+    };
+    let recorded = audit::record(job, event);
+    let done = worked?;
+    Ok(recorded.map(|()| done)?)
+}
+
+fn lineage(column: Option<&str>) -> Result<()> {
+    let text = column
+        .map_or_else(|| Ok(lineage::mermaid()), lineage::tree)
+        .map_err(|error| Usage(error.to_string()))?;
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
 fn print_problems(report: &Report) -> ExitCode {
@@ -98,7 +137,8 @@ fn maintain(job: &Job) -> Result<()> {
 }
 
 fn rebuild(job: &Job, table: &'static TableDef, from: Time) -> Result<()> {
-    gatecast_jobs::rebuild(job, table, from)?;
+    let object = format!("{} from {}", table.name, crate::terminal::to_second(from));
+    audited(job, "rebuild", &object, || Ok(gatecast_jobs::rebuild(job, table, from)?))?;
     Ok(writeln!(
         std::io::stdout(),
         "rebuilt from {}: {}",

@@ -53,6 +53,9 @@ fn summary(config: &Config, report: &Report) -> String {
             ));
         }
     }
+    if report.gates_missed > 0 {
+        lines.push(format!("  gates missed since the forecast before: {}", report.gates_missed));
+    }
     let Report { batches_landed, batches_duplicate, batches_rejected, .. } = report;
     if batches_landed + batches_duplicate + batches_rejected > 0 {
         lines.push(format!(

@@ -2,8 +2,11 @@ use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use gatecast_jobs::Config;
-use gatecast_jobs::lake::{Span, Time};
-use serde_json::Value;
+use gatecast_jobs::config::Subject;
+use gatecast_jobs::lake::{Row, Span, TableDef, Time};
+use gatecast_jobs::show::{self, Cell, Rows};
+use gatecast_jobs::tables::{Forecast, LatestForecast, PortfolioForecast};
+use gatecast_jobs::vintages::Moment;
 
 use crate::Usage;
 use crate::args::{Format, Show};
@@ -11,106 +14,129 @@ use crate::terminal::write_columns;
 
 /// Longer text is cut in the table format. The other formats give it whole.
 const WIDEST_CELL: usize = 120;
+const SITE_FORECASTS: [&TableDef; 2] = [Forecast::TABLE, LatestForecast::TABLE];
 
 pub fn show(config: &Config, args: &Show) -> Result<()> {
-    if args.site.is_some() && !gatecast_jobs::show::has_sites(args.table) {
-        return Err(Usage(format!(
-            "the rows of {} belong to no one site: leave out --site",
-            args.table.name
-        ))
-        .into());
+    let moment = args.as_of.map(Moment::At).or(args.at_gate.as_deref().map(Moment::Gate));
+    let is_portfolio = args.site.as_deref().is_some_and(|id| config.portfolio(id).is_some());
+    let is_sum = is_portfolio
+        && (args.table == Forecast::TABLE || moment.is_some() && SITE_FORECASTS.contains(&args.table));
+    let table = if is_sum { PortfolioForecast::TABLE } else { args.table };
+    if moment.is_some() && !SITE_FORECASTS.contains(&table) && table != PortfolioForecast::TABLE {
+        return Err(Usage("--as-of and --at-gate are for forecast and portfolio_forecast".into()).into());
     }
-    let keys_of = |id| {
-        let unknown =
-            || Usage(format!("the config has no site or portfolio {id:?} with rows in {}", args.table.name));
-        gatecast_jobs::show::keys_of(config, args.table, id).ok_or_else(unknown)
-    };
-    let keys = args.site.as_deref().map(keys_of).transpose()?;
-    let (indexes, header): (Vec<_>, Vec<_>) = columns(args)?.into_iter().unzip();
+    let keys = args.site.as_deref().map(|id| keys(config, table, id)).transpose()?;
     let span = Span::new(args.from.unwrap_or(Time::MIN_UTC), args.to.unwrap_or(Time::MAX_UTC));
     let lake = config.open_lake()?.read_only();
-    lake.snapshot(args.table)?;
-
-    let mut out = BufWriter::new(std::io::stdout().lock());
-    match args.format {
-        Format::Csv => out.write_all(&csv_line(&header)?)?,
-        Format::Json => write!(out, "[")?,
-        Format::Table => {}
-    }
-    let mut separator = "";
-    gatecast_jobs::show::show(&lake, args.table, keys.as_deref(), span, |rows| -> Result<()> {
-        let cells = |row: Vec<Value>, text: fn(&Value) -> String| {
-            indexes.iter().map(|index| text(&row[*index])).collect::<Vec<_>>()
-        };
-        match args.format {
-            Format::Table => {
-                write_columns(&mut out, &header, &rows.map(|row| cells(row, readable)).collect::<Vec<_>>())?
-            }
-            Format::Csv => {
-                for row in rows {
-                    out.write_all(&csv_line(&cells(row, spreadsheet_safe))?)?;
-                }
-            }
-            Format::Json => {
-                for row in rows {
-                    let fields: Vec<_> = header
-                        .iter()
-                        .zip(cells(row, Value::to_string))
-                        .map(|(name, json)| format!("\"{name}\":{json}"))
-                        .collect();
-                    write!(out, "{}\n{{{}}}", std::mem::replace(&mut separator, ","), fields.join(","))?;
-                }
+    let mut printer = Printer::new(columns(table, &args.columns)?, args.format);
+    match moment {
+        None => show::show(&lake, table, keys.as_deref(), span, |rows| printer.print(rows))?,
+        Some(moment) => {
+            lake.snapshot(table)?;
+            let subjects: Vec<_> = match &args.site {
+                Some(id) => config.subject(id).into_iter().collect(),
+                None if SITE_FORECASTS.contains(&table) => config.sites().iter().map(Subject::Site).collect(),
+                None => config.portfolios().iter().map(Subject::Portfolio).collect(),
+            };
+            show::show_known(&lake, table, &subjects, moment, span, |rows| printer.print(rows))?;
+            if printer.rows == 0 {
+                eprintln!("no forecast of these periods had been committed by then");
             }
         }
-        Ok(())
-    })?;
-    if args.format == Format::Json {
-        writeln!(out, "\n]")?;
     }
-    Ok(out.flush()?)
+    printer.finish()
+}
+
+fn keys<'a>(config: &'a Config, table: &TableDef, id: &str) -> Result<Vec<&'a str>, Usage> {
+    if !show::has_sites(table) {
+        return Err(Usage(format!("the rows of {} belong to no one site: leave out --site", table.name)));
+    }
+    show::keys_of(config, table, id).ok_or_else(|| {
+        Usage(format!("the config has no site or portfolio {id:?} with rows in {}", table.name))
+    })
 }
 
 /// Each wanted column's place in the table, and its name.
-fn columns(args: &Show) -> Result<Vec<(usize, &'static str)>, Usage> {
-    let all: Vec<_> = args.table.columns().map(|column| column.name).collect();
-    if args.columns.is_empty() {
+fn columns(table: &TableDef, wanted: &[String]) -> Result<Vec<(usize, &'static str)>, Usage> {
+    let all: Vec<_> = table.columns().map(|column| column.name).collect();
+    if wanted.is_empty() {
         return Ok(all.into_iter().enumerate().collect());
     }
     let find = |wanted: &String| {
         let found =
             all.iter().copied().enumerate().find(|(_, name)| name.eq_ignore_ascii_case(wanted.trim()));
         found.ok_or_else(|| {
-            Usage(format!("{} has no column {wanted:?}; allowed: {}", args.table.name, all.join(", ")))
+            Usage(format!("{} has no column {wanted:?}; allowed: {}", table.name, all.join(", ")))
         })
     };
-    args.columns.iter().map(find).collect()
+    wanted.iter().map(find).collect()
 }
 
-fn csv_line(cells: &[impl AsRef<[u8]>]) -> Result<Vec<u8>> {
+/// Prints nothing until the first rows come, so that an error leaves stdout empty.
+struct Printer {
+    out: BufWriter<std::io::Stdout>,
+    format: Format,
+    indexes: Vec<usize>,
+    header: Vec<&'static str>,
+    has_begun: bool,
+    rows: usize,
+}
+
+impl Printer {
+    fn new(columns: Vec<(usize, &'static str)>, format: Format) -> Self {
+        let (indexes, header) = columns.into_iter().unzip();
+        Self { out: BufWriter::new(std::io::stdout()), format, indexes, header, has_begun: false, rows: 0 }
+    }
+
+    fn print(&mut self, rows: Rows) -> Result<()> {
+        let Self { out, indexes, header, .. } = self;
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        let mut rows = rows.map(|row| {
+            self.rows += 1;
+            (self.rows, indexes.iter().map(|index| row[*index].clone()).collect::<Vec<_>>())
+        });
+        match self.format {
+            Format::Table => {
+                let rows: Vec<_> = rows.map(|(_, row)| row.iter().map(readable).collect()).collect();
+                write_columns(out, header, &rows)?;
+            }
+            Format::Csv => {
+                if is_first {
+                    out.write_all(&csv_line(header.iter())?)?;
+                }
+                rows.try_for_each(|(_, row)| -> Result<()> {
+                    Ok(out.write_all(&csv_line(row.iter().map(Cell::spreadsheet_safe))?)?)
+                })?;
+            }
+            Format::Json => {
+                write!(out, "{}", if is_first { "[" } else { "" })?;
+                for (number, row) in rows {
+                    let field = |(name, cell)| Ok(format!("\"{name}\":{}", serde_json::to_string(cell)?));
+                    let fields: Vec<_> = header.iter().zip(&row).map(field).collect::<Result<_>>()?;
+                    write!(out, "{}\n{{{}}}", if number > 1 { "," } else { "" }, fields.join(","))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<()> {
+        if self.format == Format::Json {
+            writeln!(self.out, "\n]")?;
+        }
+        Ok(self.out.flush()?)
+    }
+}
+
+fn csv_line(cells: impl Iterator<Item = impl AsRef<[u8]>>) -> Result<Vec<u8>> {
     let mut line = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
     line.write_record(cells)?;
     Ok(line.into_inner()?)
 }
 
-fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
-fn readable(value: &Value) -> String {
-    match value.as_f64().filter(|_| value.is_f64()) {
-        Some(number) => format!("{number:.3}"),
-        None => plain(value).chars().take(WIDEST_CELL).collect(),
-    }
-}
-
-/// A spreadsheet would run text that starts like a formula.
-fn spreadsheet_safe(value: &Value) -> String {
-    match value.as_str() {
-        Some(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => format!("'{text}"),
-        _ => plain(value),
+fn readable(cell: &Cell) -> String {
+    match cell {
+        Cell::Number(number) => format!("{number:.3}"),
+        _ => cell.to_string().chars().take(WIDEST_CELL).collect(),
     }
 }

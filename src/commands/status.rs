@@ -69,6 +69,12 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
             )?;
         }
     }
+    write!(out, "Gates missed in the last 24 hours: {}", status.gates_missed)?;
+    if let Some(last) = &status.last_missed_gate {
+        let (gate, closed_at) = (format!("{} {}", last.market_id, last.gate), to_second(last.closed_at));
+        write!(out, "; the last was {gate} at {closed_at}, with a {} forecast", last.reason)?;
+    }
+    writeln!(out, ".")?;
     if status.alerts.is_empty() {
         writeln!(out, "No limit is broken.")?;
     }

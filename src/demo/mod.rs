@@ -1,16 +1,19 @@
 //! The whole path on the sample data. The jobs run as the commands that a user would type.
 
+mod live;
 mod replay;
 mod results;
 mod samples;
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use gatecast_jobs::Config;
 
+use self::replay::Replay;
 use self::samples::Samples;
 use crate::terminal::to_second;
 
@@ -21,7 +24,9 @@ pub fn uses_sample_sites(config: &Config) -> bool {
     config.site(samples::WIND_SITE).is_some() && config.site(samples::SOLAR_SITE).is_some()
 }
 
-pub fn demo(folder: &Path) -> Result<()> {
+/// With an `address`, the page is served there afterwards.
+pub fn demo(folder: &Path, address: Option<SocketAddr>) -> Result<()> {
+    address.map_or(Ok(()), live::check_address)?;
     let samples = Samples::unpack(folder)?;
     let (start, end) = (to_second(samples::REPLAY_START), to_second(samples::REPLAY_END));
     let mut out = std::io::stdout();
@@ -39,8 +44,13 @@ pub fn demo(folder: &Path) -> Result<()> {
         out,
         "  OPC UA and Modbus servers -> gateways -> MQTT broker -> `gatecast run` every 5 minutes"
     )?;
-    replay::replay(folder, &samples)?;
-    results::print(&mut out, folder, &samples.config)
+    let mut replay = Replay::start(folder, &samples)?;
+    replay.play_until(samples::REPLAY_END)?;
+    results::print(&mut out, folder, &samples.config)?;
+    if let Some(address) = address {
+        live::serve(folder, &mut replay, address)?;
+    }
+    replay.stop()
 }
 
 /// Runs this program in `folder`.

@@ -7,9 +7,10 @@ use anyhow::{Context, Result};
 use gatecast_intake::Telemetry;
 use gatecast_jobs::lake::Time;
 use gatecast_plant_sim::{Broker, Plant, Site, WINDOW};
+use tokio::runtime::Runtime;
 
 use super::gatecast;
-use super::samples::{CONFIG, REPLAY_END, REPLAY_START, SIGNALS, SOLAR_SITE, Samples, Signal, WIND_SITE};
+use super::samples::{CONFIG, REPLAY_START, SIGNALS, SOLAR_SITE, Samples, Signal, WIND_SITE};
 use crate::terminal::{progress_bar, to_second};
 
 /// The broker ends with the demo, so the config that is left behind does not name it.
@@ -21,32 +22,62 @@ struct Replayed<'a> {
     signals: &'static [Signal],
 }
 
-pub fn replay(folder: &Path, samples: &Samples) -> Result<()> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let broker = runtime.block_on(Broker::start())?;
-    std::fs::write(
-        folder.join(CONFIG_WITH_BROKER),
-        format!("{CONFIG}\n[broker]\nurl = {:?}\n", broker.url()),
-    )?;
-    let run = |now| gatecast(folder, CONFIG_WITH_BROKER, &["run", "--now", &to_second(now)], Stdio::null());
-    let bar = progress_bar(
-        "replaying",
-        (REPLAY_END - REPLAY_START).num_seconds().unsigned_abs() / WINDOW.as_secs(),
-    );
-    // The first run opens the session for which the broker queues batches.
-    run(REPLAY_START)?;
+/// The plant, its gateways and the broker, running.
+pub struct Replay<'a> {
+    folder: &'a Path,
+    samples: &'a Samples,
+    wind: Replayed<'a>,
+    solar: Replayed<'a>,
+    _broker: Broker,
+    runtime: Runtime,
+}
 
-    let start = |site_id| runtime.block_on(Replayed::start(site_id, samples, &broker, folder));
-    let (mut wind, mut solar) = (start(WIND_SITE)?, start(SOLAR_SITE)?);
-    while wind.site.now() < REPLAY_END {
-        let both = async { tokio::try_join!(wind.play(&samples.to_replay), solar.play(&samples.to_replay)) };
-        let (now, _) = runtime.block_on(both)?;
-        run(now)?;
-        bar.set_message(now.format("%H:%M UTC").to_string());
-        bar.inc(1);
+impl<'a> Replay<'a> {
+    pub fn start(folder: &'a Path, samples: &'a Samples) -> Result<Self> {
+        let runtime = Runtime::new()?;
+        let broker = runtime.block_on(Broker::start())?;
+        std::fs::write(
+            folder.join(CONFIG_WITH_BROKER),
+            format!("{CONFIG}\n[broker]\nurl = {:?}\n", broker.url()),
+        )?;
+        // The first run opens the session for which the broker queues batches.
+        run(folder, REPLAY_START)?;
+        let start = |site_id| runtime.block_on(Replayed::start(site_id, samples, &broker, folder));
+        let (wind, solar) = (start(WIND_SITE)?, start(SOLAR_SITE)?);
+        Ok(Self { folder, samples, wind, solar, _broker: broker, runtime })
     }
-    runtime.block_on(async { tokio::join!(wind.site.stop(), solar.site.stop()) });
-    Ok(std::fs::remove_file(folder.join(CONFIG_WITH_BROKER))?)
+
+    pub fn now(&self) -> Time {
+        self.wind.site.now()
+    }
+
+    pub fn play_until(&mut self, end: Time) -> Result<()> {
+        let bar =
+            progress_bar("replaying", (end - self.now()).num_seconds().unsigned_abs() / WINDOW.as_secs());
+        while self.now() < end {
+            self.play_window(|now| bar.set_message(now.format("%H:%M UTC").to_string()))?;
+            bar.inc(1);
+        }
+        Ok(())
+    }
+
+    /// `closed` is told the window's end, before the run.
+    pub fn play_window(&mut self, closed: impl FnOnce(Time)) -> Result<()> {
+        let recorded = &self.samples.to_replay;
+        let both = async { tokio::try_join!(self.wind.play(recorded), self.solar.play(recorded)) };
+        let (now, _) = self.runtime.block_on(both)?;
+        closed(now);
+        run(self.folder, now)
+    }
+
+    pub fn stop(self) -> Result<()> {
+        self.runtime.block_on(async { tokio::join!(self.wind.site.stop(), self.solar.site.stop()) });
+        Ok(std::fs::remove_file(self.folder.join(CONFIG_WITH_BROKER))?)
+    }
+}
+
+fn run(folder: &Path, now: Time) -> Result<()> {
+    gatecast(folder, CONFIG_WITH_BROKER, &["run", "--now", &to_second(now)], Stdio::null())
 }
 
 impl<'a> Replayed<'a> {

@@ -16,6 +16,9 @@ pub const SOLAR_SITE: &str = "golden-solar";
 pub const REPLAY_START: Time = Time::from_timestamp_nanos(1_413_907_200_000_000_000);
 /// Four hours later.
 pub const REPLAY_END: Time = Time::from_timestamp_nanos(1_413_921_600_000_000_000);
+/// 23 October 2014, 00:00 UTC.
+pub const RECORDED_UNTIL: Time = Time::from_timestamp_nanos(1_414_022_400_000_000_000);
+pub const PORTFOLIO: &str = "france";
 
 pub const CONFIG_FILE: &str = "gatecast.toml";
 pub const HISTORY_FILE: &str = "history.csv";
@@ -25,7 +28,14 @@ const STATE_FOLDERS: [&str; 2] = ["lake", "gateway-state"];
 
 pub const CONFIG: &str = concat!(
     "# Written by `gatecast demo`. While this file is unchanged, the next demo here replaces the lake.\n",
-    include_str!("../../sample-data/gatecast.toml")
+    include_str!("../../sample-data/gatecast.toml"),
+    r#"
+[[portfolio]]
+id = "france"
+sites = ["la-haute-borne"]
+# Made-up codes.
+ess = { sender = "99XEXAMPLE-BRP-Z", receiver = "99XEXAMPLE-TSO-I", area = "99YEXAMPLE-AREA0" }
+"#
 );
 const TELEMETRY: [&[u8]; 2] = [
     include_bytes!("../../sample-data/wind-telemetry.parquet"),

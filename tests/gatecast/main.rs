@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
 
+mod access;
+mod api;
+mod audit;
 mod demo;
 mod exit_codes;
 mod exports;
@@ -11,6 +14,7 @@ mod fake_open_meteo;
 mod import;
 mod models;
 mod own_data;
+mod served;
 mod start;
 mod support;
 mod weather;

@@ -61,6 +61,7 @@ pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> Vec<M
 }
 
 fn check_gate(gate: GateEntry, periods_a_day: u32, entry: &mut Entry) -> Option<Gate> {
+    entry.name("name", &gate.name);
     let periods = gate.periods.map(|[first, last]| {
         entry.within("periods", first, 1..=periods_a_day)
             ..=entry.within("periods", last, first..=periods_a_day)

@@ -1,13 +1,17 @@
 //! `gatecast.toml`: checked once here, and then passed around as types that cannot be wrong.
 
 mod markets;
+mod portfolios;
 mod profiles;
+mod roles;
+mod services;
 mod settings;
 mod sites;
 mod values;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::TimeDelta;
@@ -18,9 +22,13 @@ use gatecast_wire::BrokerConfig;
 use serde::Deserialize;
 
 pub use gatecast_files::config::ConfigError;
+pub use portfolios::{Ess, Portfolio, Subject};
+pub use roles::Role;
+pub(crate) use services::LineageSettings;
+pub use services::ServeSettings;
 pub(crate) use settings::{RunSettings, StatusLimits};
 pub(crate) use sites::Asset;
-pub use sites::{Portfolio, Site};
+pub use sites::Site;
 pub use values::{UnreadableTime, parse_time};
 
 use self::settings::LakeEntry;
@@ -40,11 +48,17 @@ struct File {
     #[serde(default)]
     status: StatusLimits,
     #[serde(default)]
+    serve: ServeSettings,
+    #[serde(default)]
+    lineage: LineageSettings,
+    #[serde(default)]
+    role: Vec<roles::RoleEntry>,
+    #[serde(default)]
     market: Vec<markets::MarketEntry>,
     #[serde(default)]
     site: Vec<sites::SiteEntry>,
     #[serde(default)]
-    portfolio: Vec<sites::PortfolioEntry>,
+    portfolio: Vec<portfolios::PortfolioEntry>,
 }
 
 #[derive(Debug)]
@@ -59,6 +73,9 @@ pub struct Config {
     import_profiles: Vec<gatecast_intake::Mapping>,
     pub(crate) run: RunSettings,
     pub(crate) status: StatusLimits,
+    serve: ServeSettings,
+    pub(crate) lineage: LineageSettings,
+    roles: Vec<Arc<Role>>,
     /// Those with a site.
     markets: Vec<Market>,
     pub(crate) sites: Vec<Site>,
@@ -72,7 +89,7 @@ impl Config {
     /// The error lists every problem, each with its file, line and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let (file, mut problems) = config::load_for_validation::<File>(path).map_err(|mut error| {
+        let (mut file, mut problems) = config::load_for_validation::<File>(path).map_err(|mut error| {
             if let Some(problem) = error.problems.first_mut().filter(|_| !path.exists()) {
                 problem.message += "; `gatecast init` writes one";
             }
@@ -85,9 +102,12 @@ impl Config {
         });
         let (keep_history, retention) = file.lake.history(&mut problems);
         file.run.check(&mut problems);
+        file.serve.check(&folder, &lake, &mut problems);
+        file.lineage.check(&folder, &mut problems);
         let mut markets = markets::check(file.market, &mut problems);
         let sites = sites::check(file.site, &markets, &mut problems);
-        let portfolios = sites::check_portfolios(file.portfolio, &sites, &mut problems);
+        let portfolios = portfolios::check(file.portfolio, &sites, &mut problems);
+        let roles = roles::check(file.role, &sites, &portfolios, &mut problems);
         file.weather.iter().for_each(|weather| weather.validate(&mut problems));
         profiles::check(&file.import_profile, &sites, &mut problems);
         problems.finish()?;
@@ -98,7 +118,7 @@ impl Config {
             site.asset_ids().enumerate().map(move |(index, id)| (Text::from(id), (site_index, index)))
         });
         let asset_indexes = assets.collect();
-        let File { broker, weather, import_profile: import_profiles, run, status, .. } = file;
+        let File { broker, weather, import_profile: import_profiles, run, status, serve, lineage, .. } = file;
         Ok(Self {
             folder,
             lake,
@@ -109,6 +129,9 @@ impl Config {
             import_profiles,
             run,
             status,
+            serve,
+            lineage,
+            roles,
             markets,
             sites,
             portfolios,
@@ -127,6 +150,42 @@ impl Config {
 
     pub fn site(&self, id: &str) -> Option<&Site> {
         self.site_indexes.get(id).map(|index| &self.sites[*index])
+    }
+
+    pub fn portfolios(&self) -> &[Portfolio] {
+        &self.portfolios
+    }
+
+    pub fn portfolio(&self, id: &str) -> Option<&Portfolio> {
+        self.portfolios.iter().find(|portfolio| *portfolio.id == *id)
+    }
+
+    /// The site or portfolio with this id.
+    pub fn subject(&self, id: &str) -> Option<Subject<'_>> {
+        self.site(id).map(Subject::Site).or_else(|| self.portfolio(id).map(Subject::Portfolio))
+    }
+
+    /// The markets that have a site.
+    pub fn markets(&self) -> &[Market] {
+        &self.markets
+    }
+
+    /// The access policy. With no role there is none.
+    pub fn roles(&self) -> &[Arc<Role>] {
+        &self.roles
+    }
+
+    pub fn role(&self, id: &str) -> Option<&Arc<Role>> {
+        self.roles.iter().find(|role| *role.id == *id)
+    }
+
+    /// Where the lake is, in words.
+    pub fn lake_location(&self) -> String {
+        self.lake.to_string()
+    }
+
+    pub fn serve(&self) -> &ServeSettings {
+        &self.serve
     }
 
     pub(crate) fn asset(&self, id: &str) -> Option<Asset<'_>> {

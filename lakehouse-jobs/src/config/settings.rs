@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::values::{Entry, Written, duration};
 use crate::lake::Row;
-use crate::tables::{self, Model, Outage};
+use crate::tables::{self, Model, Outage, Token};
 
 const DEFAULT_KEEP_HISTORY: TimeDelta = TimeDelta::days(1);
 /// Vacuum cannot tell an orphan from a file that a write in progress has staged.
@@ -47,7 +47,7 @@ impl LakeEntry {
         for (name, keep) in &self.retention {
             let key = format!("retention.{name}");
             let table = entry.read(&key, tables::named(name).map_err(|error| error.to_string()));
-            if table.is_some_and(|table| [Model::TABLE, Outage::TABLE].contains(&table)) {
+            if table.is_some_and(|table| [Model::TABLE, Outage::TABLE, Token::TABLE].contains(&table)) {
                 entry.add(&key, "cannot have a retention, since its old rows may still be in force");
             }
             retention.extend(

@@ -1,6 +1,6 @@
-//! `[[site]]`, its assets, and `[[portfolio]]`.
+//! `[[site]]` and its assets.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use gatecast_files::config::{self, Problems};
 use gatecast_forecast::{
@@ -27,6 +27,7 @@ pub struct Site {
     pub(crate) config_hash: Text,
     peak_capacity_mw: f64,
     pub(super) offshore: bool,
+    pub(super) attributes: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,13 +36,6 @@ pub(crate) struct Asset<'a> {
     pub(crate) index: usize,
     /// The most that it ever has.
     pub(crate) capacity_kw: f64,
-}
-
-#[derive(Debug)]
-pub struct Portfolio {
-    pub id: Text,
-    pub sites: Vec<Text>,
-    pub market: Market,
 }
 
 impl Site {
@@ -96,6 +90,8 @@ pub(super) struct SiteEntry {
     capacity_change: Vec<CapacityEntry>,
     #[serde(default)]
     offshore: bool,
+    #[serde(default)]
+    attributes: BTreeMap<String, String>,
     hub_height_m: Option<f64>,
     cut_out_ms: Option<f64>,
     power_curve: Option<Vec<(f64, f64)>>,
@@ -129,13 +125,6 @@ struct TrackerEntry {
     max_angle_deg: Option<f64>,
     backtracking: Option<bool>,
     ground_coverage_ratio: Option<f64>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct PortfolioEntry {
-    id: String,
-    sites: Vec<String>,
 }
 
 pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut Problems) -> Vec<Site> {
@@ -192,6 +181,7 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             gateways: site.gateways.unwrap_or_else(|| vec![site.id]),
             peak_capacity_mw,
             offshore: site.offshore,
+            attributes: site.attributes,
         });
     }
     sites
@@ -349,45 +339,4 @@ fn solar(site: &SiteEntry, entry: &mut Entry) -> SolarPlant {
         losses: entry.within("losses", site.losses.unwrap_or(usual.losses), 0.0..=0.6),
         albedo: entry.within("albedo", site.albedo.unwrap_or(usual.albedo), 0.0..=1.0),
     }
-}
-
-pub(super) fn check_portfolios(
-    entries: Vec<PortfolioEntry>,
-    sites: &[Site],
-    problems: &mut Problems,
-) -> Vec<Portfolio> {
-    let mut ids = sites.iter().map(|site| site.id.to_string()).collect();
-    let mut portfolios = Vec::new();
-    for (index, portfolio) in entries.into_iter().enumerate() {
-        let mut entry = Entry { problems, path: format!("portfolio[{index}]") };
-        entry.id(&portfolio.id, &mut ids);
-        let mut members = Vec::<&Site>::new();
-        for id in &portfolio.sites {
-            match sites.iter().find(|site| *site.id == *id) {
-                None => entry.add(
-                    "sites",
-                    format!("has {id:?}; {}", one_of(sites.iter().map(|site| &*site.id), "site")),
-                ),
-                Some(site) if members.iter().any(|member| member.id == site.id) => {
-                    entry.add("sites", format!("has {id:?} twice"))
-                }
-                Some(site) if members.first().is_some_and(|first| first.market_id != site.market_id) => {
-                    entry.add(
-                        "sites",
-                        format!("has {id:?} of market {}; allowed: sites of one market", site.market_id),
-                    );
-                }
-                Some(site) => members.push(site),
-            }
-        }
-        if portfolio.sites.is_empty() {
-            entry.add("sites", "is empty; allowed: one or more site ids");
-        }
-        portfolios.extend(members.first().map(|first| Portfolio {
-            id: portfolio.id.into(),
-            sites: members.iter().map(|site| site.id.clone()).collect(),
-            market: first.market.clone(),
-        }));
-    }
-    portfolios
 }

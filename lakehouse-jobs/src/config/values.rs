@@ -107,15 +107,19 @@ impl Entry<'_> {
         value
     }
 
+    pub(super) fn name(&mut self, key: &str, name: &str) -> bool {
+        let is_sound = (1..=MAX_ID_CHARS).contains(&name.chars().count())
+            && name.trim() == name
+            && !name.contains(char::is_control);
+        if !is_sound {
+            self.add(key, format!("is {name:?}; allowed: 1 to {MAX_ID_CHARS} printable characters, with no space at either end"));
+        }
+        is_sound
+    }
+
     /// Checks the entry's `id`, and that no other entry in `taken` has it.
     pub(super) fn id(&mut self, id: &str, taken: &mut HashSet<String>) {
-        if id.is_empty()
-            || id.trim() != id
-            || id.chars().count() > MAX_ID_CHARS
-            || id.contains(char::is_control)
-        {
-            self.add("id", format!("is {id:?}; allowed: 1 to {MAX_ID_CHARS} printable characters, with no space at either end"));
-        } else if !taken.insert(id.into()) {
+        if self.name("id", id) && !taken.insert(id.into()) {
             self.add("id", format!("is {id:?}, which is already taken; each needs its own"));
         }
     }

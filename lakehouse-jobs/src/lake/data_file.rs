@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat};
 use deltalake::arrow::array::{AsArray, RecordBatch};
 use deltalake::arrow::compute::{max, max_string, min, min_string};
@@ -183,19 +184,41 @@ impl FileWriter {
         self.writer.write(batch).in_table(self.def.name)
     }
 
-    /// Stores the file. It is part of no table until a commit names it.
-    pub(super) fn store(self, table: &Snapshot) -> Result<Option<DataFile>> {
+    /// `None` for a file with no rows.
+    pub(super) fn finish(self) -> Result<Option<Encoded>> {
         if self.stats.num_records == 0 {
             return Ok(None);
         }
-        let bytes = self.writer.into_inner().in_table(self.def.name)?;
+        let bytes = self.writer.into_inner().in_table(self.def.name)?.into();
+        Ok(Some(Encoded {
+            bytes,
+            stats: serde_json::to_string(&self.stats).ok(),
+            rows: self.stats.num_records,
+        }))
+    }
+
+    pub(super) fn store(self, table: &Snapshot) -> Result<Option<DataFile>> {
+        self.finish()?.map(|file| file.store(table)).transpose()
+    }
+}
+
+/// A finished data file, which can go into any table that has its columns.
+pub(crate) struct Encoded {
+    bytes: Bytes,
+    stats: Option<String>,
+    pub(crate) rows: usize,
+}
+
+impl Encoded {
+    /// Stores the file. It is part of no table until a commit names it.
+    pub(super) fn store(&self, table: &Snapshot) -> Result<DataFile> {
         let path = format!("part-gatecast-{}.parquet", uuid::Uuid::new_v4());
-        let file = DataFile::new(path, bytes.len() as i64, serde_json::to_string(&self.stats).ok());
+        let file = DataFile::new(path, self.bytes.len() as i64, self.stats.clone());
         table
             .waiter
-            .wait(table.store.put(&Path::from(file.path.as_str()), bytes.into()))
-            .in_table(self.def.name)?;
-        Ok(Some(file))
+            .wait(table.store.put(&Path::from(file.path.as_str()), self.bytes.clone().into()))
+            .in_table(table.def.name)?;
+        Ok(file)
     }
 }
 

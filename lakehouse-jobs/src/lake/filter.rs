@@ -18,13 +18,14 @@ pub struct Filter<'a> {
     key: Option<&'static str>,
     changes: Option<RangeInclusive<i64>>,
     by_start: bool,
+    instant: Option<&'static str>,
 }
 
 impl<'a> Filter<'a> {
     pub const ALL: Self = Self::during(Span::ALWAYS);
 
     pub const fn during(span: Span) -> Self {
-        Self { span, region: None, key: None, changes: None, by_start: false }
+        Self { span, region: None, key: None, changes: None, by_start: false, instant: None }
     }
 
     /// The region's keys are values of the table's key column, unless [`Self::keyed_by`] names another.
@@ -41,6 +42,11 @@ impl<'a> Filter<'a> {
         Self { key: Some(column), ..self }
     }
 
+    /// Places rows at the instant in this column, and not by the table's time columns.
+    pub(crate) fn timed_by(self, column: &'static str) -> Self {
+        Self { instant: Some(column), ..self }
+    }
+
     pub(super) fn changed(self, changes: RangeInclusive<i64>) -> Self {
         Self { changes: Some(changes), ..self }
     }
@@ -55,7 +61,7 @@ impl<'a> Filter<'a> {
     }
 
     pub(super) fn time(&self, def: &TableDef) -> (&'static str, &'static str) {
-        if self.by_start { (def.time.0, def.time.0) } else { def.time }
+        self.instant.or(self.by_start.then_some(def.time.0)).map_or(def.time, |column| (column, column))
     }
 
     /// The columns that [`Self::mask`] needs.

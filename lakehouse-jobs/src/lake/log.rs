@@ -1,6 +1,6 @@
 //! Reads a table's Delta log: the newest checkpoint, and the commits after it.
 //!
-//! A run opens thirteen tables, and the library's general reader spends 5 to 10 ms on each. Tables here are
+//! A run opens fifteen tables, and the library's general reader spends 5 to 10 ms on each. Tables here are
 //! at reader version 1, where replay is only this. The library still writes commits and checkpoints.
 
 use std::collections::{BTreeMap, HashMap};
@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use super::data_file::DataFile;
 use super::error::InTable;
-use super::{LakeError, Result};
+use super::{LakeError, Result, Time};
 
 const FOLDER: &str = "_delta_log";
 const VERSION_DIGITS: usize = 20;
@@ -111,6 +111,14 @@ impl Log<'_> {
     /// `None` when the commit has been cleaned up.
     pub(super) async fn commit(&self, version: u64) -> Result<Option<Vec<Action>>> {
         self.get(&format!("{version:0VERSION_DIGITS$}.json")).await?.map(|json| self.parse(&json)).transpose()
+    }
+
+    /// When storage took the commit. `None` when it has been cleaned up.
+    pub(super) async fn landed_at(&self, version: u64) -> Result<Option<Time>> {
+        match self.store.head(&Path::from(FOLDER).join(format!("{version:0VERSION_DIGITS$}.json"))).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found.in_table(self.table)?.last_modified)),
+        }
     }
 
     async fn whole_commit(&self, version: u64) -> Result<Vec<Action>> {

@@ -13,7 +13,7 @@ const FORMAT_VERSION: u32 = 1;
 const FORMAT_KEY: &str = "gatecast.formatVersion";
 pub(super) const CHECKPOINT_INTERVAL: u64 = 10;
 
-fn field(column: &Column, nullable: bool) -> Value {
+pub(super) fn field(column: &Column, nullable: bool) -> Value {
     json!({
         "name": column.name,
         "type": column.type_name(),

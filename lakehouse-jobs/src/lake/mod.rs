@@ -9,7 +9,9 @@
 
 mod cell;
 mod data_file;
+mod encode;
 mod error;
+mod files;
 mod filter;
 mod follow;
 mod log;
@@ -35,7 +37,9 @@ use url::Url;
 
 pub(crate) use cell::Cell;
 pub use cell::{Blob, Text, Time};
+pub(crate) use data_file::Encoded;
 pub use error::LakeError;
+pub use files::StoredFile;
 pub use filter::Filter;
 pub(crate) use follow::{Follower, Position};
 pub use region::{Region, Span};
@@ -79,6 +83,18 @@ impl Lake {
         Self { creates_tables: false, ..self }
     }
 
+    /// The same lake with no snapshot remembered, for work beside this one's.
+    #[must_use]
+    pub fn view(&self) -> Self {
+        let (root, store, waiter) = (self.root.clone(), self.store.clone(), self.waiter.clone());
+        Self { root, store, waiter, snapshots: Mutex::default(), ..*self }
+    }
+
+    /// Where a table is.
+    pub(crate) fn url_of(&self, def: &TableDef) -> Url {
+        self.root.join(def.name).unwrap_or_else(|_| self.root.clone())
+    }
+
     /// Routes every storage call through a wrapper, as fault tests do.
     #[doc(hidden)]
     #[must_use]
@@ -106,6 +122,16 @@ impl Lake {
         self.remembered().clear();
     }
 
+    /// The table with other processes' commits. It costs one request when there are none.
+    pub fn current(&self, def: &'static TableDef) -> Result<Arc<Snapshot>> {
+        let known = self.snapshot(def)?;
+        if known.commit_actions(known.version() + 1)?.is_none() {
+            return Ok(known);
+        }
+        self.remembered().remove(def.name);
+        self.snapshot(def)
+    }
+
     /// Opens tables side by side. One that fails reports its error when it is used.
     pub(crate) fn preload(&self, defs: &[&'static TableDef]) {
         defs.par_iter().for_each(|def| drop(self.snapshot(def)));
@@ -117,5 +143,13 @@ impl Lake {
 
     fn remembered(&self) -> MutexGuard<'_, HashMap<&'static str, Arc<Snapshot>>> {
         self.snapshots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// `None` where the read failed only because nothing has created the table yet.
+pub fn if_exists<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(LakeError::NoTable { .. }) => Ok(None),
+        read => read.map(Some),
     }
 }

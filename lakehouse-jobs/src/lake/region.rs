@@ -48,11 +48,11 @@ impl Span {
         Time::from_timestamp_micros(self.end).unwrap_or(Time::MAX_UTC)
     }
 
-    pub(crate) fn overlaps(self, other: Self) -> bool {
+    pub fn overlaps(self, other: Self) -> bool {
         self.start < other.end && other.start < self.end
     }
 
-    pub(crate) fn intersect(self, other: Self) -> Option<Self> {
+    pub fn intersect(self, other: Self) -> Option<Self> {
         self.overlaps(other)
             .then(|| Self { start: self.start.max(other.start), end: self.end.min(other.end) })
     }

@@ -43,7 +43,8 @@ impl<R> Deref for Table<R> {
 }
 
 impl<R: Row> Table<R> {
-    pub(super) fn new(snapshot: Arc<Snapshot>) -> Self {
+    /// The snapshot's table must have columns of the same types as `R`.
+    pub fn new(snapshot: Arc<Snapshot>) -> Self {
         Self { snapshot, row: PhantomData }
     }
 

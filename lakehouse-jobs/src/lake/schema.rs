@@ -66,6 +66,10 @@ impl TableDef {
         self.fields.iter().chain(self.followed.then_some(&CHANGE_ID))
     }
 
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns().any(|column| column.name == name)
+    }
+
     pub fn arrow_schema(&self) -> SchemaRef {
         arrow_schema(self.columns())
     }

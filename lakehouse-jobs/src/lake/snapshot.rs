@@ -14,7 +14,7 @@ use super::data_file::DataFile;
 use super::error::InTable;
 use super::log::{self, Log, State};
 use super::store::Waiter;
-use super::{Lake, LakeError, Result, Span, TableDef, metadata};
+use super::{Lake, LakeError, Result, Span, TableDef, Time, metadata};
 
 /// A table at one version.
 pub struct Snapshot {
@@ -53,6 +53,11 @@ impl Snapshot {
         self.state.version
     }
 
+    /// Tells this table from one that was created later in its place.
+    pub fn table_id(&self) -> &str {
+        self.state.metadata.id()
+    }
+
     pub fn row_count(&self) -> usize {
         self.files().iter().map(DataFile::rows).sum()
     }
@@ -80,6 +85,19 @@ impl Snapshot {
     /// `None` when the commit has been cleaned up.
     pub(super) fn commit_actions(&self, version: u64) -> Result<Option<Vec<log::Action>>> {
         self.waiter.wait(Log { table: self.def.name, store: &*self.store }.commit(version))
+    }
+
+    /// When storage took the last commit that changed rows. `None` when that has been cleaned up.
+    pub(crate) fn changed_at(&self) -> Result<Option<Time>> {
+        for version in (0..=self.version()).rev() {
+            let Some(actions) = self.commit_actions(version)? else { break };
+            if actions.iter().any(log::Action::changes_rows) {
+                return self
+                    .waiter
+                    .wait(Log { table: self.def.name, store: &*self.store }.landed_at(version));
+            }
+        }
+        Ok(None)
     }
 
     /// Whether log cleanup has passed this version, so that the next one's name may be free again although

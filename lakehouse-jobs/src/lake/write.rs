@@ -7,24 +7,21 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use deltalake::arrow::array::{Int64Array, RecordBatch};
+use deltalake::arrow::array::RecordBatch;
 use deltalake::arrow::compute::{filter_record_batch, not};
 use deltalake::kernel::{Action, Transaction};
 use deltalake::parquet::basic::Compression;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use rayon::prelude::*;
 
-use super::data_file::{DataFile, FileWriter};
+use super::data_file::{DataFile, Encoded, FileWriter};
+use super::encode::{self, ENCODED_AT_ONCE, PART_ROWS};
 use super::error::InTable;
 use super::snapshot::put_commit;
 use super::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, metadata};
 
-/// About the most rows in one appended file, and so the least that a follower can take at once.
-const PART_ROWS: usize = 100_000;
 /// A revised table folds files below this size into the next write.
 const SMALL_FILE_ROWS: usize = 4096;
-/// Few enough rows that they stay in the cache while each column is taken from them.
-const ENCODED_AT_ONCE: usize = 2048;
 const COMMIT_ATTEMPTS: usize = 8;
 pub(super) const MARK_PREFIX: &str = "gatecast.at.";
 
@@ -111,8 +108,9 @@ impl<'a> Write<'a> {
     }
 
     pub(crate) fn append<R: Row>(&mut self, rows: &[R]) -> Result<()> {
-        self.append_parts(rows.chunks(PART_ROWS).collect(), |part, write| {
-            part.chunks(ENCODED_AT_ONCE).try_for_each(write)
+        let def = self.table.def;
+        self.append_parts(rows.chunks(PART_ROWS).collect(), |part, change_id| {
+            encode::file(def, part, change_id)
         })
     }
 
@@ -123,33 +121,29 @@ impl<'a> Write<'a> {
         rows_in: impl Fn(&S) -> usize,
         rows_of: impl Fn(&'s S) -> I + Sync,
     ) -> Result<()> {
-        self.append_parts(even_parts(sources, rows_in), |part, write| {
-            let mut rows = Vec::new();
-            for source in part {
-                rows.extend(rows_of(source));
-                if rows.len() >= ENCODED_AT_ONCE {
-                    write(&rows)?;
-                    rows.clear();
-                }
-            }
-            write(&rows)
-        })
+        let (def, parts) = (self.table.def, encode::even_parts(sources, rows_in));
+        self.append_parts(parts, |part, change_id| encode::file_from(def, part, &rows_of, change_id))
     }
 
-    /// One file a part, side by side. `fill` hands a part's rows to the writer that it is given.
-    fn append_parts<P: Send, R: Row>(
+    /// One file a part, side by side.
+    fn append_parts<P: Send>(
         &mut self,
         parts: Vec<P>,
-        fill: impl Fn(P, &mut dyn FnMut(&[R]) -> Result<()>) -> Result<()> + Sync,
+        encode: impl Fn(P, i64) -> Result<Option<Encoded>> + Sync,
     ) -> Result<()> {
         let store = |(index, part): (usize, P)| {
-            let mut file = FileWriter::new(self.table.def, Compression::SNAPPY)?;
-            fill(part, &mut |rows| file.write(&self.encode(rows, self.last_id + 1 + index as i64)?))?;
-            file.store(&self.table)
+            encode(part, self.last_id + 1 + index as i64)?.map(|file| file.store(&self.table)).transpose()
         };
         let files: Vec<_> = parts.into_par_iter().enumerate().map(store).collect::<Result<_>>()?;
         self.last_id += files.len() as i64;
         self.added.extend(files.into_iter().flatten());
+        Ok(())
+    }
+
+    /// Appends files that [`Encoded::all`] made for a table with the same columns.
+    pub(crate) fn append_files(&mut self, files: &[Encoded]) -> Result<()> {
+        let stored: Vec<_> = files.par_iter().map(|file| file.store(&self.table)).collect::<Result<_>>()?;
+        self.added.extend(stored);
         Ok(())
     }
 
@@ -183,7 +177,7 @@ impl<'a> Write<'a> {
         }
         self.last_id += 1;
         for rows in rest.chunks(ENCODED_AT_ONCE) {
-            carried.push(self.encode(rows, self.last_id)?);
+            carried.push(encode::batch(table.def, rows, self.last_id)?);
         }
         self.added.extend(self.store(&carried)?);
         Ok(())
@@ -225,24 +219,6 @@ impl<'a> Write<'a> {
         take: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         self.table.scan_file(file, &Filter::ALL, &self.table.def.arrow_schema(), &[], take)
-    }
-
-    fn encode<R: Row>(&self, rows: &[R], change_id: i64) -> Result<RecordBatch> {
-        let def = self.table.def;
-        let mut columns = R::encode(rows);
-        let spoilt =
-            def.columns().zip(&columns).find(|(column, array)| !column.nullable && array.null_count() > 0);
-        if let Some((column, _)) = spoilt {
-            return Err(LakeError::Column {
-                table: def.name,
-                column: column.name,
-                problem: "would not be finite",
-            });
-        }
-        if def.followed {
-            columns.push(Arc::new(Int64Array::from_value(change_id, rows.len())));
-        }
-        RecordBatch::try_new(def.arrow_schema(), columns).in_table(def.name)
     }
 
     pub(super) fn store<'b>(
@@ -314,18 +290,4 @@ impl<'a> Write<'a> {
             }
         })))
     }
-}
-
-/// Runs of neighbours that hold about the same number of rows, and none much over [`PART_ROWS`].
-fn even_parts<S>(sources: &[S], rows_in: impl Fn(&S) -> usize) -> Vec<&[S]> {
-    let total: usize = sources.iter().map(&rows_in).sum();
-    let part_rows = total.div_ceil(total.div_ceil(PART_ROWS).max(1));
-    let mut rows = 0;
-    let is_last = |source: &S| {
-        rows += rows_in(source);
-        let is_full = rows >= part_rows;
-        rows = if is_full { 0 } else { rows };
-        is_full
-    };
-    sources.split_inclusive(is_last).collect()
 }

@@ -14,26 +14,35 @@ use crate::config::Site;
 use crate::job::Job;
 use crate::lake::{Filter, LakeError, Region, Span, Text, Time};
 use crate::tables::{Gateway, LatestForecast, Rejected, Run, SiteOutput, Weather};
-use crate::{Error, Result, inputs};
+use crate::vintages::{MissedGate, Publications};
+use crate::{Config, Error, Result, inputs};
 
 /// Enough to bridge a weekend's outage.
 const MIN_DAYS_OF_ROOM: f64 = 2.0;
 /// A rejection outlasts its run, since the next run may come before the next batch.
 const REJECTION_SHOWN_FOR: TimeDelta = TimeDelta::minutes(15);
+/// How far back [`Status::gates_missed`] looks.
+pub const MISSED_GATES_COUNTED_FOR: TimeDelta = TimeDelta::hours(24);
 
 /// The answer of `gatecast status --json`. An age is null when there is nothing at all.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Status {
     pub checked_at: Time,
     pub alerts: Vec<Alert>,
     pub last_run: Option<LastRun>,
+    /// How many gates were missed in the last 24 hours.
+    pub gates_missed: usize,
+    /// The latest of them.
+    pub last_missed_gate: Option<MissedGate>,
+    #[serde(skip)]
+    missed: Vec<MissedGate>,
     pub sites: Vec<SiteStatus>,
     pub gateways: Vec<GatewayStatus>,
 }
 
 /// A broken limit. `docs/operations.md` says what to do for each name.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Alert {
     pub name: &'static str,
@@ -42,7 +51,7 @@ pub struct Alert {
     pub message: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LastRun {
     pub started_at: Time,
@@ -52,7 +61,7 @@ pub struct LastRun {
     pub margin_seconds: Option<f64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SiteStatus {
     pub site_id: Text,
@@ -66,7 +75,7 @@ pub struct SiteStatus {
     pub next_gate_closes_at: Option<Time>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct GatewayStatus {
     pub gateway_id: Text,
@@ -87,10 +96,16 @@ pub fn status(job: &Job) -> Result<Status> {
     let telemetry = if_exists(last_outputs(job, now))?;
     let weather = if_exists((|| Ok(job.lake.table::<Weather>()?.newest(site_ids(), Span::through(now))?))())?;
     let forecasts = if_exists(current_forecasts(job, now))?;
+    let missed = Publications::read(job.lake)?.missed(job.config, now - MISSED_GATES_COUNTED_FOR, now);
+    let next_gates: HashMap<_, _> =
+        job.config.markets().iter().map(|market| (&market.id, market.next_gate(now))).collect();
     let mut status = Status {
         checked_at: now,
         alerts: Vec::new(),
         last_run: if_exists(last_run(job))?,
+        gates_missed: missed.len(),
+        last_missed_gate: missed.last().cloned(),
+        missed,
         sites: Vec::new(),
         gateways: if_exists(gateways(job, now))?,
     };
@@ -134,7 +149,11 @@ pub fn status(job: &Job) -> Result<Status> {
             ),
             basis: forecast.map(|row| row.basis.clone()),
             backlog_batches: backlog(site, &status.gateways),
-            next_gate_closes_at: site.market.next_gate(now).map(|gate| gate.closes_at),
+            next_gate_closes_at: next_gates
+                .get(&site.market.id)
+                .copied()
+                .flatten()
+                .map(|gate| gate.closes_at),
         };
         status.sites.push(site_status);
     }
@@ -149,6 +168,18 @@ pub fn status(job: &Job) -> Result<Status> {
 }
 
 impl Status {
+    /// Leaves only what is about some sites. Gateways and errors go, since they may name the others.
+    pub fn keep_sites(&mut self, config: &Config, is_kept: impl Fn(&str) -> bool) {
+        self.sites.retain(|site| is_kept(&site.site_id));
+        self.alerts.retain(|alert| alert.name.ends_with("_stale") && is_kept(&alert.subject));
+        self.gateways.clear();
+        self.last_run.iter_mut().for_each(|run| run.error = None);
+        let markets: Vec<_> =
+            config.sites.iter().filter(|site| is_kept(&site.id)).map(|site| &site.market_id).collect();
+        self.missed.retain(|gate| markets.contains(&&gate.market_id));
+        (self.gates_missed, self.last_missed_gate) = (self.missed.len(), self.missed.last().cloned());
+    }
+
     fn alert(&mut self, name: &'static str, subject: &str, message: String) {
         self.alerts.push(Alert { name, subject: subject.into(), message });
     }
@@ -251,11 +282,17 @@ fn last_outputs(job: &Job, now: Time) -> Result<HashMap<Text, Output>> {
 fn current_forecasts(job: &Job, now: Time) -> Result<HashMap<Text, LatestForecast>> {
     let mut current = HashMap::<Text, LatestForecast>::new();
     let distance = |row: &LatestForecast| (row.delivery_start > now, (row.delivery_start - now).abs());
-    job.lake.table::<LatestForecast>()?.for_each(&Filter::ALL, |row| {
-        if current.get(&row.site_id).is_none_or(|known| distance(&row) < distance(known)) {
-            current.insert(row.site_id.clone(), row);
+    let table = job.lake.table::<LatestForecast>()?;
+    for span in [Span::instant(now), Span::ALWAYS] {
+        table.for_each(&Filter::during(span), |row| {
+            if current.get(&row.site_id).is_none_or(|known| distance(&row) < distance(known)) {
+                current.insert(row.site_id.clone(), row);
+            }
+        })?;
+        if job.config.sites.iter().all(|site| current.contains_key(&site.id)) {
+            break;
         }
-    })?;
+    }
     Ok(current)
 }
 

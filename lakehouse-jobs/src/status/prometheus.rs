@@ -41,6 +41,11 @@ impl Status {
                 plain(Some(self.checked_at.timestamp() as f64)),
             ),
             gauge("alerts", "How many limits are broken.", plain(Some(self.alerts.len() as f64))),
+            gauge(
+                "gates_missed",
+                "Gates of the last 24 hours that closed on a stale or late forecast.",
+                plain(Some(self.gates_missed as f64)),
+            ),
             gauge("alert", "A broken limit.", alerts),
             gauge(
                 "telemetry_age_seconds",

@@ -7,13 +7,29 @@ use super::Step;
 use super::derive::{Derivation, for_sites};
 use crate::job::Job;
 use crate::lake::{Region, Row, Span};
+use crate::lineage::Flow;
 use crate::tables::{Actual, SiteOutput};
 use crate::{Result, inputs};
 
 pub(super) const STEP: Step = Step {
-    name: "actuals",
-    inputs: &[SiteOutput::TABLE],
-    outputs: &[Actual::TABLE],
+    flow: Flow {
+        name: "actuals",
+        inputs: &[SiteOutput::TABLE],
+        outputs: &[Actual::TABLE],
+        columns: &[
+            ("site_id", &["silver/site_output: site_id"]),
+            ("market_id", &["config"]),
+            (
+                "delivery_start delivery_end market_day period_number",
+                &["silver/site_output: interval_start interval_end", "config"],
+            ),
+            ("power_mw energy_mwh", &["silver/site_output: power_mw interval_start interval_end"]),
+            ("available_mw", &["silver/site_output: available_mw"]),
+            ("curtailed", &["silver/site_output: curtailed"]),
+            ("coverage", &["silver/site_output: coverage interval_start interval_end"]),
+            ("change_id", &["run"]),
+        ],
+    },
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
     rebuild: Some(|job, span| DERIVATION.rebuild(job, span)),

@@ -12,13 +12,40 @@ use crate::Result;
 use crate::inputs::{self, BySite, by_site};
 use crate::job::Job;
 use crate::lake::{Filter, Region, Row, Span, Time};
+use crate::lineage::Flow;
 use crate::models::InUse;
 use crate::tables::{BaseForecast, Model, Weather};
 
 pub(super) const STEP: Step = Step {
-    name: "base",
-    inputs: &[Weather::TABLE, Model::TABLE],
-    outputs: &[BaseForecast::TABLE],
+    flow: Flow {
+        name: "base",
+        inputs: &[Weather::TABLE, Model::TABLE],
+        outputs: &[BaseForecast::TABLE],
+        columns: &[
+            ("site_id", &["bronze/nwp: site_id"]),
+            ("available_at", &["bronze/nwp: available_at"]),
+            ("delivery_start delivery_end", &["bronze/nwp: valid_at", "config"]),
+            (
+                "base_mw spread_mw",
+                &[
+                    "bronze/nwp: valid_at wind_speed_ms wind_direction_deg wind_height_m ghi_wm2 temperature_c pressure_hpa",
+                    "ops/models: base_model",
+                    "config",
+                ],
+            ),
+            (
+                "physical_mw",
+                &[
+                    "bronze/nwp: valid_at wind_speed_ms wind_height_m ghi_wm2 temperature_c pressure_hpa",
+                    "config",
+                ],
+            ),
+            ("clear_sky_mw config_hash", &["config"]),
+            ("nwp_model", &["bronze/nwp: model"]),
+            ("nwp_init_at", &["bronze/nwp: init_at"]),
+            ("model_id", &["ops/models: model_id"]),
+        ],
+    },
     rules: &[],
     run: |job, scope| match scope {
         Scope::Urgent(recent) => {

@@ -11,13 +11,34 @@ use super::derive::Derivation;
 use super::{Scope, Step};
 use crate::job::Job;
 use crate::lake::{Filter, Lane, Region, Row, Span, Text, Time};
+use crate::lineage::Flow;
 use crate::tables::{Actual, Forecast, ForecastError};
 use crate::{Result, inputs};
 
 pub(super) const STEP: Step = Step {
-    name: "score",
-    inputs: &[Actual::TABLE, Forecast::TABLE],
-    outputs: &[ForecastError::TABLE],
+    flow: Flow {
+        name: "score",
+        inputs: &[Actual::TABLE, Forecast::TABLE],
+        outputs: &[ForecastError::TABLE],
+        columns: &[
+            ("site_id", &["gold/forecast: site_id"]),
+            ("market_day day_start", &["gold/forecast: market_day", "config"]),
+            ("lead", &["gold/forecast: delivery_start issued_at"]),
+            ("replayed", &["gold/forecast: replayed"]),
+            ("forecasts", &["gold/forecast: delivery_start", "gold/actuals: coverage"]),
+            ("mae_mw", &["gold/forecast: q50_mw", "gold/actuals: power_mw coverage"]),
+            ("rmse_mw bias_mw", &["gold/forecast: mean_mw", "gold/actuals: power_mw coverage"]),
+            (
+                "pinball_mw",
+                &[
+                    "gold/forecast: q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw",
+                    "gold/actuals: power_mw coverage",
+                ],
+            ),
+            ("band_coverage", &["gold/forecast: q10_mw q90_mw", "gold/actuals: power_mw coverage"]),
+            ("base_mae_mw", &["gold/forecast: base_mw available_mw", "gold/actuals: power_mw coverage"]),
+        ],
+    },
     rules: &[],
     run,
     rebuild: Some(|job, span| DERIVATION.rebuild(job, span)),

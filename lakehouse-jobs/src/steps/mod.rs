@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use crate::job::Job;
 use crate::lake::{Follower, Lane, Row, Snapshot, Span, TableDef};
+use crate::lineage::Flow;
 use crate::{Error, Result};
 
 const STEPS: [&Step; 6] = [
@@ -24,10 +25,8 @@ const STEPS: [&Step; 6] = [
 ];
 
 pub struct Step {
-    pub name: &'static str,
-    /// The step follows the changes of the first, if that table has a `change_id`, and looks up the rest.
-    pub inputs: &'static [&'static TableDef],
-    pub outputs: &'static [&'static TableDef],
+    /// The step follows the changes of its first input, if that has a `change_id`, and looks up the rest.
+    pub flow: Flow,
     pub rules: &'static [Rule],
     run: fn(&Job, Scope) -> Result<()>,
     /// `None` where the output is a record of what was said at the time.
@@ -49,6 +48,14 @@ pub(crate) enum Scope {
     /// One micro-batch, and more until this moment.
     Until(Instant),
     All,
+}
+
+impl std::ops::Deref for Step {
+    type Target = Flow;
+
+    fn deref(&self) -> &Flow {
+        &self.flow
+    }
 }
 
 impl Scope {
@@ -74,7 +81,10 @@ impl Step {
         let started = Instant::now();
         let outcome = job.retrying(|| (self.run)(job, scope));
         job.report(|report| {
-            *report.step_seconds.entry(self.name).or_default() += started.elapsed().as_secs_f64()
+            *report.step_seconds.entry(self.name).or_default() += started.elapsed().as_secs_f64();
+            if outcome.as_ref().is_err_and(|error| !matches!(error, Error::Stopped)) {
+                report.steps_failed.insert(self.name);
+            }
         });
         outcome
     }

@@ -9,12 +9,36 @@ use crate::config::Site;
 use crate::inputs::{self, by_site};
 use crate::job::Job;
 use crate::lake::{Filter, Region, Row, Span};
+use crate::lineage::Flow;
 use crate::tables::{Outage, SiteOutput, Telemetry};
 
 pub(super) const STEP: Step = Step {
-    name: "sum",
-    inputs: &[Telemetry::TABLE, Outage::TABLE],
-    outputs: &[SiteOutput::TABLE],
+    flow: Flow {
+        name: "sum",
+        inputs: &[Telemetry::TABLE, Outage::TABLE],
+        outputs: &[SiteOutput::TABLE],
+        columns: &[
+            ("site_id", &["silver/telemetry: site_id"]),
+            ("interval_start interval_end known_at", &["silver/telemetry: interval_start interval_end"]),
+            (
+                "power_mw available_mw coverage",
+                &[
+                    "silver/telemetry: power_kw available unavailable wind_speed_ms irradiance_wm2 stuck coverage clock_doubtful",
+                    "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
+                    "config",
+                ],
+            ),
+            (
+                "limit_mw curtailed",
+                &[
+                    "silver/telemetry: power_kw power_limit_kw curtailed",
+                    "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
+                    "config",
+                ],
+            ),
+            ("change_id", &["run"]),
+        ],
+    },
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
     rebuild: Some(|job, span| DERIVATION.rebuild(job, span)),

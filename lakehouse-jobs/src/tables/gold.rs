@@ -62,7 +62,7 @@ table! {
     }
 }
 
-/// The three forecast tables differ only in whose forecast they hold.
+/// The forecast tables differ only in which rows they hold, and whose.
 macro_rules! forecast_table {
     ($(#[doc = $doc:literal])+ $row:ident in $name:literal, $(#[doc = $key_doc:literal])+ $key:ident) => {
         table! {
@@ -139,6 +139,13 @@ forecast_table! {
 }
 
 forecast_table! {
+    /// The rest of each vintage in gold/forecast: its periods from 12 hours ahead to the end of the weather. Append-only.
+    FarForecast in "gold/forecast_far",
+    /// The site.
+    site_id
+}
+
+forecast_table! {
     /// One site and delivery period, out to the end of the weather. Each run replaces it whole.
     LatestForecast in "gold/forecast_latest",
     /// The site.
@@ -150,6 +157,64 @@ forecast_table! {
     PortfolioForecast in "gold/portfolio_forecast",
     /// The portfolio.
     portfolio_id
+}
+
+table! {
+    /// One replacement of gold/forecast_latest. Its forecast rows have the same run_id and produced_at.
+    Publication in "gold/vintages", key run_id, time produced_at..produced_at, followed false {
+        /// The run in ops/runs.
+        run_id: Text,
+        /// When the work on it began.
+        started_at: Time,
+        /// The cut-off: nothing later was used.
+        issued_at: Time,
+        /// When its numbers were ready.
+        produced_at: Time,
+        /// When its commit had landed: no reader could count on it before.
+        committed_at: Time,
+        /// When readers should have refused it.
+        stale_after: Time,
+        /// JSON: the version of each table that it was made from. Null if its run died before recording it.
+        table_versions: Option<Text>,
+        /// Made by --now, so that the times above are the replay's.
+        replayed: bool,
+        /// When it was written here, by the true clock.
+        recorded_at: Time,
+    }
+}
+
+table! {
+    /// One period of one exported schedule. Append-only.
+    Scheduled in "gold/schedules", key portfolio_id, time delivery_start..delivery_end, followed false {
+        /// The portfolio.
+        portfolio_id: Text,
+        /// The date in the market's time zone.
+        market_day: NaiveDate,
+        /// Counts the exports of this portfolio and day, from 1.
+        revision: i32,
+        /// Counts from 1 at local midnight.
+        period_number: i32,
+        /// Start of the period.
+        delivery_start: Time,
+        /// End of the period, excluded.
+        delivery_end: Time,
+        /// The scheduled power, to 0.1 MW.
+        power_mw: f64,
+        /// forecast; or past the gate kept (from the last export), at_gate (the forecast then) or none (zero).
+        source: Text,
+        /// The forecast column behind power_mw: mean, or q05 to q95.
+        quantile: Text,
+        /// The vintage behind power_mw.
+        produced_at: Option<Time>,
+        /// When it was exported.
+        exported_at: Time,
+        /// csv or ess.
+        format: Text,
+        /// The forecast was stale, and was exported all the same.
+        forced: bool,
+        /// The export was given its time by --now.
+        replayed: bool,
+    }
 }
 
 table! {

@@ -6,13 +6,16 @@ mod ops;
 mod silver;
 
 pub use bronze::{Gap, Outage, Reading, Rejected, Weather};
-pub use gold::{Actual, BaseForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast};
-pub use ops::{Gateway, Model, Run};
+pub use gold::{
+    Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
+    Publication, Scheduled,
+};
+pub use ops::{Audit, Gateway, Model, Run, Token};
 pub use silver::{SiteOutput, Telemetry};
 
 use crate::lake::{Row, TableDef};
 
-pub const ALL: [&TableDef; 16] = [
+pub const ALL: [&TableDef; 21] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -23,12 +26,17 @@ pub const ALL: [&TableDef; 16] = [
     Actual::TABLE,
     BaseForecast::TABLE,
     Forecast::TABLE,
+    FarForecast::TABLE,
     LatestForecast::TABLE,
     PortfolioForecast::TABLE,
+    Publication::TABLE,
+    Scheduled::TABLE,
     ForecastError::TABLE,
     Run::TABLE,
     Model::TABLE,
     Gateway::TABLE,
+    Audit::TABLE,
+    Token::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

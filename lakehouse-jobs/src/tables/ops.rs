@@ -23,6 +23,8 @@ table! {
         gate_closes_at: Option<Time>,
         /// gate_closes_at minus gold_committed_at. Below zero, the forecast missed that gate.
         margin_seconds: Option<f64>,
+        /// Gates that closed since the vintage before, while the forecast was stale or this run had yet to commit.
+        gates_missed: i64,
         /// How long it took.
         duration_seconds: f64,
         /// Gateway batches written to bronze.
@@ -79,5 +81,51 @@ table! {
         clock: Text,
         /// JSON: the whole heartbeat, with each device's last good read.
         heartbeat: Text,
+    }
+}
+
+table! {
+    /// One read, refusal or change. It holds no secret. Append-only.
+    Audit in "ops/audit", key actor, time at..at, followed false {
+        /// When, by the true clock.
+        at: Time,
+        /// The token's name, the operating system's user for a command, or anonymous.
+        actor: Text,
+        /// The token in ops/tokens, if one was recognised.
+        token_id: Option<Text>,
+        /// Its role.
+        role: Option<Text>,
+        /// The address that the request came from. Null for a command.
+        client: Option<Text>,
+        /// read, export, import, rebuild, policy, token_create or token_revoke.
+        action: Text,
+        /// The request, or what the command worked on.
+        object: Text,
+        /// started, ok, refused or failed.
+        outcome: Text,
+        /// The HTTP status.
+        status: Option<i32>,
+        /// The reason of a refusal or failure, the vintage that was read, or the new policy.
+        detail: Option<Text>,
+    }
+}
+
+table! {
+    /// One access token. No role can read this table.
+    Token in "ops/tokens", key token_id, time created_at..created_at, followed false {
+        /// Names it in lists and in ops/audit.
+        token_id: Text,
+        /// Who holds it.
+        name: Text,
+        /// The role in the config that says what it may read.
+        role: Text,
+        /// SHA-256 of the token, which is 244 random bits and is not stored.
+        sha256: Text,
+        /// When it was made.
+        created_at: Time,
+        /// When it stops working.
+        expires_at: Option<Time>,
+        /// When it was revoked.
+        revoked_at: Option<Time>,
     }
 }

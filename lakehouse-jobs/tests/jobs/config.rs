@@ -2,7 +2,7 @@
 
 use gatecast_jobs::Config;
 
-use crate::support::CONFIG;
+use crate::support::*;
 
 fn problems(text: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
@@ -70,4 +70,70 @@ fn case_and_quoted_or_bare_dates_make_no_difference() {
 #[test]
 fn the_example_config_loads() {
     Config::load(concat!(env!("CARGO_MANIFEST_DIR"), "/../config/gatecast.toml")).unwrap();
+}
+
+#[test]
+fn the_example_markets_close_when_their_comments_say() {
+    let closes = |file: &str, market: &str, delivery: &str| {
+        let example =
+            std::fs::read_to_string(format!("{}/../config/markets/{file}", env!("CARGO_MANIFEST_DIR")))
+                .unwrap();
+        let site = format!(
+            "id = 's'\nkind = 'wind'\nmarket = '{market}'\nlatitude = 0\nlongitude = 0\ncapacity_mw = 1"
+        );
+        let farm = Farm::with(&format!("[lake]\nuri = 'lake'\n{example}\n[[site]]\n{site}"));
+        let market = &farm.config.markets()[0];
+        let period = market.period_at(delivery.parse().unwrap());
+        let close = |name| Some(format!("{name} {}", market.gate_close(name, &period)?.format("%d %H:%M")));
+        market.gate_names().into_iter().filter_map(close).collect::<Vec<_>>()
+    };
+    // The clocks go back on this day.
+    assert_eq!(
+        closes("germany.toml", "de", "2026-10-25T11:00:00Z"),
+        [
+            "continuous 25 10:30",
+            "continuous-local 25 10:55",
+            "day-ahead 24 10:00",
+            "ida1 24 13:00",
+            "ida2 24 20:00",
+            "ida3 25 09:00"
+        ]
+    );
+    assert!(!closes("germany.toml", "de", "2026-10-25T10:45:00Z").concat().contains("ida3"));
+    assert_eq!(closes("great-britain.toml", "gb", "2026-07-01T11:40:00Z"), ["gate-closure 01 10:30"]);
+    for month in ["01", "07"] {
+        assert_eq!(
+            closes("australia-nem.toml", "nem", &format!("2026-{month}-10T03:07:00Z")),
+            ["day-ahead 09 02:30", "rebid 10 03:00"]
+        );
+    }
+}
+
+#[test]
+fn a_policy_or_a_party_code_with_a_slip_in_it_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let load = |more: &str| {
+        std::fs::write(folder.path().join("gatecast.toml"), traded() + more).unwrap();
+        gatecast_jobs::Config::load(folder.path().join("gatecast.toml"))
+            .map(drop)
+            .map_err(|error| error.to_string())
+    };
+    let codes =
+        "ess = { sender = '11XFC-PROD-----E', receiver = '10xde-ve-transmk', area = '10YDE-VE-------2' }";
+    assert_eq!(load(codes), Ok(()));
+    assert!(load(&codes.replace("10YDE", "10YED")).unwrap_err().contains("ess.area"));
+    for (role, cause) in [
+        ("tables = ['gold/forcast']", "does not name one table"),
+        ("tables = ['ops/tokens']", "no role may read"),
+        ("tables = ['ops/audit']\nsites = ['hill']", "cannot be filtered"),
+        ("tables = ['gold/*']\nsite = ['hill']", "site"),
+        ("tables = ['gold/*']\nsites = ['hil']", "allowed: hill, dale"),
+        ("tables = ['gold/*']\nattributes = { owner = 'a' }", "an attribute of no site"),
+        ("tables = ['gold/*']\nattributes = {}", "is empty"),
+        ("tables = ['gold/*']\nmask = ['q10']", "a column of one of the role's tables"),
+        ("tables = ['gold/*']\nmask = ['stale_after']", "to judge it"),
+    ] {
+        let problem = load(&format!("[[role]]\nid = 'r'\n{role}")).unwrap_err();
+        assert!(problem.contains(cause), "{role}: {problem}");
+    }
 }

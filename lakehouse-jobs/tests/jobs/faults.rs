@@ -69,7 +69,8 @@ impl World<'_> {
     /// A new process's view of the lake.
     fn lake(&self, seed: u64, write_failures: f64) -> Lake {
         let (inner, random) = (self.store.clone(), Mutex::new(StdRng::seed_from_u64(seed)));
-        let store = FaultyStore { inner, random, write_failures, read_failures: write_failures / 10.0 };
+        let store =
+            FaultyStore { inner, random, write_failures, read_failures: write_failures / 10.0, stall: None };
         self.config.open_lake().unwrap().wrap_store(|_| Arc::new(store))
     }
 

@@ -1,21 +1,10 @@
 //! Compaction, vacuum, log cleanup and retention.
 
-use chrono::TimeDelta;
-use gatecast_jobs::clock::{Clock, wall_time};
 use gatecast_jobs::import::import_telemetry;
 use gatecast_jobs::lake::{Filter, Row};
 use gatecast_jobs::tables::{Forecast, LatestForecast, Reading, SiteOutput, Telemetry};
-use gatecast_jobs::{Job, Maintained};
 
 use crate::support::*;
-
-/// Files are aged by the true clock, so maintenance is run some days from now.
-fn maintain_in(farm: &Farm, days: i64) -> Vec<Maintained> {
-    let job = Job::new(&farm.config, &farm.lake, Clock::replaying(wall_time() + TimeDelta::days(days)));
-    let done = gatecast_jobs::maintain(&job).unwrap();
-    assert_eq!(job.outcome().problems, [""; 0]);
-    done
-}
 
 fn files_on_disk<R: Row>(farm: &Farm, folder: &str, ending: &str) -> usize {
     let entries = std::fs::read_dir(farm.table_folder::<R>().join(folder)).unwrap();

@@ -20,12 +20,33 @@ use crate::Result;
 use crate::config::Asset;
 use crate::job::Job;
 use crate::lake::{Filter, Follower, Lane, Region, Row, Span, Text, Write};
+use crate::lineage::Flow;
 use crate::tables::{Reading, Telemetry};
 
 pub(super) const STEP: Step = Step {
-    name: "check",
-    inputs: &[Reading::TABLE],
-    outputs: &[Telemetry::TABLE],
+    flow: Flow {
+        name: "check",
+        inputs: &[Reading::TABLE],
+        outputs: &[Telemetry::TABLE],
+        columns: &[
+            ("asset_id", &["bronze/telemetry: asset_id"]),
+            ("site_id", &["bronze/telemetry: asset_id", "config"]),
+            ("interval_start interval_end follows_gap", &["bronze/telemetry: interval_start interval_end"]),
+            (
+                "power_kw wind_speed_ms wind_direction_deg irradiance_wm2 temperature_c available power_limit_kw",
+                &["bronze/telemetry: signal mean", "config"],
+            ),
+            (
+                "impossible impossible_signals unavailable curtailed",
+                &["bronze/telemetry: signal mean", "config"],
+            ),
+            ("coverage gap", &["bronze/telemetry: signal mean coverage"]),
+            ("stuck held_minutes", &["bronze/telemetry: signal mean interval_start interval_end", "config"]),
+            ("clock_doubtful", &["bronze/telemetry: clock_doubtful interval_end landed_at"]),
+            ("landed_at", &["bronze/telemetry: landed_at"]),
+            ("change_id", &["run"]),
+        ],
+    },
     rules: &[UNKNOWN_ASSET, WRONG_GATEWAY, TOO_LATE, GAP, IMPOSSIBLE, STUCK, CLOCK_DOUBTFUL],
     run,
     rebuild: Some(rebuild),

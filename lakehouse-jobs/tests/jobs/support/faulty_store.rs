@@ -1,6 +1,7 @@
 //! A store whose calls fail at random, before they act or after.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
@@ -19,6 +20,8 @@ pub struct FaultyStore {
     /// The chance that a write fails. Half of those that do have landed.
     pub write_failures: f64,
     pub read_failures: f64,
+    /// Writes whose path has this text wait this long.
+    pub stall: Option<(&'static str, Duration)>,
 }
 
 impl std::fmt::Display for FaultyStore {
@@ -37,6 +40,9 @@ impl FaultyStore {
 #[async_trait]
 impl ObjectStore for FaultyStore {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        if let Some((_, wait)) = self.stall.filter(|(text, _)| location.as_ref().contains(text)) {
+            std::thread::sleep(wait);
+        }
         self.roll(self.write_failures / 2.0)?;
         let landed = self.inner.put_opts(location, payload, options).await?;
         self.roll(self.write_failures / 2.0).map(|()| landed)

@@ -9,11 +9,11 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use gatecast_intake::Mapping;
 use gatecast_jobs::broker::{BrokerError, Delivery, Message, Queue};
-use gatecast_jobs::clock::Clock;
+use gatecast_jobs::clock::{Clock, wall_time};
 use gatecast_jobs::import::{Files, Import, Imported, Mode};
 use gatecast_jobs::lake::{Filter, Lake, Row, Time};
 use gatecast_jobs::tables::{Actual, LatestForecast, Telemetry};
-use gatecast_jobs::{Config, Job, Report, Trigger};
+use gatecast_jobs::{Config, Job, Maintained, Report, Trigger};
 use gatecast_wire::{Batch, BatchId, Point, Quality, Receipt, topics};
 
 /// `hill` has the 2 MW turbines `h1` and `h2`; `dale` is its own 4 MW asset.
@@ -43,6 +43,14 @@ latitude = 52.4
 longitude = 13.0
 capacity_mw = 4.0
 "#;
+
+/// [`CONFIG`] with gates at noon the day before and half an hour before delivery, and the portfolio `both`.
+pub fn traded() -> String {
+    let gates = r#"period_minutes = 15
+gate = [{ name = "day-ahead", local_time = "12:00", days_before = 1 }, { name = "continuous", minutes_before = 30 }]"#;
+    CONFIG.replace("period_minutes = 15", gates)
+        + "[[portfolio]]\nid = \"both\"\nsites = [\"hill\", \"dale\"]\n"
+}
 
 /// Minutes after midnight UTC on 1 June 2026.
 pub fn at(minutes: i64) -> Time {
@@ -245,4 +253,12 @@ pub fn telemetry_csv<'a>(rows: impl IntoIterator<Item = (&'a str, i64, i64, f64)
 #[track_caller]
 pub fn assert_close(found: f64, expected: f64) {
     assert!((found - expected).abs() < 1e-9, "found {found}, expected {expected}");
+}
+
+/// Files are aged by the true clock, so maintenance is run some days from now.
+pub fn maintain_in(farm: &Farm, days: i64) -> Vec<Maintained> {
+    let job = Job::new(&farm.config, &farm.lake, Clock::replaying(wall_time() + TimeDelta::days(days)));
+    let done = gatecast_jobs::maintain(&job).unwrap();
+    assert_eq!(job.outcome().problems, [""; 0]);
+    done
 }

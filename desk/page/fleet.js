@@ -1,0 +1,78 @@
+// The fleet at a glance: each market's next gate, and a row for each portfolio and site.
+
+import { byId, html, show, svg, table, tile } from "./dom.js";
+import { DEGRADED, age, countdown, difference, digitsFor, marketClock, ms, number, signed } from "./words.js";
+
+const MOST_ROWS = 100;
+const SEARCH_FROM_ROWS = 8;
+const CLOSING_SOON_MS = 120_000;
+
+export function drawGates(fleet, now) {
+  const gateTile = ({ id, timezone, next_gate: gate, gates_missed: missed }) => {
+    if (!gate) return tile(id, "–", "No gate in the next days");
+    const [clock, left] = [marketClock(timezone), ms(gate.closes_at) - now];
+    const day = clock.day(gate.first_period) === clock.day(now) ? "" : `${clock.day(gate.first_period)} `;
+    const note = [
+      `at ${clock.zoned(gate.closes_at)}, for delivery from ${day}${clock.time(gate.first_period)}`,
+      missed > 0 && html("span", { class: "tag warn" }, `${missed} missed in 24 h`),
+    ];
+    const name = gate.name === "default" ? "next" : gate.name;
+    return tile(`${id} · ${name} gate`, countdown(left), note, left < CLOSING_SOON_MS ? "soon" : "");
+  };
+  show("gates", fleet.markets.map(gateTile));
+}
+
+function band(next, capacityMw) {
+  if (next?.q10_mw == null || next.q90_mw == null) return null;
+  const x = (mw) => (100 * mw) / capacityMw;
+  return svg(
+    "svg",
+    { class: "gauge", viewBox: "0 0 100 10", preserveAspectRatio: "none", "aria-hidden": "true" },
+    svg("rect", { class: "track", width: 100, height: 10 }),
+    svg("rect", { class: "inner", x: x(next.q10_mw), width: x(next.q90_mw - next.q10_mw), height: 10 }),
+    next.mean_mw != null && svg("rect", { class: "mark", x: x(next.mean_mw) - 1, width: 2, height: 10 }),
+  );
+}
+
+function stateOf({ next, is_granted: isGranted }, isStale) {
+  if (!isGranted) return ["", "Not granted"];
+  if (isStale) return ["bad", "Stale"];
+  if (!next) return ["bad", "No forecast"];
+  return next.basis in DEGRADED ? ["warn", DEGRADED[next.basis][0]] : ["good", "Live"];
+}
+
+export function drawFleet(fleet, chosenId, now) {
+  const isStale = fleet.vintage && now > ms(fleet.vintage.stale_after);
+  const wanted = byId("search").value.trim().toLowerCase();
+  const rank = (one) => (one.kind === "portfolio" ? 0 : stateOf(one, false)[0] === "good" ? 2 : 1);
+  const found = fleet.subjects.filter(({ id }) => id.toLowerCase().includes(wanted)).sort((a, b) => rank(a) - rank(b));
+  const row = (subject) => {
+    const { id, next, previous, actual, capacity_mw: capacityMw } = subject;
+    const clock = marketClock(fleet.markets.find((market) => market.id === subject.market_id).timezone);
+    const [digits, [kind, state]] = [digitsFor(capacityMw), stateOf(subject, isStale)];
+    const href = `#${new URLSearchParams({ id })}`;
+    const cells = [
+      [html("a", { href }, id), html("small", {}, `${subject.kind} · ${number(capacityMw, 1)} MW`)],
+      [number(actual?.power_mw, digits), actual && html("small", {}, actual.curtailed ? "curtailed" : `from ${clock.time(actual.delivery_start)}`)],
+      [html("strong", {}, number(next?.mean_mw, digits)), next && html("small", {}, clock.period(next))],
+      next ? [`${number(next.q10_mw, digits)} to ${number(next.q90_mw, digits)}`, band(next, capacityMw)] : "–",
+      signed(difference(next?.mean_mw, previous?.mean_mw), digits),
+      next?.telemetry_through ? `${age(now - ms(next.telemetry_through))} old` : "–",
+      html("span", { class: `tag ${kind}` }, state),
+    ];
+    return { cells, attributes: { "aria-current": id === chosenId && "true", click: () => (location.hash = href) } };
+  };
+  const columns = [
+    ["Site or portfolio", "name"],
+    ["Now MW", "figure"],
+    ["Next tradable MW", "figure"],
+    ["P10 to P90", "figure wide"],
+    ["Change", "figure"],
+    ["Telemetry", "wide"],
+    ["State", ""],
+  ];
+  show("fleet", table(columns, found.slice(0, MOST_ROWS).map(row)));
+  byId("search").hidden = fleet.subjects.length < SEARCH_FROM_ROWS;
+  const count = found.length > MOST_ROWS ? `The first ${MOST_ROWS} of ${found.length}, degraded ones first` : "";
+  show("fleet-count", found.length ? count : "Nothing to show");
+}

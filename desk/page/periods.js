@@ -1,0 +1,50 @@
+// One market day, period by period.
+
+import { byId, choices, html, show, table } from "./dom.js";
+import { DEGRADED, hours, number, signed } from "./words.js";
+
+let [chosenDay, scrolledFor] = [];
+
+export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
+  const dayOf = (period) => clock.date(period.start);
+  const days = new Map(periods.filter((period) => period.forecast).map((period) => [dayOf(period), clock.day(period.start)]));
+  const first = periods.find((period) => period.isTradable) ?? periods.find((period) => period.end > present);
+  const day = days.has(chosenDay) ? chosenDay : first && dayOf(first);
+  const own = periods.filter((period) => dayOf(period) === day);
+  const choose = (value) => {
+    chosenDay = value;
+    redraw();
+  };
+  show("days", choices([...days], day, choose));
+
+  const energy = (of) => own.reduce((total, period) => (of(period) == null ? total : total + of(period) * hours(period.row)), null);
+  const total = (of, format = number) => (energy(of) == null ? "" : `${format(energy(of), 1)} MWh`);
+  const basis = ({ forecast }) => forecast?.basis in DEGRADED && html("span", { class: "dot", title: DEGRADED[forecast.basis][0] }, "▲ ");
+  const ofForecast = (column) => (period) => number(period.forecast?.[column], digits);
+  const [isMeasured, isScheduled] = ["actual", "scheduled"].map((part) => own.some((period) => period[part]));
+  // Each is a heading, a class, a cell and a total.
+  const columns = [
+    ["#", "quiet wide", (period) => String(period.row.period_number ?? ""), ""],
+    ["Period", "", (period) => clock.period(period.row), "Day"],
+    ["MW", "figure main", (period) => [basis(period), ofForecast("mean_mw")(period)], ""],
+    ["MWh", "figure", ofForecast("energy_mwh"), total((period) => period.forecast?.mean_mw)],
+    ["P10", "figure wide", ofForecast("q10_mw"), ""],
+    ["P90", "figure wide", ofForecast("q90_mw"), ""],
+    ["Change", "figure wide", (period) => signed(period.changeMw, digits), ""],
+    isMeasured && ["Actual", "figure", (period) => number(period.actual?.power_mw, digits), total((period) => period.actual?.power_mw)],
+    isScheduled && ["Exported", "figure", (period) => number(period.scheduled?.power_mw, 1), total((period) => period.scheduled?.power_mw)],
+    isScheduled && ["Open", "figure main", (period) => signed(period.openMw, 1), total((period) => period.openMw, signed)],
+  ].filter(Boolean);
+  const row = (period) => ({
+    attributes: { class: period === first && period.isTradable ? "next" : !period.isTradable && "closed" },
+    cells: columns.map(([, , cell]) => cell(period)),
+  });
+  const footer = html("tfoot", {}, html("tr", {}, columns.map(([, kind, , sum]) => html("td", { class: kind }, sum))));
+  show("periods", table(columns, own.map(row)), footer);
+
+  if (scrolledFor !== `${id} ${day}`) {
+    scrolledFor = `${id} ${day}`;
+    const next = byId("periods").querySelector(".next");
+    byId("periods-scroll").scrollTop = next ? next.offsetTop - 6 * next.offsetHeight : 0;
+  }
+}

@@ -1,0 +1,110 @@
+// One site or portfolio: its chart, position, notices and accuracy.
+
+import { drawChart } from "./chart.js";
+import { choices, html, show, table, tile } from "./dom.js";
+import { drawPeriods } from "./periods.js";
+import { DEGRADED, HOUR_MS, byStart, difference, digitsFor, hours, marketClock, ms, number, signed } from "./words.js";
+
+/** Hours back and ahead. */
+const RANGES = { "6 h": [3, 6], "24 h": [8, 24], All: [24, Infinity] };
+const LEAST_COVERAGE = 0.8;
+let range = "24 h";
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+/** One entry for each period that anything is known of. A period that has ended shows the forecast at its gate. */
+function join(subject, now) {
+  const [curve, closed, previous, actuals, schedule] = ["curve", "closed", "previous", "actuals", "schedule"].map(
+    (name) => byStart(subject[name]),
+  );
+  const starts = new Set([curve, closed, actuals, schedule].flatMap((rows) => [...rows.keys()]));
+  const period = (start) => {
+    const [current, actual, scheduled] = [curve, actuals, schedule].map((rows) => rows.get(start));
+    const forecast = current ?? closed.get(start);
+    const row = forecast ?? actual ?? scheduled;
+    // A schedule is compared with the column that it was made from, rounded as it was.
+    const wouldSchedule = current?.[`${scheduled?.quantile}_mw`];
+    return {
+      start,
+      end: ms(row.delivery_end),
+      row,
+      forecast,
+      atGate: closed.get(start),
+      actual,
+      scheduled,
+      isTradable: current != null && ms(current.gate_closes_at) > now,
+      changeMw: difference(current?.mean_mw, previous.get(start)?.mean_mw),
+      openMw: difference(wouldSchedule == null ? null : Math.round(wouldSchedule * 10) / 10, scheduled?.power_mw),
+    };
+  };
+  return [...starts].sort((a, b) => a - b).map(period);
+}
+
+function positionTile(periods, subject, clock) {
+  if (!subject.schedule) return null;
+  const open = periods.filter((period) => period.isTradable && period.openMw != null);
+  if (!open.length) return tile("Open position", "–", "No export covers a tradable period");
+  const energies = open.map((period) => period.openMw * hours(period.row));
+  const [long, short] = [1, -1].map((side) => sum(energies.map((mwh) => Math.max(0, side * mwh))));
+  const last = open.map((period) => period.scheduled).reduce((a, b) => (ms(b.exported_at) > ms(a.exported_at) ? b : a));
+  const note = `${number(long, 1)} long, ${number(short, 1)} short. Last export: revision ${last.revision} at ${clock.time(last.exported_at)}`;
+  return tile("Open position", `${signed(long - short, 1)} MWh`, note);
+}
+
+function accuracyTile(periods, present, digits) {
+  const isScored = ({ atGate, actual, end }) =>
+    end <= present && actual?.coverage >= LEAST_COVERAGE && actual.power_mw != null && atGate?.mean_mw != null;
+  const scored = periods.filter(isScored);
+  if (!scored.length) return tile("Error at the gate", "–", "No closed period is measured yet");
+  const error = (of) => sum(scored.map(({ atGate, actual }) => Math.abs(of(atGate) - actual.power_mw))) / scored.length;
+  const base = scored[0].atGate;
+  const weatherOnly = base.base_mw == null ? null : error((row) => Math.min(row.base_mw, row.available_mw ?? Infinity));
+  const note = `Mean of the last ${scored.length} periods. Weather alone: ${number(weatherOnly, digits)}`;
+  return tile("Error at the gate", `${number(error((row) => row.mean_mw), digits)} MW`, note);
+}
+
+function scoresByLead(scores, digits) {
+  const leads = [...new Set(scores.map((score) => score.lead))].sort((a, b) => parseFloat(a) - parseFloat(b));
+  const row = (lead) => {
+    const days = scores.filter((score) => score.lead === lead);
+    const count = sum(days.map((day) => day.forecasts));
+    const mean = (column, scale = 1) =>
+      days[0][column] == null || !count ? null : (scale * sum(days.map((day) => day[column] * day.forecasts))) / count;
+    const errors = [number(mean("mae_mw"), digits), number(mean("base_mae_mw"), digits), signed(mean("bias_mw"), digits)];
+    return { cells: [lead, ...errors, `${number(mean("band_coverage", 100), 0)}%`] };
+  };
+  const columns = ["Error MW", "Weather alone", "Bias MW", "In P10–P90"].map((heading) => [heading, "figure"]);
+  return [html("h3", {}, "Accuracy over 7 days"), html("table", {}, table([["Lead", ""], ...columns], leads.map(row)))];
+}
+
+function notices(subject, periods, clock, present, digits) {
+  const when = (time) => `${clock.day(time)} ${clock.time(time)}`;
+  const line = (label, text) => html("p", { class: "notice" }, html("span", { class: "tag warn" }, label), " ", text);
+  const ahead = periods.filter((period) => period.end > present && period.forecast);
+  const degraded = Object.entries(DEGRADED).map(([basis, [name, lacks]]) => {
+    const own = ahead.filter((period) => period.forecast.basis === basis);
+    return own.length > 0 && line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}: ${lacks}`);
+  });
+  const outage = ({ kind, asset_id: asset, site_id: site, available_mw: mw, start_at: start, end_at: end }) =>
+    line(kind === "limit" ? "Limit" : "Outage", `${when(start)} to ${when(end)}: ${asset ?? site} at ${number(mw, digits)} MW`);
+  return [degraded, (subject.outages ?? []).filter((notice) => ms(notice.end_at) > present).map(outage)];
+}
+
+export function drawSubject(subject, about, market, now, redraw) {
+  const [clock, digits, present] = [marketClock(market.timezone), digitsFor(about.capacity_mw), ms(subject.present)];
+  const periods = join(subject, now);
+  const [back, ahead] = RANGES[range].map((length) => length * HOUR_MS);
+  const shown = periods.filter(({ start, end }) => end > present - back && start < present + ahead);
+  const choose = (value) => {
+    range = value;
+    redraw();
+  };
+  show("subject-name", subject.id);
+  show("subject-about", `${about.kind} · ${number(about.capacity_mw, 1)} MW · ${clock.day(present)} ${clock.zoned(present)}`);
+  show("ranges", choices(Object.keys(RANGES).map((name) => [name, name]), range, choose));
+  drawChart(shown, { outages: subject.outages ?? [], capacityMw: about.capacity_mw, clock, digits, now });
+  show("figures", about.kind === "portfolio" && positionTile(periods, subject, clock), accuracyTile(periods, present, digits));
+  show("notices", notices(subject, periods, clock, present, digits));
+  show("accuracy", subject.scores?.length > 0 && scoresByLead(subject.scores, digits));
+  drawPeriods(subject.id, periods, { clock, digits, present }, redraw);
+}

@@ -1,0 +1,59 @@
+// Numbers, times and states in a trader's words. Times are milliseconds, or RFC 3339 as the server sends them.
+
+export const HOUR_MS = 3_600_000;
+export const ms = (time) => new Date(time).getTime();
+export const hours = (row) => (ms(row.delivery_end) - ms(row.delivery_start)) / HOUR_MS;
+export const byStart = (rows) => new Map((rows ?? []).map((row) => [ms(row.delivery_start), row]));
+
+/** What each basis but `corrected` is called, and what it lacks. */
+export const DEGRADED = {
+  nwp_only: ["Weather only", "no fresh telemetry"],
+  persistence_only: ["Telemetry only", "no weather"],
+  climatology: ["Climatology", "neither telemetry nor weather"],
+};
+
+/** A missing or masked value is a dash, and never zero. */
+export const number = (value, digits) => (value == null ? "–" : value.toFixed(digits).replace(/^-(?=[0.]+$)/, ""));
+
+export function signed(value, digits) {
+  const text = number(value == null ? null : Math.abs(value), digits);
+  return Number(text) ? (value > 0 ? "+" : "−") + text : text;
+}
+
+export const difference = (a, b) => (a == null || b == null ? null : a - b);
+export const digitsFor = (capacityMw) => (capacityMw < 1 ? 3 : capacityMw < 100 ? 2 : 1);
+
+export function age(milliseconds) {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  const minutes = Math.floor(seconds / 60);
+  if (seconds < 120) return `${seconds} s`;
+  if (minutes < 120) return `${minutes} min`;
+  return minutes < 2880 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / 1440)} days`;
+}
+
+export function countdown(milliseconds) {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  const two = (value) => String(Math.floor(value) % 60).padStart(2, "0");
+  return `${seconds >= 3600 ? `${Math.floor(seconds / 3600)}:` : ""}${two(seconds / 60)}:${two(seconds)}`;
+}
+
+const clocks = new Map();
+
+/** Formats times in a market's zone, wherever the browser is. */
+export function marketClock(timeZone) {
+  if (!clocks.has(timeZone)) {
+    const format = (options, locale = "en-GB") => {
+      const formatter = new Intl.DateTimeFormat(locale, { timeZone, hourCycle: "h23", ...options });
+      return (time) => formatter.format(ms(time));
+    };
+    const time = format({ hour: "2-digit", minute: "2-digit" });
+    clocks.set(timeZone, {
+      time,
+      zoned: format({ hour: "2-digit", minute: "2-digit", timeZoneName: "short" }),
+      day: format({ weekday: "short", day: "numeric", month: "short" }),
+      date: format({ year: "numeric", month: "2-digit", day: "2-digit" }, "sv-SE"),
+      period: (row) => `${time(row.delivery_start)}–${time(row.delivery_end)}`,
+    });
+  }
+  return clocks.get(timeZone);
+}

@@ -1,0 +1,188 @@
+//! Who is asking, and the one place where rows are filtered and masked for them.
+
+mod watch;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::TimestampMicrosecondType;
+use arrow_array::{Array, BooleanArray, RecordBatch, new_null_array};
+use arrow_schema::Schema;
+use arrow_select::filter::filter_record_batch;
+use gatecast_jobs::Config;
+use gatecast_jobs::clock::wall_time;
+use gatecast_jobs::config::{Role, Subject};
+use gatecast_jobs::lake::{Snapshot, TableDef, Text};
+use gatecast_jobs::tables::Token;
+use gatecast_jobs::tokens;
+use gatecast_jobs::vintages::members;
+use sha2::{Digest, Sha256};
+
+pub(crate) use self::watch::Watcher;
+use crate::http::Refusal;
+
+/// A revocation could have been missed for this long, and no longer.
+const TOKENS_TRUSTED_FOR: Duration = Duration::from_secs(10);
+
+/// The policy and the tokens, as last read.
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub(crate) config: Arc<Config>,
+    /// Stays true if the policy is taken out of a running server's config.
+    pub(crate) needs_token: bool,
+    /// Why the config on disk is not the one in use.
+    pub(crate) problem: Option<String>,
+    /// By role. With no policy there is one, whose id is empty.
+    readers: Arc<HashMap<Text, Reader>>,
+    /// By hash.
+    tokens: Arc<HashMap<Text, Arc<Token>>>,
+    tokens_read: Instant,
+}
+
+#[derive(Clone)]
+pub(crate) struct Reader {
+    pub(crate) config: Arc<Config>,
+    pub(crate) role: Arc<Role>,
+    pub(crate) token: Option<Arc<Token>>,
+    /// Equal for readers who get the same answers.
+    pub(crate) fingerprint: Text,
+}
+
+impl Access {
+    fn readers(config: &Arc<Config>, needs_token: bool) -> Arc<HashMap<Text, Reader>> {
+        let roles =
+            if needs_token { config.roles().to_vec() } else { vec![Arc::new(Role::without_policy())] };
+        let totals: Vec<_> =
+            config.portfolios().iter().map(|portfolio| (&portfolio.id, &portfolio.sites)).collect();
+        let reader = |role: Arc<Role>| {
+            let fingerprint =
+                format!("{:x}", Sha256::digest(serde_json::json!([role, totals]).to_string())).into();
+            (role.id.clone(), Reader { config: config.clone(), role, token: None, fingerprint })
+        };
+        Arc::new(roles.into_iter().map(reader).collect())
+    }
+
+    /// A reader who may read nothing.
+    pub(crate) fn nobody(&self) -> Reader {
+        Reader { config: self.config.clone(), role: Arc::default(), token: None, fingerprint: "".into() }
+    }
+
+    pub(crate) fn token(&self, secret: &str) -> Option<Arc<Token>> {
+        self.tokens.get(&*tokens::hash(secret)).cloned()
+    }
+
+    pub(crate) fn token_by_id(&self, id: &str) -> Option<Arc<Token>> {
+        self.tokens.values().find(|token| *token.token_id == *id).cloned()
+    }
+
+    pub(crate) fn knows_revocations(&self) -> bool {
+        !self.needs_token || self.tokens_read.elapsed() <= TOKENS_TRUSTED_FOR
+    }
+
+    pub(crate) fn admit(&self, token: Option<Arc<Token>>) -> Result<Reader, Refusal> {
+        if !self.needs_token {
+            return Ok(self.readers.get("").cloned().unwrap_or_else(|| self.nobody()));
+        }
+        let token = token
+            .ok_or_else(|| Refusal::unauthorized("send a valid token as `Authorization: Bearer TOKEN`"))?;
+        if !self.knows_revocations() {
+            return Err(Refusal::unavailable("the server cannot read its tokens, and so trusts none"));
+        }
+        match token.state(wall_time()) {
+            "active" => {}
+            state => return Err(Refusal::unauthorized(format!("the token is {state}"))),
+        }
+        let reader = self.readers.get(&token.role).cloned();
+        let reader =
+            reader.ok_or_else(|| Refusal::forbidden(format!("the token's role, {}, is gone", token.role)))?;
+        Ok(Reader { token: Some(token), ..reader })
+    }
+}
+
+impl Reader {
+    pub(crate) fn is_granted(&self, def: &TableDef) -> bool {
+        self.role.tables.contains(def.name)
+    }
+
+    pub(crate) fn check(&self, def: &TableDef) -> Result<(), Refusal> {
+        if self.is_granted(def) {
+            return Ok(());
+        }
+        Err(Refusal::forbidden(format!("the role {} may not read {}", self.role.id, def.name)))
+    }
+
+    pub(crate) fn sees_site(&self, id: &str) -> bool {
+        self.role.sites.as_ref().is_none_or(|sites| sites.contains(id))
+    }
+
+    /// A total, less the sites that a reader sees, would give away the others.
+    pub(crate) fn sees(&self, subject: Subject) -> bool {
+        subject.site_ids().iter().all(|id| self.sees_site(id))
+    }
+
+    /// One that is hidden is refused exactly like one that does not exist.
+    pub(crate) fn subject(&self, id: &str) -> Result<Subject<'_>, Refusal> {
+        let found = self.config.subject(id).filter(|subject| self.sees(*subject));
+        found.ok_or_else(|| {
+            Refusal::not_found(format!("there is no site or portfolio {id:?} for this reader"))
+        })
+    }
+
+    /// Whether [`Self::release`] leaves every row of the table as it is.
+    pub(crate) fn gets_whole(&self, def: &TableDef) -> bool {
+        self.is_granted(def)
+            && self.role.sites.is_none()
+            && !self.role.mask.iter().any(|name| def.has_column(name))
+    }
+
+    /// What the reader may have of some rows of `def`. `sums` is `gold/portfolio_forecast`, no older than they are.
+    pub(crate) fn release(
+        &self,
+        def: &TableDef,
+        batch: &RecordBatch,
+        sums: Option<&Snapshot>,
+    ) -> Result<RecordBatch, Refusal> {
+        self.check(def)?;
+        let batch = match self.role.sites {
+            None => batch.clone(),
+            Some(_) => filter_record_batch(batch, &self.visible_rows(batch, sums))?,
+        };
+        let schema = batch.schema();
+        let (fields, columns): (Vec<_>, Vec<_>) = (schema.fields().iter().zip(batch.columns()))
+            .map(|(field, column)| match self.role.mask.contains(&field.name().as_str()) {
+                true => {
+                    ((**field).clone().with_nullable(true), new_null_array(field.data_type(), column.len()))
+                }
+                false => ((**field).clone(), column.clone()),
+            })
+            .unzip();
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
+    }
+
+    fn visible_rows(&self, batch: &RecordBatch, sums: Option<&Snapshot>) -> BooleanArray {
+        let texts = |name| batch.column_by_name(name).map(|column| column.as_string::<i32>());
+        if let Some(ids) = texts("site_id") {
+            return ids.iter().map(|id| Some(id.is_some_and(|id| self.sees_site(id)))).collect();
+        }
+        let Some(ids) = texts("portfolio_id") else { return vec![false; batch.num_rows()].into() };
+        let produced = batch
+            .column_by_name("produced_at")
+            .map(|column| column.as_primitive::<TimestampMicrosecondType>());
+        let mut visible_since = HashMap::new();
+        let is_visible = |(row, id): (usize, Option<&str>)| {
+            let since = *visible_since.entry(id.map(Text::from)).or_insert_with(|| {
+                let portfolio =
+                    self.config.portfolio(id?).filter(|one| self.sees(Subject::Portfolio(one)))?;
+                // Rows that no vintage is behind were summed just now, from today's members.
+                produced
+                    .map_or(Some(i64::MIN), |_| Some(members::since(sums?, portfolio)?.timestamp_micros()))
+            });
+            Some(since.is_some_and(|since| {
+                produced.is_none_or(|times| times.is_null(row) || since <= times.value(row))
+            }))
+        };
+        ids.iter().enumerate().map(is_visible).collect()
+    }
+}

@@ -1,0 +1,122 @@
+//! Follows the config file and `ops/tokens`, so that neither needs a restart.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use gatecast_jobs::audit::{self, Event};
+use gatecast_jobs::clock::Clock;
+use gatecast_jobs::lake::{Lake, LakeError, Row};
+use gatecast_jobs::tables::Token;
+use gatecast_jobs::{Config, Error, Job, tokens};
+use tokio::sync::watch;
+
+use super::Access;
+use crate::board::Changes;
+
+pub(crate) struct Watcher {
+    path: PathBuf,
+    lake: Lake,
+    access: watch::Sender<Access>,
+    tokens: Changes,
+    /// The file's time and size when it was last loaded, and at the last look.
+    loaded: Option<(SystemTime, u64)>,
+    seen: Option<(SystemTime, u64)>,
+}
+
+impl Watcher {
+    pub(crate) fn start(path: &Path, config: Arc<Config>, lake: Lake) -> Result<Self, Error> {
+        audit::record_policy(&Job::new(&config, &lake, Clock::LIVE))?;
+        let needs_token = !config.roles().is_empty();
+        let readers = Access::readers(&config, needs_token);
+        let access = Access {
+            config,
+            needs_token,
+            problem: None,
+            readers,
+            tokens: Arc::default(),
+            tokens_read: Instant::now(),
+        };
+        let (access, tokens) = (watch::Sender::new(access), Changes::of(Token::TABLE, &lake));
+        let stamp = stamp(path);
+        let mut watcher = Self { path: path.into(), lake, access, tokens, loaded: stamp, seen: stamp };
+        watcher.read_tokens()?;
+        Ok(watcher)
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Access> {
+        self.access.subscribe()
+    }
+
+    pub(crate) fn look(&mut self) {
+        if let Err(error) = self.read_tokens() {
+            tracing::debug!("{error}");
+        }
+        // Half a file can be a valid policy that grants more, so a file is read only once it is at rest.
+        let stamp = stamp(&self.path);
+        if std::mem::replace(&mut self.seen, stamp) == stamp && self.loaded != stamp {
+            self.loaded = stamp;
+            self.reload();
+        }
+    }
+
+    fn read_tokens(&mut self) -> Result<(), LakeError> {
+        let (started, access) = (Instant::now(), &self.access);
+        self.tokens.on_change(|lake| {
+            let by_hash =
+                tokens::list(lake)?.into_iter().map(|token| (token.sha256.clone(), Arc::new(token)));
+            let tokens = Arc::new(by_hash.collect());
+            access.send_modify(|access| access.tokens = tokens);
+            Ok::<_, LakeError>(())
+        })?;
+        access.send_modify(|access| access.tokens_read = started);
+        Ok(())
+    }
+
+    fn reload(&mut self) {
+        let Access { config: old, needs_token, .. } = self.access.borrow().clone();
+        let loaded = Config::load(&self.path).map_err(|error| error.to_string()).and_then(|new| {
+            let is_same_lake = new.lake_location() == old.lake_location();
+            is_same_lake.then(|| Arc::new(new)).ok_or_else(|| "a change of lake.uri needs a restart".into())
+        });
+        let recorded = match loaded {
+            Ok(config) => {
+                if config.serve() != old.serve() {
+                    tracing::warn!("a change to [serve] needs a restart");
+                }
+                let needs_token = needs_token || !config.roles().is_empty();
+                let readers = Access::readers(&config, needs_token);
+                self.access.send_modify(|access| {
+                    *access = Access {
+                        config: config.clone(),
+                        needs_token,
+                        problem: None,
+                        readers,
+                        ..access.clone()
+                    };
+                });
+                tracing::info!("the config was read again");
+                audit::record_policy(&Job::new(&config, &self.lake, Clock::LIVE))
+            }
+            Err(reason) => {
+                let problem = format!("the config has changed, and the old one stays in use: {reason}");
+                tracing::error!("{problem}");
+                self.access.send_modify(|access| access.problem = Some(problem));
+                let event = Event::command("policy", &self.path.to_string_lossy(), "refused");
+                audit::record(
+                    &Job::new(&old, &self.lake, Clock::LIVE),
+                    event.because("the config is not valid"),
+                )
+            }
+        };
+        if let Err(error) = recorded {
+            tracing::error!("the policy's change is not yet in the audit: {error}");
+            self.loaded = None;
+        }
+    }
+}
+
+fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
+    let metadata = std::fs::metadata(path).ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}

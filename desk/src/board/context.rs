@@ -1,0 +1,174 @@
+//! Follows what surrounds the forecast: actuals, scores, outages, exports and closed periods.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use gatecast_jobs::config::Subject;
+use gatecast_jobs::lake::{Filter, Lake, Row, Span, Text, Time, if_exists};
+use gatecast_jobs::status::MISSED_GATES_COUNTED_FOR;
+use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Publication, Scheduled};
+use gatecast_jobs::vintages::{Moment, Publications, known};
+use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
+
+use super::{Changes, RECENT, by_delivery, by_subject};
+use crate::http::Desk;
+
+/// What is held reaches this much further than it must, and is read again before that is used up.
+const SLACK: TimeDelta = TimeDelta::hours(1);
+const CLOSED_KEPT_FOR: TimeDelta = TimeDelta::hours(24);
+const SCORED_FOR: TimeDelta = TimeDelta::days(7);
+
+pub(crate) struct Context {
+    actuals: Changes,
+    scores: Changes,
+    outages: Changes,
+    schedules: Changes,
+    vintages: Changes,
+    /// The config and the present for which it all was read.
+    read_for: Option<(Arc<Config>, Time)>,
+    minute: i64,
+    /// By market: the first period that is not yet among the closed ones.
+    closed_until: HashMap<String, Time>,
+}
+
+impl Context {
+    pub(crate) fn new(desk: &Desk) -> Self {
+        let [actuals, scores, outages, schedules, vintages] =
+            [Actual::TABLE, ForecastError::TABLE, Outage::TABLE, Scheduled::TABLE, Publication::TABLE]
+                .map(|def| Changes::of(def, &desk.lake));
+        Self {
+            actuals,
+            scores,
+            outages,
+            schedules,
+            vintages,
+            read_for: None,
+            minute: 0,
+            closed_until: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn look(&mut self, desk: &Desk) {
+        let (config, now) = (desk.config(), desk.now());
+        let present = desk.board().present(now);
+        let is_current =
+            |(old, then): &(Arc<Config>, Time)| Arc::ptr_eq(old, &config) && (present - *then).abs() < SLACK;
+        if !self.read_for.as_ref().is_some_and(is_current) {
+            if self.read_for.as_ref().is_none_or(|(old, then)| !Arc::ptr_eq(old, &config) || present < *then)
+            {
+                self.closed_until.clear();
+            }
+            self.read_for = Some((config.clone(), present));
+            [&mut self.actuals, &mut self.scores, &mut self.schedules].into_iter().for_each(Changes::forget);
+        }
+        // Gates close, and notices come into force, with no commit.
+        if std::mem::replace(&mut self.minute, now.timestamp() / 60) != self.minute {
+            [&mut self.outages, &mut self.vintages].into_iter().for_each(Changes::forget);
+        }
+        let recent = Span::new(present - RECENT - SLACK * 2, present + RECENT + SLACK * 2);
+
+        let actuals = self.actuals.on_change(|lake| {
+            let rows = by_subject(read::<Actual>(lake, recent)?, |row| (&row.site_id, row.delivery_start));
+            let _old = desk.board();
+            desk.update(|board| (board.actuals, board.actuals_span) = (rows, Some(recent)));
+            Ok::<_, Error>(())
+        });
+        let schedules = self.schedules.on_change(|lake| {
+            let last = schedule::in_force(read(lake, Span::since(recent.start()))?, desk.is_replay());
+            let rows = by_subject(last.into_values(), |row| (&row.portfolio_id, row.delivery_start));
+            desk.update(|board| board.schedules = rows);
+            Ok(())
+        });
+        let outages = self.outages.on_change(|lake| {
+            let mut rows =
+                if_exists(lake.table())?.map_or(Ok(Vec::new()), |table| outages_in_force(&table, now))?;
+            rows.retain(|row| row.end_at > recent.start());
+            let rows = by_subject(rows, |row| (&row.site_id, row.start_at));
+            desk.update(|board| board.outages = rows);
+            Ok(())
+        });
+        let scores = self.scores.on_change(|lake| {
+            let rows = read::<ForecastError>(lake, Span::new(present - SCORED_FOR, present + SLACK))?;
+            let rows = by_subject(rows, |row| (&row.site_id, row.day_start));
+            desk.update(|board| board.scores = rows);
+            Ok(())
+        });
+        let closed_until = &mut self.closed_until;
+        let history = self.vintages.on_change(|lake| history(desk, &config, lake, present, closed_until));
+        desk.update(|board| {
+            let parts = ["actuals", "exports", "outages", "scores", "forecast's history"];
+            for (part, outcome) in parts.into_iter().zip([actuals, schedules, outages, scores, history]) {
+                board.note(part, outcome);
+            }
+        });
+    }
+}
+
+fn read<R: Row>(lake: &Lake, span: Span) -> Result<Vec<R>> {
+    Ok(if_exists(lake.table::<R>())?.map_or(Ok(Vec::new()), |table| table.read(&Filter::during(span)))?)
+}
+
+fn history(
+    desk: &Desk,
+    config: &Config,
+    lake: &Lake,
+    present: Time,
+    closed_until: &mut HashMap<String, Time>,
+) -> Result<()> {
+    let (board, now) = (desk.board(), desk.now());
+    let publications = Publications::read(lake)?;
+    let mut gates_missed = HashMap::<Text, usize>::new();
+    for gate in publications.missed(config, now - MISSED_GATES_COUNTED_FOR, now) {
+        *gates_missed.entry(gate.market_id).or_default() += 1;
+    }
+    desk.update(|board| board.gates_missed = Arc::new(gates_missed));
+
+    let sites = config.sites().iter().map(Subject::Site);
+    let subjects: Vec<_> = sites.chain(config.portfolios().iter().map(Subject::Portfolio)).collect();
+    if let Some(vintage) = board.vintage.filter(|_| board.previous.is_empty()) {
+        let rows = by_delivery(as_it_stood(lake, &subjects, Moment::At(vintage.produced_at), Span::ALWAYS)?);
+        desk.update(|board| {
+            if board.vintage == Some(vintage) {
+                board.previous = rows;
+            }
+        });
+    }
+
+    let kept_from = present - CLOSED_KEPT_FOR;
+    let (mut rows, mut reached) = (Vec::new(), HashMap::new());
+    for market in config.markets() {
+        let from = closed_until.get(&market.id).map_or(kept_from, |until| kept_from.max(*until));
+        let open = market.periods_from(from).find(|period| market.last_gate(period) > present);
+        let until = open.map_or(from, |period| period.start);
+        if from < until {
+            let members: Vec<_> =
+                subjects.iter().copied().filter(|one| one.market().id == market.id).collect();
+            rows.extend(as_it_stood(lake, &members, Moment::LastGate, Span::new(from, until))?);
+        }
+        reached.insert(market.id.clone(), until);
+    }
+    if reached != *closed_until {
+        let kept = board
+            .closed
+            .values()
+            .flatten()
+            .filter(|row| row.delivery_end > kept_from && !closed_until.is_empty());
+        let closed = by_delivery(kept.cloned().chain(rows));
+        desk.update(|board| board.closed = closed);
+        *closed_until = reached;
+    }
+    Ok(())
+}
+
+fn as_it_stood(lake: &Lake, subjects: &[Subject], moment: Moment, span: Span) -> Result<Vec<Forecast>> {
+    let mut all = Vec::new();
+    let read = known(lake, subjects, moment, span, |rows| {
+        all.extend(rows);
+        Ok(())
+    });
+    match read {
+        Ok(()) | Err(Error::Forgotten { .. }) => Ok(all),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,116 @@
+//! A schedule as a file to submit.
+
+use std::io;
+
+use gatecast_jobs::config::{Ess, Portfolio};
+use gatecast_jobs::lake::{Row, Time};
+use gatecast_jobs::tables::Scheduled;
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+use sha2::{Digest, Sha256};
+
+const CSV_COLUMNS: [&str; 9] = [
+    "portfolio_id",
+    "market_day",
+    "revision",
+    "period_number",
+    "delivery_start",
+    "delivery_end",
+    "power_mw",
+    "source",
+    "quantile",
+];
+
+const NAMESPACE: &str = "urn:iec62325.351:tc57wg16:451-2:scheduledocument:5:2";
+// Codes from ENTSO-E's lists.
+const BALANCE_RESPONSIBLE_SCHEDULE: &str = "A01";
+const SCHEDULE_DAY: &str = "A17";
+const DETAIL: &str = "A01";
+const BALANCE_RESPONSIBLE_PARTY: &str = "A08";
+const SYSTEM_OPERATOR: &str = "A04";
+const PRODUCTION: &str = "A01";
+const ACTIVE_POWER: &str = "8716867000016";
+const BY_PARTY: &str = "A03";
+const MEGAWATT: &str = "MAW";
+const EIC: &str = "A01";
+
+pub fn csv(rows: &[Scheduled]) -> io::Result<Vec<u8>> {
+    let batch = Scheduled::TABLE.batch(rows).map_err(io::Error::other)?;
+    let indexes: Vec<_> =
+        CSV_COLUMNS.iter().filter_map(|name| batch.schema_ref().index_of(name).ok()).collect();
+    crate::formats::csv(&batch.project(&indexes).map_err(io::Error::other)?)
+}
+
+/// An IEC 62325-451-2 `Schedule_MarketDocument` 5.2 with one production series. `rows` are a whole day's.
+pub fn ess(portfolio: &Portfolio, codes: &Ess, rows: &[Scheduled]) -> io::Result<Vec<u8>> {
+    let (first, last) = rows.first().zip(rows.last()).ok_or(io::ErrorKind::InvalidInput)?;
+    // The same in each revision, and short and plain enough for receivers, whatever the portfolio is called.
+    let series_id = format!("GC-{:.16}", format!("{:X}", Sha256::digest(&*portfolio.id)));
+    let (revision, day) = (first.revision.to_string(), (first.delivery_start, last.delivery_end));
+
+    let period = |xml: &mut Xml| {
+        interval(xml, "timeInterval", day)?;
+        text(xml, "resolution", &format!("PT{}M", portfolio.market.period_minutes))?;
+        rows.iter().try_for_each(|row| {
+            parent(xml, "Point", |xml| {
+                text(xml, "position", &row.period_number.to_string())?;
+                text(xml, "quantity", &format!("{:.1}", row.power_mw))
+            })
+        })
+    };
+    let series = |xml: &mut Xml| {
+        text(xml, "mRID", &series_id)?;
+        text(xml, "version", &revision)?;
+        text(xml, "businessType", PRODUCTION)?;
+        text(xml, "product", ACTIVE_POWER)?;
+        text(xml, "objectAggregation", BY_PARTY)?;
+        code(xml, "in_Domain.mRID", &codes.area)?;
+        codes.out_party.iter().try_for_each(|_| code(xml, "out_Domain.mRID", &codes.area))?;
+        code(xml, "in_MarketParticipant.mRID", codes.in_party.as_ref().unwrap_or(&codes.sender))?;
+        codes.out_party.iter().try_for_each(|party| code(xml, "out_MarketParticipant.mRID", party))?;
+        text(xml, "measurement_Unit.name", MEGAWATT)?;
+        parent(xml, "Period", period)
+    };
+    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    xml.create_element("Schedule_MarketDocument").with_attribute(("xmlns", NAMESPACE)).write_inner_content(
+        |xml| {
+            text(xml, "mRID", &format!("{series_id}-{}", first.market_day.format("%Y%m%d")))?;
+            text(xml, "revisionNumber", &revision)?;
+            text(xml, "type", BALANCE_RESPONSIBLE_SCHEDULE)?;
+            text(xml, "process.processType", codes.process_type.as_deref().unwrap_or(SCHEDULE_DAY))?;
+            text(xml, "process.classificationType", DETAIL)?;
+            code(xml, "sender_MarketParticipant.mRID", &codes.sender)?;
+            text(xml, "sender_MarketParticipant.marketRole.type", BALANCE_RESPONSIBLE_PARTY)?;
+            code(xml, "receiver_MarketParticipant.mRID", &codes.receiver)?;
+            text(xml, "receiver_MarketParticipant.marketRole.type", SYSTEM_OPERATOR)?;
+            text(xml, "createdDateTime", &first.exported_at.format("%Y-%m-%dT%H:%M:%SZ").to_string())?;
+            interval(xml, "schedule_Time_Period.timeInterval", day)?;
+            code(xml, "domain.mRID", &codes.area)?;
+            parent(xml, "TimeSeries", series)
+        },
+    )?;
+    Ok([xml.into_inner(), b"\n".into()].concat())
+}
+
+type Xml = Writer<Vec<u8>>;
+
+fn parent(xml: &mut Xml, name: &str, children: impl FnOnce(&mut Xml) -> io::Result<()>) -> io::Result<()> {
+    xml.create_element(name).write_inner_content(children).map(drop)
+}
+
+fn text(xml: &mut Xml, name: &str, value: &str) -> io::Result<()> {
+    xml.create_element(name).write_text_content(BytesText::new(value)).map(drop)
+}
+
+fn code(xml: &mut Xml, name: &str, eic: &str) -> io::Result<()> {
+    xml.create_element(name)
+        .with_attribute(("codingScheme", EIC))
+        .write_text_content(BytesText::new(eic))
+        .map(drop)
+}
+
+fn interval(xml: &mut Xml, name: &str, (start, end): (Time, Time)) -> io::Result<()> {
+    let minute = |time: Time| time.format("%Y-%m-%dT%H:%MZ").to_string();
+    parent(xml, name, |xml| text(xml, "start", &minute(start)).and_then(|()| text(xml, "end", &minute(end))))
+}

@@ -1,0 +1,180 @@
+//! What every request goes through: limits, the route's rule, its handler, and then the audit.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::response::Response;
+use gatecast_jobs::audit::Event;
+use gatecast_jobs::tables::Token;
+use governor::{DefaultKeyedRateLimiter, Quota};
+
+use super::routes::{Route, Rule};
+use super::{Answer, Call, Desk, Detail, Query, Refusal};
+
+const MAX_URL_BYTES: usize = 4096;
+const MAX_BODY_BYTES: usize = 64 << 10;
+const BODY_WITHIN: Duration = Duration::from_secs(10);
+const AUDITED_CHARS: usize = 1024;
+const ALWAYS_SENT: [(HeaderName, &str); 4] = [
+    (header::CACHE_CONTROL, "no-store"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "no-referrer"),
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    ),
+];
+
+/// By client address.
+pub(super) struct Rates {
+    requests: DefaultKeyedRateLimiter<IpAddr>,
+    /// A flood is audited once a second, or it would fill the disk.
+    floods: DefaultKeyedRateLimiter<IpAddr>,
+}
+
+impl Rates {
+    pub(super) fn new(per_second: u32) -> Self {
+        let limiter = |rate| {
+            DefaultKeyedRateLimiter::keyed(Quota::per_second(
+                NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN),
+            ))
+        };
+        Self { requests: limiter(per_second), floods: limiter(1) }
+    }
+
+    pub(super) fn forget_idle(&self) {
+        self.requests.retain_recent();
+        self.floods.retain_recent();
+    }
+}
+
+pub(super) async fn answer(
+    desk: Arc<Desk>,
+    route: Option<&'static Route>,
+    path: HashMap<String, String>,
+    request: Request,
+) -> Response {
+    let client = request
+        .extensions()
+        .get::<SocketAddr>()
+        .map_or(IpAddr::from([0; 4]), |peer| peer.ip().to_canonical());
+    let code_key = if request.uri().path().starts_with("/delta-sharing/") { "errorCode" } else { "error" };
+    // A signed link is as good as a token while it lasts.
+    let object = match (request.uri().query(), request.uri().path()) {
+        (Some(query), path) if !query.contains("signature") => format!("{} {path}?{query}", request.method()),
+        (_, path) => format!("{} {path}", request.method()),
+    };
+    let mut token = None;
+    let (answer, is_audited) = if desk.rates.requests.check_key(&client).is_ok() {
+        let answer = admit(&desk, route, path, request, &mut token).await;
+        let is_public = answer.is_ok() && route.is_some_and(|route| matches!(route.rule, Rule::Public));
+        (answer, !is_public)
+    } else {
+        let limit = desk.settings.max_requests_per_second;
+        let refusal = Refusal::too_many(format!("the limit is {limit} requests a second from one address"));
+        (Err(refusal), desk.rates.floods.check_key(&client).is_ok())
+    };
+    let recorded =
+        if is_audited { record(&desk, event(&answer, &object, client, token)).await } else { Ok(()) };
+    let recorded = recorded.map_err(|error| {
+        tracing::error!("the audit's journal cannot be written: {error}");
+        Refusal::unavailable("the request cannot be audited, and so is not answered")
+    });
+    let mut response = recorded.and(answer).unwrap_or_else(|refusal| refusal.response(code_key));
+    response.headers_mut().extend(ALWAYS_SENT.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    desk.monitor.count(response.status());
+    response
+}
+
+async fn admit(
+    desk: &Arc<Desk>,
+    route: Option<&'static Route>,
+    path: HashMap<String, String>,
+    request: Request,
+    token: &mut Option<Arc<Token>>,
+) -> Answer {
+    let (access, (parts, body)) = (desk.access(), request.into_parts());
+    if parts.uri.path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
+        return Err(Refusal::too_large(
+            StatusCode::URI_TOO_LONG,
+            format!("the limit of a URL is {MAX_URL_BYTES} bytes"),
+        ));
+    }
+    // A web page elsewhere can point its own name at 127.0.0.1, and read the answers as its own.
+    if !access.needs_token && !is_for_loopback(&parts.headers) {
+        return Err(Refusal::forbidden(
+            "with no access policy, the Host must be localhost or a loopback address",
+        ));
+    }
+    *token = bearer(&parts.headers).and_then(|secret| access.token(secret));
+    let route =
+        route.ok_or_else(|| Refusal::not_found("there is no such route: /openapi.json lists them"))?;
+    let query = Query::parse(parts.uri.query().unwrap_or_default(), route.parameters);
+    let reader = match route.rule {
+        Rule::Public => access.nobody(),
+        Rule::Token => access.admit(token.clone())?,
+        Rule::Table(def) => {
+            access.admit(token.clone()).and_then(|reader| reader.check(def).map(|()| reader))?
+        }
+        Rule::Signed => desk.shelf.admit(&access, &path, query.as_ref().ok(), token)?,
+    };
+    if parts.method != route.method && (parts.method != Method::HEAD || route.method != "GET") {
+        let message = format!("this route answers only {}", route.method);
+        return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message));
+    }
+    let body = tokio::time::timeout(BODY_WITHIN, axum::body::to_bytes(body, MAX_BODY_BYTES)).await;
+    let body = body.ok().and_then(Result::ok).ok_or_else(|| {
+        let limit =
+            format!("a body must come within {BODY_WITHIN:?}, and its limit is {MAX_BODY_BYTES} bytes");
+        Refusal::too_large(StatusCode::PAYLOAD_TOO_LARGE, limit)
+    })?;
+    (route.handler)(Call { desk: desk.clone(), reader, path, query: query?, headers: parts.headers, body })
+        .await
+}
+
+fn is_for_loopback(headers: &HeaderMap) -> bool {
+    let authority = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    authority.is_some_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+    })
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
+fn event(answer: &Answer, object: &str, client: IpAddr, token: Option<Arc<Token>>) -> Event {
+    let (status, detail) = match answer {
+        Ok(response) => (response.status(), response.extensions().get::<Detail>().map(|detail| &detail.0)),
+        Err(refusal) => (refusal.status, Some(&refusal.message)),
+    };
+    let outcome = match status {
+        _ if status.is_server_error() => "failed",
+        _ if status.is_client_error() => "refused",
+        _ => "ok",
+    };
+    let cut = |text: &str| text.chars().take(AUDITED_CHARS).collect::<String>();
+    let actor = token.as_ref().map_or_else(|| "anonymous".into(), |token| token.name.clone());
+    let event = Event::new(actor, "read", &cut(object), outcome);
+    let mut event = detail.into_iter().fold(event, |event, detail| event.because(&cut(detail)));
+    (event.token_id, event.role) = token.map(|token| (token.token_id.clone(), token.role.clone())).unzip();
+    (event.client, event.status) = (Some(client.to_string().into()), Some(status.as_u16().into()));
+    event
+}
+
+async fn record(desk: &Desk, event: Event) -> std::io::Result<()> {
+    let file = desk.journal.write(&event)?;
+    if desk.settings.sync_audit {
+        tokio::task::spawn_blocking(move || file.sync_data()).await??;
+    }
+    Ok(())
+}

@@ -1,0 +1,223 @@
+//! `/v1/forecast` and `/v1/actuals`.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError};
+
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::Response;
+use bytes::Bytes;
+use chrono::SecondsFormat;
+use gatecast_jobs::config::Subject;
+use gatecast_jobs::lake::{Filter, Region, Row, Span, TableDef, Text, Time, if_exists};
+use gatecast_jobs::status::spell;
+use gatecast_jobs::tables::{Actual, FarForecast, Forecast, LatestForecast, PortfolioForecast};
+use gatecast_jobs::vintages::{Moment, known};
+
+use super::query::range;
+use super::{Answer, Call, Detail, Refusal, with_type};
+use crate::access::Reader;
+use crate::board::{self, RECENT};
+use crate::formats::Format;
+
+impl Call {
+    fn subject(&self) -> Result<Subject<'_>, Refusal> {
+        let (id, is_site) = match (self.query.text("site"), self.query.text("portfolio")) {
+            (Some(id), None) => (id, true),
+            (None, Some(id)) => (id, false),
+            _ => return Err(Refusal::bad_request("give either site=ID or portfolio=ID")),
+        };
+        match self.reader.subject(id)? {
+            Subject::Site(_) if !is_site => {
+                Err(Refusal::not_found(format!("{id:?} is a site: ask with site=")))
+            }
+            Subject::Portfolio(_) if is_site => {
+                Err(Refusal::not_found(format!("{id:?} is a portfolio: ask with portfolio=")))
+            }
+            subject => Ok(subject),
+        }
+    }
+
+    fn format(&self) -> Result<Format, Refusal> {
+        let accepted =
+            self.headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let mut all = Format::ALL.into_iter();
+        let Some(wanted) = self.query.text("format") else {
+            let found =
+                all.find(|(.., media)| media.split(';').next().is_some_and(|media| accepted.contains(media)));
+            return Ok(found.map_or(Format::Json, |(format, ..)| format));
+        };
+        let found = all.find(|(_, name, _)| name.eq_ignore_ascii_case(wanted)).map(|(format, ..)| format);
+        found
+            .ok_or_else(|| Refusal::bad_request(format!("format is {wanted:?}; allowed: json, csv or arrow")))
+    }
+}
+
+/// The table that holds the subject's current forecast.
+pub(crate) fn forecast_table(subject: Subject) -> &'static TableDef {
+    match subject {
+        Subject::Site(_) => LatestForecast::TABLE,
+        Subject::Portfolio(_) => PortfolioForecast::TABLE,
+    }
+}
+
+pub(super) async fn forecast(call: Call) -> Answer {
+    let (subject, format) = (call.subject()?, call.format()?);
+    let span = match (call.query.time("from")?, call.query.time("to")?) {
+        (Some(from), Some(to)) => range(from, to)?,
+        (None, None) => Span::ALWAYS,
+        (from, to) => Span::new(from.unwrap_or(Time::MIN_UTC), to.unwrap_or(Time::MAX_UTC)),
+    };
+    let allow_stale = call.query.flag("allow_stale")?;
+    if let Some(as_of) = call.query.time("as_of")? {
+        return forecast_as_of(&call, subject, span, as_of, allow_stale).await;
+    }
+    let (def, board) = (forecast_table(subject), call.desk.board());
+    call.reader.check(def)?;
+    let curve = board::of(&board.curves, subject.id());
+    match curve.first() {
+        _ if allow_stale => {}
+        Some(row) => refuse_stale(row, call.desk.now())?,
+        None => return Err(Refusal::new(StatusCode::CONFLICT, "no_forecast", "no run has forecast it yet")),
+    }
+    let render = || -> Result<Bytes, Refusal> {
+        let wanted = &curve[..curve.partition_point(|row| row.delivery_start < span.end())];
+        let wanted = &wanted[wanted.partition_point(|row| row.delivery_end <= span.start())..];
+        Ok(format.render(&call.reader.release(def, &def.batch(wanted)?, board.sums.as_deref())?)?.into())
+    };
+    if (format, span) != (Format::Json, Span::ALWAYS) {
+        return Ok(respond(format, render()?, curve.first()));
+    }
+    let rendered = || board.rendered.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = (subject.id().clone(), call.reader.fingerprint.clone());
+    let found = rendered().get(&key).cloned();
+    let body =
+        found.map_or_else(|| render().inspect(|body| drop(rendered().insert(key, body.clone()))), Ok)?;
+    Ok(respond(format, body, curve.first()))
+}
+
+async fn forecast_as_of(
+    call: &Call,
+    subject: Subject<'_>,
+    span: Span,
+    as_of: Time,
+    allow_stale: bool,
+) -> Answer {
+    let def = match subject {
+        Subject::Site(_) => call.reader.check(FarForecast::TABLE).map(|()| Forecast::TABLE)?,
+        Subject::Portfolio(_) => PortfolioForecast::TABLE,
+    };
+    call.reader.check(def)?;
+    let (reader, id, format) = (call.reader.clone(), subject.id().clone(), call.format()?);
+    let read = move |lake: &_| {
+        let mut rows = Vec::new();
+        known(lake, &[reader.subject(&id)?], Moment::At(as_of), span, |found| {
+            rows = found;
+            Ok::<_, Refusal>(())
+        })?;
+        rows.first().filter(|_| !allow_stale).map_or(Ok(()), |row| refuse_stale(row, as_of))?;
+        let sums = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
+        let batch = reader.release(def, &def.batch(&rows)?, sums.as_deref())?;
+        Ok(respond(format, format.render(&batch)?.into(), rows.first()))
+    };
+    call.desk.slowly(read).await
+}
+
+fn refuse_stale(row: &Forecast, now: Time) -> Result<(), Refusal> {
+    if now <= row.stale_after {
+        return Ok(());
+    }
+    let [produced_at, stale_after] =
+        [row.produced_at, row.stale_after].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
+    let age = spell(now - row.produced_at);
+    let message = format!(
+        "the forecast is stale: it was produced at {produced_at}, is {age} old, and was good until {stale_after}; \
+         allow_stale=true gives it all the same"
+    );
+    Err(Refusal::new(StatusCode::CONFLICT, "stale", message))
+}
+
+fn respond(format: Format, body: Bytes, of: Option<&Forecast>) -> Response {
+    let mut response = with_type(format.media_type(), body);
+    if format == Format::Csv {
+        let name = HeaderValue::from_static("attachment; filename=\"gatecast.csv\"");
+        response.headers_mut().insert(header::CONTENT_DISPOSITION, name);
+    }
+    if let Some(row) = of {
+        response.extensions_mut().insert(Detail(format!("produced_at {:?}", row.produced_at)));
+    }
+    response
+}
+
+pub(super) async fn actuals(call: Call) -> Answer {
+    let (subject, format, board) = (call.subject()?, call.format()?, call.desk.board());
+    let present = board.present(call.desk.now());
+    let (from, to) = (call.query.time("from")?, call.query.time("to")?);
+    let from = from.unwrap_or(to.unwrap_or(present) - RECENT);
+    let span = match to {
+        Some(to) => range(from, to)?,
+        // Actuals end at the present, so one that starts later is only empty.
+        None => range(from, present.max(from + chrono::TimeDelta::microseconds(1)))?,
+    };
+    if board.actuals_span.and_then(|held| held.intersect(span)) == Some(span) {
+        let rows = subject.site_ids().iter().flat_map(|id| board::of(&board.actuals, id));
+        let batch = actuals_of(&call.reader, subject, span, rows)?;
+        return Ok(respond(format, format.render(&batch)?.into(), None));
+    }
+    let (reader, id) = (call.reader.clone(), subject.id().clone());
+    let read = move |lake: &gatecast_jobs::lake::Lake| {
+        let subject = reader.subject(&id)?;
+        let region: Region = subject.site_ids().iter().map(|id| (id, span)).collect();
+        let mut total = Total::default();
+        if let Some(table) = if_exists(lake.table::<Actual>())? {
+            table.for_each(&Filter::within(&region), |row| total.add(&row))?;
+        }
+        Ok(respond(format, format.render(&total.release(&reader, subject)?)?.into(), None))
+    };
+    call.desk.slowly(read).await
+}
+
+/// The subject's actuals in `span`, from its sites' `rows`.
+pub(crate) fn actuals_of<'a>(
+    reader: &Reader,
+    subject: Subject,
+    span: Span,
+    rows: impl Iterator<Item = &'a Actual>,
+) -> Result<RecordBatch, Refusal> {
+    let mut total = Total::default();
+    rows.filter(|row| span.overlaps(Span::new(row.delivery_start, row.delivery_end)))
+        .for_each(|row| total.add(row));
+    total.release(reader, subject)
+}
+
+/// By period: the sum so far, and how many sites are in it.
+#[derive(Default)]
+struct Total(BTreeMap<Time, (Actual, usize)>);
+
+impl Total {
+    fn add(&mut self, row: &Actual) {
+        let sum = self.0.entry(row.delivery_start).and_modify(|(sum, sites)| {
+            sum.power_mw += row.power_mw;
+            sum.energy_mwh += row.energy_mwh;
+            sum.available_mw += row.available_mw;
+            sum.curtailed |= row.curtailed;
+            sum.coverage = sum.coverage.min(row.coverage);
+            *sites += 1;
+        });
+        sum.or_insert_with(|| (row.clone(), 1));
+    }
+
+    /// A period that lacks a site is left out, since it would look like low output.
+    fn release(self, reader: &Reader, subject: Subject) -> Result<RecordBatch, Refusal> {
+        let whole = self.0.into_values().filter(|(_, sites)| *sites == subject.site_ids().len());
+        let mut rows: Vec<_> = whole.map(|(sum, _)| sum).collect();
+        rows.iter_mut().for_each(|row| row.site_id = Text::clone(subject.id()));
+        let (schema, columns, _) = Actual::TABLE.batch(&rows)?.into_parts();
+        let mut fields: Vec<_> = schema.fields().iter().map(|field| (**field).clone()).collect();
+        if matches!(subject, Subject::Portfolio(_)) {
+            fields[0].set_name("portfolio_id");
+        }
+        reader.release(Actual::TABLE, &RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?, None)
+    }
+}

@@ -1,0 +1,159 @@
+//! `[[role]]`: the access policy of `gatecast serve`.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use gatecast_files::config::Problems;
+use serde::{Deserialize, Serialize};
+
+use super::values::{Entry, one_of};
+use super::{Portfolio, Site};
+use crate::lake::{Row, TableDef, Text};
+use crate::tables::{self, Outage, Run, Token};
+
+/// A row could not be placed, or known to be stale or degraded, without these.
+const NEVER_MASKED: [&str; 8] = [
+    "site_id",
+    "portfolio_id",
+    "delivery_start",
+    "delivery_end",
+    "issued_at",
+    "produced_at",
+    "stale_after",
+    "basis",
+];
+
+/// What a token may read. What it does not grant is denied.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Role {
+    pub id: Text,
+    pub tables: BTreeSet<&'static str>,
+    /// `None` is every row.
+    pub sites: Option<BTreeSet<Text>>,
+    /// Columns that are null in every table.
+    pub mask: Vec<&'static str>,
+}
+
+impl Role {
+    /// What a server with no policy shows on loopback.
+    pub fn without_policy() -> Self {
+        let names = tables::ALL.into_iter().map(|def| def.name).filter(|name| name.starts_with("gold/"));
+        Self { tables: names.chain([Outage::TABLE.name, Run::TABLE.name]).collect(), ..Self::default() }
+    }
+
+    /// The column by which a table's rows are filtered.
+    pub fn owner_column(def: &TableDef) -> Option<&'static str> {
+        ["site_id", "portfolio_id"].into_iter().find(|name| def.has_column(name))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RoleEntry {
+    id: String,
+    tables: Vec<String>,
+    sites: Option<Vec<String>>,
+    portfolios: Option<Vec<String>>,
+    attributes: Option<BTreeMap<String, String>>,
+    #[serde(default)]
+    mask: Vec<String>,
+}
+
+pub(super) fn check(
+    entries: Vec<RoleEntry>,
+    sites: &[Site],
+    portfolios: &[Portfolio],
+    problems: &mut Problems,
+) -> Vec<Arc<Role>> {
+    let mut ids = HashSet::new();
+    let check = |(index, role): (usize, RoleEntry)| {
+        let entry = &mut Entry { problems, path: format!("role[{index}]") };
+        entry.id(&role.id, &mut ids);
+        let sites = visible_sites(&role, sites, portfolios, entry);
+        let granted: Vec<_> =
+            role.tables.iter().flat_map(|name| grant(name, sites.is_some(), entry)).collect();
+        let mask = role.mask.iter().filter_map(|name| entry.read("mask", masked(name, &granted))).collect();
+        Arc::new(Role {
+            id: role.id.into(),
+            tables: granted.iter().map(|def| def.name).collect(),
+            sites,
+            mask,
+        })
+    };
+    entries.into_iter().enumerate().map(check).collect()
+}
+
+fn grant(name: &str, is_filtered: bool, entry: &mut Entry) -> Vec<&'static TableDef> {
+    // `ops/runs` also stands for the status, which can be cut down to some sites.
+    let objection = |def: &TableDef| match def {
+        _ if def == Token::TABLE => Some("which no role may read"),
+        _ if is_filtered && Role::owner_column(def).is_none() && def != Run::TABLE => {
+            Some("whose rows belong to no one site, and so cannot be filtered")
+        }
+        _ => None,
+    };
+    let layer = name.trim().to_lowercase().strip_suffix('*').map(str::to_owned);
+    if let Some(layer) = layer.filter(|layer| ["", "bronze/", "silver/", "gold/", "ops/"].contains(&&**layer))
+    {
+        return tables::ALL
+            .into_iter()
+            .filter(|def| def.name.starts_with(&layer) && objection(def).is_none())
+            .collect();
+    }
+    let named = tables::named(name).map_err(|error| format!("{error}, or a layer such as gold/*"));
+    let allowed =
+        named.and_then(|def| objection(def).map_or(Ok(def), |why| Err(format!("has {}, {why}", def.name))));
+    entry.read("tables", allowed).into_iter().collect()
+}
+
+fn masked(name: &str, granted: &[&TableDef]) -> Result<&'static str, String> {
+    let mut columns = granted.iter().flat_map(|def| def.columns()).map(|column| column.name);
+    match columns.find(|column| column.eq_ignore_ascii_case(name.trim())) {
+        None => {
+            Err(format!("has {name:?}; allowed: a column of one of the role's tables, such as \"q10_mw\""))
+        }
+        Some(column) if NEVER_MASKED.contains(&column) => {
+            Err(format!("has {column}, which a reader needs to place a row and to judge it"))
+        }
+        Some(column) => Ok(column),
+    }
+}
+
+/// The sites that any of the role's filters picks.
+fn visible_sites(
+    role: &RoleEntry,
+    sites: &[Site],
+    portfolios: &[Portfolio],
+    entry: &mut Entry,
+) -> Option<BTreeSet<Text>> {
+    let mut visible = BTreeSet::new();
+    for id in role.sites.iter().flatten() {
+        let unknown = || format!("has {id:?}; {}", one_of(sites.iter().map(|site| &*site.id), "site"));
+        let site = sites.iter().find(|site| *site.id == **id).ok_or_else(unknown);
+        visible.extend(entry.read("sites", site).map(|site| site.id.clone()));
+    }
+    for id in role.portfolios.iter().flatten() {
+        let unknown =
+            || format!("has {id:?}; {}", one_of(portfolios.iter().map(|one| &*one.id), "portfolio"));
+        let portfolio = portfolios.iter().find(|one| *one.id == **id).ok_or_else(unknown);
+        visible.extend(
+            entry.read("portfolios", portfolio).into_iter().flat_map(|one| one.sites.iter().cloned()),
+        );
+    }
+    if let Some(wanted) = &role.attributes {
+        if wanted.is_empty() {
+            entry.add(
+                "attributes",
+                "is empty; allowed: one or more of the sites' attributes, such as { owner = \"acme\" }",
+            );
+        }
+        for key in wanted.keys().filter(|key| sites.iter().all(|site| !site.attributes.contains_key(*key))) {
+            entry.add("attributes", format!("has {key:?}, which is an attribute of no site"));
+        }
+        let matches =
+            |site: &&Site| wanted.iter().all(|(key, value)| site.attributes.get(key) == Some(value));
+        visible.extend(sites.iter().filter(matches).map(|site| site.id.clone()));
+    }
+    (role.sites.is_some() || role.portfolios.is_some() || role.attributes.is_some()).then_some(visible)
+}

@@ -1,0 +1,228 @@
+//! A portfolio's market day as a schedule, and the record of those that were exported.
+
+use std::collections::HashMap;
+
+use chrono::NaiveDate;
+use gatecast_files::config::{UnknownWord, word};
+use gatecast_forecast::{Basis, Period};
+
+use crate::config::{Portfolio, Subject};
+use crate::job::Job;
+use crate::lake::{Filter, Region, Row, Span, Text, Time};
+use crate::lineage::Flow;
+use crate::tables::{Forecast, PortfolioForecast, Publication, Scheduled};
+use crate::vintages::{Moment, Publications, known};
+use crate::{Error, Result};
+
+/// An ESS document's revision number has three digits.
+const LAST_REVISION: i32 = 999;
+
+pub(crate) const FLOW: Flow = Flow {
+    name: "export",
+    inputs: &[PortfolioForecast::TABLE, Publication::TABLE],
+    outputs: &[Scheduled::TABLE],
+    columns: &[
+        ("portfolio_id market_day period_number delivery_start delivery_end", &["config"]),
+        (
+            "power_mw",
+            &[
+                "gold/portfolio_forecast: mean_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw",
+                "gold/vintages: committed_at",
+            ],
+        ),
+        ("produced_at", &["gold/portfolio_forecast: produced_at"]),
+        ("forced", &["gold/vintages: stale_after"]),
+        ("revision source quantile exported_at format replayed", &["run"]),
+    ],
+};
+
+/// A column of the forecast.
+#[derive(Clone, Copy, Debug)]
+pub struct Quantile {
+    pub name: &'static str,
+    pub of: fn(&Forecast) -> f64,
+}
+
+const QUANTILES: [Quantile; 8] = [
+    Quantile { name: "mean", of: |row| row.mean_mw },
+    Quantile { name: "q05", of: |row| row.q05_mw },
+    Quantile { name: "q10", of: |row| row.q10_mw },
+    Quantile { name: "q25", of: |row| row.q25_mw },
+    Quantile { name: "q50", of: |row| row.q50_mw },
+    Quantile { name: "q75", of: |row| row.q75_mw },
+    Quantile { name: "q90", of: |row| row.q90_mw },
+    Quantile { name: "q95", of: |row| row.q95_mw },
+];
+
+impl std::str::FromStr for Quantile {
+    type Err = UnknownWord;
+
+    fn from_str(text: &str) -> Result<Self, UnknownWord> {
+        word(text.strip_suffix("_mw").unwrap_or(text), &QUANTILES.map(|quantile| (quantile.name, quantile)))
+    }
+}
+
+impl Quantile {
+    /// To 0.1 MW, as schedules are.
+    pub fn scheduled_mw(self, row: &Forecast) -> f64 {
+        ((self.of)(row) * 10.0).round() / 10.0 + 0.0
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ScheduleError {
+    #[error(
+        "the forecast has been stale since {0}: run `gatecast run`, or export it all the same with --force"
+    )]
+    Stale(Time),
+    #[error("{0} has no forecast yet: `gatecast run` makes one")]
+    NoForecast(Text),
+    #[error(
+        "the forecast does not reach period {number} of {day}, which starts at {start}: it needs newer weather"
+    )]
+    OutOfReach { day: NaiveDate, number: u32, start: Time },
+    #[error("every gate of {0} has closed, and it has neither a forecast nor an earlier export")]
+    NothingKnown(NaiveDate),
+    #[error("{0} has had {LAST_REVISION} revisions, which is all that a schedule can number")]
+    OutOfRevisions(NaiveDate),
+}
+
+pub struct Request<'a> {
+    pub portfolio: &'a Portfolio,
+    pub day: NaiveDate,
+    pub quantile: Quantile,
+    /// Recorded with the schedule.
+    pub format: &'static str,
+    /// Accept a stale forecast.
+    pub force: bool,
+    /// Leave no record.
+    pub dry_run: bool,
+}
+
+/// The next revision of a day.
+#[non_exhaustive]
+pub struct Schedule {
+    /// One for each period, in order.
+    pub rows: Vec<Scheduled>,
+    /// What the trader should know before submitting it.
+    pub warnings: Vec<String>,
+}
+
+/// Makes the next revision, and records it once `prepare` has succeeded. That is called again if another
+/// export takes the revision first.
+pub fn export<T>(
+    job: &Job,
+    request: &Request,
+    mut prepare: impl FnMut(&Schedule) -> Result<T>,
+) -> Result<(Schedule, T)> {
+    job.retrying(|| {
+        let table = job.lake.table::<Scheduled>()?;
+        let periods = request.portfolio.market.periods_of_day(request.day);
+        let span = periods.first().zip(periods.last()).map(|(first, last)| Span::new(first.start, last.end));
+        let span = span.ok_or(ScheduleError::NothingKnown(request.day))?;
+        let region: Region = [(&request.portfolio.id, span)].into_iter().collect();
+        let schedule = revise(job, request, &periods, span, table.read(&Filter::within(&region))?)?;
+        let prepared = prepare(&schedule)?;
+        if !request.dry_run {
+            job.append(&table, &schedule.rows)?;
+            job.lake.checkpoint_where_due();
+        }
+        Ok((schedule, prepared))
+    })
+}
+
+/// Each period's row in the last export. A live desk takes no notice of replayed ones.
+pub fn in_force(mut rows: Vec<Scheduled>, is_replay: bool) -> HashMap<(Text, Time), Scheduled> {
+    rows.retain(|row| is_replay || !row.replayed);
+    rows.sort_by_key(|row| row.revision);
+    rows.into_iter().map(|row| ((row.portfolio_id.clone(), row.delivery_start), row)).collect()
+}
+
+fn revise(
+    job: &Job,
+    request: &Request,
+    periods: &[Period],
+    span: Span,
+    earlier: Vec<Scheduled>,
+) -> Result<Schedule> {
+    let Request { portfolio, day, quantile, .. } = *request;
+    let now = job.clock.cut_off();
+    let revision = earlier.iter().map(|row| row.revision).max().unwrap_or(0) + 1;
+    if revision > LAST_REVISION {
+        return Err(ScheduleError::OutOfRevisions(day).into());
+    }
+    let last = in_force(earlier, job.clock.is_replayed());
+    let forecast = |moment| -> Result<HashMap<Time, Forecast>> {
+        let mut by_start = HashMap::new();
+        known(job.lake, &[Subject::Portfolio(portfolio)], moment, span, |rows| {
+            by_start.extend(rows.into_iter().map(|row| (row.delivery_start, row)));
+            Ok::<_, Error>(())
+        })?;
+        Ok(by_start)
+    };
+    let publications = Publications::read(job.lake)?;
+    let standing = publications.issued_by(now, job.clock.is_replayed());
+    let standing = standing.ok_or_else(|| ScheduleError::NoForecast(portfolio.id.clone()))?;
+    let current = forecast(Moment::At(standing.committed_at.max(now)))?;
+    let is_open = |period: &Period| now < portfolio.market.last_gate(period);
+    let is_stale = standing.stale_after < now && periods.iter().any(is_open);
+    if is_stale && !request.force {
+        return Err(ScheduleError::Stale(standing.stale_after).into());
+    }
+    let at_gate = if last.is_empty() && !periods.iter().all(is_open) {
+        forecast(Moment::LastGate)?
+    } else {
+        HashMap::new()
+    };
+
+    let row = |period: &Period| {
+        let kept = last.get(&(portfolio.id.clone(), period.start)).filter(|_| !is_open(period));
+        let from = |source, rows: &HashMap<Time, Forecast>| {
+            let row = rows.get(&period.start)?;
+            Some((source, quantile.scheduled_mw(row), quantile.name.into(), Some(row.produced_at)))
+        };
+        let value = match kept {
+            Some(kept) => Some(("kept", kept.power_mw, kept.quantile.clone(), kept.produced_at)),
+            None if is_open(period) => from("forecast", &current),
+            None => (from("at_gate", &at_gate).or_else(|| from("forecast", &current)))
+                .or_else(|| Some(("none", 0.0, quantile.name.into(), None))),
+        };
+        let (source, power_mw, quantile, produced_at) =
+            value.ok_or(ScheduleError::OutOfReach { day, number: period.number, start: period.start })?;
+        Ok(Scheduled {
+            portfolio_id: portfolio.id.clone(),
+            market_day: day,
+            revision,
+            period_number: period.number.cast_signed(),
+            delivery_start: period.start,
+            delivery_end: period.end,
+            power_mw,
+            source: source.into(),
+            quantile,
+            produced_at,
+            exported_at: now,
+            format: request.format.into(),
+            forced: is_stale,
+            replayed: job.clock.is_replayed(),
+        })
+    };
+    let rows: Vec<_> = periods.iter().map(row).collect::<Result<_, ScheduleError>>()?;
+    let unknown = rows.iter().filter(|row| row.produced_at.is_none()).count();
+    if unknown == rows.len() {
+        return Err(ScheduleError::NothingKnown(day).into());
+    }
+    let used =
+        periods.iter().filter(|period| is_open(period)).filter_map(|period| current.get(&period.start));
+    let degraded = used.filter(|row| *row.basis != *Basis::Corrected.as_str());
+    let degraded: Vec<_> = degraded.map(|row| &row.basis).collect();
+    let warnings = [
+        is_stale.then(|| format!("the forecast has been stale since {}", standing.stale_after)),
+        degraded
+            .first()
+            .map(|basis| format!("{} open periods have a degraded forecast ({basis})", degraded.len())),
+        (unknown > 0)
+            .then(|| format!("{unknown} periods closed before any forecast or export of them, and are zero")),
+    ];
+    Ok(Schedule { rows, warnings: warnings.into_iter().flatten().collect() })
+}

@@ -1,0 +1,168 @@
+//! The fast clock: corrects each site's standing forecast with its latest output, and writes it to gold.
+
+mod commit;
+mod rows;
+
+use std::collections::HashMap;
+
+use gatecast_forecast::{Correction, HISTORY, Inputs, Vintage, forecast, portfolio};
+use rayon::prelude::*;
+
+use self::commit::commit;
+pub(crate) use self::rows::{Issued, Stamp};
+use super::{Step, base};
+use crate::config::{Portfolio, Site};
+use crate::job::Job;
+use crate::lake::{Row, Span, Text, Time};
+use crate::lineage::Flow;
+use crate::models::{InUse, PHYSICAL};
+use crate::tables::{
+    BaseForecast, FarForecast, Forecast, LatestForecast, Model, Outage, PortfolioForecast, Publication,
+    SiteOutput,
+};
+use crate::{Result, inputs};
+
+pub(crate) const STEP: Step = Step {
+    flow: Flow {
+        name: "forecast",
+        inputs: &[BaseForecast::TABLE, SiteOutput::TABLE, Outage::TABLE, Model::TABLE],
+        outputs: &[
+            Forecast::TABLE,
+            FarForecast::TABLE,
+            LatestForecast::TABLE,
+            PortfolioForecast::TABLE,
+            Publication::TABLE,
+        ],
+        columns: &[
+            ("site_id portfolio_id market_id", &["config"]),
+            (
+                "delivery_start delivery_end market_day period_number gate_closes_at",
+                &["gold/base_forecast: delivery_end", "config", "run"],
+            ),
+            (
+                "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw bias_mw persistence_mw",
+                &[
+                    "gold/base_forecast: base_mw physical_mw clear_sky_mw spread_mw",
+                    "silver/site_output: power_mw available_mw limit_mw curtailed",
+                    "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
+                    "ops/models: correction",
+                    "config",
+                ],
+            ),
+            ("base_mw", &["gold/base_forecast: base_mw", "ops/models: correction"]),
+            (
+                "available_mw",
+                &[
+                    "silver/site_output: power_mw available_mw limit_mw curtailed",
+                    "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
+                    "config",
+                ],
+            ),
+            ("basis", &["gold/base_forecast: delivery_end", "silver/site_output: interval_end"]),
+            ("telemetry_through", &["silver/site_output: interval_end"]),
+            ("nwp_init_at", &["gold/base_forecast: nwp_init_at"]),
+            ("model_id", &["ops/models: model_id"]),
+            ("stale_after", &["config", "run"]),
+            (
+                "started_at issued_at produced_at committed_at recorded_at run_id replayed table_versions",
+                &["run"],
+            ),
+        ],
+    },
+    rules: &[],
+    run: |job, _| publish(job),
+    rebuild: None,
+};
+
+fn publish(job: &Job) -> Result<()> {
+    let issued_at = job.clock.cut_off();
+    let config = job.config;
+    let subjects = config.sites.iter().map(|site| &*site.id).chain(config.portfolios.iter().map(|p| &*p.id));
+    // An input that cannot be read lowers the basis. It does not stop the forecast.
+    let models = InUse::read_corrections(job, subjects, issued_at).map_err(|error| job.problem(error));
+    let models = models.unwrap_or_else(|()| InUse::none());
+    let recent = inputs::region(&config.sites, Span::new(issued_at - HISTORY, issued_at));
+    let (base, outputs) = rayon::join(
+        || {
+            job.retrying(|| base::standing(job, &models, issued_at))
+                .map_err(|error| job.problem(error))
+                .unwrap_or_default()
+        },
+        || inputs::outputs(job, &recent).map_err(|error| job.problem(error)).unwrap_or_default(),
+    );
+    // Nothing in a row would show that its outages were left out.
+    let outages = inputs::outages(job)?;
+
+    let forecast_site = |site: &Site| {
+        let known = Inputs {
+            outputs: inputs::of(&outputs, site),
+            base: inputs::of(&base, site),
+            outages: inputs::of(&outages, site),
+        };
+        site_forecast(job, site, &known, &models, issued_at).map(|made| (site.id.clone(), made))
+    };
+    let vintages: HashMap<Text, (Text, Vintage)> =
+        config.sites.par_iter().filter_map(forecast_site).collect();
+    drop((base, outputs));
+    let sums: Vec<_> =
+        config.portfolios.par_iter().filter_map(|p| Some((p, sum(job, p, &vintages, &models)?))).collect();
+
+    let sites: Vec<_> = (config.sites.iter())
+        .filter_map(|site| {
+            let (model_id, vintage) = vintages.get(&site.id)?;
+            Some(Issued { subject_id: &site.id, market: &site.market, model_id: model_id.clone(), vintage })
+        })
+        .collect();
+    let portfolios: Vec<_> = (sums.iter())
+        .map(|(p, vintage)| Issued {
+            subject_id: &p.id,
+            market: &p.market,
+            model_id: models.id(&p.id),
+            vintage,
+        })
+        .collect();
+    commit(job, issued_at, &sites, &portfolios)
+}
+
+/// The site's forecast and its model's id. Whatever is wrong with its model or data, it gets a forecast.
+fn site_forecast(
+    job: &Job,
+    site: &Site,
+    known: &Inputs,
+    models: &InUse,
+    issued_at: Time,
+) -> Option<(Text, Vintage)> {
+    let (model_id, correction) = match models.correction(&site.id) {
+        Ok(correction) => (models.id(&site.id), correction.unwrap_or_default()),
+        Err(error) => {
+            job.problem(format!(
+                "site {}: the default correction stands in for {}: {error}",
+                site.id,
+                models.id(&site.id)
+            ));
+            (PHYSICAL.into(), Correction::default())
+        }
+    };
+    let make = |known: &Inputs, correction: &Correction| {
+        job.isolated(site, || forecast(&site.spec, &site.market, issued_at, known, correction, None))
+    };
+    let climatology =
+        || make(&Inputs { outages: known.outages, ..Inputs::default() }, &Correction::default());
+    make(known, &correction)
+        .map(|vintage| (model_id, vintage))
+        .or_else(|| Some((PHYSICAL.into(), climatology()?)))
+}
+
+/// `None` if a site has no forecast: a sum without it would look like low output.
+fn sum(
+    job: &Job,
+    of: &Portfolio,
+    vintages: &HashMap<Text, (Text, Vintage)>,
+    models: &InUse,
+) -> Option<Vintage> {
+    let member = |id: &Text| Some((&job.config.site(id)?.spec, &vintages.get(id)?.1));
+    let members: Vec<_> = of.sites.iter().map(member).collect::<Option<_>>()?;
+    let correlation =
+        models.correlation(&of.id).map_err(|error| job.problem(format!("portfolio {}: {error}", of.id)));
+    Some(portfolio(&members, &correlation.unwrap_or_default()))
+}

@@ -1,0 +1,119 @@
+//! Access tokens. The lake holds only their hashes.
+
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::Result;
+use crate::audit::{self, Event};
+use crate::clock::wall_time;
+use crate::job::Job;
+use crate::lake::{Filter, Lake, LakeError, Lane, Region, Span, Time, if_exists};
+use crate::tables::Token;
+
+/// Lets a token be recognised where it should not be.
+pub(crate) const PREFIX: &str = "gatecast_";
+const MAX_NAME_CHARS: usize = 128;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TokenError {
+    #[error("the config has no [[role]] with the id {0:?}")]
+    UnknownRole(String),
+    #[error("a token's name is 1 to {MAX_NAME_CHARS} printable characters")]
+    BadName,
+    #[error("the token would have expired already, at {0}")]
+    Expired(Time),
+    #[error("no token has that id or name: `gatecast token list` shows them")]
+    Unknown,
+    #[error("several tokens have that name: give one of their ids, which are {0}")]
+    Ambiguous(String),
+}
+
+/// A token is random and long, so a plain hash cannot be searched.
+pub fn hash(secret: &str) -> String {
+    format!("{:x}", Sha256::digest(secret))
+}
+
+impl Token {
+    /// `active`, `expired` or `revoked`.
+    pub fn state(&self, now: Time) -> &'static str {
+        match (self.revoked_at, self.expires_at) {
+            (Some(_), _) => "revoked",
+            (None, Some(expires_at)) if expires_at <= now => "expired",
+            _ => "active",
+        }
+    }
+}
+
+/// Every token, oldest first.
+pub fn list(lake: &Lake) -> Result<Vec<Token>, LakeError> {
+    let mut tokens =
+        if_exists(lake.table::<Token>())?.map_or(Ok(Vec::new()), |table| table.read(&Filter::ALL))?;
+    tokens.sort_by_key(|token| token.created_at);
+    Ok(tokens)
+}
+
+/// The new token's row, and the token, which nothing else keeps.
+pub fn create(job: &Job, name: &str, role: &str, expires_at: Option<Time>) -> Result<(Token, String)> {
+    let role = job.config.role(role).ok_or_else(|| TokenError::UnknownRole(role.into()))?;
+    if !(1..=MAX_NAME_CHARS).contains(&name.trim().chars().count()) || name.contains(char::is_control) {
+        return Err(TokenError::BadName.into());
+    }
+    let created_at = wall_time();
+    if let Some(past) = expires_at.filter(|expires_at| *expires_at <= created_at) {
+        return Err(TokenError::Expired(past).into());
+    }
+    let random = || Uuid::new_v4().simple().to_string();
+    let secret = [PREFIX, &random(), &random()].concat();
+    let token = Token {
+        token_id: random()[..12].into(),
+        name: name.trim().into(),
+        role: role.id.clone(),
+        sha256: hash(&secret).into(),
+        created_at,
+        expires_at,
+        revoked_at: None,
+    };
+    audit::record_policy(job)?;
+    store(job, &token)?;
+    // The token is shown only once this has landed, so none can be used that the audit does not know.
+    audit::record(job, event("token_create", &token))?;
+    Ok((token, secret))
+}
+
+/// Revokes the token with this id, or the one live token with this name, or the token itself.
+pub fn revoke(job: &Job, which: &str) -> Result<Token> {
+    let (tokens, which) = (list(job.lake)?, which.trim());
+    let is_named =
+        |token: &&Token| *token.token_id == *which || *token.name == *which || *token.sha256 == hash(which);
+    let (live, revoked): (Vec<_>, Vec<_>) =
+        tokens.iter().filter(is_named).partition(|token| token.revoked_at.is_none());
+    let token = match (&live[..], revoked.last()) {
+        ([], None) => return Err(TokenError::Unknown.into()),
+        ([], Some(&token)) => return Ok(token.clone()),
+        ([token], _) => Token { revoked_at: Some(wall_time()), ..(*token).clone() },
+        _ => {
+            return Err(TokenError::Ambiguous(
+                Vec::from_iter(live.iter().map(|one| &*one.token_id)).join(", "),
+            )
+            .into());
+        }
+    };
+    store(job, &token)?;
+    audit::record(job, event("token_revoke", &token))?;
+    Ok(token)
+}
+
+fn event(action: &str, token: &Token) -> Event {
+    let (token_id, role) = (Some(token.token_id.clone()), Some(token.role.clone()));
+    Event { token_id, role, ..Event::command(action, &token.name, "ok") }
+}
+
+fn store(job: &Job, token: &Token) -> Result<()> {
+    let place: Region = [(&token.token_id, Span::ALWAYS)].into_iter().collect();
+    job.retrying(|| {
+        let mut write = job.lake.table::<Token>()?.write(job.lake, Lane::Jobs)?;
+        write.replace(&place, std::slice::from_ref(token))?;
+        Ok(write.commit()?)
+    })
+}

@@ -1,0 +1,101 @@
+//! Exports: revisions, closed periods and staleness.
+
+use gatecast_jobs::Error;
+use gatecast_jobs::schedule::{Request, Schedule, ScheduleError, export};
+use gatecast_jobs::tables::{PortfolioForecast, Scheduled};
+
+use crate::support::*;
+
+/// When 2 June begins in Berlin.
+const SECOND: i64 = 22 * 60;
+
+fn try_export(farm: &Farm, minute: i64, day: &str, force: bool) -> Result<Schedule, Error> {
+    let (portfolio, day, quantile) =
+        (&farm.config.portfolios()[0], day.parse().unwrap(), "q50".parse().unwrap());
+    let request = Request { portfolio, day, quantile, format: "csv", force, dry_run: false };
+    export(&farm.job(minute), &request, |_| Ok(())).map(|(schedule, ())| schedule)
+}
+
+fn forecast_at(farm: &Farm, minute: i64, wind_ms: f64) {
+    farm.import_weather(&["hill", "dale"], minute, wind_ms);
+    farm.run(minute, &[]);
+}
+
+#[test]
+fn a_later_revision_changes_only_the_periods_that_are_still_open() {
+    let farm = Farm::with(&traded());
+    forecast_at(&farm, 540, 7.0);
+    let first = try_export(&farm, 540, "2026-06-02", false).unwrap().rows;
+    let forecast = farm.rows::<PortfolioForecast>();
+    assert_eq!((first.len(), first[0].delivery_start, first[0].revision), (96, at(SECOND), 1));
+    for row in &first {
+        let q50_mw = forecast.iter().find(|one| one.delivery_start == row.delivery_start).unwrap().q50_mw;
+        assert_eq!(row.power_mw, format!("{q50_mw:.1}").parse::<f64>().unwrap());
+    }
+
+    // At 06:00 the gate of the period from 06:30 closes: that is period 27.
+    forecast_at(&farm, SECOND + 360, 11.0);
+    let second = try_export(&farm, SECOND + 360, "2026-06-02", false).unwrap().rows;
+    for (old, new) in first.iter().zip(&second) {
+        assert_eq!(new.revision, 2);
+        match new.period_number {
+            ..=27 => assert_eq!(
+                (new.power_mw, &*new.source, new.produced_at),
+                (old.power_mw, "kept", old.produced_at)
+            ),
+            _ => assert!(new.power_mw > old.power_mw + 1.0 && &*new.source == "forecast", "{new:?}"),
+        }
+    }
+    assert_eq!(farm.rows::<Scheduled>().len(), 2 * 96);
+}
+
+#[test]
+fn a_first_export_during_the_day_says_where_its_closed_periods_come_from() {
+    let farm = Farm::with(&traded());
+    forecast_at(&farm, 62, 7.0);
+    forecast_at(&farm, 240, 11.0);
+    let schedule = try_export(&farm, 240, "2026-06-01", false).unwrap();
+    let sources: Vec<_> = schedule
+        .rows
+        .chunk_by(|a, b| a.source == b.source)
+        .map(|rows| (&*rows[0].source, rows.len()))
+        .collect();
+    assert_eq!(sources, [("none", 15), ("at_gate", 12), ("forecast", 69)]);
+    assert!(
+        schedule.warnings.iter().any(|warning| warning.starts_with("15 periods closed before any forecast"))
+    );
+}
+
+#[test]
+fn a_stale_forecast_is_refused_unless_forced_and_one_that_falls_short_always() {
+    let farm = Farm::with(&traded());
+    let refusal = |minute, day, force| match try_export(&farm, minute, day, force) {
+        Err(Error::Schedule(error)) => error,
+        _ => panic!("it was not refused"),
+    };
+    assert!(matches!(refusal(540, "2026-06-02", true), ScheduleError::NoForecast(_)));
+    forecast_at(&farm, 540, 7.0);
+    assert!(matches!(refusal(556, "2026-06-02", false), ScheduleError::Stale(_)));
+    assert!(matches!(refusal(541, "2026-06-03", true), ScheduleError::OutOfReach { number: 45, .. }));
+    assert!(matches!(refusal(541, "2026-05-20", true), ScheduleError::NothingKnown(_)));
+    assert_eq!(farm.rows::<Scheduled>(), []);
+    assert!(
+        try_export(&farm, 556, "2026-06-02", true)
+            .unwrap()
+            .rows
+            .iter()
+            .all(|row| row.forced && row.revision == 1)
+    );
+}
+
+#[test]
+fn exports_at_the_same_moment_get_different_revisions() {
+    let farm = Farm::with(&traded());
+    forecast_at(&farm, 540, 7.0);
+    let revision = || try_export(&farm, 541, "2026-06-02", false).unwrap().rows[0].revision;
+    let mut revisions = std::thread::scope(|scope| {
+        [(); 3].map(|()| scope.spawn(revision)).map(|thread| thread.join().unwrap())
+    });
+    revisions.sort_unstable();
+    assert_eq!(revisions, [1, 2, 3]);
+}

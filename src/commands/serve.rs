@@ -1,0 +1,19 @@
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use gatecast_desk::Server;
+use gatecast_jobs::clock::Clock;
+use gatecast_jobs::lake::Time;
+
+use crate::terminal::stop_on_signal;
+
+pub fn serve(config_path: &Path, address: SocketAddr, now: Option<Time>) -> Result<()> {
+    let stop = stop_on_signal()?;
+    let replay = now.map(Clock::replaying).map(|clock| Arc::new(move || clock.now()) as Arc<_>);
+    let server = Server::bind(config_path, address, replay)?;
+    writeln!(std::io::stdout(), "serving {}", server.url()).ok();
+    Ok(server.run(&stop)?)
+}

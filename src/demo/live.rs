@@ -1,0 +1,88 @@
+//! `demo --serve`: the page, with the replay going on behind it.
+
+use std::io::Write;
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use gatecast_desk::Server;
+use gatecast_jobs::clock::Clock;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::gatecast;
+use super::replay::Replay;
+use super::samples::{CONFIG_FILE, PORTFOLIO, RECORDED_UNTIL};
+use crate::Usage;
+use crate::terminal::{stop_on_signal, to_second};
+
+const WINDOW_EVERY: Duration = Duration::from_secs(10);
+
+/// So that a port which is taken is not found out only after the replay.
+pub fn check_address(address: SocketAddr) -> Result<()> {
+    if !address.ip().is_loopback() {
+        return Err(Usage("the demo has no access policy, and listens on loopback only".into()).into());
+    }
+    TcpListener::bind(address)
+        .map(drop)
+        .map_err(|error| anyhow!("cannot listen on {address}: {error}; try another --listen"))
+}
+
+pub fn serve(folder: &Path, replay: &mut Replay, address: SocketAddr) -> Result<()> {
+    let now = to_second(replay.now());
+    writeln!(
+        std::io::stdout(),
+        "\n$ gatecast export --portfolio {PORTFOLIO} --day tomorrow --format ess --out schedule.xml"
+    )?;
+    let export = [
+        "export",
+        "--portfolio",
+        PORTFOLIO,
+        "--day",
+        "tomorrow",
+        "--format",
+        "ess",
+        "--out",
+        "schedule.xml",
+        "--now",
+        &now,
+    ];
+    gatecast(folder, CONFIG_FILE, &export, Stdio::inherit())?;
+
+    let (clock, shown) = watch::channel(Clock::replaying(replay.now()));
+    let server =
+        Server::bind(&folder.join(CONFIG_FILE), address, Some(Arc::new(move || shown.borrow().now())))?;
+    let stop = stop_on_signal()?;
+    let seconds = WINDOW_EVERY.as_secs();
+    writeln!(
+        std::io::stdout(),
+        "\nserving {}\nFive minutes pass every {seconds} seconds. Ctrl-C ends it.",
+        server.url()
+    )?;
+    std::thread::scope(|scope| {
+        let serving = scope.spawn(|| server.run(&stop));
+        let played = play(replay, &clock, &stop);
+        // Ctrl-C also ends the run in hand.
+        let played = if stop.is_cancelled() { Ok(()) } else { played.inspect_err(|_| stop.cancel()) };
+        serving.join().map_err(|_| anyhow!("the server crashed"))??;
+        played
+    })
+}
+
+fn play(replay: &mut Replay, clock: &watch::Sender<Clock>, stop: &CancellationToken) -> Result<()> {
+    let mut last_window = Instant::now();
+    while !stop.is_cancelled() && replay.now() < RECORDED_UNTIL {
+        std::thread::sleep(Duration::from_millis(100));
+        if last_window.elapsed() >= WINDOW_EVERY {
+            last_window = Instant::now();
+            replay.play_window(|now| _ = clock.send_replace(Clock::replaying(now)))?;
+        }
+    }
+    if !stop.is_cancelled() {
+        writeln!(std::io::stdout(), "The sample data has ended, so the forecast will now go stale.")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+"""The page, in headless Chromium."""
+
+import re
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import requests
+from harness.desk import HOUR, Desk
+from playwright.sync_api import expect, sync_playwright
+
+NOW = datetime(2026, 6, 1, 9, 1, tzinfo=UTC)
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        arguments = [
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)
+        page = browser.new_page(timezone_id="Asia/Tokyo", viewport={"width": 1366, "height": 768})
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
+        yield page
+        browser.close()
+        assert faults == []
+
+
+def test_it_shows_golds_numbers_in_market_time_and_follows_runs_and_exports(tmp_path, spawn, page):
+    desk = Desk(tmp_path, spawn).fill(NOW)
+    desk.serve(NOW)
+    page.goto(desk.url)
+
+    def next_mw():
+        rows = requests.get(f"{desk.url}/v1/forecast?portfolio=germany&from=2026-06-01T09:15Z").json()["rows"]
+        return rows[0]["mean_mw"]
+
+    before = next_mw()
+    expect(page.locator("#gates")).to_contain_text(re.compile(r"continuous-local gate0\d:\d\dat 11:10 CEST"))
+    expect(page.locator("#periods .next")).to_contain_text(f"11:15–11:30{before:.2f}{before / 4:.2f}")
+    expect(page.locator("#banners")).to_be_empty()
+
+    desk.command("export", "--portfolio", "germany", "--day", "2026-06-02", "--now", NOW.isoformat())
+    expect(page.locator("#figures")).to_contain_text("Open position0.0 MWh")
+    desk.load_weather(NOW - HOUR, 12)
+    outage = {
+        "site_id": "hill",
+        "start": NOW + 3 * HOUR,
+        "end": NOW + 5 * HOUR,
+        "available_mw": 1,
+        "known_at": NOW - HOUR,
+    }
+    desk.load("outages", [outage])
+    desk.command("run", "--now", (NOW + timedelta(seconds=1)).isoformat())
+    expect(page.locator("#figures")).to_contain_text(re.compile(r"Open position\+\d"))
+    change = f"{next_mw() - before:+.2f}".replace("-", "−")
+    expect(page.locator("#fleet tbody tr").first).to_contain_text(change)
+    expect(page.locator("#notices")).to_contain_text("14:01 to Mon 1 Jun 16:01: hill at 1.00 MW")
+    for layer in ["actual", "mean", "base", "outer", "exported", "outage"]:
+        expect(page.locator(f"#chart .{layer}").first).to_be_attached()
+
+
+def test_degraded_stale_and_unreachable_are_said_aloud_on_a_phone_and_names_stay_text(tmp_path, spawn, page):
+    name = "<img src=x onerror=alert(1)>&'#"
+    desk = Desk(tmp_path, spawn, other=name).fill(NOW, measured=["hill"])
+    server = desk.serve(NOW)
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(desk.url)
+    expect(page.locator("#banners")).to_have_text(f"DEGRADED Weather only, with no fresh telemetry: {name}.")
+    page.get_by_role("link", name=name).click()
+    expect(page.locator("#subject-name")).to_have_text(name)
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    server.stop()
+    expect(page.locator("#banners")).to_contain_text("NO CONTACT")
+    desk.serve(NOW + HOUR)
+    expect(page).to_have_title("STALE · Gatecast")
+    page.locator("#periods").scroll_into_view_if_needed()
+    expect(page.get_by_text("Do not trade on it")).to_be_in_viewport()
+
+
+def test_it_asks_for_a_token_shows_only_what_that_may_see_and_lets_go_when_it_is_revoked(
+    tmp_path, spawn, page
+):
+    role = '[[role]]\nid = "acme"\ntables = ["gold/*"]\nattributes = { owner = "acme" }\nmask = ["q10_mw"]\n'
+    desk = Desk(tmp_path, spawn, role).fill(NOW)
+    token = desk.token("acme", "--name", "ann")
+    desk.serve(NOW)
+    page.goto(desk.url)
+    for typed, shown in [("wrong", "the token is not valid"), (f" {token} ", "Sign out")]:
+        page.get_by_label("Access token").fill(typed)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_text(shown)).to_be_visible()
+    expect(page.locator("#fleet a")).to_have_text(["hill"])
+    expect(page.locator("#periods .next td").nth(4)).to_have_text("–")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").click()
+    assert download.value.path().read_text().startswith("site_id,")
+
+    desk.command("token", "revoke", "ann")
+    expect(page.get_by_text("the token is revoked")).to_be_visible()
+    expect(page.locator("#desk")).to_be_hidden()
