@@ -26,7 +26,7 @@ NOON = datetime(2026, 6, 17, 12, tzinfo=UTC)
 SITES, CLIENTS = 1000, 50
 RUNS, RUN_EVERY_SECONDS = 10, 5.0
 POLICY = '[[role]]\nid = "desk"\ntables = ["gold/*"]\nsites = {sites}\nmask = ["q05_mw"]\n'
-# As deploy/gatecast-serve.service has it. The clients stand in for other machines, so runs must not hold them up.
+# As in deploy/gatecast-serve.service. Clients get it too, since they stand in for other machines.
 DESK_NICE = -10
 
 
@@ -39,7 +39,7 @@ class Client:
 
 
 def load(port: int, token: str, per_second: float, seconds: float) -> list[float]:
-    """Each request's seconds, from when it was sent to its last byte. A client asks again when it is next due."""
+    """Each request's seconds, from when it was sent to its last byte."""
     choose, buffer, waiting = random.Random(1), bytearray(1 << 20), selectors.DefaultSelector()
     started, latencies = time.perf_counter(), list[float]()
     clients = [

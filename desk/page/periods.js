@@ -17,15 +17,20 @@ export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
   };
   show("days", choices([...days], day, choose));
 
-  const energy = (of) => own.reduce((total, period) => (of(period) == null ? total : total + of(period) * hours(period.row)), null);
-  const total = (of, format = number) => (energy(of) == null ? "" : `${format(energy(of), 1)} MWh`);
+  // A sum over part of the day must not pass for the day's.
+  const total = (of, format = number) => {
+    const known = own.filter((period) => of(period) != null);
+    const energyMwh = known.reduce((sum, period) => sum + of(period) * hours(period.row), 0);
+    const knownHours = known.reduce((sum, period) => sum + hours(period.row), 0);
+    return known.length > 0 && [`${format(energyMwh, 1)} MWh`, html("small", {}, `in ${Number(knownHours.toFixed(2))} h`)];
+  };
   const basis = ({ forecast }) => forecast?.basis in DEGRADED && html("span", { class: "dot", title: DEGRADED[forecast.basis][0] }, "▲ ");
   const ofForecast = (column) => (period) => number(period.forecast?.[column], digits);
   const [isMeasured, isScheduled] = ["actual", "scheduled"].map((part) => own.some((period) => period[part]));
   // Each is a heading, a class, a cell and a total.
   const columns = [
     ["#", "quiet wide", (period) => String(period.row.period_number ?? ""), ""],
-    ["Period", "", (period) => clock.period(period.row), "Day"],
+    ["Period", "", (period) => clock.period(period.row), "Total"],
     ["MW", "figure main", (period) => [basis(period), ofForecast("mean_mw")(period)], ""],
     ["MWh", "figure", ofForecast("energy_mwh"), total((period) => period.forecast?.mean_mw)],
     ["P10", "figure wide", ofForecast("q10_mw"), ""],

@@ -31,10 +31,11 @@ export function age(milliseconds) {
   return minutes < 2880 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / 1440)} days`;
 }
 
+/** With units, so that it is not read as a time of day. */
 export function countdown(milliseconds) {
   const seconds = Math.max(0, Math.floor(milliseconds / 1000));
-  const two = (value) => String(Math.floor(value) % 60).padStart(2, "0");
-  return `${seconds >= 3600 ? `${Math.floor(seconds / 3600)}:` : ""}${two(seconds / 60)}:${two(seconds)}`;
+  const [minutes, two] = [Math.floor(seconds / 60), (value) => String(value % 60).padStart(2, "0")];
+  return minutes < 60 ? `in ${minutes} min ${two(seconds)} s` : `in ${Math.floor(minutes / 60)} h ${two(minutes)} min`;
 }
 
 const clocks = new Map();

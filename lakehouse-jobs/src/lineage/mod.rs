@@ -4,7 +4,7 @@ mod explain;
 mod open_lineage;
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Write as _};
+use std::fmt;
 
 pub use self::explain::{Batches, Explanation, explain};
 pub use self::open_lineage::Emitter;
@@ -95,14 +95,24 @@ pub fn tree(name: &str) -> Result<String, UnknownColumn> {
     }
 }
 
+/// A column that is derived has a line and a branch. The others of one table share a line.
 fn branch(source: Source, depth: usize, shown: &mut BTreeSet<Source>, text: &mut String) {
-    let made = writer(source.table).zip(source.column);
-    let is_new = shown.insert(source);
-    let note =
-        made.map(|(flow, _)| if is_new { format!("  <- {}", flow.name) } else { "  (as above)".into() });
-    writeln!(text, "{}{source}{}", "  ".repeat(depth), note.unwrap_or_default()).ok();
-    for next in made.filter(|_| is_new).into_iter().flat_map(|(flow, column)| flow.sources(column)) {
-        branch(next, depth + 1, shown, text);
+    let indent = "  ".repeat(depth);
+    shown.insert(source);
+    let Some((flow, column)) = writer(source.table).zip(source.column) else {
+        return *text += &format!("{indent}{source}\n");
+    };
+    *text += &format!("{indent}{source}  <- {}\n", flow.name);
+    for sources in flow.sources(column).chunk_by(|a, b| a.table == b.table) {
+        let is_derived = writer(sources[0].table).is_some();
+        let (new, rest): (Vec<Source>, _) =
+            sources.iter().partition(|one| is_derived && !shown.contains(one));
+        if let Some((first, others)) = rest.split_first() {
+            let others: String =
+                others.iter().flat_map(|one| [", ", one.column.unwrap_or_default()]).collect();
+            *text += &format!("{indent}  {first}{others}{}\n", if is_derived { "  (as above)" } else { "" });
+        }
+        new.into_iter().for_each(|next| branch(next, depth + 1, shown, text));
     }
 }
 

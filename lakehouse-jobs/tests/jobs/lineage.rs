@@ -55,9 +55,9 @@ fn every_output_column_has_lineage_in_columns_that_its_step_reads() {
 fn the_mean_goes_back_to_bronze() {
     let text = tree("gold/forecast.mean_mw").unwrap();
     for source in [
-        "bronze/telemetry.mean",
-        "bronze/nwp.wind_speed_ms",
-        "bronze/outages.available_mw",
+        "bronze/telemetry.signal, mean",
+        "bronze/nwp.valid_at, wind_speed_ms",
+        "bronze/outages.asset_id",
         "ops/models.correction",
     ] {
         assert!(text.contains(source), "{source} is not in:\n{text}");
