@@ -60,10 +60,8 @@ pub enum Command {
     Weather(crate::commands::weather::Weather),
     /// The 5-minute job: land what is waiting and publish the forecast
     Run(Run),
-    /// Fit each site's models from its history
-    Train(Now),
-    /// Replay history, refitting as it goes, and score the forecasts
-    Backtest(Backtest),
+    #[command(flatten)]
+    Heavy(Heavy),
     /// Print a table
     Show(Show),
     /// Report how fresh everything is; exit 3 past the configured limits
@@ -92,6 +90,23 @@ pub enum Command {
     Explain(crate::commands::explain::Explain),
     /// Apply retention, compact, vacuum and clean the logs
     Maintain,
+    /// The steps by which the Spark package runs train, backtest and rebuild
+    #[command(subcommand, hide = true)]
+    Cluster(crate::commands::cluster::Cluster),
+    /// Print a shell's completion script
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+/// The jobs that can also run on a cluster.
+#[derive(Subcommand)]
+pub enum Heavy {
+    /// Fit each site's models from its history
+    Train(Now),
+    /// Replay history, refitting as it goes, and score the forecasts
+    Backtest(Backtest),
     /// Compute a table again with today's config, including data that came too late
     Rebuild {
         /// silver/telemetry, gold/actuals, gold/base_forecast or gold/forecast_error.
@@ -101,11 +116,6 @@ pub enum Command {
         /// Rows from this date or time on are replaced
         #[arg(long, value_parser = parse_time, value_name = "DATE")]
         from: Time,
-    },
-    /// Print a shell's completion script
-    Completions {
-        #[arg(ignore_case = true)]
-        shell: clap_complete::Shell,
     },
 }
 

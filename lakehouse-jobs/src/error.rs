@@ -28,13 +28,15 @@ pub enum Error {
     #[error("{table} keeps nothing from before {kept_from}, so a rebuild must start there or later")]
     Expired { table: &'static str, kept_from: Time },
     #[error("{table} is a record of what arrived or was said, and cannot be rebuilt; allowed: {allowed}")]
-    NotRebuildable { table: &'static str, allowed: String },
+    NotRebuildable { table: String, allowed: String },
     #[error("there is no output or weather from {from} to {to}: import some, or choose other dates")]
     NothingToReplay { from: Time, to: Time },
     #[error("there is no gate called {name:?}; allowed: {allowed}")]
     UnknownGate { name: String, allowed: String },
     #[error("the retention of {table} has removed deliveries before {kept_from}: ask from there on")]
     Forgotten { table: &'static str, kept_from: Time },
+    #[error(transparent)]
+    Plan(#[from] crate::heavy::PlanError),
     #[error(transparent)]
     Token(#[from] crate::tokens::TokenError),
     #[error("no forecast of {site_id} for the period at {delivery} had been committed by then")]

@@ -1,5 +1,6 @@
 //! What every step is handed: the config, the lake, the time, and a report to add to.
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
@@ -79,6 +80,10 @@ impl<'a> Job<'a> {
         self.config
     }
 
+    pub fn lake(&self) -> &Lake {
+        self.lake
+    }
+
     /// What the job has done so far.
     pub fn outcome(&self) -> Report {
         self.report(|report| report.clone())
@@ -101,7 +106,16 @@ impl<'a> Job<'a> {
     /// Runs one site's computation so that a bug which its data sets off cannot stop the other sites.
     pub(crate) fn isolated<T>(&self, site: &Site, compute: impl FnOnce() -> T) -> Option<T> {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(compute));
-        outcome.inspect_err(|_| self.problem(format!("site {}: its computation crashed", site.id))).ok()
+        let report = |panic: &Box<dyn Any + Send>| {
+            let cause =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            self.problem(format!(
+                "site {}: its computation crashed: {}",
+                site.id,
+                cause.unwrap_or("no cause given")
+            ));
+        };
+        outcome.inspect_err(report).ok()
     }
 
     pub(crate) fn commit(&self, write: Write, rows: usize) -> Result<()> {

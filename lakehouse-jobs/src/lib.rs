@@ -3,12 +3,12 @@
 //! [`run`] is the 5-minute path. [`tables`] declares every schema, and [`steps`] how each table is made.
 
 pub mod audit;
-mod backtest;
 pub mod broker;
 pub mod check;
 pub mod clock;
 pub mod config;
 mod error;
+pub mod heavy;
 pub mod import;
 pub mod init;
 mod inputs;
@@ -17,7 +17,6 @@ pub mod lake;
 pub mod lineage;
 mod maintain;
 mod models;
-mod rebuild;
 mod run;
 pub mod schedule;
 pub mod show;
@@ -25,18 +24,14 @@ pub mod status;
 pub mod steps;
 pub mod tables;
 pub mod tokens;
-mod train;
 mod trigger;
 pub mod vintages;
 pub mod weather;
 
-pub use backtest::{backtest, issue_count};
 pub use config::Config;
 pub use error::{Error, Result};
 pub use inputs::outages_in_force;
 pub use job::{Job, Report};
 pub use maintain::{Maintained, maintain};
-pub use rebuild::rebuild;
 pub use run::run;
-pub use train::{Trained, train};
 pub use trigger::{Schedule, Trigger, UnknownTrigger};

@@ -1,9 +1,14 @@
 //! Keeps tables quick to open and bounded in size. Safe beside a run, a reader and a lagging step.
 
+use chrono::TimeDelta;
+
 use crate::job::Job;
 use crate::lake::{Follower, Row, Snapshot, Span, TableDef};
 use crate::tables::{self, Gateway, LatestForecast};
 use crate::{Result, steps};
+
+/// The scratch files of a heavy job that was killed are deleted after this.
+const ABANDONED_AFTER: TimeDelta = TimeDelta::days(7);
 
 /// What was done to one table.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +31,9 @@ pub fn maintain(job: &Job) -> Result<Vec<Maintained>> {
             Ok(maintained) => done.push(maintained),
             Err(error) => job.problem(error),
         }
+    }
+    if let Err(error) = job.lake.clear_scratch(None, job.clock.now() - ABANDONED_AFTER) {
+        job.problem(error);
     }
     Ok(done)
 }

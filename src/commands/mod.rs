@@ -1,9 +1,10 @@
 //! One function a command: it calls a job and prints what came of it.
 
-mod backtest;
 mod check;
+pub mod cluster;
 pub mod explain;
 pub mod export;
+mod heavy;
 pub mod import;
 pub mod init;
 mod run;
@@ -19,12 +20,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use gatecast_jobs::audit::{self, Event};
 use gatecast_jobs::clock::Clock;
-use gatecast_jobs::lake::{TableDef, Time};
 use gatecast_jobs::lineage::{self, Emitter};
 use gatecast_jobs::{Config, Job, Report};
 
 use crate::args::{Args, Command, Now};
-use crate::terminal::{printable, progress_bar, stop_on_signal, write_columns};
+use crate::terminal::{printable, stop_on_signal, write_columns};
 use crate::{FAILED, Usage, demo};
 
 pub fn dispatch(args: Args) -> Result<ExitCode> {
@@ -39,10 +39,8 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Weather(options) => with_job(&config()?, Clock::LIVE, |job| weather::weather(job, &options)),
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
         Command::Run(options) => run::run(&config()?, &options),
-        Command::Train(now) => with_job(&config()?, now.clock(), train),
-        Command::Backtest(options) => {
-            with_job(&config()?, Clock::LIVE, |job| backtest::backtest(job, &options))
-        }
+        Command::Heavy(command) => with_job(&config()?, command.clock(), |job| heavy::locally(job, &command)),
+        Command::Cluster(step) => cluster::cluster(&args.config, step),
         Command::Show(options) => show::show(&config()?, &options).map(|()| ExitCode::SUCCESS),
         Command::Status(options) => status::status(&config()?, &options),
         Command::Serve { listen, now } => serve::serve(&args.config, listen, now).map(|()| ExitCode::SUCCESS),
@@ -53,9 +51,6 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Lineage { column } => lineage(column.as_deref()).map(|()| ExitCode::SUCCESS),
         Command::Explain(options) => explain::explain(&config()?, &options).map(|()| ExitCode::SUCCESS),
         Command::Maintain => with_job(&config()?, Clock::LIVE, maintain),
-        Command::Rebuild { table, from } => {
-            with_job(&config()?, Clock::LIVE, |job| rebuild(job, table, from))
-        }
     }
 }
 
@@ -77,7 +72,10 @@ fn with_job(config: &Config, clock: Clock, work: impl FnOnce(&Job) -> Result<()>
 /// Records that `work` began, so that even one which is killed leaves a trace, and then how it ended.
 fn audited<T>(job: &Job, action: &str, object: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     audit::record(job, Event::command(action, object, "started"))?;
-    let worked = work();
+    concluded(job, action, object, work())
+}
+
+fn concluded<T>(job: &Job, action: &str, object: &str, worked: Result<T>) -> Result<T> {
     let event = match &worked {
         Ok(_) => Event::command(action, object, "ok"),
         Err(error) => {
@@ -109,23 +107,6 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
     Ok(std::io::stdout().write_all(&script)?)
 }
 
-fn train(job: &Job) -> Result<()> {
-    let bar = progress_bar("training", job.config().sites().len() as u64);
-    let trained = gatecast_jobs::train(job, || bar.inc(1))?;
-    bar.finish_and_clear();
-    for outcome in trained {
-        let verb = if outcome.is_new { "now uses" } else { "keeps" };
-        writeln!(
-            std::io::stdout(),
-            "{} {verb} {}: {}",
-            outcome.subject_id,
-            outcome.model_id,
-            outcome.summary
-        )?;
-    }
-    Ok(())
-}
-
 fn maintain(job: &Job) -> Result<()> {
     let row = |done: gatecast_jobs::Maintained| {
         let counts = [done.rows_expired, done.files_compacted, done.files_vacuumed, done.log_files_removed];
@@ -134,17 +115,6 @@ fn maintain(job: &Job) -> Result<()> {
     let rows: Vec<_> = gatecast_jobs::maintain(job)?.into_iter().map(row).collect();
     let header = ["table", "rows expired", "files compacted", "files vacuumed", "log files removed"];
     Ok(write_columns(&mut std::io::stdout(), &header, &rows)?)
-}
-
-fn rebuild(job: &Job, table: &'static TableDef, from: Time) -> Result<()> {
-    let object = format!("{} from {}", table.name, crate::terminal::to_second(from));
-    audited(job, "rebuild", &object, || Ok(gatecast_jobs::rebuild(job, table, from)?))?;
-    Ok(writeln!(
-        std::io::stdout(),
-        "rebuilt from {}: {}",
-        crate::terminal::to_second(from),
-        rows_written(&job.outcome())
-    )?)
 }
 
 fn rows_written(report: &Report) -> String {

@@ -1,5 +1,7 @@
 //! Running totals of forecast errors.
 
+use serde::{Deserialize, Serialize};
+
 use crate::QUANTILES;
 use crate::site::share;
 
@@ -8,7 +10,7 @@ use crate::site::share;
 pub(crate) const BAND_SLACK: f64 = 0.005;
 
 /// Errors in the unit of the values added. Every figure is zero until something is added.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Errors {
     count: u64,
     absolute: f64,

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
 
 use self::errors::Errors;
 use crate::measure::{Output, actual};
@@ -33,7 +34,7 @@ fn bucket(lead_h: i64) -> usize {
 }
 
 /// Errors over the same periods, in % of capacity.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scores {
     pub forecast: Errors,
     /// `base_mw`, cut off at `available_mw`.
@@ -51,7 +52,7 @@ impl Scores {
 }
 
 /// One period of a day's plot, in % of capacity.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct DayPoint {
     lead: TimeDelta,
     hour: f32,
@@ -71,7 +72,7 @@ fn day_error(day: &Day, least_h: f32) -> f32 {
 }
 
 /// Scores by lead time and by site. Solar counts in daylight only. It prints as a table.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scorecard {
     by_lead_hour: BTreeMap<i64, Scores>,
     by_site: BTreeMap<String, Scores>,

@@ -58,13 +58,15 @@ struct Stats {
 pub(crate) struct DataFile {
     pub(super) path: String,
     pub(super) bytes: i64,
+    /// For a file of a pinned version: rows that start at this time or later are not read.
+    pub(super) pinned_until: Option<i64>,
     /// As the log has them, and parsed. A run only appends to some tables, and never needs theirs.
     stats: Arc<(Option<String>, OnceLock<Stats>)>,
 }
 
 impl DataFile {
     pub(super) fn new(path: String, bytes: i64, stats: Option<String>) -> Self {
-        Self { path, bytes, stats: Arc::new((stats, OnceLock::new())) }
+        Self { path, bytes, pinned_until: None, stats: Arc::new((stats, OnceLock::new())) }
     }
 
     /// A file without readable statistics is never passed over.
@@ -73,6 +75,10 @@ impl DataFile {
         parsed.get_or_init(|| {
             json.as_ref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
         })
+    }
+
+    pub(super) fn stats_json(&self) -> Option<String> {
+        self.stats.0.clone()
     }
 
     pub(super) fn rows(&self) -> usize {
@@ -112,7 +118,7 @@ impl DataFile {
             size: self.bytes,
             modification_time: wall_time().timestamp_millis(),
             data_change,
-            stats: self.stats.0.clone(),
+            stats: self.stats_json(),
             ..Add::default()
         })
     }

@@ -37,6 +37,8 @@ pub enum LakeError {
          Recover with `gatecast rebuild {sink} --from DATE`"
     )]
     HistoryGone { table: &'static str, version: u64, sink: &'static str },
+    #[error("{table} no longer has the version that the job was planned on")]
+    PinGone { table: &'static str },
     #[error("column {column} of {table} {problem}")]
     Column { table: &'static str, column: &'static str, problem: &'static str },
     #[error("{table}: {cause}")]

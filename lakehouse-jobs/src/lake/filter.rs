@@ -116,6 +116,12 @@ impl<'a> Filter<'a> {
         BooleanArray::new(wanted.collect(), None)
     }
 
+    /// Like [`Self::mask`], by the span alone, and needing no column but the rows' start.
+    pub(super) fn starts_within(&self, def: &TableDef, batch: &RecordBatch) -> BooleanArray {
+        let starts = batch[def.time.0].as_primitive::<TimestampMicrosecondType>();
+        BooleanArray::from_unary(starts, |start| self.span.overlaps(Span::of_row(start, start)))
+    }
+
     /// Each row's key and time.
     pub(super) fn placed<'b>(
         &self,

@@ -85,12 +85,12 @@ pub(super) struct Log<'a> {
 }
 
 impl Log<'_> {
-    /// `None` when there is no table.
-    pub(super) async fn latest(&self) -> Result<Option<State>> {
+    /// The newest version up to `last`. `None` when there is no table.
+    pub(super) async fn up_to(&self, last: u64) -> Result<Option<State>> {
         let hint = self.checkpoint_hint().await?;
-        let mut listing = self.list(hint).await?;
+        let mut listing = self.list(hint, last).await?;
         if hint > 0 && listing.checkpoint().is_none() {
-            listing = self.list(0).await?;
+            listing = self.list(0, last).await?;
         }
         let (checkpointed, parts) = listing.checkpoint().unzip();
         let Some(version) = listing.last_commit.max(checkpointed) else { return Ok(None) };
@@ -166,7 +166,7 @@ impl Log<'_> {
         Ok(hint.map_or(0, |Hint { version }| version))
     }
 
-    async fn list(&self, from: u64) -> Result<Listing> {
+    async fn list(&self, from: u64, last: u64) -> Result<Listing> {
         let folder = Path::from(FOLDER);
         let offset = folder.clone().join(format!("{from:0VERSION_DIGITS$}"));
         let mut files = self.store.list_with_offset(Some(&folder), &offset);
@@ -174,6 +174,8 @@ impl Log<'_> {
         while let Some(file) = files.try_next().await.in_table(self.table)? {
             listing.add(&file.location.as_ref()[FOLDER.len() + 1..], file.size);
         }
+        listing.checkpoints.retain(|(version, _), _| *version <= last);
+        listing.last_commit = listing.last_commit.map(|version| version.min(last));
         Ok(listing)
     }
 

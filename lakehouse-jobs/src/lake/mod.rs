@@ -16,10 +16,12 @@ mod filter;
 mod follow;
 mod log;
 mod metadata;
+mod pinned;
 mod probe;
 mod region;
 mod scan;
 mod schema;
+mod scratch;
 mod snapshot;
 mod store;
 mod synced_disk;
@@ -42,6 +44,7 @@ pub use error::LakeError;
 pub use files::StoredFile;
 pub use filter::Filter;
 pub(crate) use follow::{Follower, Position};
+pub(crate) use pinned::{Pins, StagedFile};
 pub use region::{Region, Span};
 pub use scan::Table;
 pub(crate) use schema::table;
@@ -60,6 +63,8 @@ pub struct Lake {
     waiter: Waiter,
     keep_history: Duration,
     creates_tables: bool,
+    /// With these, tables are read as they were, and commits stay in memory.
+    pins: Option<Pins>,
     snapshots: Mutex<HashMap<&'static str, Arc<Snapshot>>>,
 }
 
@@ -74,7 +79,15 @@ impl Lake {
             .map_err(|source| LakeError::Io { what: "start threads".into(), source })?;
         let waiter =
             Waiter { runtime: Arc::new(runtime), is_on_disk: matches!(location, Location::Folder(_)) };
-        Ok(Self { root, store, waiter, keep_history, creates_tables: true, snapshots: Mutex::default() })
+        Ok(Self {
+            root,
+            store,
+            waiter,
+            keep_history,
+            creates_tables: true,
+            pins: None,
+            snapshots: Mutex::default(),
+        })
     }
 
     /// The same lake for a reader: a missing table is [`LakeError::NoTable`].
@@ -87,7 +100,12 @@ impl Lake {
     #[must_use]
     pub fn view(&self) -> Self {
         let (root, store, waiter) = (self.root.clone(), self.store.clone(), self.waiter.clone());
-        Self { root, store, waiter, snapshots: Mutex::default(), ..*self }
+        Self { root, store, waiter, pins: self.pins.clone(), snapshots: Mutex::default(), ..*self }
+    }
+
+    /// A `lake.uri` that means this lake from any folder.
+    pub fn url(&self) -> &str {
+        self.root.as_str()
     }
 
     /// Where a table is.
@@ -119,7 +137,9 @@ impl Lake {
 
     /// Makes the next use of each table see other processes' commits.
     pub fn refresh(&self) {
-        self.remembered().clear();
+        if self.pins.is_none() {
+            self.remembered().clear();
+        }
     }
 
     /// The table with other processes' commits. It costs one request when there are none.

@@ -187,8 +187,13 @@ impl Snapshot {
                 }
                 DecodeResult::Data(stored) => {
                     let batch = self.conform(&stored, schema)?;
-                    let wanted =
+                    let mut wanted =
                         filter_record_batch(&batch, &filter.mask(self.def, &batch)).in_table(table)?;
+                    if let Some(end) = file.pinned_until.filter(|end| *end < i64::MAX) {
+                        let before = Filter::during(Span { start: i64::MIN, end });
+                        wanted = filter_record_batch(&wanted, &before.starts_within(self.def, &wanted))
+                            .in_table(table)?;
+                    }
                     if wanted.num_rows() > 0 {
                         take(wanted)?;
                     }

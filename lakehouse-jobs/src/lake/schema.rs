@@ -10,7 +10,7 @@ use super::Result;
 /// The column that orders a followed table's writes.
 pub(super) const CHANGE_ID: Column = Column {
     name: "change_id",
-    doc: "Number of the write that last changed this row. Later steps read on from the last one they saw.",
+    doc: "Number of the write that last changed this row. Later steps read on from the last one they saw. 0 after a rebuild.",
     data_type: || DataType::Int64,
     nullable: false,
 };

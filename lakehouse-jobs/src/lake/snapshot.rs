@@ -33,7 +33,9 @@ impl Snapshot {
         let folder = Path::from_url_path(url.path()).map_err(object_store::Error::from).in_table(table)?;
         let store = Arc::new(PrefixStore::new(lake.store.clone(), folder));
         let log = default_logstore(store.clone(), lake.store.clone(), &url, &StorageConfig::default());
-        let load = || waiter.wait(Log { table, store: &*store }.latest());
+        let pin = lake.pins.as_ref().map(|pins| pins.of(def)).transpose()?;
+        let load =
+            || waiter.wait(Log { table, store: &*store }.up_to(pin.map_or(u64::MAX, |pin| pin.version)));
         let mut state = load()?;
         if state.is_none() && lake.creates_tables {
             let (protocol, metadata) = metadata::creation(def, lake.keep_history)?;
@@ -44,7 +46,8 @@ impl Snapshot {
             waiter.wait(put_commit(&log, 0, actions, create)).in_table(table)?;
             state = load()?;
         }
-        let state = state.ok_or(LakeError::NoTable { table })?;
+        let mut state = state.ok_or(LakeError::NoTable { table })?;
+        pin.map_or(Ok(()), |pin| pin.apply(def, &mut state))?;
         metadata::check_readable(def, &state.protocol, &state.metadata)?;
         Ok(Self { def, state, store, log, waiter })
     }

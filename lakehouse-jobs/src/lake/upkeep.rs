@@ -136,7 +136,7 @@ impl Lake {
             .in_table(def.name)
     }
 
-    fn kept_history(&self) -> TimeDelta {
+    pub(crate) fn kept_history(&self) -> TimeDelta {
         TimeDelta::seconds(self.keep_history.as_secs().cast_signed())
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use deltalake::arrow::array::RecordBatch;
 use deltalake::arrow::compute::{filter_record_batch, not};
-use deltalake::kernel::{Action, Transaction};
+use deltalake::kernel::{Action, Metadata, Transaction};
 use deltalake::parquet::basic::Compression;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use rayon::prelude::*;
@@ -18,7 +18,7 @@ use super::data_file::{DataFile, Encoded, FileWriter};
 use super::encode::{self, ENCODED_AT_ONCE, PART_ROWS};
 use super::error::InTable;
 use super::snapshot::put_commit;
-use super::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, metadata};
+use super::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, Span, Time, metadata};
 
 /// A revised table folds files below this size into the next write.
 const SMALL_FILE_ROWS: usize = 4096;
@@ -102,6 +102,11 @@ impl<'a> Write<'a> {
         self.table.def.name
     }
 
+    /// Staged rows come with all that is derived from them, so no follower need read them.
+    fn change_id(&self, next: i64) -> i64 {
+        if self.lake.pins.is_some() { 0 } else { next }
+    }
+
     /// Commits a number under a name, together with the rows.
     pub(crate) fn mark(&mut self, name: impl Into<String>, value: i64) {
         self.marks.insert(name.into(), value);
@@ -132,7 +137,9 @@ impl<'a> Write<'a> {
         encode: impl Fn(P, i64) -> Result<Option<Encoded>> + Sync,
     ) -> Result<()> {
         let store = |(index, part): (usize, P)| {
-            encode(part, self.last_id + 1 + index as i64)?.map(|file| file.store(&self.table)).transpose()
+            encode(part, self.change_id(self.last_id + 1 + index as i64))?
+                .map(|file| file.store(&self.table))
+                .transpose()
         };
         let files: Vec<_> = parts.into_par_iter().enumerate().map(store).collect::<Result<_>>()?;
         self.last_id += files.len() as i64;
@@ -152,6 +159,16 @@ impl<'a> Write<'a> {
         self.removed = self.table.files().to_vec();
     }
 
+    /// Removes the rows that start at `from` or later.
+    pub(crate) fn clear_from(&mut self, from: Time) -> Result<()> {
+        let table = self.table.clone();
+        let is_later = |file: &&DataFile| *file.times(table.def.time.0).start() >= from.timestamp_micros();
+        self.removed.extend(table.files().iter().filter(is_later).cloned());
+        let carried = self.delete(&Filter::during(Span::since(from)).by_start())?;
+        self.added.extend(self.store(&carried)?);
+        Ok(())
+    }
+
     /// Replaces the rows that start in `region` with `rows`. Once per write.
     pub(crate) fn replace<R: Row>(&mut self, region: &Region, rows: &[R]) -> Result<()> {
         let mut carried = self.delete(&Filter::within(region).by_start())?;
@@ -163,6 +180,7 @@ impl<'a> Write<'a> {
         let table = self.table.clone();
         let mut small: Vec<_> = table.files().iter().filter(|file| file.rows() < SMALL_FILE_ROWS).collect();
         small.retain(|file| self.removed.iter().all(|removed| removed.path != file.path));
+        small.retain(|file| file.pinned_until.is_none());
         small.sort_by_key(|file| file.rows());
         for file in small {
             if file.rows() == 0 || file.rows() > rows_so_far || rows_so_far >= 2 * SMALL_FILE_ROWS {
@@ -177,7 +195,7 @@ impl<'a> Write<'a> {
         }
         self.last_id += 1;
         for rows in rest.chunks(ENCODED_AT_ONCE) {
-            carried.push(encode::batch(table.def, rows, self.last_id)?);
+            carried.push(encode::batch(table.def, rows, self.change_id(self.last_id))?);
         }
         self.added.extend(self.store(&carried)?);
         Ok(())
@@ -187,7 +205,12 @@ impl<'a> Write<'a> {
     pub(super) fn delete(&mut self, filter: &Filter) -> Result<Vec<RecordBatch>> {
         let table = self.table.clone();
         let mut carried = Vec::new();
-        for file in table.files_for(filter) {
+        let gone: HashSet<_> = self.removed.iter().map(|file| file.path.clone()).collect();
+        for file in table
+            .files_for(filter)
+            .into_iter()
+            .filter(|file| file.pinned_until.is_none() && !gone.contains(&file.path))
+        {
             let mut hit = false;
             table.scan_file(file, filter, &filter.schema(table.def), &[], &mut |_| {
                 hit = true;
@@ -237,6 +260,10 @@ impl<'a> Write<'a> {
         if let Some((lane, started_from)) = self.lane.zip(started_from) {
             self.mark(lane.mark(), self.last_id.max(started_from + 1));
         }
+        if self.lake.pins.is_some() {
+            self.lake.remembered().insert(def.name, Arc::new(self.applied(None)));
+            return Ok(());
+        }
         for _ in 0..COMMIT_ATTEMPTS {
             self.lake.remembered().remove(def.name);
             if let Some(next) = self.try_commit()? {
@@ -277,17 +304,19 @@ impl<'a> Write<'a> {
         };
         let landed =
             table.waiter.wait(put_commit(&table.log, table.version() + 1, actions.collect(), operation));
-        if !landed.in_table(table.def.name)? {
-            return Ok(None);
-        }
+        Ok(landed.in_table(table.def.name)?.then(|| self.applied(upgrade)))
+    }
+
+    /// The table with this write in it.
+    fn applied(&self, upgrade: Option<Metadata>) -> Snapshot {
         let removed: HashSet<&str> = self.removed.iter().map(|file| file.path.as_str()).collect();
-        Ok(Some(table.next(|state| {
+        self.table.next(|state| {
             state.files.retain(|file| !removed.contains(file.path.as_str()));
             state.files.extend_from_slice(&self.added);
             state.marks.extend(self.marks.clone());
             if let Some(metadata) = upgrade {
                 state.metadata = metadata;
             }
-        })))
+        })
     }
 }

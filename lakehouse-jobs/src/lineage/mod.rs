@@ -61,7 +61,7 @@ impl Flow {
 /// The steps of a run in their order, and then the commands that derive a table.
 pub fn flows() -> Vec<&'static Flow> {
     let steps = steps::in_order().into_iter().map(|step| &step.flow);
-    steps.chain([&crate::train::FLOW, &crate::schedule::FLOW]).collect()
+    steps.chain([&crate::heavy::TRAIN, &crate::schedule::FLOW]).collect()
 }
 
 fn writer(table: &str) -> Option<&'static Flow> {

@@ -32,7 +32,7 @@ pub(super) const STEP: Step = Step {
     },
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
-    rebuild: Some(|job, span| DERIVATION.rebuild(job, span)),
+    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
 };
 
 const DERIVATION: Derivation<Actual> = Derivation {

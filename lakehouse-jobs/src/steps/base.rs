@@ -53,7 +53,7 @@ pub(super) const STEP: Step = Step {
         }
         _ => DERIVATION.run(job, scope),
     },
-    rebuild: Some(|job, span| DERIVATION.rebuild(job, span)),
+    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
 };
 
 const DERIVATION: Derivation<BaseForecast> = Derivation {

@@ -46,18 +46,10 @@ impl<Sink: Row> Derivation<Sink> {
         self.replace(job, &affected(recent)?.map(|_, span| span.intersect(recent)), None)
     }
 
-    pub(super) fn rebuild(&self, job: &Job, span: Span) -> Result<()> {
-        job.retrying(|| {
-            let (source, sink) = (job.lake.snapshot(self.source)?, job.lake.table::<Sink>()?);
-            super::refuse_expired(&source, self.source, span)?;
-            // Fails if another process has taken the sink past this snapshot of the source.
-            Follower::new(&source, &sink)?;
-            let filter = Filter::during(span).keyed_by(SITE_ID);
-            let mut everything = (self.affected)(job, source.region(&filter)?)?;
-            everything.extend(&sink.region(&filter)?);
-            self.replace(job, &everything.map(|_, part| part.intersect(span)), None)
-        })?;
-        super::accept_history::<Sink>(job, self.source)
+    pub(super) fn rebuild(&self, job: &Job, sites: &[Site], span: Span) -> Result<()> {
+        let scope = crate::inputs::region(sites, span);
+        let sources = job.lake.snapshot(self.source)?.region(&Filter::within(&scope).keyed_by(SITE_ID))?;
+        self.replace(job, &(self.affected)(job, sources)?.map(|_, part| part.intersect(span)), None)
     }
 
     /// One commit a window. The position moves with the last, so an interrupted step does them all again.

@@ -41,7 +41,7 @@ pub(super) const STEP: Step = Step {
     },
     rules: &[],
     run,
-    rebuild: Some(|job, span| DERIVATION.rebuild(job, span)),
+    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
 };
 
 const DERIVATION: Derivation<ForecastError> =

@@ -10,8 +10,9 @@ mod telemetry;
 
 use std::time::Instant;
 
+use crate::config::Site;
 use crate::job::Job;
-use crate::lake::{Follower, Lane, Row, Snapshot, Span, TableDef};
+use crate::lake::{Follower, Span, TableDef};
 use crate::lineage::Flow;
 use crate::{Error, Result};
 
@@ -24,13 +25,16 @@ const STEPS: [&Step; 6] = [
     &telemetry::STEP,
 ];
 
+type Rebuild = fn(&Job, &[Site], Span) -> Result<()>;
+
 pub struct Step {
     /// The step follows the changes of its first input, if that has a `change_id`, and looks up the rest.
     pub flow: Flow,
     pub rules: &'static [Rule],
     run: fn(&Job, Scope) -> Result<()>,
-    /// `None` where the output is a record of what was said at the time.
-    pub(crate) rebuild: Option<fn(&Job, Span) -> Result<()>>,
+    /// Writes some sites' rows that start in a span, where there are none. `None` where the output is a record
+    /// of what was said at the time.
+    pub(crate) rebuild: Option<Rebuild>,
 }
 
 /// A quality rule. Rows that fail it are counted in `ops/runs`.
@@ -131,23 +135,4 @@ fn visit(step: &'static Step, order: &mut Vec<&'static Step>) {
 /// Brings a table, and all that it is made from, up to date.
 pub(crate) fn catch_up(job: &Job, table: &TableDef) -> Result<()> {
     leading_to(table).into_iter().try_for_each(|step| step.run(job, Scope::All))
-}
-
-/// A rebuild from rows that retention has deleted would wipe what was made from them.
-fn refuse_expired(source: &Snapshot, def: &'static TableDef, span: Span) -> Result<()> {
-    match source.expired_before() {
-        Some(kept_from) if span.start() < kept_from => Err(Error::Expired { table: def.name, kept_from }),
-        _ => Ok(()),
-    }
-}
-
-/// After a rebuild, the source's commits so far are accounted for, whoever made them.
-fn accept_history<Sink: Row>(job: &Job, source: &'static TableDef) -> Result<()> {
-    job.retrying(|| {
-        let (source, sink) = (job.lake.snapshot(source)?, job.lake.table::<Sink>()?);
-        let follower = Follower::new(&source, &sink)?;
-        let mut write = sink.write(job.lake, Lane::Jobs)?;
-        follower.advance(&mut write, follower.accepting_history());
-        job.commit(write, 0)
-    })
 }

@@ -74,7 +74,7 @@ fn a_gateway_cannot_land_data_for_another_gateways_assets() {
     assert_eq!(queue.receipted, [trespass.id]);
 
     let farm = farm.reconfigured(&CONFIG.replace("asset = ", "gateways = [\"dale\"]\nasset = "));
-    gatecast_jobs::rebuild(&farm.job(10), Reading::TABLE, at(0)).unwrap();
+    farm.rebuild(10, Reading::TABLE, 0).unwrap();
     assert_eq!(farm.telemetry("h1")[0].power_kw, Some(1.0));
 }
 

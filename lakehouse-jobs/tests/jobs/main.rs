@@ -6,6 +6,7 @@ mod backlog;
 mod config;
 mod faults;
 mod forecasts;
+mod heavy;
 mod landing;
 mod lineage;
 mod maintenance;

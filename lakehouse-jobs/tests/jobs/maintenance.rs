@@ -76,6 +76,6 @@ fn a_step_paused_for_longer_than_history_and_retention_still_finds_its_rows() {
     assert_eq!(maintain_in(&farm, 3650)[0].rows_expired, 5);
     farm.run(65, &[]);
     assert_eq!((farm.rows::<Reading>().len(), farm.actuals("dale").len()), (0, 3));
-    let refused = gatecast_jobs::rebuild(&farm.job(70), Telemetry::TABLE, at(0)).unwrap_err();
+    let refused = farm.rebuild(70, Telemetry::TABLE, 0).unwrap_err();
     assert!(refused.to_string().contains("bronze/telemetry keeps nothing from before"));
 }

@@ -104,7 +104,7 @@ fn a_corrected_export_prevails_for_the_time_that_it_covers() {
     farm.run(70, &[]);
     let powers = || farm.actuals("dale").iter().map(|actual| actual.power_mw).collect::<Vec<_>>();
     assert_eq!(powers(), [1.0, 3.0, 3.0, 1.5]);
-    gatecast_jobs::rebuild(&farm.job(80), Telemetry::TABLE, at(0)).unwrap();
+    farm.rebuild(80, Telemetry::TABLE, 0).unwrap();
     assert_eq!(powers(), [1.0, 3.0, 3.0, 1.5]);
 }
 
@@ -142,13 +142,10 @@ fn data_past_the_lateness_limit_is_kept_counted_and_applied_by_a_rebuild() {
     assert_eq!([farm.actuals("hill").len(), farm.actuals("dale").len()], [0, 1]);
 
     let published = farm.rows::<Forecast>();
-    gatecast_jobs::rebuild(&farm.job(3 * DAY), Actual::TABLE, at(0)).unwrap();
+    farm.rebuild(3 * DAY, Actual::TABLE, 0).unwrap();
     assert_close(farm.actuals("hill")[0].power_mw, 1.5);
     assert_eq!(farm.rows::<Forecast>(), published);
-    assert!(
-        gatecast_jobs::rebuild(&farm.job(3 * DAY), Forecast::TABLE, at(0))
-            .is_err_and(|error| error.is_bad_input())
-    );
+    assert!(farm.rebuild(3 * DAY, Forecast::TABLE, 0).is_err_and(|error| error.is_bad_input()));
 }
 
 #[test]
@@ -157,7 +154,7 @@ fn a_rebuild_applies_a_config_fix_from_its_date_on() {
     farm.run(30, &hill_windows(0..30));
     assert_eq!(farm.actuals("hill"), []);
     let farm = farm.reconfigured(CONFIG);
-    gatecast_jobs::rebuild(&farm.job(35), Telemetry::TABLE, at(15)).unwrap();
+    farm.rebuild(35, Telemetry::TABLE, 15).unwrap();
     assert_eq!(flags(&farm.telemetry("h1"), |row| row.impossible), "xxx...");
     farm.run(35, &[]);
     let [actual] = farm.actuals("hill").try_into().unwrap();

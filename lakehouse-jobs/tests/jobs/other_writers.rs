@@ -62,7 +62,7 @@ fn a_delete_in_a_source_stops_the_step_and_names_the_commit_unless_it_is_skipped
 #[test]
 fn a_rebuild_applies_a_delete_in_a_source() {
     let (farm, _) = after_a_delete();
-    gatecast_jobs::rebuild(&farm.job(10), Telemetry::TABLE, at(0)).unwrap();
+    farm.rebuild(10, Telemetry::TABLE, 0).unwrap();
     farm.run(15, &hill_windows(10..15));
     assert_eq!(
         farm.telemetry("h1").iter().map(|row| row.interval_start).collect::<Vec<_>>(),
@@ -100,7 +100,7 @@ fn a_log_cleaned_past_a_paused_step_is_a_loud_error_with_a_way_out() {
         found.contains("was cleaned up") && found.contains("gatecast rebuild silver/telemetry"),
         "{found}"
     );
-    gatecast_jobs::rebuild(&farm.job(20), Telemetry::TABLE, at(0)).unwrap();
+    farm.rebuild(20, Telemetry::TABLE, 0).unwrap();
     farm.run(25, &hill_windows(20..25));
     assert_eq!(farm.telemetry("h1").len(), 4);
 }

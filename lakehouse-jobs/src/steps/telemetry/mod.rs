@@ -17,7 +17,7 @@ use self::flags::HELD_LIMIT;
 use self::timeline::Timeline;
 use super::{Rule, Scope, Step};
 use crate::Result;
-use crate::config::Asset;
+use crate::config::{Asset, Site};
 use crate::job::Job;
 use crate::lake::{Filter, Follower, Lane, Region, Row, Span, Text, Write};
 use crate::lineage::Flow;
@@ -177,31 +177,23 @@ fn count_flags(job: &Job, rows: &[Telemetry]) {
 }
 
 /// Makes silver again from bronze alone, with today's config and however late the data came.
-fn rebuild(job: &Job, span: Span) -> Result<()> {
+fn rebuild(job: &Job, sites: &[Site], span: Span) -> Result<()> {
     let bronze = job.lake.table::<Reading>()?;
-    super::refuse_expired(&bronze, Reading::TABLE, span)?;
-    let mut everything = bronze.region(&Filter::during(span))?;
-    everything.extend(&job.lake.table::<Telemetry>()?.region(&Filter::during(span))?);
-    for window in windows(job, &everything).into_iter().filter_map(|window| window.intersect(span)) {
+    let assets = |span| sites.iter().flat_map(Site::asset_ids).map(|id| (id, span)).collect::<Region>();
+    let measured = bronze.region(&Filter::within(&assets(span)))?;
+    for window in windows(job, &measured).into_iter().filter_map(|window| window.intersect(span)) {
         job.check_stop()?;
-        job.retrying(|| {
-            // Fresh snapshots, silver's first: no run can then have applied a reading that is not seen here.
-            job.lake.refresh();
-            let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
-            let with_context = window.widen(HELD_LIMIT + LONGEST_INTERVAL, LONGEST_INTERVAL);
-            let arrivals =
-                Arrivals::read(job.config, None, &job.lake.table()?, [Filter::during(with_context)])?;
-            let rebuilt =
-                |(_, (asset, arrived))| merged(Timeline::default(), arrived, asset, |_| true).into_rows();
-            let starts_in_window = |row: &Telemetry| window.overlaps(Span::instant(row.interval_start));
-            let rows: Vec<_> =
-                arrivals.by_asset.into_par_iter().flat_map_iter(rebuilt).filter(starts_in_window).collect();
-            let assets = everything.keys().chain(rows.iter().map(|row| &row.asset_id));
-            write.replace(&assets.map(|id| (id, window)).collect(), &rows)?;
-            job.commit(write, rows.len())
-        })?;
+        let with_context = assets(window.widen(HELD_LIMIT + LONGEST_INTERVAL, LONGEST_INTERVAL));
+        let arrivals = Arrivals::read(job.config, None, &bronze, [Filter::within(&with_context)])?;
+        let mut by_asset = Vec::from_iter(arrivals.by_asset);
+        by_asset.sort_by(|a, b| a.0.cmp(&b.0));
+        let rebuilt =
+            |(_, (asset, arrived))| merged(Timeline::default(), arrived, asset, |_| true).into_rows();
+        let starts_in_window = |row: &Telemetry| window.overlaps(Span::instant(row.interval_start));
+        let rows: Vec<_> = by_asset.into_par_iter().flat_map_iter(rebuilt).filter(starts_in_window).collect();
+        job.append(&job.lake.table()?, &rows)?;
     }
-    super::accept_history::<Telemetry>(job, Reading::TABLE)
+    Ok(())
 }
 
 fn windows(job: &Job, region: &Region) -> Vec<Span> {

@@ -10,8 +10,9 @@ use chrono::TimeDelta;
 use gatecast_intake::Mapping;
 use gatecast_jobs::broker::{BrokerError, Delivery, Message, Queue};
 use gatecast_jobs::clock::{Clock, wall_time};
+use gatecast_jobs::heavy::{self, Task};
 use gatecast_jobs::import::{Files, Import, Imported, Mode};
-use gatecast_jobs::lake::{Filter, Lake, Row, Time};
+use gatecast_jobs::lake::{Filter, Lake, Row, TableDef, Time};
 use gatecast_jobs::tables::{Actual, LatestForecast, Telemetry};
 use gatecast_jobs::{Config, Job, Maintained, Report, Trigger};
 use gatecast_wire::{Batch, BatchId, Point, Quality, Receipt, topics};
@@ -180,6 +181,15 @@ impl Farm {
         let report = self.try_run(minute, &mut TestQueue::of(batches));
         assert_eq!(report.problems, [""; 0]);
         report
+    }
+
+    pub fn rebuild(&self, minute: i64, table: &TableDef, from_minute: i64) -> gatecast_jobs::Result<()> {
+        heavy::locally(
+            &self.job(minute),
+            Task::Rebuild { table: table.name.into(), from: at(from_minute) },
+            || {},
+        )
+        .map(drop)
     }
 
     pub fn rows<R: Row>(&self) -> Vec<R> {

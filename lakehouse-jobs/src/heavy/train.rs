@@ -5,17 +5,19 @@ use std::collections::HashMap;
 use chrono::TimeDelta;
 use gatecast_forecast::{self as forecast, Correction, Correlation, HeldOut, TRAINING_HISTORY, Training};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::{Done, Plan};
 use crate::Result;
 use crate::config::Site;
 use crate::inputs::Histories;
 use crate::job::Job;
-use crate::lake::{Region, Row, Span, Text, Time};
+use crate::lake::{Lane, Region, Row, Span, Text, Time};
 use crate::lineage::Flow;
 use crate::models::{self, InUse};
 use crate::steps::{self, base};
-use crate::tables::{Model, Outage, SiteOutput, Weather};
+use crate::tables::{BaseForecast, Model, Outage, SiteOutput, Weather};
 
 pub(crate) const FLOW: Flow = Flow {
     name: "train",
@@ -38,7 +40,7 @@ pub(crate) const FLOW: Flow = Flow {
 };
 
 /// What came of training one site or portfolio.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Trained {
     pub subject_id: Text,
@@ -48,55 +50,75 @@ pub struct Trained {
     pub summary: String,
 }
 
-/// Trains on what was known at the job's time. `progress` is called once a site.
-pub fn train(job: &Job, progress: impl Fn() + Sync) -> Result<Vec<Trained>> {
-    steps::catch_up(job, SiteOutput::TABLE)?;
-    let now = job.clock.cut_off();
+pub(super) fn prepare(job: &Job) -> Result<()> {
+    steps::catch_up(job, SiteOutput::TABLE)
+}
+
+pub(super) fn work(
+    job: &Job,
+    plan: &Plan,
+    sites: &[Site],
+    progress: &(impl Fn() + Sync),
+) -> Result<Vec<Trained>> {
     let mut outcomes = Vec::new();
-    for sites in job.config.sites.chunks(Histories::SITES_AT_ONCE) {
+    for sites in sites.chunks(Histories::SITES_AT_ONCE) {
         job.check_stop()?;
-        let ids = || sites.iter().map(|site| &*site.id);
-        let last = job.lake.table::<SiteOutput>()?.newest(ids(), Span::through(now))?;
-        let history = |(id, last)| {
-            (
-                id,
-                Span {
-                    end: Span::through(now).end,
-                    ..Span::instant(last).widen(TRAINING_HISTORY, TimeDelta::zero())
-                },
-            )
-        };
-        let histories = Histories::read(job, &last.into_iter().map(history).collect::<Region>())?;
-        let in_use = InUse::read(job, ids(), now)?;
+        let (known, ids) = (Span::through(plan.now), || sites.iter().map(|site| &*site.id));
+        let last = job.lake.table::<SiteOutput>()?.newest(ids(), known)?;
+        let history =
+            |last| Span { end: known.end, ..Span::instant(last).widen(TRAINING_HISTORY, TimeDelta::zero()) };
+        let histories = Histories::read(
+            job,
+            &last.into_iter().map(|(id, last)| (id, history(last))).collect::<Region>(),
+        )?;
+        let in_use = InUse::read(job, ids(), plan.now)?;
         let fit = |site: &Site| {
-            let outcome = job.isolated(site, || fit_site(site, &histories, &in_use, now));
+            let outcome = job.isolated(site, || fit_site(site, &histories, &in_use, plan));
             progress();
             outcome
         };
-        outcomes.extend(store(job, sites.par_iter().filter_map(fit).collect())?);
+        let (trained, rows) = split(sites.par_iter().filter_map(fit).collect());
+        job.append(&job.lake.table()?, &rows)?;
+        outcomes.extend(trained);
     }
+    Ok(outcomes)
+}
+
+/// A portfolio's correlation needs all its sites' new models, and takes a moment, so it is fitted here.
+pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<Trained>> {
+    let staged = || results.iter().flat_map(|done| &done.staged);
     let subjects =
         || job.config.sites.iter().map(|site| &*site.id).chain(job.config.portfolios.iter().map(|p| &*p.id));
-    let in_use = InUse::read_corrections(job, subjects(), now)?;
-    outcomes.extend(store(job, fit_portfolios(job, &in_use))?);
+    let pinned = job.lake.pinned(&plan.pins);
+    let mut preview = pinned.table::<Model>()?.write(&pinned, Lane::Jobs)?;
+    preview.adopt(staged());
+    preview.commit()?;
+    let in_use = InUse::read_corrections(&plan.job(job, &pinned), subjects(), plan.now)?;
+    let (portfolios, rows) = split(fit_portfolios(job, &in_use, plan));
+    job.retrying(|| {
+        let mut write = job.lake.table::<Model>()?.write(job.lake, Lane::Jobs)?;
+        write.append(&rows)?;
+        match write.adopt(staged()) + rows.len() {
+            0 => Ok(()),
+            count => job.commit(write, count),
+        }
+    })?;
     // Done here, so that the next run has no trees to load.
-    steps::catch_up(job, crate::tables::BaseForecast::TABLE)?;
-    job.retrying(|| base::standing(job, &in_use, now))?;
-    job.lake.checkpoint_where_due();
-    Ok(outcomes)
+    steps::catch_up(job, BaseForecast::TABLE)?;
+    let now = job.clock.cut_off();
+    job.retrying(|| base::standing(job, &InUse::read_corrections(job, subjects(), now)?, now))?;
+    Ok(results.into_iter().flat_map(|done| done.trained).chain(portfolios).collect())
 }
 
 type Outcome = (Trained, Option<Model>);
 
-fn store(job: &Job, outcomes: Vec<Outcome>) -> Result<Vec<Trained>> {
+fn split(outcomes: Vec<Outcome>) -> (Vec<Trained>, Vec<Model>) {
     let (trained, rows): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
-    let rows: Vec<Model> = rows.into_iter().flatten().collect();
-    job.retrying(|| job.append(&job.lake.table()?, &rows))?;
-    Ok(trained)
+    (trained, rows.into_iter().flatten().collect())
 }
 
-fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, now: Time) -> Outcome {
-    let history = histories.of(site);
+fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, plan: &Plan) -> Outcome {
+    let (history, now) = (histories.of(site), plan.now);
     // A model is dated by its data, so that history which ended long ago trains as well as yesterday's.
     let known = history.outputs.iter().map(|output| output.known_at).filter(|at| *at <= now);
     let trained_through = known.max().unwrap_or(now);
@@ -115,7 +137,7 @@ fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, now: Time) -> Ou
             Training::Fitted { model, usable_hours, held_out } => {
                 let summary = format!("fitted on {usable_hours:.0} usable hours; {}", scores(&held_out));
                 let parts = (Some(model.base.to_bytes()), model.correction.to_bytes());
-                return fitted(in_use, (&site.id, models::SITE), trained_through, parts, summary);
+                return fitted(plan, in_use, (&site.id, models::SITE), trained_through, parts, summary);
             }
             Training::Worse { held_out, .. } => format!("the refit was no better: {}", scores(&held_out)),
             Training::TooLittleHistory { usable_hours, needed_hours } => {
@@ -125,7 +147,7 @@ fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, now: Time) -> Ou
     (Trained { subject_id: site.id.clone(), model_id: in_use.id(&site.id), is_new: false, summary }, None)
 }
 
-fn fit_portfolios(job: &Job, in_use: &InUse) -> Vec<Outcome> {
+fn fit_portfolios(job: &Job, in_use: &InUse, plan: &Plan) -> Vec<Outcome> {
     let members = job.config.portfolios.iter().flat_map(|portfolio| &portfolio.sites);
     let corrections: HashMap<_, Correction> =
         members.filter_map(|id| Some((id, in_use.correction(id).ok()??))).collect();
@@ -135,12 +157,20 @@ fn fit_portfolios(job: &Job, in_use: &InUse) -> Vec<Outcome> {
         let trained_through = portfolio.sites.iter().filter_map(|id| in_use.trained_through(id)).max()?;
         let bytes = models::correlation_bytes(&Correlation::measure(&sites));
         let summary = format!("error correlation of {} trained sites", sites.len());
-        Some(fitted(in_use, (&portfolio.id, models::PORTFOLIO), trained_through, (None, bytes), summary))
+        Some(fitted(
+            plan,
+            in_use,
+            (&portfolio.id, models::PORTFOLIO),
+            trained_through,
+            (None, bytes),
+            summary,
+        ))
     };
     job.config.portfolios.iter().filter_map(fit).collect()
 }
 
 fn fitted(
+    plan: &Plan,
     in_use: &InUse,
     (subject_id, kind): (&Text, &str),
     trained_through: Time,
@@ -162,7 +192,7 @@ fn fitted(
         subject_id: subject_id.clone(),
         kind: kind.into(),
         trained_through,
-        created_at: crate::clock::wall_time(),
+        created_at: plan.made_at,
         summary: summary.as_str().into(),
         base_model: base_model.map(Into::into),
         correction: Some(correction.into()),

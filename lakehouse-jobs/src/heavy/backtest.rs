@@ -1,0 +1,215 @@
+//! Replays the lake's history through the forecast function.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use chrono::TimeDelta;
+use deltalake::parquet::arrow::ArrowWriter;
+use deltalake::parquet::basic::Compression;
+use deltalake::parquet::column::writer::ColumnCloseResult;
+use deltalake::parquet::errors::ParquetError;
+use deltalake::parquet::file::metadata::ParquetMetaDataReader;
+use deltalake::parquet::file::properties::WriterProperties;
+use gatecast_forecast::{self as forecast, BacktestOptions, Scorecard, TRAINING_HISTORY, Vintage};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Done, Plan, damaged};
+use crate::config::Site;
+use crate::inputs::{self, Histories};
+use crate::job::Job;
+use crate::lake::{Row, Span, Time};
+use crate::models::PHYSICAL;
+use crate::steps::publish::{Issued, Stamp};
+use crate::tables::{Forecast, SiteOutput};
+use crate::{Config, Error, Result, steps};
+
+/// Bounds the rows that one site holds in memory.
+const ROWS_PER_PART: usize = 65_536;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Backtest {
+    pub from: Time,
+    pub to: Time,
+    pub horizon: TimeDelta,
+    pub every: Option<TimeDelta>,
+    /// On the machine that commits: gets each forecast, with the columns of `gold/forecast`.
+    pub out: Option<PathBuf>,
+}
+
+impl Backtest {
+    pub fn new(
+        from: Time,
+        to: Time,
+        horizon: TimeDelta,
+        every: Option<TimeDelta>,
+        out: Option<PathBuf>,
+    ) -> Self {
+        Self { from, to, horizon, every, out }
+    }
+
+    fn options(&self) -> BacktestOptions<'static> {
+        BacktestOptions {
+            horizon: self.horizon,
+            every: self.every,
+            ..BacktestOptions::new(self.from, self.to)
+        }
+    }
+
+    /// How many forecasts it issues.
+    pub fn issue_count(&self, config: &Config) -> usize {
+        config.sites.iter().map(|site| self.options().issue_times(&site.market).count()).sum()
+    }
+
+    pub(super) fn prepare(&self, job: &Job) -> Result<()> {
+        steps::catch_up(job, SiteOutput::TABLE)?;
+        let measured = job.lake.table::<SiteOutput>()?.span();
+        if !measured.is_some_and(|measured| measured.overlaps(Span::new(self.from, self.to))) {
+            return Err(Error::NothingToReplay { from: self.from, to: self.to });
+        }
+        // A file that cannot be written should not be found out only after the work.
+        self.out.as_deref().map(stage).transpose().map(drop)
+    }
+
+    pub(super) fn work(
+        &self,
+        job: &Job,
+        sites: &[Site],
+        done: &mut Done,
+        progress: &(impl Fn() + Sync),
+    ) -> Result<()> {
+        let needed =
+            Span::new(self.from, self.to).widen(TRAINING_HISTORY, self.horizon + TimeDelta::hours(1));
+        let mut scorecards = Vec::new();
+        for sites in sites.chunks(Histories::SITES_AT_ONCE) {
+            let histories = Histories::read(job, &inputs::region(sites, needed))?;
+            let replay = |site| self.replay(job, site, &histories, progress);
+            // With a thread a site, three sites on two cores do not leave one idle for the last third.
+            let replayed: Result<Vec<_>> = if sites.len() < 2 * rayon::current_num_threads() {
+                std::thread::scope(|scope| {
+                    let threads: Vec<_> =
+                        sites.iter().map(|site| scope.spawn(move || replay(site))).collect();
+                    threads
+                        .into_iter()
+                        .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                        .collect()
+                })
+            } else {
+                sites.par_iter().map(replay).collect()
+            };
+            for (scorecard, parts) in replayed? {
+                scorecards.push(scorecard);
+                done.forecasts.extend(parts);
+            }
+        }
+        done.scores = Some(hand_over(job, "scores", postcard::to_stdvec(&scorecards).map_err(damaged)?)?);
+        Ok(())
+    }
+
+    /// The site's scores, and the files that hold its forecasts.
+    fn replay(
+        &self,
+        job: &Job,
+        site: &Site,
+        histories: &Histories,
+        progress: &impl Fn(),
+    ) -> Result<(Scorecard, Vec<String>)> {
+        let (mut rows, mut parts) = (Vec::new(), Vec::new());
+        let mut write = |rows: &mut Vec<Forecast>| {
+            let mut part = writer(Vec::new()).map_err(damaged)?;
+            part.write(&Forecast::TABLE.batch(&std::mem::take(rows))?).map_err(damaged)?;
+            hand_over(job, "parquet", part.into_inner().map_err(damaged)?).map(|name| parts.push(name))
+        };
+        let sink = |vintage: &Vintage, trained_at: Option<Time>| {
+            progress();
+            if self.out.is_some() {
+                let fitted = trained_at.map(|at| format!("backtest-{}", at.format("%Y%m%dT%H%MZ")));
+                let model_id = fitted.as_deref().unwrap_or(PHYSICAL).into();
+                let issued = Issued { subject_id: &site.id, market: &site.market, model_id, vintage };
+                rows.extend(Stamp::new(job, vintage.issued_at).rows(&issued, &vintage.rows));
+            }
+            if rows.len() >= ROWS_PER_PART {
+                write(&mut rows)?;
+            }
+            job.check_stop()
+        };
+        let (history, options) = (histories.of(site), self.options());
+        let scores =
+            job.isolated(site, || forecast::backtest(&site.spec, &site.market, &history, &options, sink));
+        let mut scorecard = Scorecard::default();
+        // Merging keeps only the worst days, which is all that need travel.
+        scorecard.merge(&scores.transpose()?.unwrap_or_default());
+        if !rows.is_empty() {
+            write(&mut rows)?;
+        }
+        Ok((scorecard, parts))
+    }
+
+    pub(super) fn commit(&self, job: &Job, plan: &Plan, results: &[Done]) -> Result<Scorecard> {
+        let mut total = Scorecard::default();
+        for name in results.iter().filter_map(|done| done.scores.as_ref()) {
+            let scorecards: Vec<Scorecard> =
+                postcard::from_bytes(&job.lake.get_scratch(&plan.id, name)?).map_err(damaged)?;
+            scorecards.iter().for_each(|scorecard| total.merge(scorecard));
+        }
+        if let Some(path) = &self.out {
+            let parts = results.iter().flat_map(|done| &done.forecasts);
+            join(path, parts.map(|name| Ok(job.lake.get_scratch(&plan.id, name)?)))?;
+        }
+        Ok(total)
+    }
+}
+
+/// Each attempt writes under names of its own, so that a slow twin cannot touch what was accepted.
+fn hand_over(job: &Job, extension: &str, bytes: Vec<u8>) -> Result<String> {
+    let name = format!("{}.{extension}", uuid::Uuid::new_v4());
+    job.lake.put_scratch(&job.id, &name, bytes)?;
+    Ok(name)
+}
+
+fn writer<W: Write + Send>(out: W) -> Result<ArrowWriter<W>, ParquetError> {
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    ArrowWriter::try_new(out, Forecast::TABLE.arrow_schema(), Some(properties.build()))
+}
+
+fn cannot_write<E: Into<Box<dyn std::error::Error + Send + Sync>>>(path: &Path) -> impl Fn(E) -> Error {
+    move |cause| Error::Output { path: path.into(), cause: cause.into() }
+}
+
+fn stage(path: &Path) -> Result<tempfile::NamedTempFile<File>> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).map_err(cannot_write(path))
+}
+
+/// Copies the parts' columns as they are encoded, into a file that gets its name only when it is whole.
+fn join(path: &Path, parts: impl Iterator<Item = Result<bytes::Bytes>>) -> Result<()> {
+    let (mut file, _) =
+        writer(stage(path)?).and_then(ArrowWriter::into_serialized_writer).map_err(cannot_write(path))?;
+    let mut copy = |part: &bytes::Bytes| {
+        for group in ParquetMetaDataReader::new().parse_and_finish(part)?.row_groups() {
+            let mut joined = file.next_row_group()?;
+            for column in group.columns() {
+                let (bytes_written, rows_written) =
+                    (column.compressed_size().unsigned_abs(), group.num_rows().unsigned_abs());
+                let metadata = column.clone();
+                let whole = ColumnCloseResult {
+                    bytes_written,
+                    rows_written,
+                    metadata,
+                    bloom_filter: None,
+                    column_index: None,
+                    offset_index: None,
+                };
+                joined.append_column(part, whole)?;
+            }
+            joined.close()?;
+        }
+        Ok::<_, ParquetError>(())
+    };
+    for part in parts {
+        copy(&part?).map_err(cannot_write(path))?;
+    }
+    file.into_inner().map_err(cannot_write(path))?.persist(path).map(drop).map_err(cannot_write(path))
+}

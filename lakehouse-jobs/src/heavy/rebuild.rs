@@ -1,0 +1,96 @@
+//! Makes derived tables again from a time on. Published forecasts are never rewritten.
+//!
+//! Runs may go on meanwhile. The commit replaces what they wrote too, and so sets each table's position in its
+//! source back to where it was when the plan was made. The steps then take again what has arrived since.
+
+use chrono::{DurationRound, TimeDelta};
+
+use super::{Done, Plan};
+use crate::broker::reread_rejected;
+use crate::config::Site;
+use crate::job::Job;
+use crate::lake::{Follower, Lake, Lane, Pins, Row, Span, TableDef, Time};
+use crate::steps::{self, Step};
+use crate::tables::{self, Actual, ForecastError, Reading, SiteOutput, Telemetry};
+use crate::{Error, Result};
+
+/// These hold one set of measurements, and would disagree if only some were rebuilt.
+const MEASUREMENTS: [&TableDef; 4] = [Reading::TABLE, Telemetry::TABLE, SiteOutput::TABLE, Actual::TABLE];
+
+/// The steps that a rebuild of the table does again, in order.
+pub(super) fn steps(table: &str) -> Result<Vec<&'static Step>> {
+    let of = |def: &'static TableDef| {
+        let chain = [Telemetry::TABLE, SiteOutput::TABLE, Actual::TABLE, ForecastError::TABLE];
+        let tables = if MEASUREMENTS.contains(&def) { &chain[..] } else { &[def] };
+        Vec::from_iter(
+            tables.iter().filter_map(|def| steps::writer_of(def)).filter(|step| step.rebuild.is_some()),
+        )
+    };
+    let found =
+        tables::ALL.into_iter().find(|def| def.name == table).map(of).filter(|steps| !steps.is_empty());
+    found.ok_or_else(|| {
+        let allowed = tables::ALL.into_iter().filter(|def| !of(def).is_empty()).map(|def| def.name);
+        Error::NotRebuildable { table: table.into(), allowed: Vec::from_iter(allowed).join(", ") }
+    })
+}
+
+/// For `bronze/telemetry`, lands the batches rejected since `from` that are now acceptable.
+pub(super) fn prepare(job: &Job, table: &str, from: Time) -> Result<()> {
+    if table == Reading::TABLE.name {
+        reread_rejected(job, Span::since(from))?;
+    }
+    Ok(())
+}
+
+/// Notes from when each table is made again. A coarser one starts earlier, with the row that holds the first change.
+pub(super) fn mark_remade(lake: &Lake, pins: &mut Pins, table: &str, mut from: Time) -> Result<()> {
+    for (index, step) in steps(table)?.into_iter().enumerate() {
+        let (source, sink) = (step.inputs[0], step.outputs[0]);
+        let kept_from = lake.snapshot(source)?.expired_before().unwrap_or(Time::MIN_UTC);
+        // A rebuild from rows that retention has deleted would wipe what was made from them.
+        if index == 0 && from < kept_from {
+            return Err(Error::Expired { table: source.name, kept_from });
+        }
+        if index > 0 {
+            let earlier = match sink {
+                _ if sink == SiteOutput::TABLE => from.duration_trunc(TimeDelta::hours(1)).unwrap_or(from),
+                _ if sink == Actual::TABLE => from - TimeDelta::hours(1),
+                _ => from - TimeDelta::hours(25),
+            };
+            from = earlier.max(kept_from.min(from));
+        }
+        for other in &step.inputs[1..] {
+            from = from.max(lake.snapshot(other)?.expired_before().unwrap_or(from));
+        }
+        pins.remake(sink, from);
+    }
+    Ok(())
+}
+
+fn remade(plan: &Plan) -> impl Iterator<Item = (&'static Step, Time)> {
+    steps::in_order().into_iter().filter_map(|step| Some((step, plan.pins.remade_from(step.outputs[0])?)))
+}
+
+pub(super) fn work(job: &Job, plan: &Plan, sites: &[Site]) -> Result<()> {
+    remade(plan).try_for_each(|(step, from)| {
+        step.rebuild.map_or(Ok(()), |rebuild| rebuild(job, sites, Span::since(from)))
+    })
+}
+
+pub(super) fn commit(job: &Job, plan: &Plan, results: &[Done]) -> Result<()> {
+    let pinned = job.lake.pinned(&plan.pins);
+    for (step, from) in remade(plan) {
+        let (source, sink) = (pinned.snapshot(step.inputs[0])?, step.outputs[0]);
+        let follower = Follower::new(&source, &*pinned.snapshot(sink)?)?;
+        job.retrying(|| {
+            let mut write = job.lake.snapshot(sink)?.write(job.lake, Lane::Jobs)?;
+            write.clear_from(from)?;
+            let rows = write.adopt(results.iter().flat_map(|done| &done.staged));
+            // The source's commits until then are accounted for, whoever made them.
+            follower.advance(&mut write, follower.accepting_history());
+            job.commit(write, rows)
+        })?;
+    }
+    job.lake.refresh();
+    remade(plan).try_for_each(|(step, _)| step.run(job, steps::Scope::All))
+}

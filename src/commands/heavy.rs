@@ -1,0 +1,90 @@
+//! `train`, `backtest` and `rebuild`: their arguments as a task, and their outcome in words.
+
+use std::io::Write;
+
+use anyhow::Result;
+use chrono::TimeDelta;
+use gatecast_forecast::{Scorecard, report_html};
+use gatecast_jobs::Job;
+use gatecast_jobs::clock::Clock;
+use gatecast_jobs::heavy::{self, Backtest, Outcome, Task};
+
+use crate::args::{self, Heavy};
+use crate::terminal::{progress_bar, to_second, write_whole};
+use crate::{Usage, demo};
+
+const LONGEST: TimeDelta = TimeDelta::days(20 * 366);
+
+impl Heavy {
+    pub(super) fn clock(&self) -> Clock {
+        match self {
+            Self::Train(now) => now.clock(),
+            _ => Clock::LIVE,
+        }
+    }
+
+    pub(super) fn task(&self) -> Result<Task, Usage> {
+        Ok(match self {
+            Self::Train(_) => Task::Train,
+            Self::Rebuild { table, from } => Task::Rebuild { table: table.name.into(), from: *from },
+            Self::Backtest(args) if args.to <= args.from || args.to - args.from > LONGEST => {
+                return Err(Usage("--to must be later than --from, by 20 years at most".into()));
+            }
+            Self::Backtest(args) => {
+                Task::Backtest(Backtest::new(args.from, args.to, args.horizon, args.every, args.out.clone()))
+            }
+        })
+    }
+
+    /// What the audit says of it, if it is a job that is audited.
+    pub(super) fn audited_as(&self) -> Option<String> {
+        match self {
+            Self::Rebuild { table, from } => Some(format!("{} from {}", table.name, to_second(*from))),
+            _ => None,
+        }
+    }
+
+    pub(super) fn print(&self, job: &Job, outcome: &Outcome) -> Result<()> {
+        let mut out = std::io::stdout();
+        for site in &outcome.trained {
+            let verb = if site.is_new { "now uses" } else { "keeps" };
+            writeln!(out, "{} {verb} {}: {}", site.subject_id, site.model_id, site.summary)?;
+        }
+        match self {
+            Self::Train(_) => Ok(()),
+            Self::Backtest(args) => print_scores(job, args, &outcome.scorecard),
+            Self::Rebuild { from, .. } => Ok(writeln!(
+                out,
+                "rebuilt from {}: {}",
+                to_second(*from),
+                super::rows_written(&job.outcome())
+            )?),
+        }
+    }
+}
+
+pub fn locally(job: &Job, command: &Heavy) -> Result<()> {
+    let task = command.task()?;
+    let bar = match &task {
+        Task::Train => progress_bar("training", job.config().sites().len() as u64),
+        Task::Backtest(backtest) => progress_bar("replaying", backtest.issue_count(job.config()) as u64),
+        _ => indicatif::ProgressBar::hidden(),
+    };
+    let work = || Ok(heavy::locally(job, task, || bar.inc(1))?);
+    let outcome = match command.audited_as() {
+        Some(object) => super::audited(job, "rebuild", &object, work),
+        None => work(),
+    };
+    bar.finish_and_clear();
+    command.print(job, &outcome?)
+}
+
+fn print_scores(job: &Job, args: &args::Backtest, scorecard: &Scorecard) -> Result<()> {
+    let dates = format!("Forecasts issued from {} to {}.", to_second(args.from), to_second(args.to));
+    let caveat = demo::uses_sample_sites(job.config()).then_some(demo::WEATHER_CAVEAT);
+    let notes: Vec<&str> = std::iter::once(dates.as_str()).chain(caveat).collect();
+    writeln!(std::io::stdout(), "{}\n\n{scorecard}", notes.join("\n"))?;
+    args.report
+        .as_deref()
+        .map_or(Ok(()), |path| write_whole(path, &report_html(scorecard, "Gatecast backtest", &notes)))
+}
