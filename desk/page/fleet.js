@@ -8,18 +8,18 @@ const SEARCH_FROM_ROWS = 8;
 const CLOSING_SOON_MS = 120_000;
 
 export function drawGates(fleet, now) {
-  const gateTile = ({ id, timezone, next_gate: gate, gates_missed: missed }) => {
-    if (!gate) return tile(id, "–", "No gate in the next days");
-    const [clock, left] = [marketClock(timezone), ms(gate.closes_at) - now];
-    const day = clock.day(gate.first_period) === clock.day(now) ? "" : `${clock.day(gate.first_period)} `;
-    const note = [
-      `at ${clock.zoned(gate.closes_at)}, for delivery from ${day}${clock.time(gate.first_period)}`,
-      missed > 0 && html("span", { class: "tag warn" }, `${missed} missed in 24 h`),
-    ];
-    const name = gate.name === "default" ? "next" : gate.name;
-    return tile(`${id} · ${name} gate`, countdown(left), note, left < CLOSING_SOON_MS ? "soon" : "");
-  };
-  show("gates", fleet.markets.map(gateTile));
+  const tiles = ({ id, timezone, gates, gates_missed: missed }) =>
+    gates.map((gate, index) => {
+      const [clock, left] = [marketClock(timezone), ms(gate.closes_at) - now];
+      const day = clock.day(gate.first_period) === clock.day(now) ? "" : `${clock.day(gate.first_period)} `;
+      const note = [
+        `at ${clock.zoned(gate.closes_at)}, for delivery from ${day}${clock.exact(gate.first_period)}`,
+        index === 0 && missed > 0 && html("span", { class: "tag warn" }, `${missed} missed in 24 h`),
+      ];
+      const name = gate.name === "default" ? "next" : gate.name;
+      return tile(`${id} · ${name} gate`, countdown(left), note, left < CLOSING_SOON_MS ? "soon" : "");
+    });
+  show("gates", fleet.markets.map(tiles));
 }
 
 function band(next, capacityMw) {
@@ -34,11 +34,13 @@ function band(next, capacityMw) {
   );
 }
 
-function stateOf({ next, is_granted: isGranted }, isStale) {
+function stateOf({ next, actual, is_granted: isGranted, lacks_notice: lacksNotice }, isStale) {
   if (!isGranted) return ["", "Not granted"];
   if (isStale) return ["bad", "Stale"];
   if (!next) return ["bad", "No forecast"];
-  return next.basis in DEGRADED ? ["warn", DEGRADED[next.basis][0]] : ["good", "Live"];
+  if (lacksNotice) return ["warn", "New outage"];
+  if (next.basis in DEGRADED) return ["warn", DEGRADED[next.basis][0]];
+  return actual?.curtailed ? ["warn", "Curtailed"] : ["good", "Live"];
 }
 
 export function drawFleet(fleet, chosenId, now) {
@@ -53,7 +55,7 @@ export function drawFleet(fleet, chosenId, now) {
     const href = `#${new URLSearchParams({ id })}`;
     const cells = [
       [html("a", { href }, id), html("small", {}, `${subject.kind} · ${number(capacityMw, 1)} MW`)],
-      [number(actual?.power_mw, digits), actual && html("small", {}, actual.curtailed ? "curtailed" : `from ${clock.time(actual.delivery_start)}`)],
+      [number(actual?.power_mw, digits), actual && html("small", {}, `from ${clock.exact(actual.delivery_start)}`)],
       [html("strong", {}, number(next?.mean_mw, digits)), next && html("small", {}, clock.period(next))],
       next ? [`${number(next.q10_mw, digits)} to ${number(next.q90_mw, digits)}`, band(next, capacityMw)] : "–",
       signed(difference(next?.mean_mw, previous?.mean_mw), digits),

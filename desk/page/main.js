@@ -84,6 +84,8 @@ function warnings() {
     found.push(["bad", "NO FORECAST", "No run has published one yet."]);
   } else if (now() > ms(vintage.stale_after)) {
     found.push(["bad", "STALE", `The forecast is ${age(now() - ms(vintage.produced_at))} old. Do not trade on it.`]);
+  } else if (vintage.replayed && !fleet.is_replay) {
+    found.push(["bad", "REPLAY", "The last run was given its time by --now. Its forecast is not a live one."]);
   }
   const names = (subjects) => {
     const more = subjects.length - NAMED_IN_BANNER;
@@ -93,6 +95,8 @@ function warnings() {
     const sites = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.basis === basis);
     if (sites.length) found.push(["warn", "DEGRADED", `${name}, with ${lacks}: ${names(sites)}.`]);
   }
+  const outdated = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.lacks_notice);
+  if (outdated.length) found.push(["warn", "NEW OUTAGE", `Not in the forecast until the next run: ${names(outdated)}.`]);
   const missing = fleet.subjects.filter((one) => one.is_granted && !one.next);
   if (missing.length && !found.some(([kind]) => kind === "bad")) {
     found.push(["warn", "MISSING", `No forecast of a tradable period: ${names(missing)}.`]);
@@ -156,7 +160,7 @@ addEventListener("resize", draw);
 document.addEventListener("visibilitychange", () => document.hidden || state.needsToken || refresh());
 setInterval(() => {
   tick();
-  const hasClosed = ({ next_gate: gate }) => gate && ms(gate.closes_at) <= now() && ms(gate.closes_at) > now() - 1000;
-  if (state.fleet?.markets.some(hasClosed)) refresh();
+  const hasClosed = (gate) => ms(gate.closes_at) <= now() && ms(gate.closes_at) > now() - 1000;
+  if (state.fleet?.markets.some(({ gates }) => gates.some(hasClosed))) refresh();
 }, 1000);
 refresh();

@@ -31,13 +31,13 @@ export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
   const columns = [
     ["#", "quiet wide", (period) => String(period.row.period_number ?? ""), ""],
     ["Period", "", (period) => clock.period(period.row), "Total"],
-    ["MW", "figure main", (period) => [basis(period), ofForecast("mean_mw")(period)], ""],
+    ["Mean MW", "figure main", (period) => [basis(period), ofForecast("mean_mw")(period)], ""],
     ["MWh", "figure", ofForecast("energy_mwh"), total((period) => period.forecast?.mean_mw)],
     ["P10", "figure wide", ofForecast("q10_mw"), ""],
     ["P90", "figure wide", ofForecast("q90_mw"), ""],
     ["Change", "figure wide", (period) => signed(period.changeMw, digits), ""],
     isMeasured && ["Actual", "figure", (period) => number(period.actual?.power_mw, digits), total((period) => period.actual?.power_mw)],
-    isScheduled && ["Exported", "figure", (period) => number(period.scheduled?.power_mw, 1), total((period) => period.scheduled?.power_mw)],
+    isScheduled && [`Exported ${own.findLast((period) => period.scheduled).scheduled.quantile ?? ""}`, "figure", (period) => number(period.scheduled?.power_mw, 1), total((period) => period.scheduled?.power_mw)],
     isScheduled && ["Open", "figure main", (period) => signed(period.openMw, 1), total((period) => period.openMw, signed)],
   ].filter(Boolean);
   const row = (period) => ({

@@ -23,7 +23,8 @@ function join(subject, now) {
     const forecast = current ?? closed.get(start);
     const row = forecast ?? actual ?? scheduled;
     // A schedule is compared with the column that it was made from, rounded as it was.
-    const wouldSchedule = current?.[`${scheduled?.quantile}_mw`];
+    const isTradable = current != null && ms(current.gate_closes_at) > now;
+    const wouldSchedule = isTradable ? current[`${scheduled?.quantile}_mw`] : null;
     return {
       start,
       end: ms(row.delivery_end),
@@ -32,7 +33,7 @@ function join(subject, now) {
       atGate: closed.get(start),
       actual,
       scheduled,
-      isTradable: current != null && ms(current.gate_closes_at) > now,
+      isTradable,
       changeMw: difference(current?.mean_mw, previous.get(start)?.mean_mw),
       openMw: difference(wouldSchedule == null ? null : Math.round(wouldSchedule * 10) / 10, scheduled?.power_mw),
     };
@@ -42,12 +43,12 @@ function join(subject, now) {
 
 function positionTile(periods, subject, clock) {
   if (!subject.schedule) return null;
-  const open = periods.filter((period) => period.isTradable && period.openMw != null);
+  const open = periods.filter((period) => period.openMw != null);
   if (!open.length) return tile("Open position", "–", "No export covers a tradable period");
   const energies = open.map((period) => period.openMw * hours(period.row));
   const [long, short] = [1, -1].map((side) => sum(energies.map((mwh) => Math.max(0, side * mwh))));
   const last = open.map((period) => period.scheduled).reduce((a, b) => (ms(b.exported_at) > ms(a.exported_at) ? b : a));
-  const note = `${number(long, 1)} long, ${number(short, 1)} short. Last export: revision ${last.revision} at ${clock.time(last.exported_at)}`;
+  const note = `${number(long, 1)} long, ${number(short, 1)} short, against the ${last.quantile} exported at ${clock.exact(last.exported_at)}`;
   return tile("Open position", `${signed(long - short, 1)} MWh`, note);
 }
 
@@ -87,7 +88,9 @@ function notices(subject, periods, clock, present, digits) {
   });
   const outage = ({ kind, asset_id: asset, site_id: site, available_mw: mw, start_at: start, end_at: end }) =>
     line(kind === "limit" ? "Limit" : "Outage", `${when(start)} to ${when(end)}: ${asset ?? site} at ${number(mw, digits)} MW`);
-  return [degraded, (subject.outages ?? []).filter((notice) => ms(notice.end_at) > present).map(outage)];
+  const isCurtailed = subject.actuals?.at(-1)?.curtailed && ms(subject.actuals.at(-1).delivery_end) > present - HOUR_MS;
+  const assumed = "Output is held back now. Where no limit is notified, the forecast assumes that this lasts two hours or more.";
+  return [degraded, isCurtailed && line("Curtailed", assumed), (subject.outages ?? []).filter((notice) => ms(notice.end_at) > present).map(outage)];
 }
 
 export function drawSubject(subject, about, market, now, redraw) {

@@ -48,12 +48,21 @@ export function marketClock(timeZone) {
       return (time) => formatter.format(ms(time));
     };
     const time = format({ hour: "2-digit", minute: "2-digit" });
+    const zoned = format({ hour: "2-digit", minute: "2-digit", timeZoneName: "short" });
+    // When the clocks go back an hour comes twice, and then needs its zone.
+    const zoneIfNeeded = (at) => ([-1, 1].some((shift) => time(ms(at) + shift * HOUR_MS) === time(at)) ? zoned(at).slice(5) : "");
+    const period = (row) => {
+      const start = time(row.delivery_start);
+      const end = new Date(ms(`2000-01-01T${start}Z`) + Math.round(hours(row) * HOUR_MS)).toISOString().slice(11, 16);
+      return `${start}–${end}${zoneIfNeeded(row.delivery_start)}`;
+    };
     clocks.set(timeZone, {
       time,
-      zoned: format({ hour: "2-digit", minute: "2-digit", timeZoneName: "short" }),
+      zoned,
+      period,
+      exact: (at) => time(at) + zoneIfNeeded(at),
       day: format({ weekday: "short", day: "numeric", month: "short" }),
       date: format({ year: "numeric", month: "2-digit", day: "2-digit" }, "sv-SE"),
-      period: (row) => `${time(row.delivery_start)}–${time(row.delivery_end)}`,
     });
   }
   return clocks.get(timeZone);

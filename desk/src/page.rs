@@ -1,7 +1,8 @@
 //! The page's files, and the rows that it draws. They are released to it as to any other reader.
 
 use arrow_array::RecordBatch;
-use gatecast_forecast::Market;
+use chrono::TimeDelta;
+use gatecast_forecast::{GateRule, Market, NextGate};
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Row, Span, TableDef, Time};
 use gatecast_jobs::tables::{
@@ -10,7 +11,7 @@ use gatecast_jobs::tables::{
 use serde_json::{Value, json};
 
 use crate::access::Reader;
-use crate::board::{self, Board, BySubject, RECENT};
+use crate::board::{self, Board, RECENT};
 use crate::formats::Objects;
 use crate::http::{Answer, Call, Detail, Refusal, actuals_of, forecast_table, with_type};
 
@@ -83,9 +84,9 @@ pub(crate) async fn subject(call: Call) -> Answer {
         Ok(json!({
             "id": id,
             "present": present,
-            "curve": view.rows(table, board::of(&board.curves, id), None)?,
-            "previous": view.rows(history_table(subject), board::of(&board.previous, id), Some(&AT_A_GLANCE))?,
-            "closed": view.rows(history_table(subject), board::of(&board.closed, id), None)?,
+            "curve": view.rows(table, board.curve(subject), None)?,
+            "previous": view.rows(history_table(subject), board.previous.of(subject), Some(&AT_A_GLANCE))?,
+            "closed": view.rows(history_table(subject), board.closed.of(subject), None)?,
             "actuals": view.actuals(subject, Span::new(present - RECENT, present), None)?,
             "outages": view.rows(Outage::TABLE, &outages, None)?,
             "scores": view.rows(ForecastError::TABLE, board::of(&board.scores, id), None)?,
@@ -125,25 +126,40 @@ struct View<'a> {
 
 impl View<'_> {
     fn market(&self, market: &Market) -> Value {
-        let gate = market.next_gate(self.now);
+        let next = market.next_gate(self.now);
+        // A rolling gate is nearly always the next one, and would hide the day's auctions.
+        let is_daily = |name| {
+            market.gates.iter().any(|gate| gate.name == name && matches!(gate.rule, GateRule::Daily { .. }))
+        };
+        let auction = market
+            .gates_between(self.now, self.now + TimeDelta::hours(25))
+            .into_iter()
+            .find(|gate| is_daily(gate.name));
+        let gates = next
+            .into_iter()
+            .chain(auction.filter(|auction| Some(auction.name) != next.map(|next| next.name)));
+        let gate = |gate: NextGate| json!({"name": gate.name, "closes_at": gate.closes_at, "first_period": gate.period.start});
         json!({
             "id": market.id,
             "timezone": market.timezone,
             "period_minutes": market.period_minutes,
-            "next_gate": gate.map(|gate| json!({"name": gate.name, "closes_at": gate.closes_at, "first_period": gate.period.start})),
+            "gates": gates.map(gate).collect::<Vec<_>>(),
             "gates_missed": self.board.gates_missed.get(&*market.id).unwrap_or(&0),
         })
     }
 
     fn glance(&self, subject: Subject) -> Result<Value, Refusal> {
         let (board, id) = (self.board, subject.id());
-        let tradable = board::of(&board.curves, id).iter().find(|row| row.gate_closes_at > self.now);
-        let row_in = |def, curves: &BySubject<Forecast>| {
+        let tradable = board.curve(subject).iter().find(|row| row.gate_closes_at > self.now);
+        let row_in = |def, curve: &[Forecast]| {
             let is_next =
                 |row: &&Forecast| tradable.is_some_and(|next| next.delivery_start == row.delivery_start);
-            let row = board::of(curves, id).iter().find(is_next).map_or(&[][..], std::slice::from_ref);
+            let row = curve.iter().find(is_next).map_or(&[][..], std::slice::from_ref);
             self.rows(def, row, Some(&AT_A_GLANCE)).map(last)
         };
+        let notices = subject.site_ids().iter().flat_map(|id| board::of(&board.outages, id));
+        let lacks_notice =
+            tradable.is_some_and(|row| notices.into_iter().any(|notice| notice.is_news_to(row)));
         let sites = subject.site_ids().iter().filter_map(|id| self.reader.config.site(id));
         let lately = Span::new(
             self.now - subject.market().period_length() * 2 - gatecast_forecast::TELEMETRY_GRACE,
@@ -159,8 +175,9 @@ impl View<'_> {
             "market_id": subject.market().id,
             "capacity_mw": sites.map(|site| site.spec.capacity_at(self.now)).sum::<f64>(),
             "is_granted": self.reader.is_granted(forecast_table(subject)),
-            "next": row_in(forecast_table(subject), &board.curves)?,
-            "previous": row_in(history_table(subject), &board.previous)?,
+            "lacks_notice": lacks_notice,
+            "next": row_in(forecast_table(subject), board.curve(subject))?,
+            "previous": row_in(history_table(subject), board.previous.of(subject))?,
             "actual": last(self.actuals(subject, lately, Some(&AT_A_GLANCE))?),
         }))
     }

@@ -8,7 +8,6 @@ use crate::clock::wall_time;
 use crate::job::Job;
 use crate::lake::{Lane, Region, Row, Text, Time};
 use crate::tables::Audit;
-use crate::tokens::PREFIX;
 
 const POLICY: &str = "gatecast.policy";
 
@@ -30,7 +29,7 @@ pub struct Event {
 
 impl Event {
     pub fn new(actor: Text, action: &str, object: &str, outcome: &str) -> Self {
-        let (action, object, outcome) = (action.into(), without_tokens(object), outcome.into());
+        let (action, object, outcome) = (action.into(), without_secrets(object), outcome.into());
         Self {
             at: wall_time(),
             actor,
@@ -53,21 +52,18 @@ impl Event {
 
     #[must_use]
     pub fn because(self, detail: &str) -> Self {
-        Self { detail: Some(without_tokens(detail)), ..self }
+        Self { detail: Some(without_secrets(detail)), ..self }
     }
 }
 
-/// People paste tokens into URLs and arguments.
-fn without_tokens(text: &str) -> Text {
-    let mut parts = text.split(PREFIX);
-    let mut kept = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let rest = part.trim_start_matches(|letter: char| letter.is_ascii_hexdigit());
-        // A file may be called `gatecast_2026.csv`.
-        let is_token = part.len() - rest.len() >= 16;
-        kept.extend(if is_token { ["[token]", rest] } else { [PREFIX, part] });
-    }
-    kept.into()
+/// People paste tokens into URLs and arguments. Tokens and link signatures are 64 hex digits, and no id is as long.
+fn without_secrets(text: &str) -> Text {
+    const SHORTEST_SECRET: usize = 48;
+    let letters: Vec<char> = text.chars().collect();
+    let runs = letters.chunk_by(|a, b| a.is_ascii_hexdigit() && b.is_ascii_hexdigit());
+    runs.map(|run| if run.len() < SHORTEST_SECRET { run.iter().collect() } else { "[secret]".to_owned() })
+        .collect::<String>()
+        .into()
 }
 
 pub fn record(job: &Job, event: Event) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::job::Job;
 use crate::lake::{Filter, Region, Row, Span, Text, Time};
 use crate::lineage::Flow;
 use crate::tables::{Forecast, PortfolioForecast, Publication, Scheduled};
-use crate::vintages::{Moment, Publications, known};
+use crate::vintages::{Moment, Publications, known, members};
 use crate::{Error, Result};
 
 /// An ESS document's revision number has three digits.
@@ -19,7 +19,7 @@ const LAST_REVISION: i32 = 999;
 
 pub(crate) const FLOW: Flow = Flow {
     name: "export",
-    inputs: &[PortfolioForecast::TABLE, Publication::TABLE],
+    inputs: &[PortfolioForecast::TABLE, Publication::TABLE, Scheduled::TABLE],
     outputs: &[Scheduled::TABLE],
     columns: &[
         ("portfolio_id market_day period_number delivery_start delivery_end", &["config"]),
@@ -28,11 +28,17 @@ pub(crate) const FLOW: Flow = Flow {
             &[
                 "gold/portfolio_forecast: mean_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw",
                 "gold/vintages: committed_at",
+                "gold/schedules: power_mw",
+                "config",
             ],
         ),
-        ("produced_at", &["gold/portfolio_forecast: produced_at"]),
+        (
+            "produced_at source",
+            &["gold/portfolio_forecast: produced_at", "gold/schedules: produced_at", "config"],
+        ),
+        ("revision quantile", &["gold/schedules: revision quantile", "run"]),
         ("forced", &["gold/vintages: stale_after"]),
-        ("revision source quantile exported_at format replayed", &["run"]),
+        ("exported_at format replayed", &["run"]),
     ],
 };
 
@@ -76,10 +82,10 @@ pub enum ScheduleError {
         "the forecast has been stale since {0}: run `gatecast run`, or export it all the same with --force"
     )]
     Stale(Time),
-    #[error("{0} has no forecast yet: `gatecast run` makes one")]
+    #[error("{0} has no forecast as the config has it now: `gatecast run` makes one")]
     NoForecast(Text),
     #[error(
-        "the forecast does not reach period {number} of {day}, which starts at {start}: it needs newer weather"
+        "the forecast does not reach period {number} of {day}, which starts at {start}: each site needs weather that far; `gatecast status` gives its age"
     )]
     OutOfReach { day: NaiveDate, number: u32, start: Time },
     #[error("every gate of {0} has closed, and it has neither a forecast nor an earlier export")]
@@ -163,8 +169,16 @@ fn revise(
     };
     let publications = Publications::read(job.lake)?;
     let standing = publications.issued_by(now, job.clock.is_replayed());
+    let sums = job.lake.snapshot(PortfolioForecast::TABLE)?;
+    let standing = standing.filter(|_| members::since(&sums, portfolio).is_some());
     let standing = standing.ok_or_else(|| ScheduleError::NoForecast(portfolio.id.clone()))?;
     let current = forecast(Moment::At(standing.committed_at.max(now)))?;
+    if periods
+        .iter()
+        .any(|period| current.get(&period.start).is_some_and(|row| row.delivery_end != period.end))
+    {
+        return Err(ScheduleError::NoForecast(portfolio.id.clone()).into());
+    }
     let is_open = |period: &Period| now < portfolio.market.last_gate(period);
     let is_stale = standing.stale_after < now && periods.iter().any(is_open);
     if is_stale && !request.force {
@@ -208,21 +222,56 @@ fn revise(
         })
     };
     let rows: Vec<_> = periods.iter().map(row).collect::<Result<_, ScheduleError>>()?;
-    let unknown = rows.iter().filter(|row| row.produced_at.is_none()).count();
-    if unknown == rows.len() {
+    if rows.iter().all(|row| row.produced_at.is_none()) {
         return Err(ScheduleError::NothingKnown(day).into());
     }
-    let used =
-        periods.iter().filter(|period| is_open(period)).filter_map(|period| current.get(&period.start));
-    let degraded = used.filter(|row| *row.basis != *Basis::Corrected.as_str());
-    let degraded: Vec<_> = degraded.map(|row| &row.basis).collect();
-    let warnings = [
+    let mut warnings = Vec::from_iter(
         is_stale.then(|| format!("the forecast has been stale since {}", standing.stale_after)),
-        degraded
-            .first()
-            .map(|basis| format!("{} open periods have a degraded forecast ({basis})", degraded.len())),
-        (unknown > 0)
-            .then(|| format!("{unknown} periods closed before any forecast or export of them, and are zero")),
-    ];
-    Ok(Schedule { rows, warnings: warnings.into_iter().flatten().collect() })
+    );
+    let open: Vec<_> = periods
+        .iter()
+        .filter(|period| is_open(period))
+        .filter_map(|period| current.get(&period.start))
+        .collect();
+    warnings.extend(doubts(job, portfolio, &open)?);
+    let stale_at_gate =
+        at_gate.values().filter(|row| row.gate_closes_at <= now && row.stale_after < row.gate_closes_at);
+    for (count, what) in [
+        (
+            rows.iter().filter(|row| row.produced_at.is_none()).count(),
+            "closed before any forecast or export of them, and are zero",
+        ),
+        (stale_at_gate.count(), "closed on a forecast that was stale"),
+    ] {
+        warnings.extend((count > 0).then(|| format!("{count} periods {what}")));
+    }
+    let was = open
+        .first()
+        .and_then(|row| last.get(&(portfolio.id.clone(), row.delivery_start)))
+        .map(|row| &row.quantile);
+    warnings.extend(
+        was.filter(|was| ***was != *quantile.name)
+            .map(|was| format!("this is {}, and the last export was {was}", quantile.name)),
+    );
+    Ok(Schedule { rows, warnings })
+}
+
+/// What is amiss with the forecast of the `open` periods.
+fn doubts(job: &Job, portfolio: &Portfolio, open: &[&Forecast]) -> Result<Vec<String>> {
+    let Some((first, last)) = open.first().zip(open.last()) else { return Ok(Vec::new()) };
+    let degraded: Vec<_> =
+        open.iter().map(|row| &row.basis).filter(|basis| ***basis != *Basis::Corrected.as_str()).collect();
+    let degraded = degraded
+        .first()
+        .map(|basis| format!("{} open periods have a degraded forecast ({basis})", degraded.len()));
+    let mut notices = crate::outages_in_force(&job.lake.table()?, job.clock.cut_off())?;
+    notices.retain(|notice| {
+        portfolio.sites.contains(&notice.site_id)
+            && notice.is_news_to(first)
+            && notice.start_at < last.delivery_end
+    });
+    let missing = notices.iter().map(|notice| {
+        format!("the {} of {} is newer than the forecast, and is not in it", notice.kind, notice.site_id)
+    });
+    Ok(degraded.into_iter().chain(missing).collect())
 }

@@ -11,7 +11,7 @@ use crate::lake::{Filter, Lake, LakeError, Lane, Region, Span, Time, if_exists};
 use crate::tables::Token;
 
 /// Lets a token be recognised where it should not be.
-pub(crate) const PREFIX: &str = "gatecast_";
+const PREFIX: &str = "gatecast_";
 const MAX_NAME_CHARS: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
@@ -86,9 +86,9 @@ pub fn revoke(job: &Job, which: &str) -> Result<Token> {
     let (tokens, which) = (list(job.lake)?, which.trim());
     let is_named =
         |token: &&Token| *token.token_id == *which || *token.name == *which || *token.sha256 == hash(which);
-    let (live, revoked): (Vec<_>, Vec<_>) =
-        tokens.iter().filter(is_named).partition(|token| token.revoked_at.is_none());
-    let token = match (&live[..], revoked.last()) {
+    let (live, ended): (Vec<_>, Vec<_>) =
+        tokens.iter().filter(is_named).partition(|token| token.state(wall_time()) == "active");
+    let token = match (&live[..], ended.last()) {
         ([], None) => return Err(TokenError::Unknown.into()),
         ([], Some(&token)) => return Ok(token.clone()),
         ([token], _) => Token { revoked_at: Some(wall_time()), ..(*token).clone() },

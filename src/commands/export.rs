@@ -45,6 +45,12 @@ enum Format {
 }
 
 pub fn export(job: &Job, args: &Export) -> Result<()> {
+    let object =
+        format!("{} for {}{}", args.portfolio, args.day, if args.dry_run { ", as a dry run" } else { "" });
+    super::audited(job, "export", &object, || write(job, args))
+}
+
+fn write(job: &Job, args: &Export) -> Result<()> {
     let portfolio = job.config().portfolio(&args.portfolio).ok_or_else(|| {
         Usage(format!("the config has no [[portfolio]] {:?}; one may hold a single site", args.portfolio))
     })?;
@@ -74,22 +80,13 @@ pub fn export(job: &Job, args: &Export) -> Result<()> {
         let staged = args.out.as_deref().map(|path| stage(path, &document)).transpose().map_err(failed)?;
         Ok((document, staged))
     };
-    let object = format!(
-        "{} {} as {}{}",
-        portfolio.id,
-        request.day,
-        request.format,
-        if args.dry_run { ", dry run" } else { "" }
-    );
-    super::audited(job, "export", &object, || {
-        let (schedule, (document, staged)) = schedule::export(job, &request, prepare)?;
-        match staged.zip(args.out.as_ref()) {
-            Some((file, path)) => drop(file.persist(path)?),
-            None => std::io::stdout().write_all(&document)?,
-        }
-        report(&schedule, args.dry_run);
-        Ok(())
-    })
+    let (schedule, (document, staged)) = schedule::export(job, &request, prepare)?;
+    match staged.zip(args.out.as_ref()) {
+        Some((file, path)) => drop(file.persist(path)?),
+        None => std::io::stdout().write_all(&document)?,
+    }
+    report(&schedule, args.dry_run);
+    Ok(())
 }
 
 fn market_day(text: &str, today: NaiveDate) -> Result<NaiveDate, Usage> {
@@ -113,7 +110,7 @@ fn stage(path: &Path, document: &[u8]) -> std::io::Result<tempfile::NamedTempFil
 }
 
 fn report(schedule: &Schedule, is_dry_run: bool) {
-    schedule.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    schedule.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
     let Some(first) = schedule.rows.first() else { return };
     let hours = |row: &gatecast_jobs::tables::Scheduled| {
         (row.delivery_end - row.delivery_start).as_seconds_f64() / 3600.0
@@ -121,7 +118,7 @@ fn report(schedule: &Schedule, is_dry_run: bool) {
     let energy_mwh: f64 = schedule.rows.iter().map(|row| row.power_mw * hours(row)).sum();
     let kept = schedule.rows.iter().filter(|row| &*row.source == "kept").count();
     eprintln!(
-        "{} {}: revision {} {}; {energy_mwh:.1} MWh in {} periods, of which {kept} are past their gate and unchanged",
+        "{} {}: revision {} {}; {energy_mwh:.1} MWh in {} periods, of which {kept} are kept from the last export",
         printable(&first.portfolio_id),
         first.market_day,
         first.revision,

@@ -47,6 +47,9 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Export(options) => {
             with_job(&config()?, options.now.clock(), |job| export::export(job, &options))
         }
+        Command::Token(action @ token::Token::Revoke { .. }) => {
+            with_job(&Config::load_for_lake(&args.config)?, Clock::LIVE, |job| token::token(job, action))
+        }
         Command::Token(action) => with_job(&config()?, Clock::LIVE, |job| token::token(job, action)),
         Command::Lineage { column } => lineage(column.as_deref()).map(|()| ExitCode::SUCCESS),
         Command::Explain(options) => explain::explain(&config()?, &options).map(|()| ExitCode::SUCCESS),

@@ -38,7 +38,10 @@ pub fn show(config: &Config, args: &Show) -> Result<()> {
                 None if SITE_FORECASTS.contains(&table) => config.sites().iter().map(Subject::Site).collect(),
                 None => config.portfolios().iter().map(Subject::Portfolio).collect(),
             };
-            show::show_known(&lake, table, &subjects, moment, span, |rows| printer.print(rows))?;
+            let stale = show::show_known(&lake, table, &subjects, moment, span, |rows| printer.print(rows))?;
+            if stale > 0 {
+                eprintln!("warning: {stale} of these rows were past stale_after by then");
+            }
             if printer.rows == 0 {
                 eprintln!("no forecast of these periods had been committed by then");
             }

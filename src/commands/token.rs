@@ -55,7 +55,13 @@ pub fn token(job: &Job, action: Token) -> Result<()> {
         Token::List => list(job),
         Token::Revoke { token } => {
             let token = tokens::revoke(job, &token)?;
-            Ok(writeln!(std::io::stdout(), "{} of {} is revoked", token.token_id, printable(&token.name))?)
+            Ok(writeln!(
+                std::io::stdout(),
+                "{} of {} is {}",
+                token.token_id,
+                printable(&token.name),
+                token.state(wall_time())
+            )?)
         }
     }
 }

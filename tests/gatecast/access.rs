@@ -173,9 +173,10 @@ fn a_total_from_when_a_hidden_site_was_in_the_portfolio_stays_hidden() {
     let owner = token(&folder, "owner");
     folder.write("gatecast.toml", config(POLICY).replace(", 'hidden-moor']", "]"));
     let server = Served::start(&folder, NOW);
-    let totals =
-        |query: &str| server.ask("GET", &format!("/v1/forecast?portfolio=all{query}"), Some(&owner)).rows();
-    assert_eq!(totals("").len(), 0);
+    let totals = |query: &str| {
+        server.ask("GET", &format!("/v1/forecast?portfolio=all&allow_stale=true{query}"), Some(&owner)).rows()
+    };
+    assert_eq!(server.ask("GET", "/v1/forecast?portfolio=all", Some(&owner)).status, 409);
     folder.run("run --now 2026-06-01T09:01:00Z");
     until(|| !totals("").is_empty());
     assert_eq!(totals("&as_of=2026-06-01T09:00:59Z").len(), 0);
@@ -201,7 +202,9 @@ fn tokens_links_and_streams_end_on_a_running_server() {
     ));
     let mut events = events.lines().map(Result::unwrap);
     events.find(|line| line.contains("connected")).unwrap();
+    folder.write("gatecast.toml", config(POLICY).replace("52.1", "521"));
     folder.run("token revoke ann");
+    folder.write("gatecast.toml", config(POLICY));
     until(|| status(&secret) == 401);
     assert_eq!(server.get(&link).status, 403);
     assert!(events.all(|line| !line.starts_with("data")));
@@ -217,7 +220,7 @@ fn a_running_server_follows_the_policy_and_never_falls_open() {
     let link = links(&server, &owner, "gold/forecast").remove(0);
     assert_eq!(status("hill", Some(&owner)), 200);
 
-    folder.write("gatecast.toml", config(POLICY).replacen("'acme'", "'other'", 1));
+    folder.write("gatecast.toml", config(POLICY).replacen("attributes = { owner = 'acme' }", "", 1));
     until(|| status("hill", Some(&owner)) == 404);
     assert_eq!(server.get(&link).status, 403);
     folder.write("gatecast.toml", "[[role");
@@ -226,4 +229,16 @@ fn a_running_server_follows_the_policy_and_never_falls_open() {
     folder.write("gatecast.toml", config(""));
     until(|| status("dale", Some(&owner)) == 403);
     assert_eq!(status("dale", None), 401);
+}
+
+#[test]
+fn a_site_that_takes_over_a_portfolios_id_does_not_get_its_total() {
+    let folder = lake(&config(POLICY));
+    let owner = token(&folder, "owner");
+    folder.write(
+        "gatecast.toml",
+        config(POLICY).replace("id = 'all'", "id = 'whole'").replace("'dale'", "'all'"),
+    );
+    let server = Served::start(&folder, NOW);
+    assert_eq!(server.ask("GET", "/v1/forecast?site=all&allow_stale=true", Some(&owner)).rows().len(), 0);
 }

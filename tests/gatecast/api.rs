@@ -55,6 +55,7 @@ fn a_stale_forecast_is_refused_with_its_reason_unless_it_is_asked_for() {
         "site=hill",
         "portfolio=all&format=csv",
         "site=hill&from=2027-01-01",
+        "site=hill&from=2027-01-01&as_of=2026-06-01T09:20:00Z",
         "site=hill&as_of=2026-06-01T09:20:00Z",
     ] {
         let reply = server.get(&format!("/v1/forecast?{query}"));

@@ -30,8 +30,8 @@ fn a_killed_server_loses_and_doubles_no_record_and_keeps_no_secret() {
     for _ in 0..40 {
         assert_eq!(server.ask("GET", "/v1/forecast?site=hill", Some(&secret)).status, 200);
     }
-    server.ask("GET", "/v1/forecast?site=dale", Some(&secret));
-    server.get(&format!("/v1/forecast?site=hill&token={secret}"));
+    server.ask("GET", &format!("/v1/forecast?{}site=dale", "&".repeat(2000)), Some(&secret));
+    server.get(&format!("/v1/forecast?site=hill&token={}", secret.replace('_', "%5F")));
     drop(server);
     let is_segment =
         |path: &std::path::PathBuf| path.extension().is_some_and(|extension| extension == "jsonl");
@@ -56,7 +56,7 @@ fn a_killed_server_loses_and_doubles_no_record_and_keeps_no_secret() {
         [
             "ann GET /v1/forecast?site=hill ok 200",
             "ann GET /v1/forecast?site=dale refused 404",
-            "anonymous GET /v1/forecast?site=hill&token=[token] refused 401"
+            "anonymous GET /v1/forecast?site=hill&token=gatecast_[secret] refused 401"
         ]
     );
     assert!(reads[0].detail.as_ref().unwrap().starts_with("produced_at 2026-06-01T09:00:"));

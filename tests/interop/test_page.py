@@ -62,6 +62,23 @@ def test_it_shows_golds_numbers_in_market_time_and_follows_runs_and_exports(tmp_
     expect(page.locator("#notices")).to_contain_text("14:01 to Mon 1 Jun 16:01: hill at 1.00 MW")
     for layer in ["actual", "mean", "base", "outer", "exported", "outage"]:
         expect(page.locator(f"#chart .{layer}").first).to_be_attached()
+    expect(page.locator("#gates")).to_contain_text("day-ahead gate")
+
+    desk.command("export", "--portfolio", "germany", "--day", "today", "--now", NOW.isoformat())
+    expect(page.locator("#periods thead")).to_contain_text("ActualExported q50Open")
+    for width in [1366, 375]:
+        page.set_viewport_size({"width": width, "height": 768})
+        assert page.locator("#periods-scroll").evaluate("box => box.scrollWidth <= box.clientWidth"), width
+
+
+def test_the_hour_that_comes_twice_has_its_zone(tmp_path, spawn, page):
+    now = datetime(2026, 10, 24, 23, 1, tzinfo=UTC)
+    desk = Desk(tmp_path, spawn).fill(now)
+    desk.serve(now)
+    page.goto(desk.url)
+    labels = ["01:45–02:00", "02:45–03:00 CEST", "02:45–03:00 CET", "03:45–04:00"]
+    for label in labels:
+        expect(page.locator("#periods").get_by_text(label, exact=True)).to_have_count(1)
 
 
 def test_degraded_stale_and_unreachable_are_said_aloud_on_a_phone_and_names_stay_text(tmp_path, spawn, page):

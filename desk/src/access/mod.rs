@@ -180,7 +180,7 @@ impl Reader {
                     .map_or(Some(i64::MIN), |_| Some(members::since(sums?, portfolio)?.timestamp_micros()))
             });
             Some(since.is_some_and(|since| {
-                produced.is_none_or(|times| times.is_null(row) || since <= times.value(row))
+                produced.is_none_or(|times| since <= if times.is_null(row) { 0 } else { times.value(row) })
             }))
         };
         ids.iter().enumerate().map(is_visible).collect()

@@ -11,7 +11,7 @@ use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Publication
 use gatecast_jobs::vintages::{Moment, Publications, known};
 use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
 
-use super::{Changes, RECENT, by_delivery, by_subject};
+use super::{Changes, Forecasts, RECENT, by_subject};
 use crate::http::Desk;
 
 /// What is held reaches this much further than it must, and is read again before that is used up.
@@ -126,8 +126,9 @@ fn history(
 
     let sites = config.sites().iter().map(Subject::Site);
     let subjects: Vec<_> = sites.chain(config.portfolios().iter().map(Subject::Portfolio)).collect();
-    if let Some(vintage) = board.vintage.filter(|_| board.previous.is_empty()) {
-        let rows = by_delivery(as_it_stood(lake, &subjects, Moment::At(vintage.produced_at), Span::ALWAYS)?);
+    if let Some(vintage) = board.vintage.filter(|_| board.previous.0[0].is_empty()) {
+        let rows =
+            Forecasts::new(as_it_stood(lake, &subjects, Moment::At(vintage.produced_at), Span::ALWAYS)?);
         desk.update(|board| {
             if board.vintage == Some(vintage) {
                 board.previous = rows;
@@ -136,7 +137,7 @@ fn history(
     }
 
     let kept_from = present - CLOSED_KEPT_FOR;
-    let (mut rows, mut reached) = (Vec::new(), HashMap::new());
+    let (mut rows, mut reached) = ([Vec::new(), Vec::new()], HashMap::new());
     for market in config.markets() {
         let from = closed_until.get(&market.id).map_or(kept_from, |until| kept_from.max(*until));
         let open = market.periods_from(from).find(|period| market.last_gate(period) > present);
@@ -144,31 +145,35 @@ fn history(
         if from < until {
             let members: Vec<_> =
                 subjects.iter().copied().filter(|one| one.market().id == market.id).collect();
-            rows.extend(as_it_stood(lake, &members, Moment::LastGate, Span::new(from, until))?);
+            let closed = as_it_stood(lake, &members, Moment::LastGate, Span::new(from, until))?;
+            rows.iter_mut().zip(closed).for_each(|(rows, closed)| rows.extend(closed));
         }
         reached.insert(market.id.clone(), until);
     }
     if reached != *closed_until {
-        let kept = board
-            .closed
-            .values()
-            .flatten()
-            .filter(|row| row.delivery_end > kept_from && !closed_until.is_empty());
-        let closed = by_delivery(kept.cloned().chain(rows));
+        for (rows, kept) in rows.iter_mut().zip(&board.closed.0).filter(|_| !closed_until.is_empty()) {
+            rows.extend(kept.values().flatten().filter(|row| row.delivery_end > kept_from).cloned());
+        }
+        let closed = Forecasts::new(rows);
         desk.update(|board| board.closed = closed);
         *closed_until = reached;
     }
     Ok(())
 }
 
-fn as_it_stood(lake: &Lake, subjects: &[Subject], moment: Moment, span: Span) -> Result<Vec<Forecast>> {
-    let mut all = Vec::new();
-    let read = known(lake, subjects, moment, span, |rows| {
-        all.extend(rows);
-        Ok(())
-    });
-    match read {
-        Ok(()) | Err(Error::Forgotten { .. }) => Ok(all),
-        Err(error) => Err(error),
+/// The sites' rows, and the portfolios'.
+fn as_it_stood(lake: &Lake, subjects: &[Subject], moment: Moment, span: Span) -> Result<[Vec<Forecast>; 2]> {
+    let (sites, portfolios): (Vec<_>, _) =
+        subjects.iter().partition(|subject| matches!(subject, Subject::Site(_)));
+    let mut kinds = [Vec::new(), Vec::new()];
+    for (all, subjects) in kinds.iter_mut().zip([sites, portfolios]) {
+        let read = known(lake, &subjects, moment, span, |rows| {
+            all.extend(rows);
+            Ok(())
+        });
+        if !matches!(read, Err(Error::Forgotten { .. })) {
+            read?;
+        }
     }
+    Ok(kinds)
 }

@@ -6,7 +6,7 @@ use gatecast_jobs::lake::{LakeError, Row, if_exists};
 use gatecast_jobs::tables::{LatestForecast, PortfolioForecast};
 use gatecast_jobs::vintages;
 
-use super::{Changes, Vintage, by_delivery};
+use super::{Changes, Forecasts, Vintage};
 use crate::http::Desk;
 
 pub(crate) struct Curves(Changes);
@@ -19,15 +19,15 @@ impl Curves {
     pub(crate) fn look(&mut self, desk: &Desk) {
         let outcome = self.0.on_change(|lake| {
             let rows = vintages::current(lake)?;
-            let reaches = rows.iter().map(|row| row.delivery_end).max();
-            let vintage = rows.first().zip(reaches).map(|(row, reaches)| Vintage {
+            let reaches = rows[0].iter().map(|row| row.delivery_end).max();
+            let vintage = rows[0].first().zip(reaches).map(|(row, reaches)| Vintage {
                 issued_at: row.issued_at,
                 produced_at: row.produced_at,
                 stale_after: row.stale_after,
                 replayed: row.replayed,
                 reaches,
             });
-            let (curves, sums) = (by_delivery(rows), if_exists(lake.snapshot(PortfolioForecast::TABLE))?);
+            let (curves, sums) = (Forecasts::new(rows), if_exists(lake.snapshot(PortfolioForecast::TABLE))?);
             // Freeing the old rows takes a while, so it is done here and not under the lock.
             let _old = desk.board();
             desk.update(|board| {

@@ -9,8 +9,10 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use chrono::TimeDelta;
+use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Snapshot, Span, Text, Time};
 use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Scheduled};
+use gatecast_jobs::vintages::members;
 use serde::Serialize;
 
 pub(crate) use self::changes::Changes;
@@ -23,18 +25,32 @@ pub(crate) const RECENT: TimeDelta = TimeDelta::hours(48);
 /// Rows by site or portfolio, in delivery order.
 pub(crate) type BySubject<T> = Arc<HashMap<Text, Vec<T>>>;
 
+/// Sites' rows, and then portfolios'. They are apart because an id can pass from one kind to the other.
+#[derive(Clone, Default)]
+pub(crate) struct Forecasts([BySubject<Forecast>; 2]);
+
+impl Forecasts {
+    fn new(kinds: [Vec<Forecast>; 2]) -> Self {
+        Self(kinds.map(|rows| by_subject(rows, |row| (&row.site_id, row.delivery_start))))
+    }
+
+    pub(crate) fn of(&self, subject: Subject) -> &[Forecast] {
+        of(&self.0[usize::from(matches!(subject, Subject::Portfolio(_)))], subject.id())
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Board {
     pub(crate) vintage: Option<Vintage>,
-    pub(crate) curves: BySubject<Forecast>,
+    curves: Forecasts,
     /// Whole curves as JSON, by subject and reader's fingerprint.
     pub(crate) rendered: Arc<Mutex<HashMap<(Text, Text), Bytes>>>,
     /// The vintage before.
-    pub(crate) previous: BySubject<Forecast>,
+    pub(crate) previous: Forecasts,
     /// `gold/portfolio_forecast`, which knows whose totals it holds.
     pub(crate) sums: Option<Arc<Snapshot>>,
     /// The last day's periods, as forecast when their last gate closed.
-    pub(crate) closed: BySubject<Forecast>,
+    pub(crate) closed: Forecasts,
     pub(crate) actuals: BySubject<Actual>,
     pub(crate) actuals_span: Option<Span>,
     pub(crate) scores: BySubject<ForecastError>,
@@ -58,6 +74,14 @@ pub(crate) struct Vintage {
 }
 
 impl Board {
+    /// The current forecast. A portfolio has none from a change of its members until the next run.
+    pub(crate) fn curve(&self, subject: Subject) -> &[Forecast] {
+        match (subject, &self.sums) {
+            (Subject::Portfolio(portfolio), Some(sums)) if members::since(sums, portfolio).is_none() => &[],
+            _ => self.curves.of(subject),
+        }
+    }
+
     /// Now, or the last forecast's time once that has run out.
     pub(crate) fn present(&self, now: Time) -> Time {
         self.vintage.filter(|vintage| vintage.reaches <= now).map_or(now, |vintage| vintage.issued_at)
@@ -95,8 +119,4 @@ pub(crate) fn by_subject<T>(
         group.shrink_to_fit();
     }
     Arc::new(grouped)
-}
-
-fn by_delivery(rows: impl IntoIterator<Item = Forecast>) -> BySubject<Forecast> {
-    by_subject(rows, |row| (&row.site_id, row.delivery_start))
 }

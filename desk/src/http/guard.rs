@@ -20,7 +20,9 @@ use super::{Answer, Call, Desk, Detail, Query, Refusal};
 const MAX_URL_BYTES: usize = 4096;
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BODY_WITHIN: Duration = Duration::from_secs(10);
-const AUDITED_CHARS: usize = 1024;
+/// More than any request that is answered has.
+const AUDITED_PARAMETERS: usize = 10;
+const AUDITED_CHARS: usize = 256;
 const ALWAYS_SENT: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -65,11 +67,7 @@ pub(super) async fn answer(
         .get::<SocketAddr>()
         .map_or(IpAddr::from([0; 4]), |peer| peer.ip().to_canonical());
     let code_key = if request.uri().path().starts_with("/delta-sharing/") { "errorCode" } else { "error" };
-    // A signed link is as good as a token while it lasts.
-    let object = match (request.uri().query(), request.uri().path()) {
-        (Some(query), path) if !query.contains("signature") => format!("{} {path}?{query}", request.method()),
-        (_, path) => format!("{} {path}", request.method()),
-    };
+    let object = describe(&request);
     let mut token = None;
     let (answer, is_audited) = if desk.rates.requests.check_key(&client).is_ok() {
         let answer = admit(&desk, route, path, request, &mut token).await;
@@ -138,6 +136,21 @@ async fn admit(
         .await
 }
 
+/// The request as the handler understands it, so that padding cannot push what was read out of the record.
+fn describe(request: &Request) -> String {
+    let pairs = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let pairs: Vec<_> = pairs
+        .take(AUDITED_PARAMETERS)
+        .map(|(name, value)| format!("{}={}", cut(&name), cut(value.trim())))
+        .collect();
+    let query = if pairs.is_empty() { String::new() } else { format!("?{}", pairs.join("&")) };
+    format!("{} {}{query}", cut(request.method().as_str()), cut(request.uri().path()))
+}
+
+fn cut(text: &str) -> String {
+    text.chars().take(AUDITED_CHARS).collect()
+}
+
 fn is_for_loopback(headers: &HeaderMap) -> bool {
     let authority = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     authority.is_some_and(|authority| {
@@ -162,9 +175,8 @@ fn event(answer: &Answer, object: &str, client: IpAddr, token: Option<Arc<Token>
         _ if status.is_client_error() => "refused",
         _ => "ok",
     };
-    let cut = |text: &str| text.chars().take(AUDITED_CHARS).collect::<String>();
     let actor = token.as_ref().map_or_else(|| "anonymous".into(), |token| token.name.clone());
-    let event = Event::new(actor, "read", &cut(object), outcome);
+    let event = Event::new(actor, "read", object, outcome);
     let mut event = detail.into_iter().fold(event, |event, detail| event.because(&cut(detail)));
     (event.token_id, event.role) = token.map(|token| (token.token_id.clone(), token.role.clone())).unzip();
     (event.client, event.status) = (Some(client.to_string().into()), Some(status.as_u16().into()));

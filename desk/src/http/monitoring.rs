@@ -19,6 +19,23 @@ use crate::board::Vintage;
 /// The status reads the lake, so one reading serves everyone for this long.
 const STATUS_KEPT_FOR: Duration = Duration::from_secs(1);
 
+/// The tables' columns that the status gives, as they are or in its alerts.
+const SHOWN_COLUMNS: [&str; 13] = [
+    "started_at",
+    "outcome",
+    "error",
+    "duration_seconds",
+    "margin_seconds",
+    "gates_missed",
+    "gate_closes_at",
+    "gateway_id",
+    "backlog_batches",
+    "days_of_room",
+    "clock",
+    "heartbeat",
+    "reason",
+];
+
 #[derive(Default)]
 pub(super) struct Monitor {
     responses: Mutex<BTreeMap<u16, u64>>,
@@ -48,6 +65,9 @@ impl Desk {
 
 async fn readers_status(call: &Call) -> Result<Status, Refusal> {
     let Call { desk, reader, .. } = call;
+    if let Some(column) = reader.role.mask.iter().find(|column| SHOWN_COLUMNS.contains(column)) {
+        return Err(Refusal::forbidden(format!("the status would show {column}, which the role masks")));
+    }
     let mut kept = desk.monitor.status.lock().await;
     let vintage = desk.board().vintage;
     let mut status = match &*kept {

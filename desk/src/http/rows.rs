@@ -13,7 +13,7 @@ use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Region, Row, Span, TableDef, Text, Time, if_exists};
 use gatecast_jobs::status::spell;
 use gatecast_jobs::tables::{Actual, FarForecast, Forecast, LatestForecast, PortfolioForecast};
-use gatecast_jobs::vintages::{Moment, known};
+use gatecast_jobs::vintages::{Moment, Publications, known};
 
 use super::query::range;
 use super::{Answer, Call, Detail, Refusal, with_type};
@@ -75,11 +75,11 @@ pub(super) async fn forecast(call: Call) -> Answer {
     }
     let (def, board) = (forecast_table(subject), call.desk.board());
     call.reader.check(def)?;
-    let curve = board::of(&board.curves, subject.id());
+    let curve = board.curve(subject);
     match curve.first() {
         _ if allow_stale => {}
-        Some(row) => refuse_stale(row, call.desk.now())?,
-        None => return Err(Refusal::new(StatusCode::CONFLICT, "no_forecast", "no run has forecast it yet")),
+        Some(row) => refuse_stale(row.produced_at, row.stale_after, call.desk.now())?,
+        None => return Err(no_forecast("no run has yet forecast it as the config has it now")),
     }
     let render = || -> Result<Bytes, Refusal> {
         let wanted = &curve[..curve.partition_point(|row| row.delivery_start < span.end())];
@@ -116,7 +116,13 @@ async fn forecast_as_of(
             rows = found;
             Ok::<_, Refusal>(())
         })?;
-        rows.first().filter(|_| !allow_stale).map_or(Ok(()), |row| refuse_stale(row, as_of))?;
+        if !allow_stale {
+            let publications = Publications::read(lake)?;
+            let standing = publications.at(as_of).filter(|_| !rows.is_empty() || span != Span::ALWAYS);
+            let standing =
+                standing.ok_or_else(|| no_forecast("no forecast of it had been committed by then"))?;
+            refuse_stale(standing.produced_at, standing.stale_after, as_of)?;
+        }
         let sums = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
         let batch = reader.release(def, &def.batch(&rows)?, sums.as_deref())?;
         Ok(respond(format, format.render(&batch)?.into(), rows.first()))
@@ -124,13 +130,17 @@ async fn forecast_as_of(
     call.desk.slowly(read).await
 }
 
-fn refuse_stale(row: &Forecast, now: Time) -> Result<(), Refusal> {
-    if now <= row.stale_after {
+fn no_forecast(why: &str) -> Refusal {
+    Refusal::new(StatusCode::CONFLICT, "no_forecast", why)
+}
+
+fn refuse_stale(produced_at: Time, stale_after: Time, now: Time) -> Result<(), Refusal> {
+    if now <= stale_after {
         return Ok(());
     }
+    let age = spell(now - produced_at);
     let [produced_at, stale_after] =
-        [row.produced_at, row.stale_after].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
-    let age = spell(now - row.produced_at);
+        [produced_at, stale_after].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
     let message = format!(
         "the forecast is stale: it was produced at {produced_at}, is {age} old, and was good until {stale_after}; \
          allow_stale=true gives it all the same"

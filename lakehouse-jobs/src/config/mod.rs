@@ -88,7 +88,15 @@ pub struct Config {
 impl Config {
     /// The error lists every problem, each with its file, line and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let path = path.as_ref();
+        Self::read(path.as_ref(), |_| true)
+    }
+
+    /// Like [`Self::load`], but only problems of `[lake]` count. A slip elsewhere must not keep a token from being revoked.
+    pub fn load_for_lake(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::read(path.as_ref(), |key| key.starts_with("lake"))
+    }
+
+    fn read(path: &Path, matters: fn(&str) -> bool) -> Result<Self, ConfigError> {
         let (mut file, mut problems) = config::load_for_validation::<File>(path).map_err(|mut error| {
             if let Some(problem) = error.problems.first_mut().filter(|_| !path.exists()) {
                 problem.message += "; `gatecast init` writes one";
@@ -110,7 +118,11 @@ impl Config {
         let roles = roles::check(file.role, &sites, &portfolios, &mut problems);
         file.weather.iter().for_each(|weather| weather.validate(&mut problems));
         profiles::check(&file.import_profile, &sites, &mut problems);
-        problems.finish()?;
+        if let Some(error) =
+            problems.finish().err().filter(|error| error.problems.iter().any(|one| matters(&one.key)))
+        {
+            return Err(error);
+        }
         markets.retain(|market| sites.iter().any(|site| site.market.id == market.id));
 
         let site_indexes = sites.iter().enumerate().map(|(index, site)| (site.id.clone(), index)).collect();

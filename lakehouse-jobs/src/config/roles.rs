@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gatecast_files::config::Problems;
 use serde::{Deserialize, Serialize};
 
-use super::values::{Entry, one_of};
+use super::values::Entry;
 use super::{Portfolio, Site};
 use crate::lake::{Row, TableDef, Text};
 use crate::tables::{self, Outage, Run, Token};
@@ -120,7 +120,8 @@ fn masked(name: &str, granted: &[&TableDef]) -> Result<&'static str, String> {
     }
 }
 
-/// The sites that any of the role's filters picks.
+/// The sites that any of the role's filters picks. A filter that names nothing is no error: if it were, taking
+/// a site or an owner out of the config would leave a running server on the old policy, with that access on.
 fn visible_sites(
     role: &RoleEntry,
     sites: &[Site],
@@ -128,17 +129,22 @@ fn visible_sites(
     entry: &mut Entry,
 ) -> Option<BTreeSet<Text>> {
     let mut visible = BTreeSet::new();
+    let mut add = |filter: String, picked: Vec<&Text>| {
+        if picked.is_empty() {
+            tracing::warn!("role {:?}: {filter} picks no site, and so grants nothing", role.id);
+        }
+        visible.extend(picked.into_iter().cloned());
+    };
     for id in role.sites.iter().flatten() {
-        let unknown = || format!("has {id:?}; {}", one_of(sites.iter().map(|site| &*site.id), "site"));
-        let site = sites.iter().find(|site| *site.id == **id).ok_or_else(unknown);
-        visible.extend(entry.read("sites", site).map(|site| site.id.clone()));
+        add(
+            format!("the site {id:?}"),
+            sites.iter().map(|site| &site.id).filter(|site| ***site == **id).collect(),
+        );
     }
     for id in role.portfolios.iter().flatten() {
-        let unknown =
-            || format!("has {id:?}; {}", one_of(portfolios.iter().map(|one| &*one.id), "portfolio"));
-        let portfolio = portfolios.iter().find(|one| *one.id == **id).ok_or_else(unknown);
-        visible.extend(
-            entry.read("portfolios", portfolio).into_iter().flat_map(|one| one.sites.iter().cloned()),
+        add(
+            format!("the portfolio {id:?}"),
+            portfolios.iter().filter(|one| *one.id == **id).flat_map(|one| &one.sites).collect(),
         );
     }
     if let Some(wanted) = &role.attributes {
@@ -148,12 +154,9 @@ fn visible_sites(
                 "is empty; allowed: one or more of the sites' attributes, such as { owner = \"acme\" }",
             );
         }
-        for key in wanted.keys().filter(|key| sites.iter().all(|site| !site.attributes.contains_key(*key))) {
-            entry.add("attributes", format!("has {key:?}, which is an attribute of no site"));
-        }
         let matches =
             |site: &&Site| wanted.iter().all(|(key, value)| site.attributes.get(key) == Some(value));
-        visible.extend(sites.iter().filter(matches).map(|site| site.id.clone()));
+        add(format!("{wanted:?}"), sites.iter().filter(matches).map(|site| &site.id).collect());
     }
     (role.sites.is_some() || role.portfolios.is_some() || role.attributes.is_some()).then_some(visible)
 }

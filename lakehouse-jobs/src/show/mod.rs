@@ -2,12 +2,15 @@
 
 mod cell;
 
+use std::collections::HashMap;
+
 use deltalake::arrow::array::{AsArray, RecordBatch};
 use deltalake::arrow::datatypes::{DataType, TimestampMicrosecondType};
 
 pub use self::cell::Cell;
 use crate::config::Subject;
 use crate::lake::{Filter, Lake, LakeError, Region, Span, TableDef};
+use crate::tables::Forecast;
 use crate::vintages::{Moment, known};
 use crate::{Config, Error};
 
@@ -72,6 +75,7 @@ pub fn show<E: From<LakeError>>(
 }
 
 /// Like [`show`], for the forecast as it stood. `def` is a forecast table, and gives the columns.
+/// Returns how many of the rows were stale at the time.
 pub fn show_known<E: From<LakeError> + From<Error>>(
     lake: &Lake,
     def: &'static TableDef,
@@ -79,10 +83,19 @@ pub fn show_known<E: From<LakeError> + From<Error>>(
     moment: Moment,
     span: Span,
     take: impl FnMut(Rows) -> Result<(), E>,
-) -> Result<(), E> {
-    let mut sorter = Sorter { def, batches: Vec::new(), take };
-    known(lake, subjects, moment, span, |rows| sorter.push(def.batch(&rows)?))?;
-    sorter.flush()
+) -> Result<usize, E> {
+    let (mut sorter, mut stale) = (Sorter { def, batches: Vec::new(), take }, 0);
+    let markets: HashMap<_, _> =
+        subjects.iter().map(|subject| (&*subject.market().id, subject.market())).collect();
+    let seen_at = |row: &Forecast| {
+        let market = markets.get(&*row.market_id)?;
+        moment.time_for(market, &market.period_at(row.delivery_start))
+    };
+    known(lake, subjects, moment, span, |rows| {
+        stale += rows.iter().filter(|row| seen_at(row).is_some_and(|time| row.stale_after < time)).count();
+        sorter.push(def.batch(&rows)?)
+    })?;
+    sorter.flush().map(|()| stale)
 }
 
 struct Sorter<T> {

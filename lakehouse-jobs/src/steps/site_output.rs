@@ -23,7 +23,7 @@ pub(super) const STEP: Step = Step {
             (
                 "power_mw available_mw coverage",
                 &[
-                    "silver/telemetry: power_kw available unavailable wind_speed_ms irradiance_wm2 stuck coverage clock_doubtful",
+                    "silver/telemetry: power_kw available unavailable wind_speed_ms irradiance_wm2 stuck coverage clock_doubtful interval_start interval_end",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "config",
                 ],

@@ -156,3 +156,11 @@ impl Rejected {
         }
     }
 }
+
+impl Outage {
+    /// Whether it is about the row's period or a later one, and came too late for the row's vintage.
+    pub fn is_news_to(&self, row: &super::Forecast) -> bool {
+        let came_later = self.known_at > row.issued_at || !row.replayed && self.landed_at > row.produced_at;
+        came_later && self.end_at > row.delivery_start
+    }
+}

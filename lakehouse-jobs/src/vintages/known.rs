@@ -22,6 +22,16 @@ pub enum Moment<'a> {
     LastGate,
 }
 
+impl Moment<'_> {
+    pub(crate) fn time_for(self, market: &Market, period: &Period) -> Option<Time> {
+        match self {
+            Self::At(time) => Some(time),
+            Self::Gate(name) => market.gate_close(name, period),
+            Self::LastGate => Some(market.last_gate(period)),
+        }
+    }
+}
+
 /// Hands `take` the subjects' rows that overlap `span`, a market day or more at a time, each lot in order.
 /// A portfolio's rows have its id in `site_id`.
 pub fn known<E: From<Error>>(
@@ -46,11 +56,8 @@ pub fn known<E: From<Error>>(
         }
     }
     for (market, subjects) in by_market {
-        let time_for = |period: &Period| match moment {
-            Moment::At(time) => Some(time),
-            Moment::Gate(name) => market.gate_close(name, period).filter(|close| *close <= closed_by),
-            Moment::LastGate => Some(market.last_gate(period)),
-        };
+        let has_come = |time: &Time| *time <= closed_by || matches!(moment, Moment::LastGate);
+        let time_for = |period: &Period| moment.time_for(market, period).filter(has_come);
         if let Moment::At(time) = moment {
             let Some(standing) = publications.at(time) else { continue };
             let reach = Span::new(market.period_at(standing.issued_at).start, Time::MAX_UTC);

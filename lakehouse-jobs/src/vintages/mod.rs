@@ -53,17 +53,18 @@ fn recorded(lake: &Lake, span: Span) -> Result<Vec<Publication>, LakeError> {
 }
 
 /// The rows of `gold/forecast_latest`, and the portfolio totals of the same vintage with their ids in `site_id`.
-pub fn current(lake: &Lake) -> Result<Vec<Forecast>, LakeError> {
-    let Some(latest) = if_exists(lake.snapshot(LatestForecast::TABLE))? else { return Ok(Vec::new()) };
-    let mut rows = Table::<Forecast>::new(latest).read(&Filter::ALL)?;
-    let sums = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
-    if let Some((one, sums)) = rows.first().cloned().zip(sums) {
-        let filter = Filter::during(Span::instant(one.produced_at)).timed_by("produced_at");
-        rows.extend(
-            Table::<Forecast>::new(sums).read(&filter)?.into_iter().filter(|row| row.run_id == one.run_id),
-        );
+pub fn current(lake: &Lake) -> Result<[Vec<Forecast>; 2], LakeError> {
+    let Some(latest) = if_exists(lake.snapshot(LatestForecast::TABLE))? else {
+        return Ok(Default::default());
+    };
+    let sites = Table::<Forecast>::new(latest).read(&Filter::ALL)?;
+    let mut totals = Vec::new();
+    if let Some((one, sums)) = sites.first().zip(if_exists(lake.snapshot(PortfolioForecast::TABLE))?) {
+        totals = Table::<Forecast>::new(sums)
+            .read(&Filter::during(Span::instant(one.produced_at)).timed_by("produced_at"))?;
+        totals.retain(|row| row.run_id == one.run_id);
     }
-    Ok(rows)
+    Ok([sites, totals])
 }
 
 /// A gate that closed without a fresh forecast in gold.

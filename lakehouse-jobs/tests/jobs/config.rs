@@ -127,8 +127,6 @@ fn a_policy_or_a_party_code_with_a_slip_in_it_is_refused() {
         ("tables = ['ops/tokens']", "no role may read"),
         ("tables = ['ops/audit']\nsites = ['hill']", "cannot be filtered"),
         ("tables = ['gold/*']\nsite = ['hill']", "site"),
-        ("tables = ['gold/*']\nsites = ['hil']", "allowed: hill, dale"),
-        ("tables = ['gold/*']\nattributes = { owner = 'a' }", "an attribute of no site"),
         ("tables = ['gold/*']\nattributes = {}", "is empty"),
         ("tables = ['gold/*']\nmask = ['q10']", "a column of one of the role's tables"),
         ("tables = ['gold/*']\nmask = ['stale_after']", "to judge it"),

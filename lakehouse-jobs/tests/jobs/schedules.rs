@@ -99,3 +99,21 @@ fn exports_at_the_same_moment_get_different_revisions() {
     revisions.sort_unstable();
     assert_eq!(revisions, [1, 2, 3]);
 }
+
+#[test]
+fn a_forecast_of_other_members_or_periods_is_not_exported_and_a_newer_outage_is_pointed_out() {
+    let mut farm = Farm::with(&traded());
+    forecast_at(&farm, 540, 7.0);
+    for (old, new) in [(", \"dale\"]", "]"), ("period_minutes = 15", "period_minutes = 60")] {
+        farm = farm.reconfigured(&traded().replace(old, new));
+        assert!(matches!(
+            try_export(&farm, 541, "2026-06-02", true),
+            Err(Error::Schedule(ScheduleError::NoForecast(_)))
+        ));
+    }
+    let farm = farm.reconfigured(&traded());
+    let notice = "site_id,start,end,available_mw,known_at\nhill,2026-06-02T08:00Z,2026-06-02T09:00Z,0,2026-06-01T09:01Z";
+    farm.import(gatecast_jobs::import::import_outages, 541, notice);
+    let warnings = try_export(&farm, 542, "2026-06-02", false).unwrap().warnings.concat();
+    assert!(warnings.contains("the outage of hill is newer than the forecast"), "{warnings}");
+}

@@ -32,7 +32,7 @@ fn seen(farm: &Farm, id: &str, moment: Moment) -> Vec<Forecast> {
 }
 
 fn standing(farm: &Farm, id: &str) -> Vec<Forecast> {
-    let mut rows = current(&farm.lake.view()).unwrap();
+    let mut rows = current(&farm.lake.view()).unwrap().concat();
     rows.retain(|row| &*row.site_id == id);
     rows.sort_by_key(|row| row.delivery_start);
     rows

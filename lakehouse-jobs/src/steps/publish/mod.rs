@@ -43,7 +43,7 @@ pub(crate) const STEP: Step = Step {
                 "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw bias_mw persistence_mw",
                 &[
                     "gold/base_forecast: base_mw physical_mw clear_sky_mw spread_mw",
-                    "silver/site_output: power_mw available_mw limit_mw curtailed",
+                    "silver/site_output: power_mw available_mw limit_mw curtailed interval_start interval_end known_at",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "ops/models: correction",
                     "config",
@@ -53,7 +53,7 @@ pub(crate) const STEP: Step = Step {
             (
                 "available_mw",
                 &[
-                    "silver/site_output: power_mw available_mw limit_mw curtailed",
+                    "silver/site_output: power_mw available_mw limit_mw curtailed interval_start interval_end known_at",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "config",
                 ],

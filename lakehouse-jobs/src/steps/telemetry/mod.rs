@@ -34,7 +34,7 @@ pub(super) const STEP: Step = Step {
             ("interval_start interval_end follows_gap", &["bronze/telemetry: interval_start interval_end"]),
             (
                 "power_kw wind_speed_ms wind_direction_deg irradiance_wm2 temperature_c available power_limit_kw",
-                &["bronze/telemetry: signal mean", "config"],
+                &["bronze/telemetry: signal mean coverage clock_doubtful landed_at", "config"],
             ),
             (
                 "impossible impossible_signals unavailable curtailed",
