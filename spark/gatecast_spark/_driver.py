@@ -50,7 +50,9 @@ def run(
         raise GatecastError(f"there is no program {os.fspath(program)!r}: install gatecast, or give its path")
     release = _call([path, "--version"]).split()[-1]
     if release != __version__:
-        raise GatecastError(f"{path} is version {release}, and this package is {__version__}: use one version")
+        raise GatecastError(
+            f"{path} is version {release}, and this package is {__version__}: use one version"
+        )
     cluster, job = [path, "--config", os.fspath(config), "cluster"], [os.fspath(word) for word in arguments]
     size = [] if sites_per_unit is None else [f"--sites-per-unit={sites_per_unit}"]
     threads = int(spark.conf.get("spark.task.cpus", "1") or 1)
@@ -59,7 +61,9 @@ def run(
     plan = json.loads(_call([*cluster, "plan", *size, *job]))
     commit = [*cluster, "commit", "--plan", plan["plan"]]
     try:
-        worker = _worker.Worker(plan["lake"], plan["plan"], threads, dict(executor_environment or {}), shipped)
+        worker = _worker.Worker(
+            plan["lake"], plan["plan"], threads, dict(executor_environment or {}), shipped
+        )
         results = _work(spark, worker, plan["units"])
     except BaseException as error:
         causes = re.findall(f"{_worker.BEGIN}(.*?){_worker.END}", str(error), re.DOTALL)

@@ -36,11 +36,23 @@ class Worker:
         path = folder / "gatecast"
         # Written by a child: a file that this process had open for writing could be inherited by another
         # thread's child, and could then not be run.
-        subprocess.run(["sh", "-c", 'cat >"$0" && chmod 700 "$0"', path], input=zlib.decompress(self.program), check=True)
+        subprocess.run(
+            ["sh", "-c", 'cat >"$0" && chmod 700 "$0"', path], input=zlib.decompress(self.program), check=True
+        )
         return path
 
     def _run(self, path: Path, unit: int) -> str:
-        command = [str(path), "cluster", "work", "--lake", self.lake, "--plan", self.plan, "--unit", str(unit)]
+        command = [
+            str(path),
+            "cluster",
+            "work",
+            "--lake",
+            self.lake,
+            "--plan",
+            self.plan,
+            "--unit",
+            str(unit),
+        ]
         environment = {**os.environ, **self.environment, "RAYON_NUM_THREADS": str(self.threads)}
         try:
             done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
@@ -54,4 +66,7 @@ class Worker:
 def cause(done: subprocess.CompletedProcess[str]) -> str:
     """The error that the program ended with, without the log before it."""
     _, _, error = ("\n" + done.stderr).partition("\nerror: ")
-    return error.strip() or f"`{' '.join(done.args)}` ended with {done.returncode}: {done.stderr.strip()[-2000:]}"
+    return (
+        error.strip()
+        or f"`{' '.join(done.args)}` ended with {done.returncode}: {done.stderr.strip()[-2000:]}"
+    )

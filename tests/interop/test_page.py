@@ -40,7 +40,9 @@ def test_it_shows_golds_numbers_in_market_time_and_follows_runs_and_exports(tmp_
         return rows[0]["mean_mw"]
 
     before = next_mw()
-    expect(page.locator("#gates")).to_contain_text(re.compile(r"continuous-local gatein \d min \d\d sat 11:10 CEST"))
+    expect(page.locator("#gates")).to_contain_text(
+        re.compile(r"continuous-local gatein \d min \d\d sat 11:10 CEST")
+    )
     expect(page.locator("#periods .next")).to_contain_text(f"11:15–11:30{before:.2f}{before / 4:.2f}")
     expect(page.locator("#banners")).to_be_empty()
 

@@ -72,14 +72,14 @@ fn a_job_commits_once_a_table_and_nothing_until_every_unit_is_done() {
 
     heavy::commit(&farm.job(120), &plan, vec![work(&farm, &plan, 0), work(&farm, &plan, 1)]).unwrap();
     assert_eq!(farm.rows::<Actual>().len(), 16);
-    let commits = |def| {
-        let log = std::fs::read_dir(farm.folder.path().join("lake").join(def).join("_delta_log")).unwrap();
-        let texts = log.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok());
-        texts
-            .filter(|text| text.contains(r#"\"change_id\":0}"#) && text.matches("\"add\"").count() == 2)
-            .count()
-    };
-    assert_eq!([Telemetry::TABLE, SiteOutput::TABLE, Actual::TABLE].map(|def| commits(def.name)), [1; 3]);
+    for (def, (before, after)) in tables::ALL.iter().zip(before.into_iter().zip(versions(&farm))) {
+        let commit =
+            |version| farm.folder.path().join(format!("lake/{}/_delta_log/{version:020}.json", def.name));
+        let adds_rows =
+            |version: &u64| std::fs::read_to_string(commit(*version)).unwrap().contains("\"add\"");
+        let is_rebuilt = [Telemetry::TABLE, SiteOutput::TABLE, Actual::TABLE].contains(def);
+        assert_eq!((before + 1..=after).filter(adds_rows).count(), usize::from(is_rebuilt), "{}", def.name);
+    }
 }
 
 #[test]
