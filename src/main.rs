@@ -15,6 +15,10 @@ use tracing_subscriber::EnvFilter;
 
 use crate::args::Args;
 
+/// The system's allocator, and the page faults behind it, are the largest part of a large run's profile.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const LIMIT_BROKEN: u8 = 3;

@@ -382,6 +382,7 @@ def run(folder: Path, port: int, now: datetime) -> None:
     }
     record |= {"margin_seconds": 0.0, "duration_seconds": (ended_at - started_at).total_seconds()}
     record |= {"batches_landed": len(decoded), "batches_duplicate": 0, "batches_rejected": 0}
+    record["gates_missed"] = 0
     record |= dict.fromkeys(["rows_written", "rule_failures", "step_seconds"], "{}")
     Table(folder, "ops/runs").write(pl.DataFrame([record]))
     while not last_receipt.is_published():

@@ -2,7 +2,9 @@
 
 use arrow_array::RecordBatch;
 use arrow_ipc::writer::StreamWriter;
+use arrow_ord::cmp::not_distinct;
 use arrow_schema::ArrowError;
+use chrono::SecondsFormat;
 use gatecast_jobs::show::Cell;
 use serde::ser::{Serialize, Serializer};
 
@@ -27,13 +29,7 @@ impl Format {
 
     pub(crate) fn render(self, batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
         match self {
-            Self::Json => {
-                let mut json = Vec::with_capacity(batch.num_rows() * batch.num_columns() * 32 + 16);
-                json.extend(b"{\"rows\":");
-                serde_json::to_writer(&mut json, &Objects(batch)).map_err(std::io::Error::from)?;
-                json.push(b'}');
-                Ok(json)
-            }
+            Self::Json => json(batch),
             Self::Csv => Ok(csv(batch)?),
             Self::Arrow => {
                 let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
@@ -42,6 +38,43 @@ impl Format {
             }
         }
     }
+}
+
+/// What [`Objects`] gives, as `{"rows": [...]}`, and faster. This is most of the time of an answer that is not cached.
+fn json(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+    let mut json = Vec::with_capacity(batch.num_rows() * batch.num_columns() * 30 + 16);
+    // Half of all cells repeat the one above, whose text is then copied.
+    let (mut columns, pairs) = (Vec::new(), batch.num_rows().saturating_sub(1));
+    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let repeats = not_distinct(&column.slice(0, pairs), &column.slice(column.len() - pairs, pairs))?;
+        columns.push((format!("\"{}\":", field.name()), &**column, repeats, 0..0));
+    }
+    json.extend(b"{\"rows\":[");
+    for row in 0..batch.num_rows() {
+        json.extend(if row == 0 { &b"{"[..] } else { b",{" });
+        for (key, column, repeats, above) in &mut columns {
+            if row > 0 && repeats.value(row - 1) {
+                json.extend_from_within(above.clone());
+                continue;
+            }
+            above.start = json.len();
+            json.extend(key.as_bytes());
+            match Cell::at(*column, row) {
+                Cell::Time(time) => {
+                    json.push(b'"');
+                    json.extend(time.to_rfc3339_opts(SecondsFormat::AutoSi, true).as_bytes());
+                    json.push(b'"');
+                }
+                cell => serde_json::to_writer(&mut json, &cell).map_err(std::io::Error::from)?,
+            }
+            json.push(b',');
+            above.end = json.len();
+        }
+        json.pop();
+        json.push(b'}');
+    }
+    json.extend(b"]}");
+    Ok(json)
 }
 
 /// Serializes as a list with an object for each row.

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::lake::Time;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Cell<'a> {
