@@ -117,6 +117,7 @@ impl Server {
         let served = std::thread::scope(|scope| {
             scope.spawn(|| repeat(&mut || curves.look(&desk)));
             scope.spawn(|| repeat(&mut || context.look(&desk)));
+            scope.spawn(|| repeat(&mut || desk.board().render_ahead()));
             scope.spawn(|| repeat(&mut || watcher.look()));
             scope.spawn(|| repeat(&mut || desk.tidy(&lake)));
             let _ending = stop.clone().drop_guard();

@@ -29,13 +29,14 @@ impl Curves {
             });
             let (curves, sums) = (Forecasts::new(rows), if_exists(lake.snapshot(PortfolioForecast::TABLE))?);
             // Freeing the old rows takes a while, so it is done here and not under the lock.
-            let _old = desk.board();
+            let old = desk.board();
+            let rendered = Arc::new(old.rendered.successor());
             desk.update(|board| {
                 let replaced = std::mem::replace(&mut board.curves, curves);
                 if board.vintage != vintage {
                     board.previous = replaced;
                 }
-                (board.vintage, board.sums, board.rendered) = (vintage, sums, Arc::default());
+                (board.vintage, board.sums, board.rendered) = (vintage, sums, rendered);
             });
             Ok::<_, LakeError>(())
         });

@@ -3,11 +3,11 @@
 mod changes;
 mod context;
 mod curves;
+mod rendered;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use bytes::Bytes;
 use chrono::TimeDelta;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Snapshot, Span, Text, Time};
@@ -43,8 +43,7 @@ impl Forecasts {
 pub(crate) struct Board {
     pub(crate) vintage: Option<Vintage>,
     curves: Forecasts,
-    /// Whole curves as JSON, by subject and reader's fingerprint.
-    pub(crate) rendered: Arc<Mutex<HashMap<(Text, Text), Bytes>>>,
+    rendered: Arc<rendered::Rendered>,
     /// The vintage before.
     pub(crate) previous: Forecasts,
     /// `gold/portfolio_forecast`, which knows whose totals it holds.

@@ -1,7 +1,7 @@
 //! `/v1/forecast` and `/v1/actuals`.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
@@ -81,20 +81,13 @@ pub(super) async fn forecast(call: Call) -> Answer {
         Some(row) => refuse_stale(row.produced_at, row.stale_after, call.desk.now())?,
         None => return Err(no_forecast("no run has yet forecast it as the config has it now")),
     }
-    let render = || -> Result<Bytes, Refusal> {
-        let wanted = &curve[..curve.partition_point(|row| row.delivery_start < span.end())];
-        let wanted = &wanted[wanted.partition_point(|row| row.delivery_end <= span.start())..];
-        Ok(format.render(&call.reader.release(def, &def.batch(wanted)?, board.sums.as_deref())?)?.into())
-    };
-    if (format, span) != (Format::Json, Span::ALWAYS) {
-        return Ok(respond(format, render()?, curve.first()));
+    if (format, span) == (Format::Json, Span::ALWAYS) {
+        return Ok(respond(format, board.curve_as_json(subject, &call.reader)?, curve.first()));
     }
-    let rendered = || board.rendered.lock().unwrap_or_else(PoisonError::into_inner);
-    let key = (subject.id().clone(), call.reader.fingerprint.clone());
-    let found = rendered().get(&key).cloned();
-    let body =
-        found.map_or_else(|| render().inspect(|body| drop(rendered().insert(key, body.clone()))), Ok)?;
-    Ok(respond(format, body, curve.first()))
+    let wanted = &curve[..curve.partition_point(|row| row.delivery_start < span.end())];
+    let wanted = &wanted[wanted.partition_point(|row| row.delivery_end <= span.start())..];
+    let batch = call.reader.release(def, &def.batch(wanted)?, board.sums.as_deref())?;
+    Ok(respond(format, format.render(&batch)?.into(), curve.first()))
 }
 
 async fn forecast_as_of(
