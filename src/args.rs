@@ -109,7 +109,7 @@ pub enum Heavy {
     Backtest(Backtest),
     /// Compute a table again with today's config, including data that came too late
     Rebuild {
-        /// silver/telemetry, gold/actuals, gold/base_forecast or gold/forecast_error.
+        /// silver/telemetry, silver/site_output, gold/actuals, gold/base_forecast or gold/forecast_error.
         /// bronze/telemetry also retries rejected batches
         #[arg(value_parser = tables::named)]
         table: &'static TableDef,

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod demo;
+mod signals;
 mod terminal;
 
 use std::io::IsTerminal;

@@ -1,12 +1,10 @@
-//! Progress bars, aligned columns, files that appear whole, and signals.
+//! Output: progress bars, aligned columns, and files that appear whole.
 
 use std::io::Write;
 use std::path::Path;
 
 use gatecast_jobs::lake::Time;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 /// Drawn on stderr, and only if that is a terminal.
 pub fn progress_bar(label: &'static str, length: u64) -> ProgressBar {
@@ -48,34 +46,9 @@ pub fn write_columns(out: &mut impl Write, header: &[&str], rows: &[Vec<String>]
 
 /// A reader sees the old file or the new one, never half of it.
 pub fn write_whole(path: &Path, contents: &str) -> anyhow::Result<()> {
-    let mut staged = path.as_os_str().to_owned();
-    staged.push(format!(".{}.tmp", std::process::id()));
-    let written = std::fs::write(&staged, contents).and_then(|()| std::fs::rename(&staged, path));
-    written.map_err(|error| {
-        std::fs::remove_file(&staged).ok();
-        anyhow::anyhow!("cannot write {}: {error}", path.display())
-    })
-}
-
-/// Cancelled by SIGTERM or Ctrl-C. A second signal ends the process at once, which loses nothing either.
-pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let stop = CancellationToken::new();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let (mut terminate, mut interrupt) = {
-        let _entered = runtime.enter();
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
-    };
-    let cancel = stop.clone();
-    std::thread::spawn(move || {
-        let mut wait = || {
-            runtime.block_on(async {
-                tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-            })
-        };
-        wait();
-        cancel.cancel();
-        wait();
-        std::process::exit(crate::FAILED.into());
+    let written = gatecast_jobs::stage(path).and_then(|mut file| {
+        file.write_all(contents.as_bytes())?;
+        Ok(file.persist(path)?)
     });
-    Ok(stop)
+    written.map(drop).map_err(|error| anyhow::anyhow!("cannot write {}: {error}", path.display()))
 }

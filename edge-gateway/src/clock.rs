@@ -109,11 +109,6 @@ impl ManualClock {
         let step = micros(duration);
         self.0.send_modify(|now| *now = Now { wall: now.wall + step, steady: now.steady + step });
     }
-
-    /// Sets the clock with no time passing, as a time service does.
-    pub fn jump_to(&self, time: DateTime<Utc>) {
-        self.0.send_modify(|now| now.wall = time.timestamp_micros());
-    }
 }
 
 impl From<ManualClock> for Clock {

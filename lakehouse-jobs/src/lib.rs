@@ -27,6 +27,7 @@ pub mod tokens;
 mod trigger;
 pub mod vintages;
 pub mod weather;
+mod whole_file;
 
 pub use config::Config;
 pub use error::{Error, Result};
@@ -34,4 +35,5 @@ pub use inputs::outages_in_force;
 pub use job::{Job, Report};
 pub use maintain::{Maintained, maintain};
 pub use run::run;
-pub use trigger::{Schedule, Trigger, UnknownTrigger};
+pub use trigger::{Runner, Trigger, UnknownTrigger};
+pub use whole_file::stage;

@@ -70,7 +70,7 @@ impl Trigger {
 }
 
 /// Runs against the configured broker, if there is one, as often as the trigger says.
-pub struct Schedule<'a> {
+pub struct Runner<'a> {
     pub config: &'a Config,
     pub lake: &'a Lake,
     pub clock: Clock,
@@ -79,7 +79,7 @@ pub struct Schedule<'a> {
     pub stop: CancellationToken,
 }
 
-impl Schedule<'_> {
+impl Runner<'_> {
     /// Hands each run's outcome to `done`. A trigger that repeats goes on after a failed run, until stopped.
     pub fn follow(&self, mut done: impl FnMut(Result<Report>)) -> Result<()> {
         // Declared first, so that the lock is free while the last events leave.

@@ -28,7 +28,7 @@ def run(
     *,
     config: str | os.PathLike[str] = "gatecast.toml",
     program: str | os.PathLike[str] = "gatecast",
-    executor_program: str | None = None,
+    executor_program: str | os.PathLike[str] | None = None,
     executor_environment: Mapping[str, str] | None = None,
     sites_per_unit: int | None = None,
 ) -> str:
@@ -45,6 +45,8 @@ def run(
     """
     if isinstance(arguments, str):
         raise TypeError('arguments is a list, such as ["train"]')
+    if {"-h", "--help"} & set(arguments):
+        raise GatecastError("`gatecast COMMAND --help` lists the arguments")
     path = shutil.which(program)
     if path is None:
         raise GatecastError(f"there is no program {os.fspath(program)!r}: install gatecast, or give its path")
@@ -56,7 +58,7 @@ def run(
     cluster, job = [path, "--config", os.fspath(config), "cluster"], [os.fspath(word) for word in arguments]
     size = [] if sites_per_unit is None else [f"--sites-per-unit={sites_per_unit}"]
     threads = int(spark.conf.get("spark.task.cpus", "1") or 1)
-    shipped = executor_program or zlib.compress(Path(path).read_bytes(), 1)
+    shipped = os.fspath(executor_program) if executor_program else zlib.compress(Path(path).read_bytes(), 1)
 
     plan = json.loads(_call([*cluster, "plan", *size, *job]))
     commit = [*cluster, "commit", "--plan", plan["plan"]]
@@ -67,7 +69,9 @@ def run(
         results = _work(spark, worker, plan["units"])
     except BaseException as error:
         causes = re.findall(f"{_worker.BEGIN}(.*?){_worker.END}", str(error), re.DOTALL)
-        reason = causes[0] if causes else f"Spark did not finish the job: {error!r:.2000}"
+        reason = (
+            causes[0] if causes else f"Spark did not finish the job: {type(error).__name__}: {error!s:.2000}"
+        )
         subprocess.run([*commit, f"--failed={reason[:4000]}", *job], capture_output=True, check=False)
         if not isinstance(error, Exception):
             raise
@@ -85,5 +89,5 @@ def _work(spark: SparkSession, worker: _worker.Worker, units: int) -> list[str]:
 def _call(command: list[str], stdin: str = "") -> str:
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise GatecastError(_worker.cause(done))
+        raise GatecastError(_worker.cause(done).split("\n\nUsage:")[0])
     return done.stdout

@@ -1,12 +1,12 @@
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use chrono::NaiveDate;
 use clap::ValueEnum;
 use gatecast_desk::export::{csv, ess};
 use gatecast_jobs::schedule::{self, Quantile, Request, Schedule};
-use gatecast_jobs::{Error, Job};
+use gatecast_jobs::{Error, Job, stage};
 
 use crate::Usage;
 use crate::args::Now;
@@ -77,7 +77,12 @@ fn write(job: &Job, args: &Export) -> Result<()> {
         let document = codes
             .map_or_else(|| csv(&schedule.rows), |codes| ess(portfolio, codes, &schedule.rows))
             .map_err(failed)?;
-        let staged = args.out.as_deref().map(|path| stage(path, &document)).transpose().map_err(failed)?;
+        let staged = args
+            .out
+            .as_deref()
+            .map(|path| stage(path).and_then(|mut file| file.write_all(&document).map(|()| file)))
+            .transpose()
+            .map_err(failed)?;
         Ok((document, staged))
     };
     let (schedule, (document, staged)) = schedule::export(job, &request, prepare)?;
@@ -98,15 +103,6 @@ fn market_day(text: &str, today: NaiveDate) -> Result<NaiveDate, Usage> {
     day.ok_or_else(|| {
         Usage(format!("--day is {text:?}; allowed: a date such as 2026-03-29, today or tomorrow"))
     })
-}
-
-fn stage(path: &Path, document: &[u8]) -> std::io::Result<tempfile::NamedTempFile> {
-    if path.is_dir() {
-        return Err(std::io::ErrorKind::IsADirectory.into());
-    }
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    file.write_all(document).map(|()| file)
 }
 
 fn report(schedule: &Schedule, is_dry_run: bool) {

@@ -5,9 +5,9 @@ use std::io::Write;
 use anyhow::Result;
 use chrono::TimeDelta;
 use gatecast_forecast::{Scorecard, report_html};
-use gatecast_jobs::Job;
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::heavy::{self, Backtest, Outcome, Task};
+use gatecast_jobs::{Job, stage};
 
 use crate::args::{self, Heavy};
 use crate::terminal::{progress_bar, to_second, write_whole};
@@ -29,6 +29,9 @@ impl Heavy {
             Self::Rebuild { table, from } => Task::Rebuild { table: table.name.into(), from: *from },
             Self::Backtest(args) if args.to <= args.from || args.to - args.from > LONGEST => {
                 return Err(Usage("--to must be later than --from, by 20 years at most".into()));
+            }
+            Self::Backtest(args::Backtest { report: Some(path), .. }) if stage(path).is_err() => {
+                return Err(Usage(format!("--report {} cannot be written", path.display())));
             }
             Self::Backtest(args) => {
                 Task::Backtest(Backtest::new(args.from, args.to, args.horizon, args.every, args.out.clone()))

@@ -24,7 +24,8 @@ use gatecast_jobs::lineage::{self, Emitter};
 use gatecast_jobs::{Config, Job, Report};
 
 use crate::args::{Args, Command, Now};
-use crate::terminal::{printable, stop_on_signal, write_columns};
+use crate::signals::stop_on_signal;
+use crate::terminal::{printable, write_columns};
 use crate::{FAILED, Usage, demo};
 
 pub fn dispatch(args: Args) -> Result<ExitCode> {

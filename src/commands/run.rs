@@ -3,14 +3,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use gatecast_jobs::status::spell;
-use gatecast_jobs::{Config, Report, Schedule};
+use gatecast_jobs::{Config, Report, Runner};
 
 use super::{print_problems, rows_written};
-use crate::terminal::{stop_on_signal, to_second};
+use crate::signals::stop_on_signal;
+use crate::terminal::to_second;
 use crate::{FAILED, args};
 
 pub fn run(config: &Config, options: &args::Run) -> Result<ExitCode> {
-    let schedule = Schedule {
+    let runner = Runner {
         config,
         lake: &config.open_lake()?,
         clock: options.now.clock(),
@@ -19,7 +20,7 @@ pub fn run(config: &Config, options: &args::Run) -> Result<ExitCode> {
         stop: stop_on_signal()?,
     };
     let mut code = ExitCode::SUCCESS;
-    schedule.follow(|outcome| {
+    runner.follow(|outcome| {
         code = match outcome {
             Ok(report) => {
                 // A closed stdout must not end a job that runs for months.

@@ -8,7 +8,7 @@ use gatecast_desk::Server;
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::lake::Time;
 
-use crate::terminal::stop_on_signal;
+use crate::signals::stop_on_signal;
 
 pub fn serve(config_path: &Path, address: SocketAddr, now: Option<Time>) -> Result<()> {
     let stop = stop_on_signal()?;

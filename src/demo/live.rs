@@ -17,7 +17,8 @@ use super::gatecast;
 use super::replay::Replay;
 use super::samples::{CONFIG_FILE, PORTFOLIO, RECORDED_UNTIL};
 use crate::Usage;
-use crate::terminal::{stop_on_signal, to_second};
+use crate::signals::stop_on_signal;
+use crate::terminal::to_second;
 
 const WINDOW_EVERY: Duration = Duration::from_secs(10);
 

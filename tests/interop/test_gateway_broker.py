@@ -42,7 +42,7 @@ def lands(jobs, gateway):
 def test_client_certificates_and_the_shipped_acl_carry_a_batch_to_the_lake(
     tls, authority, meter, idle_mosquitto, gateway, tmp_path, spawn
 ):
-    acl = REPOSITORY / "deploy/mosquitto.acl"
+    acl = REPOSITORY / "deploy/mosquitto/gatecast.acl"
     idle_mosquitto.start(f"{tls}require_certificate true\nuse_identity_as_username true\nacl_file {acl}")
     url, trust = idle_mosquitto.url.replace("mqtt:", "mqtts:"), f'ca_file = "{authority.certificate}"\n'
     hill, consumer = (certificates.make(tmp_path, name, authority) for name in ("hill", "gatecast-jobs"))

@@ -1,4 +1,4 @@
-//! Sends a marker through the broker, as a run does, in a session of its own that leaves the runs' alone.
+//! Sends a marker through the broker, as a run does, under a client id of its own.
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Tries a config and all that it points at. It changes no table and takes no message.
+//! Tries a config and all that it points at. It changes no table and sends no receipt.
 //!
 //! Each section is read on its own, so a mistake in one does not hide a problem with another.
 

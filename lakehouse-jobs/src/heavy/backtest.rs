@@ -1,6 +1,5 @@
 //! Replays the lake's history through the forecast function.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -23,7 +22,7 @@ use crate::lake::{Row, Span, Time};
 use crate::models::PHYSICAL;
 use crate::steps::publish::{Issued, Stamp};
 use crate::tables::{Forecast, SiteOutput};
-use crate::{Config, Error, Result, steps};
+use crate::{Config, Error, Result, stage, steps};
 
 /// Bounds the rows that one site holds in memory.
 const ROWS_PER_PART: usize = 65_536;
@@ -70,7 +69,7 @@ impl Backtest {
             return Err(Error::NothingToReplay { from: self.from, to: self.to });
         }
         // A file that cannot be written should not be found out only after the work.
-        self.out.as_deref().map(stage).transpose().map(drop)
+        self.out.as_deref().map_or(Ok(()), |path| stage(path).map(drop).map_err(cannot_write(path)))
     }
 
     pub(super) fn work(
@@ -178,15 +177,11 @@ fn cannot_write<E: Into<Box<dyn std::error::Error + Send + Sync>>>(path: &Path) 
     move |cause| Error::Output { path: path.into(), cause: cause.into() }
 }
 
-fn stage(path: &Path) -> Result<tempfile::NamedTempFile<File>> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).map_err(cannot_write(path))
-}
-
 /// Copies the parts' columns as they are encoded, into a file that gets its name only when it is whole.
 fn join(path: &Path, parts: impl Iterator<Item = Result<bytes::Bytes>>) -> Result<()> {
-    let (mut file, _) =
-        writer(stage(path)?).and_then(ArrowWriter::into_serialized_writer).map_err(cannot_write(path))?;
+    let (mut file, _) = writer(stage(path).map_err(cannot_write(path))?)
+        .and_then(ArrowWriter::into_serialized_writer)
+        .map_err(cannot_write(path))?;
     let mut copy = |part: &bytes::Bytes| {
         for group in ParquetMetaDataReader::new().parse_and_finish(part)?.row_groups() {
             let mut joined = file.next_row_group()?;

@@ -84,6 +84,8 @@ pub enum PlanError {
     OtherRelease(String),
     #[error("the config has changed since the job was planned, so nothing was committed")]
     ConfigChanged,
+    #[error("another training has committed its models since this one began, so nothing was committed")]
+    TrainedMeanwhile,
     #[error(
         "the job took longer than lake.keep_history, so vacuum may have taken its files; nothing was committed"
     )]
@@ -151,7 +153,7 @@ pub fn plan(job: &Job, task: Task, sites_per_unit: Option<usize>) -> Result<Plan
     // Sinks come first, so that none has read further than its source is pinned.
     let mut pins = Pins::take(job.lake, tables::ALL.into_iter().rev().filter(is_used))?;
     if let Task::Rebuild { table, from } = &task {
-        rebuild::mark_remade(&job.lake.pinned(&pins), &mut pins, table, *from)?;
+        rebuild::mark_remade(job.config, &job.lake.pinned(&pins), &mut pins, table, *from)?;
     }
     let count = job.config.sites.len();
     let usual =

@@ -4,15 +4,16 @@
 //! source back to where it was when the plan was made. The steps then take again what has arrived since.
 
 use chrono::{DurationRound, TimeDelta};
+use gatecast_forecast::Market;
 
 use super::{Done, Plan};
 use crate::broker::reread_rejected;
 use crate::config::Site;
 use crate::job::Job;
-use crate::lake::{Follower, Lake, Lane, Pins, Row, Span, TableDef, Time};
+use crate::lake::{Filter, Follower, Lake, Lane, Pins, Row, Span, TableDef, Time};
 use crate::steps::{self, Step};
 use crate::tables::{self, Actual, ForecastError, Reading, SiteOutput, Telemetry};
-use crate::{Error, Result};
+use crate::{Config, Error, Result};
 
 /// These hold one set of measurements, and would disagree if only some were rebuilt.
 const MEASUREMENTS: [&TableDef; 4] = [Reading::TABLE, Telemetry::TABLE, SiteOutput::TABLE, Actual::TABLE];
@@ -43,7 +44,13 @@ pub(super) fn prepare(job: &Job, table: &str, from: Time) -> Result<()> {
 }
 
 /// Notes from when each table is made again. A coarser one starts earlier, with the row that holds the first change.
-pub(super) fn mark_remade(lake: &Lake, pins: &mut Pins, table: &str, mut from: Time) -> Result<()> {
+pub(super) fn mark_remade(
+    config: &Config,
+    lake: &Lake,
+    pins: &mut Pins,
+    table: &str,
+    mut from: Time,
+) -> Result<()> {
     for (index, step) in steps(table)?.into_iter().enumerate() {
         let (source, sink) = (step.inputs[0], step.outputs[0]);
         let kept_from = lake.snapshot(source)?.expired_before().unwrap_or(Time::MIN_UTC);
@@ -51,20 +58,49 @@ pub(super) fn mark_remade(lake: &Lake, pins: &mut Pins, table: &str, mut from: T
         if index == 0 && from < kept_from {
             return Err(Error::Expired { table: source.name, kept_from });
         }
-        if index > 0 {
-            let earlier = match sink {
-                _ if sink == SiteOutput::TABLE => from.duration_trunc(TimeDelta::hours(1)).unwrap_or(from),
-                _ if sink == Actual::TABLE => from - TimeDelta::hours(1),
-                _ => from - TimeDelta::hours(25),
-            };
-            from = earlier.max(kept_from.min(from));
-        }
+        let earlier = match sink {
+            _ if sink == SiteOutput::TABLE => from.duration_trunc(TimeDelta::hours(1)).unwrap_or(from),
+            _ if sink == Telemetry::TABLE => between_rows(lake, &[source, sink], &[], from)?,
+            _ if sink == Actual::TABLE => between_rows(lake, &[sink], config.markets(), from)?,
+            _ if index > 0 => from - TimeDelta::hours(25),
+            _ => from,
+        };
+        from = earlier.max(kept_from.min(from));
         for other in &step.inputs[1..] {
             from = from.max(lake.snapshot(other)?.expired_before().unwrap_or(from));
+        }
+        if sink == Actual::TABLE {
+            let held = lake.snapshot(sink)?.region(&Filter::during(Span::since(from)))?;
+            for site_id in held.keys().filter(|id| config.site(id).is_none()) {
+                tracing::warn!(
+                    "site {site_id:?} is not in the config, so its rows from {from} on are removed"
+                );
+            }
         }
         pins.remake(sink, from);
     }
     Ok(())
+}
+
+/// `time`, or a little earlier so that no row or period lies across it: old and new rows must meet exactly.
+fn between_rows(
+    lake: &Lake,
+    tables: &[&'static TableDef],
+    markets: &[Market],
+    mut time: Time,
+) -> Result<Time> {
+    // Hourly rows that start on the hour at one site and at half past at another have no such time.
+    const TRIES: usize = 4;
+    for _ in 0..TRIES {
+        let mut starts: Vec<_> = markets.iter().map(|market| market.period_at(time).start).collect();
+        for def in tables {
+            let across = lake.snapshot(def)?.region(&Filter::during(Span::instant(time)))?;
+            starts.extend(across.keys().flat_map(|key| across.spans(key)).map(|span| span.start()));
+        }
+        let Some(earlier) = starts.into_iter().min().filter(|start| *start < time) else { break };
+        time = earlier;
+    }
+    Ok(time)
 }
 
 fn remade(plan: &Plan) -> impl Iterator<Item = (&'static Step, Time)> {

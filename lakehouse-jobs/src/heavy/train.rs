@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Done, Plan};
+use super::{Done, Plan, PlanError};
 use crate::Result;
 use crate::config::Site;
 use crate::inputs::Histories;
@@ -90,13 +90,18 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<T
     let subjects =
         || job.config.sites.iter().map(|site| &*site.id).chain(job.config.portfolios.iter().map(|p| &*p.id));
     let pinned = job.lake.pinned(&plan.pins);
+    let models_before = pinned.table::<Model>()?.row_count();
     let mut preview = pinned.table::<Model>()?.write(&pinned, Lane::Jobs)?;
     preview.adopt(staged());
     preview.commit()?;
     let in_use = InUse::read_corrections(&plan.job(job, &pinned), subjects(), plan.now)?;
     let (portfolios, rows) = split(fit_portfolios(job, &in_use, plan));
     job.retrying(|| {
-        let mut write = job.lake.table::<Model>()?.write(job.lake, Lane::Jobs)?;
+        let models = job.lake.table::<Model>()?;
+        if models.row_count() != models_before {
+            return Err(PlanError::TrainedMeanwhile.into());
+        }
+        let mut write = models.write(job.lake, Lane::Jobs)?;
         write.append(&rows)?;
         match write.adopt(staged()) + rows.len() {
             0 => Ok(()),

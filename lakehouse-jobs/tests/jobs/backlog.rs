@@ -4,7 +4,7 @@ use gatecast_jobs::clock::Clock;
 use gatecast_jobs::import::import_telemetry;
 use gatecast_jobs::lake::Row;
 use gatecast_jobs::tables::{Forecast, Reading, Telemetry};
-use gatecast_jobs::{Error, Job, Schedule, Trigger};
+use gatecast_jobs::{Error, Job, Runner, Trigger};
 use tokio_util::sync::CancellationToken;
 
 use crate::support::*;
@@ -83,7 +83,7 @@ fn racing_runs_land_each_batch_once() {
 fn a_run_started_while_one_is_going_says_why_it_stopped() {
     let farm = Farm::new();
     let stop = CancellationToken::new();
-    let schedule = |trigger| Schedule {
+    let schedule = |trigger| Runner {
         config: &farm.config,
         lake: &farm.lake,
         clock: Clock::LIVE,
@@ -105,7 +105,7 @@ fn the_every_trigger_runs_again_and_again_until_it_is_stopped() {
     let stop = CancellationToken::new();
     let trigger = "every=1s".parse().unwrap();
     let mut issues = Vec::new();
-    let schedule = Schedule {
+    let schedule = Runner {
         config: &farm.config,
         lake: &farm.lake,
         clock: Clock::replaying(at(0)),

@@ -93,3 +93,32 @@ fn a_unit_that_fails_names_its_site_and_the_cause() {
     assert!(failure.starts_with("site dale: silver/site_output"), "{failure}");
     assert_eq!(farm.rows::<Model>(), []);
 }
+
+#[test]
+fn a_row_across_the_start_of_a_rebuild_keeps_all_its_time_when_it_is_corrected_meanwhile() {
+    let farm = Farm::new();
+    farm.import(
+        import_telemetry,
+        300,
+        &telemetry_csv([("dale", 150, 210, 800.0), ("dale", 210, 270, 900.0)]),
+    );
+    farm.run(300, &[]);
+    let plan = heavy::plan(&farm.job(300), rebuild_from(217), None).unwrap();
+    let done = work(&farm, &plan, 0);
+    farm.import(import_telemetry, 301, &telemetry_csv([("dale", 220, 230, 500.0)]));
+    farm.run(305, &[]);
+    let before = (farm.telemetry("dale"), farm.actuals("dale"));
+    heavy::commit(&farm.job(305), &plan, vec![done]).unwrap();
+    assert_eq!((farm.telemetry("dale"), farm.actuals("dale")), before);
+}
+
+#[test]
+fn old_and_new_periods_meet_after_a_change_of_period_in_a_half_hour_zone() {
+    let config = |minutes| CONFIG.replace("Europe/Berlin", "Asia/Kolkata").replace("= 15", minutes);
+    for (old, new) in [("= 60", "= 15"), ("= 15", "= 60")] {
+        let farm = fed(&config(old)).reconfigured(&config(new));
+        farm.rebuild(120, Actual::TABLE, 97).unwrap();
+        let rows = farm.actuals("dale");
+        assert!(rows.windows(2).all(|pair| pair[0].delivery_end == pair[1].delivery_start), "{rows:#?}");
+    }
+}
