@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import signal
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -98,7 +99,9 @@ def shrink_sites(folder):
 
 
 @pytest.fixture
-def sail():
+def sail(monkeypatch):
+    # PySpark takes a main module with no file, as in a parallel test worker, for its own doctests.
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", __file__, raising=False)
     server = SparkConnectServer(ip="127.0.0.1")
     server.start()
     spark = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").create()
