@@ -1,12 +1,9 @@
 """Backtests 200 sites here, and on one and two Spark executors. docs/scaling.md has the method."""
 
-import argparse
-import json
 import multiprocessing
 import os
 import resource
 import sys
-import tempfile
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -17,6 +14,7 @@ import lakes
 import polars as pl
 from contenders import Gatecast
 from fleet import Fleet
+from parts import run
 from pyspark.sql import SparkSession
 
 END = datetime(2026, 6, 17, tzinfo=UTC)
@@ -113,21 +111,5 @@ def costs(work: Path, cleanup: ExitStack) -> dict[str, float]:
     return figures
 
 
-def main() -> None:
-    parts = {"executors": executors, "costs": costs}
-    parser = argparse.ArgumentParser("bench/run cluster", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
-    parser.add_argument(
-        "--work", type=Path, help="keep the lakes in this folder, and use those already there"
-    )
-    options = parser.parse_args()
-    figures: dict[str, float] = {}
-    with tempfile.TemporaryDirectory(dir=Path(__file__).parents[2] / "target") as scratch:
-        for name in options.only:
-            with ExitStack() as cleanup:
-                figures |= parts[name]((options.work or Path(scratch)).resolve(), cleanup)
-    print(json.dumps({key: round(value, 3) for key, value in figures.items()}))
-
-
 if __name__ == "__main__":
-    main()
+    run("cluster", __doc__, [executors, costs])

@@ -1,13 +1,10 @@
 """Times the 5-minute job beside the same job in Python and in Spark. docs/performance.md has the method."""
 
-import argparse
-import json
 import os
 import statistics
 import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,13 +14,12 @@ import lakes
 import polars as pl
 from contenders import ColdSpark, Contender, Gatecast, Python, WarmSpark
 from fleet import ASSETS, SIGNALS, WINDOW, Fleet
+from parts import Figures, run
 
 NOON = datetime(2026, 6, 17, 12, tzinfo=UTC)
 # One whole cycle of checkpoints.
 TIMED_RUNS = 10
 COLD_SPARK_RUNS = 3
-
-Figures = dict[str, float]
 
 
 def race(contenders: Mapping[str, Contender], runs: int = TIMED_RUNS) -> Figures:
@@ -159,24 +155,6 @@ def backlog(work: Path, cleanup: ExitStack) -> Figures:
     }
 
 
-def main() -> None:
-    every: list[Callable[[Path, ExitStack], Figures]]
-    every = [python, python_1000, spark_cold, spark_warm, scale, age, trained, continuous, backlog]
-    parts = {part.__name__.replace("_", "-"): part for part in every}
-    parser = argparse.ArgumentParser("bench/run five-minute", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the parts to run")
-    parser.add_argument(
-        "--work", type=Path, help="keep the lakes in this folder, and use those already there"
-    )
-    options = parser.parse_args()
-    figures: Figures = {}
-    # Beside the build, since the system's temporary folder may be in memory, where a sync is free.
-    with tempfile.TemporaryDirectory(dir=Path(__file__).parents[2] / "target") as scratch:
-        for name in options.only:
-            with ExitStack() as cleanup:
-                figures |= parts[name]((options.work or Path(scratch)).resolve(), cleanup)
-    print(json.dumps({key: round(value, 3) for key, value in figures.items()}))
-
-
 if __name__ == "__main__":
-    main()
+    every = [python, python_1000, spark_cold, spark_warm, scale, age, trained, continuous, backlog]
+    run("five-minute", __doc__, every)
