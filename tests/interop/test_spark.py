@@ -102,6 +102,8 @@ def shrink_sites(folder):
 def sail(monkeypatch):
     # PySpark takes a main module with no file, as in a parallel test worker, for its own doctests.
     monkeypatch.setattr(sys.modules["__main__"], "__file__", __file__, raising=False)
+    # The client sets this and leaves it, which would turn a later test's spark-submit to Spark Connect.
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
     server = SparkConnectServer(ip="127.0.0.1")
     server.start()
     spark = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").create()
