@@ -1,5 +1,6 @@
 """Plans a job with the `gatecast` program, has Spark do its units, and commits the results."""
 
+import hashlib
 import json
 import os
 import re
@@ -58,7 +59,7 @@ def run(
     cluster, job = [path, "--config", os.fspath(config), "cluster"], [os.fspath(word) for word in arguments]
     size = [] if sites_per_unit is None else [f"--sites-per-unit={sites_per_unit}"]
     threads = int(spark.conf.get("spark.task.cpus", "1") or 1)
-    shipped = os.fspath(executor_program) if executor_program else zlib.compress(Path(path).read_bytes(), 1)
+    shipped = os.fspath(executor_program) if executor_program else _ship(spark, Path(path))
 
     plan = json.loads(_call([*cluster, "plan", *size, *job]))
     commit = [*cluster, "commit", "--plan", plan["plan"]]
@@ -77,6 +78,22 @@ def run(
             raise
         raise GatecastError(f"{reason} (nothing was committed)") from (None if causes else error)
     return _call([*commit, *job], "\n".join(results))
+
+
+def _ship(spark: SparkSession, program: Path) -> _worker.SparkFile | bytes:
+    contents = program.read_bytes()
+    if ".connect." in type(spark).__module__:
+        # Not every Spark Connect server takes files, so the program travels inside each task.
+        return zlib.compress(contents, 1)
+    from pyspark import SparkFiles
+
+    # Spark keeps the first file of a name, and serves it to new executors for as long as the session lasts.
+    name = f"gatecast-{hashlib.sha256(contents).hexdigest()[:16]}"
+    copy = Path(SparkFiles.getRootDirectory(), "gatecast-programs", name)
+    if not copy.exists():
+        copy.parent.mkdir(exist_ok=True)
+        spark.sparkContext.addFile(str(shutil.copy(program, copy)))
+    return _worker.SparkFile(name)
 
 
 def _work(spark: SparkSession, worker: _worker.Worker, units: int) -> list[str]:

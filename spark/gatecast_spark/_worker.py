@@ -15,13 +15,20 @@ BEGIN, END = "gatecast<<", ">>gatecast"
 
 
 @dataclass(frozen=True)
+class SparkFile:
+    """A file that Spark fetches once for each executor."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Worker:
     lake: str
     plan: str
     threads: int
     environment: Mapping[str, str]
-    # The compressed program, or its path on the executors.
-    program: bytes | str
+    # The program's path on the executors, Spark's copy of it, or its compressed bytes.
+    program: str | SparkFile | bytes
 
     def work(self, units: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         with tempfile.TemporaryDirectory() as folder:
@@ -33,6 +40,11 @@ class Worker:
     def _install(self, folder: Path) -> Path:
         if isinstance(self.program, str):
             return Path(self.program)
+        if isinstance(self.program, SparkFile):
+            # Spark Connect's client has no such class, and does not come here.
+            from pyspark import SparkFiles
+
+            return Path(SparkFiles.get(self.program.name)).absolute()
         path = folder / "gatecast"
         # Written by a child: a file that this process had open for writing could be inherited by another
         # thread's child, and could then not be run.
