@@ -156,7 +156,7 @@ def check(readings: pl.DataFrame, assets: pl.DataFrame, silver: Table, earliest:
         )
         .with_columns(
             gap=col("coverage") < 1,
-            stuck=(col("held_minutes") >= 60) & share.is_between(0.01, 0.95, "none") & ~col("curtailed"),
+            stuck=(col("held_minutes") > 60) & share.is_between(0.01, 0.95, "none") & ~col("curtailed"),
         )
         .collect()
     )

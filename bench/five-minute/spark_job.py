@@ -104,7 +104,7 @@ def check(earliest: str) -> str:
                 0d) + (bigint(interval_end) - bigint(interval_start)) / 60)) held_minutes,
         coalesce(power_limit_kw < 0.95 * capacity_kw
             and power_kw >= 0.9 * power_limit_kw - 0.01 * capacity_kw, false) curtailed,
-        held_minutes >= 60 and power_kw > 0.01 * capacity_kw and power_kw < 0.95 * capacity_kw
+        held_minutes > 60 and power_kw > 0.01 * capacity_kw and power_kw < 0.95 * capacity_kw
             and not curtailed stuck,
         coalesce(available < 1, false) unavailable
     from wide join assets using (asset_id) left join previous using (asset_id, interval_start)"""

@@ -61,9 +61,21 @@ fn a_stuck_meter_is_flagged_and_not_persisted_while_calm_and_rated_output_are_ex
         [hill(minute, 2000.0, 0.0), batch_of("dale", minute, vec![point("dale", "power_kw", 1234.0)])]
     });
     farm.run(70, &windows.collect::<Vec<_>>());
-    assert_eq!(flags(&farm.telemetry("dale"), |row| row.stuck), "...........xxx");
+    assert_eq!(flags(&farm.telemetry("dale"), |row| row.stuck), "............xx");
     assert!(farm.telemetry("h1").iter().chain(&farm.telemetry("h2")).all(|row| !row.stuck));
-    assert_eq!(farm.latest("dale")[0].telemetry_through, Some(at(55)));
+    assert_eq!(farm.latest("dale")[0].telemetry_through, Some(at(60)));
+}
+
+#[test]
+fn an_hourly_export_over_finer_rows_is_not_a_stuck_meter() {
+    let farm = Farm::new();
+    let finer = (0..60).step_by(10).map(|minute| ("dale", minute, minute + 10, 1000.0 + minute as f64));
+    farm.import(import_telemetry, 60, &telemetry_csv(finer));
+    farm.run(60, &[]);
+    farm.import(import_telemetry, 65, &telemetry_csv([("dale", 0, 60, 1234.0)]));
+    farm.run(65, &[]);
+    let rows: Vec<_> = farm.telemetry("dale").iter().map(|row| (row.power_kw, row.stuck)).collect();
+    assert_eq!(rows, [(Some(1234.0), false); 6]);
 }
 
 #[test]

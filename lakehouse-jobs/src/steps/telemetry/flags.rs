@@ -12,7 +12,8 @@ use crate::tables::Telemetry;
 
 /// Counting stops here, which bounds how many later rows a late one can change.
 pub(super) const HELD_LIMIT: TimeDelta = TimeDelta::hours(3);
-/// Power is stuck once it has had one value for this long, and for this many intervals.
+/// Power is stuck once it has had one value for longer than this, and for this many intervals. An hourly row
+/// that was cut to fit finer ones holds its value for exactly this long.
 const STUCK_MINUTES: f64 = 60.0;
 const STUCK_INTERVALS: f64 = 3.0;
 /// Shares of capacity at which power is rightly constant.
@@ -96,7 +97,8 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
         row.power_kw.map_or(0.0, |_| (held_before + minutes).min(HELD_LIMIT.as_seconds_f64() / 60.0));
     // A site that has since grown was at its rated output sooner.
     let rated_share = RATED_SHARE * asset.rated_kw_at(row.interval_start) / asset.capacity_kw;
-    row.stuck = row.held_minutes >= STUCK_MINUTES.max(STUCK_INTERVALS * minutes)
+    row.stuck = row.held_minutes > STUCK_MINUTES
+        && row.held_minutes >= STUCK_INTERVALS * minutes
         && share.is_some_and(|share| IDLE_SHARE < share && share < rated_share)
         && !row.curtailed;
 
