@@ -49,6 +49,16 @@ fn following_the_messages_leads_to_an_import() {
 }
 
 #[test]
+fn measurements_from_the_future_are_warned_of() {
+    let folder = hill();
+    folder.write("past.csv", export(["900", "1000", "1100"]));
+    folder.write("future.csv", export(["900", "1000", "1100"]).replace("2025", "2052"));
+    let shown = printed(0, folder.try_run(&format!("import telemetry past.csv future.csv {T1} --dry-run")));
+    assert_has(&shown, &["future.csv has measurements until 2052-06-01T10:30:00Z, which is in the future"]);
+    assert!(!shown.contains("past.csv has"), "{shown}");
+}
+
+#[test]
 fn a_dry_run_shows_what_was_understood_and_writes_nothing() {
     let folder = hill();
     folder.write(

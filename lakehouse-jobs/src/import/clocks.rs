@@ -7,6 +7,8 @@ use chrono::{NaiveDate, TimeDelta};
 use gatecast_intake::shift::{Hourly, Shift, SolarNoon};
 use gatecast_intake::{self as intake, Values};
 
+use super::Imported;
+use crate::clock::wall_time;
 use crate::lake::{Filter, LakeError, Region, Span, Text, Time};
 use crate::tables::{Reading, Weather};
 use crate::{Config, Result};
@@ -16,6 +18,8 @@ const LEAST_HISTORY: TimeDelta = TimeDelta::days(20);
 /// New weather is compared with this much of the stored output, and this many assets of each site.
 const STORED_HISTORY: TimeDelta = TimeDelta::days(366);
 const STORED_ASSETS: usize = 4;
+/// An export may end with the interval that was under way.
+const LONGEST_OPEN_INTERVAL: TimeDelta = TimeDelta::hours(1);
 
 /// What one import or backfill brought, by site.
 pub(crate) struct Clocks<'a> {
@@ -141,6 +145,17 @@ impl<'a> Clocks<'a> {
         })?;
         Ok(output)
     }
+}
+
+/// Runs would take such rows for fresh measurements when their time came.
+pub(super) fn ahead_of_now(file: &Imported) -> Option<String> {
+    let (_, last) = file.summary.as_ref()?.span?;
+    let path = file.paths.first()?.display();
+    (last > wall_time() + LONGEST_OPEN_INTERVAL).then(|| {
+        format!(
+            "{path} has measurements until {last:?}, which is in the future. Check its dates, and --timezone"
+        )
+    })
 }
 
 fn warning(site_id: &str, reference: &str, shifts: &[Shift]) -> Option<String> {

@@ -71,7 +71,10 @@ pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
                 readings.add(&record, origin, rows);
             },
         };
-        Ok(Import { files: land(job, files, &parts, kind)?, warnings: clocks.judge_new_output() })
+        let files = land(job, files, &parts, kind)?;
+        let mut warnings = clocks.judge_new_output();
+        warnings.extend(files.iter().filter_map(clocks::ahead_of_now));
+        Ok(Import { files, warnings })
     })
 }
 
