@@ -68,6 +68,17 @@ fn a_killed_server_loses_and_doubles_no_record_and_keeps_no_secret() {
 }
 
 #[test]
+fn a_synced_audit_records_each_answer() {
+    let folder = lake(&config(&format!("{POLICY}[serve]\nsync_audit = true\n")));
+    let secret = token(&folder, "desk");
+    let server = Served::start(&folder, NOW);
+    for _ in 0..3 {
+        assert_eq!(server.ask("GET", "/v1/forecast?site=hill", Some(&secret)).status, 200);
+    }
+    until(|| audit(&folder, "read").len() == 3);
+}
+
+#[test]
 fn commands_and_changes_of_policy_are_recorded_with_their_outcome() {
     let folder = lake(&config(POLICY));
     token(&folder, "desk --name ann");

@@ -2,6 +2,7 @@ use gatecast_intake::{Collected, Mapping, Telemetry, read_telemetry};
 use gatecast_jobs::Config;
 use gatecast_jobs::tables::{Actual, Forecast, LatestForecast, Run};
 
+use crate::served::{Served, until};
 use crate::support::{Folder, assert_has, in_repository, time};
 
 fn recorded(config: &Config, file: &str) -> Vec<Telemetry> {
@@ -63,4 +64,18 @@ fn the_demo_touches_no_folder_of_the_users() {
     assert_eq!(ran.code, 2);
     assert_has(&ran.stderr, &["not a demo's"]);
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn the_served_demo_exports_a_schedule_and_goes_on_forecasting_behind_its_page() {
+    let folder = Folder::empty();
+    let (server, printed) = Served::by(&folder, &["demo", "--dir", ".", "--serve"]);
+    assert_has(&printed, &["$ gatecast export"]);
+    assert_has(&std::fs::read_to_string(folder.path().join("schedule.xml")).unwrap(), &["<Point>"]);
+    assert_has(&server.get("/").text(), &["<title>"]);
+    let issued_at = || {
+        let rows = server.get("/v1/forecast?site=la-haute-borne&allow_stale=true").rows();
+        time(rows[0]["issued_at"].as_str().unwrap())
+    };
+    until(|| issued_at() > time("2014-10-21T20:00:00Z"));
 }

@@ -12,6 +12,7 @@ mod exports;
 #[path = "../../intake/tests/intake/fake_open_meteo.rs"]
 mod fake_open_meteo;
 mod import;
+mod lineage;
 mod models;
 mod own_data;
 mod served;

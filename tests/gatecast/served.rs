@@ -82,11 +82,21 @@ impl Reply {
 
 impl Served {
     pub fn start(folder: &Folder, now: &str) -> Self {
+        Self::by(folder, &["serve", "--now", now]).0
+    }
+
+    /// Also gives what the command printed before it began to serve.
+    pub fn by(folder: &Folder, arguments: &[&str]) -> (Self, String) {
         let mut command = Command::new(BINARY);
         command.current_dir(folder.path()).env_remove("GATECAST_CONFIG").stdout(Stdio::piped());
-        let mut child = command.args(["serve", "--listen", "127.0.0.1:0", "--now", now]).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { child, url: line.strip_prefix("serving ").unwrap().into() }
+        let mut child = command.args(arguments).args(["--listen", "127.0.0.1:0"]).spawn().unwrap();
+        let mut printed = String::new();
+        let url =
+            BufReader::new(child.stdout.as_mut().unwrap()).lines().map(Result::unwrap).find_map(|line| {
+                printed += &format!("{line}\n");
+                line.strip_prefix("serving ").map(str::to_owned)
+            });
+        (Self { child, url: url.unwrap() }, printed)
     }
 
     pub fn get(&self, path: &str) -> Reply {
