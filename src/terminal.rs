@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use gatecast_files::printable;
 use gatecast_jobs::lake::Time;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -15,11 +16,6 @@ pub fn progress_bar(label: &'static str, length: u64) -> ProgressBar {
 
 pub fn to_second(time: Time) -> String {
     time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
-}
-
-/// Users' text cannot move the cursor or start a line.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 /// Columns whose cells start with a number, or are all `-`, are aligned to the right.

@@ -64,3 +64,4 @@ pub const WEATHER_REACH: TimeDelta = TimeDelta::days(16);
 pub const TELEMETRY_GRACE: TimeDelta = TimeDelta::minutes(30);
 
 const HOUR_S: i64 = 3600;
+const DAY_S: i64 = 24 * HOUR_S;

@@ -1,12 +1,11 @@
 //! Writing `ops/audit`.
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::Result;
 use crate::clock::wall_time;
 use crate::job::Job;
-use crate::lake::{Lane, Region, Row, Text, Time};
+use crate::lake::{Lane, Region, Row, Text, Time, digest_mark};
 use crate::tables::Audit;
 
 const POLICY: &str = "gatecast.policy";
@@ -84,7 +83,7 @@ pub fn record_policy(job: &Job) -> Result<()> {
     let policy = serde_json::json!(job.config.roles()).to_string();
     let digest = match job.config.roles() {
         [] => 0,
-        _ => Sha256::digest(&policy).iter().take(7).fold(1, |sum, byte| sum << 8 | i64::from(*byte)),
+        _ => digest_mark(&policy),
     };
     let roles: Vec<_> = job.config.roles().iter().map(|role| &*role.id).collect();
     let event = Event::command("policy", &roles.join(", "), "ok").because(&policy);

@@ -8,7 +8,7 @@ use gatecast_forecast::{OutageKind, Output, WeatherPoint, WeatherRun};
 use crate::Result;
 use crate::config::Site;
 use crate::job::Job;
-use crate::lake::{Filter, Region, Row, Span, Table, Text, Time};
+use crate::lake::{Filter, Lake, Region, Row, Span, Table, Text, Time};
 use crate::tables::{Outage, SiteOutput, Weather};
 
 pub(crate) type BySite<T> = HashMap<Text, Vec<T>>;
@@ -103,13 +103,13 @@ fn runs(mut rows: Vec<Weather>) -> Vec<WeatherRun> {
 /// Every notice, since an old one may still be in force.
 pub(crate) fn outages(job: &Job) -> Result<BySite<forecast::Outage>> {
     let notices = |(site_id, rows): (Text, Vec<Outage>)| (site_id, rows.iter().map(notice).collect());
-    Ok(outage_rows(&job.lake.table()?)?.into_iter().map(notices).collect())
+    Ok(outage_rows(job.lake)?.into_iter().map(notices).collect())
 }
 
 /// The notices that were neither replaced nor cancelled at `now`, past ones included.
-pub fn outages_in_force(table: &Table<Outage>, now: Time) -> Result<Vec<Outage>> {
+pub fn outages_in_force(lake: &Lake, now: Time) -> Result<Vec<Outage>> {
     let mut in_force = Vec::new();
-    for rows in outage_rows(table)?.into_values() {
+    for rows in outage_rows(lake)?.into_values() {
         let notices: Vec<_> = rows.iter().map(notice).collect();
         let standing = forecast::outages_in_force(&notices, now);
         let stands = |(_, notice): &(Outage, &forecast::Outage)| {
@@ -121,8 +121,8 @@ pub fn outages_in_force(table: &Table<Outage>, now: Time) -> Result<Vec<Outage>>
 }
 
 /// A notice that was imported again is the later copy.
-fn outage_rows(table: &Table<Outage>) -> Result<BySite<Outage>> {
-    let rows = table.read(&Filter::ALL)?;
+fn outage_rows(lake: &Lake) -> Result<BySite<Outage>> {
+    let rows = lake.rows::<Outage>(&Filter::ALL)?;
     let key = |row: &Outage| (row.site_id.clone(), row.outage_id.clone(), row.asset_id.clone(), row.known_at);
     let mut last_landed = HashMap::new();
     for row in &rows {

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::audit::{self, Event};
 use crate::clock::wall_time;
 use crate::job::Job;
-use crate::lake::{Filter, Lake, LakeError, Lane, Region, Span, Time, if_exists};
+use crate::lake::{Filter, Lake, LakeError, Lane, Region, Span, Time};
 use crate::tables::Token;
 
 /// Lets a token be recognised where it should not be.
@@ -47,8 +47,7 @@ impl Token {
 
 /// Every token, oldest first.
 pub fn list(lake: &Lake) -> Result<Vec<Token>, LakeError> {
-    let mut tokens =
-        if_exists(lake.table::<Token>())?.map_or(Ok(Vec::new()), |table| table.read(&Filter::ALL))?;
+    let mut tokens = lake.rows::<Token>(&Filter::ALL)?;
     tokens.sort_by_key(|token| token.created_at);
     Ok(tokens)
 }

@@ -3,9 +3,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use gatecast_files::printable;
 use gatecast_jobs::check::{Finding, Verdict};
 
-use crate::terminal::printable;
 use crate::{BAD_INPUT, FAILED};
 
 pub fn check(path: &Path) -> Result<ExitCode> {

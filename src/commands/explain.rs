@@ -2,13 +2,14 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
+use gatecast_files::printable;
 use gatecast_jobs::Config;
 use gatecast_jobs::config::parse_time;
 use gatecast_jobs::lake::Time;
 use gatecast_jobs::lineage::{self, Batches, Explanation};
 
 use crate::Usage;
-use crate::terminal::{printable, to_second};
+use crate::terminal::to_second;
 
 #[derive(clap::Args)]
 pub struct Explain {

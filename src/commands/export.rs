@@ -5,12 +5,12 @@ use anyhow::Result;
 use chrono::NaiveDate;
 use clap::ValueEnum;
 use gatecast_desk::export::{csv, ess};
+use gatecast_files::printable;
 use gatecast_jobs::schedule::{self, Quantile, Request, Schedule};
 use gatecast_jobs::{Error, Job, stage};
 
 use crate::Usage;
 use crate::args::Now;
-use crate::terminal::printable;
 
 #[derive(clap::Args)]
 pub struct Export {

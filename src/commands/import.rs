@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use gatecast_files::printable;
 use gatecast_intake::{DateOrder, DecimalMark, Mapping, Progress, Stamp, Zone};
 use gatecast_jobs::config::parse_time;
 use gatecast_jobs::import::{Files, Imported, Mode, import_nwp, import_outages, import_telemetry};
@@ -11,7 +12,7 @@ use gatecast_jobs::lake::Time;
 use gatecast_jobs::{Config, Job};
 
 use crate::Usage;
-use crate::terminal::{printable, progress_bar};
+use crate::terminal::progress_bar;
 
 const TELEMETRY_SIGNALS: &str =
     "Signals: time, date, interval_start, interval_end, asset_id; one of power_w, power_kw, power_mw,

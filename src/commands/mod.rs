@@ -18,6 +18,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use gatecast_files::printable;
 use gatecast_jobs::audit::{self, Event};
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::lineage::{self, Emitter};
@@ -25,7 +26,7 @@ use gatecast_jobs::{Config, Job, Report};
 
 use crate::args::{Args, Command, Now};
 use crate::signals::stop_on_signal;
-use crate::terminal::{printable, write_columns};
+use crate::terminal::write_columns;
 use crate::{FAILED, Usage, demo};
 
 pub fn dispatch(args: Args) -> Result<ExitCode> {

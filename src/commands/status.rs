@@ -3,10 +3,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use chrono::TimeDelta;
+use gatecast_files::printable;
 use gatecast_jobs::status::{GatewayStatus, SiteStatus, Status, spell};
 use gatecast_jobs::{Config, Job};
 
-use crate::terminal::{printable, to_second, write_columns, write_whole};
+use crate::terminal::{to_second, write_columns, write_whole};
 use crate::{LIMIT_BROKEN, args};
 
 pub fn status(config: &Config, args: &args::Status) -> Result<ExitCode> {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use chrono::TimeDelta;
+use gatecast_files::printable;
 use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::config::parse_time;
 use gatecast_jobs::lake::Time;
@@ -11,7 +12,7 @@ use gatecast_jobs::{Job, tokens};
 use serde_json::json;
 
 use crate::Usage;
-use crate::terminal::{printable, to_second, write_columns};
+use crate::terminal::{to_second, write_columns};
 
 #[derive(clap::Subcommand)]
 pub enum Token {

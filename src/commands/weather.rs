@@ -1,6 +1,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use gatecast_files::printable;
 use gatecast_intake::Progress;
 use gatecast_jobs::Job;
 use gatecast_jobs::clock::wall_time;
@@ -8,7 +9,7 @@ use gatecast_jobs::config::parse_time;
 use gatecast_jobs::lake::Time;
 
 use crate::Usage;
-use crate::terminal::{printable, progress_bar};
+use crate::terminal::progress_bar;
 
 #[derive(clap::Args)]
 pub struct Weather {

@@ -6,3 +6,8 @@
 pub mod config;
 pub mod number;
 pub mod sheet;
+
+/// Text from a file or a device, made so that it cannot move the cursor or start a line.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

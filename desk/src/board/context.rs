@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use gatecast_jobs::config::Subject;
-use gatecast_jobs::lake::{Filter, Lake, Row, Span, Text, Time, if_exists};
+use gatecast_jobs::lake::{Filter, Lake, Row, Span, Text, Time};
 use gatecast_jobs::status::MISSED_GATES_COUNTED_FOR;
 use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Publication, Scheduled};
-use gatecast_jobs::vintages::{Moment, Publications, known};
+use gatecast_jobs::vintages::{Moment, Publications};
 use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
 
 use super::{Changes, Forecasts, RECENT, by_subject};
@@ -69,27 +69,33 @@ impl Context {
         let recent = Span::new(present - RECENT - SLACK * 2, present + RECENT + SLACK * 2);
 
         let actuals = self.actuals.on_change(|lake| {
-            let rows = by_subject(read::<Actual>(lake, recent)?, |row| (&row.site_id, row.delivery_start));
+            let rows = by_subject(lake.rows::<Actual>(&Filter::during(recent))?, |row| {
+                (&row.site_id, row.delivery_start)
+            });
+            // Held so that the old rows are freed here, and not under the board's lock.
             let _old = desk.board();
             desk.update(|board| (board.actuals, board.actuals_span) = (rows, Some(recent)));
             Ok::<_, Error>(())
         });
         let schedules = self.schedules.on_change(|lake| {
-            let last = schedule::in_force(read(lake, Span::since(recent.start()))?, desk.is_replay());
+            let last = schedule::in_force(
+                lake.rows(&Filter::during(Span::since(recent.start())))?,
+                desk.is_replay(),
+            );
             let rows = by_subject(last.into_values(), |row| (&row.portfolio_id, row.delivery_start));
             desk.update(|board| board.schedules = rows);
             Ok(())
         });
         let outages = self.outages.on_change(|lake| {
-            let mut rows =
-                if_exists(lake.table())?.map_or(Ok(Vec::new()), |table| outages_in_force(&table, now))?;
+            let mut rows = outages_in_force(lake, now)?;
             rows.retain(|row| row.end_at > recent.start());
             let rows = by_subject(rows, |row| (&row.site_id, row.start_at));
             desk.update(|board| board.outages = rows);
             Ok(())
         });
         let scores = self.scores.on_change(|lake| {
-            let rows = read::<ForecastError>(lake, Span::new(present - SCORED_FOR, present + SLACK))?;
+            let scored = Span::new(present - SCORED_FOR, present + SLACK);
+            let rows = lake.rows::<ForecastError>(&Filter::during(scored))?;
             let rows = by_subject(rows, |row| (&row.site_id, row.day_start));
             desk.update(|board| board.scores = rows);
             Ok(())
@@ -103,10 +109,6 @@ impl Context {
             }
         });
     }
-}
-
-fn read<R: Row>(lake: &Lake, span: Span) -> Result<Vec<R>> {
-    Ok(if_exists(lake.table::<R>())?.map_or(Ok(Vec::new()), |table| table.read(&Filter::during(span)))?)
 }
 
 fn history(
@@ -127,8 +129,13 @@ fn history(
     let sites = config.sites().iter().map(Subject::Site);
     let subjects: Vec<_> = sites.chain(config.portfolios().iter().map(Subject::Portfolio)).collect();
     if let Some(vintage) = board.vintage.filter(|_| board.previous.0[0].is_empty()) {
-        let rows =
-            Forecasts::new(as_it_stood(lake, &subjects, Moment::At(vintage.produced_at), Span::ALWAYS)?);
+        let rows = Forecasts::new(as_it_stood(
+            lake,
+            &publications,
+            &subjects,
+            Moment::At(vintage.produced_at),
+            Span::ALWAYS,
+        )?);
         desk.update(|board| {
             if board.vintage == Some(vintage) {
                 board.previous = rows;
@@ -145,7 +152,8 @@ fn history(
         if from < until {
             let members: Vec<_> =
                 subjects.iter().copied().filter(|one| one.market().id == market.id).collect();
-            let closed = as_it_stood(lake, &members, Moment::LastGate, Span::new(from, until))?;
+            let closed =
+                as_it_stood(lake, &publications, &members, Moment::LastGate, Span::new(from, until))?;
             rows.iter_mut().zip(closed).for_each(|(rows, closed)| rows.extend(closed));
         }
         reached.insert(market.id.clone(), until);
@@ -162,12 +170,18 @@ fn history(
 }
 
 /// The sites' rows, and the portfolios'.
-fn as_it_stood(lake: &Lake, subjects: &[Subject], moment: Moment, span: Span) -> Result<[Vec<Forecast>; 2]> {
+fn as_it_stood(
+    lake: &Lake,
+    publications: &Publications,
+    subjects: &[Subject],
+    moment: Moment,
+    span: Span,
+) -> Result<[Vec<Forecast>; 2]> {
     let (sites, portfolios): (Vec<_>, _) =
         subjects.iter().partition(|subject| matches!(subject, Subject::Site(_)));
     let mut kinds = [Vec::new(), Vec::new()];
     for (all, subjects) in kinds.iter_mut().zip([sites, portfolios]) {
-        let read = known(lake, &subjects, moment, span, |rows| {
+        let read = publications.known(lake, &subjects, moment, span, |rows| {
             all.extend(rows);
             Ok(())
         });

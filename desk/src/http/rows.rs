@@ -13,7 +13,7 @@ use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Region, Row, Span, TableDef, Text, Time, if_exists};
 use gatecast_jobs::status::spell;
 use gatecast_jobs::tables::{Actual, FarForecast, Forecast, LatestForecast, PortfolioForecast};
-use gatecast_jobs::vintages::{Moment, Publications, known};
+use gatecast_jobs::vintages::{Moment, Publications};
 
 use super::query::range;
 use super::{Answer, Call, Detail, Refusal, with_type};
@@ -104,13 +104,12 @@ async fn forecast_as_of(
     call.reader.check(def)?;
     let (reader, id, format) = (call.reader.clone(), subject.id().clone(), call.format()?);
     let read = move |lake: &_| {
-        let mut rows = Vec::new();
-        known(lake, &[reader.subject(&id)?], Moment::At(as_of), span, |found| {
+        let (publications, mut rows) = (Publications::read(lake)?, Vec::new());
+        publications.known(lake, &[reader.subject(&id)?], Moment::At(as_of), span, |found| {
             rows = found;
             Ok::<_, Refusal>(())
         })?;
         if !allow_stale {
-            let publications = Publications::read(lake)?;
             let standing = publications.at(as_of).filter(|_| !rows.is_empty() || span != Span::ALWAYS);
             let standing =
                 standing.ok_or_else(|| no_forecast("no forecast of it had been committed by then"))?;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::process::ExitCode;
 
-use super::table::printable;
+use gatecast_files::printable;
+
 use super::{Failure, find_server, print};
 use crate::Config;
 use crate::config::near_miss;

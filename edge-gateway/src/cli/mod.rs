@@ -16,7 +16,6 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-pub(crate) use self::table::show_reading;
 use crate::config::Secrets;
 use crate::drivers::Link;
 use crate::opc_ua::{Fingerprint, Server};

@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use gatecast_files::printable;
 use gatecast_wire::Quality;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::table::{count, printable, show_reading, table};
+use super::table::{count, table};
 use super::{Failure, print};
 use crate::recorder::Recorder;
+use crate::window::show_reading;
 use crate::{Clock, Config};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);

@@ -1,6 +1,6 @@
 //! Plain text for people.
 
-use crate::window::Reading;
+use gatecast_files::printable;
 
 /// Left-aligned columns, two spaces apart.
 pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> String {
@@ -12,23 +12,6 @@ pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> String {
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
-}
-
-/// A device's text must not move the cursor, or end a comment.
-pub(super) fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
-
-/// About seven significant digits, as they will travel.
-pub(crate) fn show_reading(reading: Reading) -> String {
-    match reading {
-        Ok(value) if value != 0.0 && !(1e-4..1e15).contains(&value.abs()) => format!("{value:.3e}"),
-        Ok(value) => {
-            let decimals = (6.0 - value.abs().log10().floor()).clamp(3.0, 10.0) as usize;
-            format!("{:.decimals$}", value + 0.0).trim_end_matches('0').trim_end_matches('.').to_owned()
-        }
-        Err(quality) => quality.to_string(),
-    }
 }
 
 pub(super) fn count(number: usize, noun: &str) -> String {

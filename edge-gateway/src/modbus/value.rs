@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gatecast_wire::Quality;
 
 use crate::config::Conversion;
-use crate::window::Reading;
+use crate::window::{Reading, show_reading};
 
 /// SunSpec's range for a scale factor. Anything else, such as 0x8000, means "not implemented".
 const MAX_SCALE_FACTOR: u16 = 10;
@@ -204,8 +204,7 @@ impl Register {
             |order| hex.len() > 1 || (self.order.swaps_bytes() && [Order::Abcd, self.order].contains(&order));
         for (name, order) in Order::WORDS.iter().filter(|(_, order)| is_shown(*order)) {
             let mark = if *order == self.order { "*" } else { "" };
-            text +=
-                &format!("  {mark}{name} {}", crate::cli::show_reading(self.decode_as(*order, first, words)));
+            text += &format!("  {mark}{name} {}", show_reading(self.decode_as(*order, first, words)));
         }
         text
     }

@@ -29,6 +29,18 @@ const MOST_WINDOWS_CAUGHT_UP: Micros = 12;
 /// A usable value, or why there is none.
 pub(crate) type Reading = Result<f64, Quality>;
 
+/// About seven significant digits, as they will travel.
+pub(crate) fn show_reading(reading: Reading) -> String {
+    match reading {
+        Ok(value) if value != 0.0 && !(1e-4..1e15).contains(&value.abs()) => format!("{value:.3e}"),
+        Ok(value) => {
+            let decimals = (6.0 - value.abs().log10().floor()).clamp(3.0, 10.0) as usize;
+            format!("{:.decimals$}", value + 0.0).trim_end_matches('0').trim_end_matches('.').to_owned()
+        }
+        Err(quality) => quality.to_string(),
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct PointName {
     pub asset_id: Arc<str>,

@@ -3,10 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::HOUR_S;
+use crate::DAY_S;
 use crate::base::view::Prospect;
 
-const DAY_S: i64 = 24 * HOUR_S;
 /// Below this clear-sky power, shade and timing hide the state of the plant.
 const LEAST_LIGHT: f64 = 0.3;
 /// Means are taken of this power of the clear-sky index, so that the clearest hours decide them.

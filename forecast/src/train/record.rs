@@ -9,9 +9,8 @@ use crate::correction::series::{Climate, Series};
 use crate::market::Market;
 use crate::outage::Plan;
 use crate::site::{Site, share};
-use crate::{HISTORY, HOUR_S};
+use crate::{DAY_S, HISTORY, HOUR_S};
 
-const DAY_S: i64 = 24 * HOUR_S;
 /// With less than this running, or this measured, an interval is left out.
 const LEAST_RUNNING: f64 = 0.7;
 const LEAST_COVERAGE: f64 = 0.5;

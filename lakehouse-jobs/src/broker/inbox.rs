@@ -20,7 +20,7 @@ const RECEIVE_MAXIMUM: u16 = 256;
 const SESSION_EXPIRY_SECONDS: u32 = 7 * 24 * 3600;
 /// A full queue drops the marker, so it is sent again whenever the broker falls silent.
 const MARKER_RESEND: Duration = Duration::from_millis(250);
-const SILENCE_LIMIT: Duration = Duration::from_secs(15);
+pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -8,7 +8,7 @@ mod inbox;
 mod land;
 
 pub use inbox::BrokerError;
-pub(crate) use inbox::Inbox;
+pub(crate) use inbox::{Inbox, SILENCE_LIMIT};
 pub(crate) use land::{land, reread_rejected};
 
 use std::time::Duration;

@@ -1,7 +1,6 @@
 //! Sends a marker through the broker, as a run does, under a client id of its own.
 
 use std::path::Path;
-use std::time::Duration;
 
 use gatecast_wire::{BrokerConfig, topics};
 use rumqttc::Outgoing;
@@ -9,10 +8,7 @@ use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Packet, PubAckReason, SubscribeReasonCode};
 use rumqttc::v5::{AsyncClient, Event, MqttOptions};
 
-use crate::broker::BrokerError;
-
-/// As long as a run waits.
-const PATIENCE: Duration = Duration::from_secs(15);
+use crate::broker::{BrokerError, SILENCE_LIMIT};
 
 pub(super) fn probe(broker: &BrokerConfig, folder: &Path, client_id: &str) -> Result<(), BrokerError> {
     let options = broker.mqtt_options(folder, &format!("{client_id}-check"))?;
@@ -29,7 +25,7 @@ async fn round_trip(options: MqttOptions, address: &str) -> Result<(), BrokerErr
     let (client, mut events) = AsyncClient::new(options, 8);
     let nonce = uuid::Uuid::new_v4().to_string();
     let refused = |what, reason| Err(BrokerError::Refused { address: address.to_owned(), what, reason });
-    let (deadline, mut is_connected) = (tokio::time::Instant::now() + PATIENCE, false);
+    let (deadline, mut is_connected) = (tokio::time::Instant::now() + SILENCE_LIMIT, false);
     loop {
         let event = match tokio::time::timeout_at(deadline, events.poll()).await {
             Ok(event) => event.map_err(|error| lost(address, error))?,

@@ -52,7 +52,7 @@ pub use schema::{Column, Row, TableDef};
 pub use snapshot::Snapshot;
 pub use store::Location;
 use store::Waiter;
-pub(crate) use write::{Lane, Write};
+pub(crate) use write::{Lane, Write, digest_mark};
 
 pub(crate) type Result<T, E = LakeError> = std::result::Result<T, E>;
 
@@ -123,6 +123,11 @@ impl Lake {
     /// The table whose rows are `R`.
     pub fn table<R: Row>(&self) -> Result<Table<R>> {
         self.snapshot(R::TABLE).map(Table::new)
+    }
+
+    /// The wanted rows of a table, or none if nothing has created it yet.
+    pub fn rows<R: Row>(&self, filter: &Filter) -> Result<Vec<R>> {
+        if_exists(self.table::<R>())?.map_or(Ok(Vec::new()), |table| table.read(filter))
     }
 
     /// A table as last seen, with untyped rows.

@@ -54,7 +54,7 @@ impl<R: Row> Table<R> {
     }
 
     /// Like [`Self::read`], with the named nullable columns left null and unread.
-    pub fn read_without(&self, filter: &Filter, skipped: &[&str]) -> Result<Vec<R>> {
+    pub(crate) fn read_without(&self, filter: &Filter, skipped: &[&str]) -> Result<Vec<R>> {
         let parts = self.fold(filter, skipped, Vec::new, Vec::push)?;
         let total: usize = parts.iter().map(Vec::len).sum();
         let mut parts = parts.into_iter();

@@ -13,6 +13,7 @@ use deltalake::kernel::{Action, Metadata, Transaction};
 use deltalake::parquet::basic::Compression;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use rayon::prelude::*;
+use sha2::{Digest, Sha256};
 
 use super::data_file::{DataFile, Encoded, FileWriter};
 use super::encode::{self, ENCODED_AT_ONCE, PART_ROWS};
@@ -319,4 +320,9 @@ impl<'a> Write<'a> {
             }
         })
     }
+}
+
+/// A positive number that stands for the text, to be committed as a mark.
+pub(crate) fn digest_mark(text: &str) -> i64 {
+    Sha256::digest(text).iter().take(7).fold(1, |sum, byte| sum << 8 | i64::from(*byte))
 }

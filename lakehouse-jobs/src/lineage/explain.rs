@@ -7,7 +7,7 @@ use gatecast_forecast::{HISTORY, WEATHER_REACH};
 use crate::config::{Site, Subject};
 use crate::lake::{Filter, Lake, Region, Row, Span, Text, Time, if_exists};
 use crate::tables::{BaseForecast, Forecast, Model, Outage, Publication, Reading};
-use crate::vintages::{Moment, Publications, known};
+use crate::vintages::{Moment, Publications};
 use crate::{Error, Result, outages_in_force};
 
 #[non_exhaustive]
@@ -43,10 +43,16 @@ pub fn explain(lake: &Lake, site: &Site, delivery: Time, as_of: Option<Time>) ->
     let vintage = as_of.map_or_else(last_made, |time| publications.at(time)).ok_or_else(nothing)?.clone();
     let mut found = None;
     let moment = Moment::At(as_of.unwrap_or(vintage.committed_at));
-    known(lake, &[Subject::Site(site)], moment, Span::new(period.start, period.end), |mut rows| {
-        found = rows.pop();
-        Ok::<_, Error>(())
-    })?;
+    publications.known(
+        lake,
+        &[Subject::Site(site)],
+        moment,
+        Span::new(period.start, period.end),
+        |mut rows| {
+            found = rows.pop();
+            Ok::<_, Error>(())
+        },
+    )?;
     let row = found.ok_or_else(nothing)?;
 
     let of_site = |span| [(&site.id, span)].into_iter().collect::<Region>();
@@ -56,13 +62,13 @@ pub fn explain(lake: &Lake, site: &Site, delivery: Time, as_of: Option<Time>) ->
             == (row.delivery_start, row.nwp_init_at, &row.model_id)
             && (base.base_mw - row.base_mw).abs() < 1e-6
     };
-    let base = rows::<BaseForecast>(lake, &weather, &[])?
+    let base = lake
+        .rows::<BaseForecast>(&Filter::within(&weather))?
         .into_iter()
         .filter(is_its)
         .max_by_key(|base| base.available_at);
-    let models = rows::<Model>(lake, &of_site(Span::ALWAYS), &["base_model", "correction"])?;
-    let mut outages =
-        if_exists(lake.table())?.map_or(Ok(Vec::new()), |table| outages_in_force(&table, row.issued_at))?;
+    let models = rows_without::<Model>(lake, &of_site(Span::ALWAYS), &["base_model", "correction"])?;
+    let mut outages = outages_in_force(lake, row.issued_at)?;
     outages.retain(|outage| {
         outage.site_id == site.id && outage.start_at < period.end && period.start < outage.end_at
     });
@@ -77,7 +83,7 @@ pub fn explain(lake: &Lake, site: &Site, delivery: Time, as_of: Option<Time>) ->
     })
 }
 
-fn rows<R: Row>(lake: &Lake, region: &Region, skipped: &[&str]) -> Result<Vec<R>> {
+fn rows_without<R: Row>(lake: &Lake, region: &Region, skipped: &[&str]) -> Result<Vec<R>> {
     let table = if_exists(lake.table::<R>())?;
     Ok(table.map_or(Ok(Vec::new()), |table| table.read_without(&Filter::within(region), skipped))?)
 }
@@ -91,7 +97,7 @@ fn telemetry(lake: &Lake, site: &Site, row: &Forecast, vintage: &Publication) ->
     let Some(through) = row.telemetry_through else { return Ok(Vec::new()) };
     let day: Region = site.asset_ids().map(|id| (id, Span::new(row.issued_at - HISTORY, through))).collect();
     let mut by_origin = BTreeMap::<_, (BTreeSet<i64>, Time, Time)>::new();
-    for reading in rows::<Reading>(lake, &day, &["mean", "min", "max", "last"])? {
+    for reading in rows_without::<Reading>(lake, &day, &["mean", "min", "max", "last"])? {
         let is_batch = reading.spool_epoch.is_some();
         if reading.interval_end > row.issued_at
             || reading.clock_doubtful

@@ -11,7 +11,7 @@ pub use self::cell::Cell;
 use crate::config::Subject;
 use crate::lake::{Filter, Lake, LakeError, Region, Span, TableDef};
 use crate::tables::Forecast;
-use crate::vintages::{Moment, known};
+use crate::vintages::{Moment, Publications};
 use crate::{Config, Error};
 
 /// Rows in order, each with a value for each of the table's columns.
@@ -91,7 +91,7 @@ pub fn show_known<E: From<LakeError> + From<Error>>(
         let market = markets.get(&*row.market_id)?;
         moment.time_for(market, &market.period_at(row.delivery_start))
     };
-    known(lake, subjects, moment, span, |rows| {
+    Publications::read(lake)?.known(lake, subjects, moment, span, |rows| {
         stale += rows.iter().filter(|row| seen_at(row).is_some_and(|time| row.stale_after < time)).count();
         sorter.push(def.batch(&rows)?)
     })?;

@@ -32,64 +32,67 @@ impl Moment<'_> {
     }
 }
 
-/// Hands `take` the subjects' rows that overlap `span`, a market day or more at a time, each lot in order.
-/// A portfolio's rows have its id in `site_id`.
-pub fn known<E: From<Error>>(
-    lake: &Lake,
-    subjects: &[Subject],
-    moment: Moment,
-    span: Span,
-    mut take: impl FnMut(Vec<Forecast>) -> Result<(), E>,
-) -> Result<(), E> {
-    if let Moment::Gate(name) = moment {
-        check_gate(subjects, name)?;
-    }
-    let publications = Publications::read(lake).map_err(Error::from)?;
-    let Some((first, last)) = publications.reach() else { return Ok(()) };
-    // Every gate of a replay has closed.
-    let closed_by = if publications.replayed.is_empty() { wall_time() } else { Time::MAX_UTC };
-    let mut by_market = Vec::<(&Market, Vec<Subject>)>::new();
-    for subject in subjects {
-        match by_market.iter_mut().find(|(market, _)| market.id == subject.market().id) {
-            Some((_, members)) => members.push(*subject),
-            None => by_market.push((subject.market(), vec![*subject])),
-        }
-    }
-    for (market, subjects) in by_market {
-        let has_come = |time: &Time| *time <= closed_by || matches!(moment, Moment::LastGate);
-        let time_for = |period: &Period| moment.time_for(market, period).filter(has_come);
-        if let Moment::At(time) = moment {
-            let Some(standing) = publications.at(time) else { continue };
-            let reach = Span::new(market.period_at(standing.issued_at).start, Time::MAX_UTC);
-            if let Some(span) = span.intersect(reach) {
-                let is_far = span.end() > standing.issued_at + CORRECTION_HORIZON;
-                take(read(lake, &subjects, &[standing], span, is_far, |_| Some(standing))?)?;
-            }
-            continue;
-        }
-        let Some(span) = span.intersect(Span::new(first, last + WEATHER_REACH)) else { continue };
-        let mut periods =
-            market.periods_from(span.start()).take_while(|period| period.start < span.end()).peekable();
-        while let Some(&Period { market_day, start, .. }) = periods.peek() {
-            let day: Vec<_> =
-                std::iter::from_fn(|| periods.next_if(|next| next.market_day == market_day)).collect();
-            let standing: HashMap<_, _> = day
-                .iter()
-                .filter_map(|period| Some((period.start, publications.at(time_for(period)?)?)))
-                .collect();
-            let is_reached = |(start, one): &(&Time, &&Publication)| **start < one.issued_at + WEATHER_REACH;
-            let vintages: Vec<_> = standing.iter().filter(is_reached).map(|(_, one)| *one).collect();
-            let is_far = standing.iter().any(|(start, one)| *start >= one.issued_at + CORRECTION_HORIZON);
-            let span = Span::new(start, day.last().map_or(start, |period| period.end));
-            if !vintages.is_empty() {
-                take(read(lake, &subjects, &vintages, span, is_far, |start| standing.get(&start).copied())?)?;
-            }
-        }
-    }
-    Ok(())
-}
-
 impl Publications {
+    /// Hands `take` the subjects' rows that overlap `span`, a market day or more at a time, each lot in order.
+    /// A portfolio's rows have its id in `site_id`.
+    pub fn known<E: From<Error>>(
+        &self,
+        lake: &Lake,
+        subjects: &[Subject],
+        moment: Moment,
+        span: Span,
+        mut take: impl FnMut(Vec<Forecast>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if let Moment::Gate(name) = moment {
+            check_gate(subjects, name)?;
+        }
+        let Some((first, last)) = self.reach() else { return Ok(()) };
+        // Every gate of a replay has closed.
+        let closed_by = if self.replayed.is_empty() { wall_time() } else { Time::MAX_UTC };
+        let mut by_market = Vec::<(&Market, Vec<Subject>)>::new();
+        for subject in subjects {
+            match by_market.iter_mut().find(|(market, _)| market.id == subject.market().id) {
+                Some((_, members)) => members.push(*subject),
+                None => by_market.push((subject.market(), vec![*subject])),
+            }
+        }
+        for (market, subjects) in by_market {
+            let has_come = |time: &Time| *time <= closed_by || matches!(moment, Moment::LastGate);
+            let time_for = |period: &Period| moment.time_for(market, period).filter(has_come);
+            if let Moment::At(time) = moment {
+                let Some(standing) = self.at(time) else { continue };
+                let reach = Span::new(market.period_at(standing.issued_at).start, Time::MAX_UTC);
+                if let Some(span) = span.intersect(reach) {
+                    let is_far = span.end() > standing.issued_at + CORRECTION_HORIZON;
+                    take(read(lake, &subjects, &[standing], span, is_far, |_| Some(standing))?)?;
+                }
+                continue;
+            }
+            let Some(span) = span.intersect(Span::new(first, last + WEATHER_REACH)) else { continue };
+            let mut periods =
+                market.periods_from(span.start()).take_while(|period| period.start < span.end()).peekable();
+            while let Some(&Period { market_day, start, .. }) = periods.peek() {
+                let day: Vec<_> =
+                    std::iter::from_fn(|| periods.next_if(|next| next.market_day == market_day)).collect();
+                let standing: HashMap<_, _> = day
+                    .iter()
+                    .filter_map(|period| Some((period.start, self.at(time_for(period)?)?)))
+                    .collect();
+                let is_reached =
+                    |(start, one): &(&Time, &&Publication)| **start < one.issued_at + WEATHER_REACH;
+                let vintages: Vec<_> = standing.iter().filter(is_reached).map(|(_, one)| *one).collect();
+                let is_far = standing.iter().any(|(start, one)| *start >= one.issued_at + CORRECTION_HORIZON);
+                let span = Span::new(start, day.last().map_or(start, |period| period.end));
+                if !vintages.is_empty() {
+                    take(read(lake, &subjects, &vintages, span, is_far, |start| {
+                        standing.get(&start).copied()
+                    })?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn reach(&self) -> Option<(Time, Time)> {
         let issued = || self.all().map(|one| one.issued_at);
         issued().min().zip(issued().max())

@@ -1,11 +1,9 @@
 //! Since when a portfolio's totals have been of the sites that it has now. An older total may hold a site
 //! that a reader of all the present ones may not see.
 
-use sha2::{Digest, Sha256};
-
 use crate::Config;
 use crate::config::Portfolio;
-use crate::lake::{Snapshot, Time, Write};
+use crate::lake::{Snapshot, Time, Write, digest_mark};
 
 fn marks(portfolio: &Portfolio) -> [String; 2] {
     ["members", "members-since"].map(|kind| format!("gatecast.{kind}.{}", portfolio.id))
@@ -14,7 +12,7 @@ fn marks(portfolio: &Portfolio) -> [String; 2] {
 fn digest(portfolio: &Portfolio) -> i64 {
     let mut ids: Vec<&str> = portfolio.sites.iter().map(|id| &**id).collect();
     ids.sort_unstable();
-    Sha256::digest(ids.join("\n")).iter().take(7).fold(0, |sum, byte| sum << 8 | i64::from(*byte))
+    digest_mark(&ids.join("\n"))
 }
 
 /// The first `produced_at` of today's members in `gold/portfolio_forecast`; `None` until a run has summed them.

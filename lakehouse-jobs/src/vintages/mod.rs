@@ -6,7 +6,7 @@ pub mod members;
 use chrono::TimeDelta;
 use serde::Serialize;
 
-pub use self::known::{Moment, known};
+pub use self::known::Moment;
 use crate::clock::wall_time;
 use crate::lake::{Filter, Lake, LakeError, Row, Span, Table, Text, Time, if_exists};
 use crate::tables::{Forecast, LatestForecast, PortfolioForecast, Publication};
@@ -29,7 +29,7 @@ pub(crate) fn standing(lake: &Lake) -> Result<Option<Standing>, LakeError> {
     let Some(produced_at) = latest.mark(PRODUCED_AT).and_then(Time::from_timestamp_micros) else {
         return Ok(None);
     };
-    if let Some(recorded) = recorded(lake, Span::instant(produced_at))?.pop() {
+    if let Some(recorded) = lake.rows(&Filter::during(Span::instant(produced_at)))?.pop() {
         return Ok(Some(Standing::Recorded(recorded)));
     }
     let Some(row) = latest.read(&Filter::during(Span::instant(produced_at)))?.pop() else { return Ok(None) };
@@ -45,11 +45,6 @@ pub(crate) fn standing(lake: &Lake) -> Result<Option<Standing>, LakeError> {
         replayed: row.replayed,
         recorded_at: landed_at.unwrap_or_else(wall_time),
     })))
-}
-
-fn recorded(lake: &Lake, span: Span) -> Result<Vec<Publication>, LakeError> {
-    let table = if_exists(lake.table::<Publication>())?;
-    table.map_or(Ok(Vec::new()), |table| table.read(&Filter::during(span)))
 }
 
 /// The rows of `gold/forecast_latest`, and the portfolio totals of the same vintage with their ids in `site_id`.
@@ -90,7 +85,7 @@ impl Publications {
             Some(Standing::Unrecorded(found)) => Some(found),
             _ => None,
         };
-        Ok(Self::of(recorded(lake, Span::ALWAYS)?.into_iter().chain(unrecorded)))
+        Ok(Self::of(lake.rows(&Filter::ALL)?.into_iter().chain(unrecorded)))
     }
 
     pub(crate) fn of(all: impl IntoIterator<Item = Publication>) -> Self {

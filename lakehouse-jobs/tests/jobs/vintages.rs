@@ -8,7 +8,7 @@ use gatecast_jobs::clock::Clock;
 use gatecast_jobs::lake::{Row, Span, Time};
 use gatecast_jobs::status::status;
 use gatecast_jobs::tables::{FarForecast, Forecast, Publication, Run};
-use gatecast_jobs::vintages::{Moment, current, known};
+use gatecast_jobs::vintages::{Moment, Publications, current};
 use gatecast_jobs::{Error, Job, Trigger};
 use rand::prelude::*;
 
@@ -20,7 +20,8 @@ const DAY_AHEAD_GATE: i64 = 10 * 60;
 
 fn try_seen(farm: &Farm, id: &str, moment: Moment, span: Span) -> Result<Vec<Forecast>, Error> {
     let mut all = Vec::new();
-    known(&farm.lake.view(), &[farm.config.subject(id).unwrap()], moment, span, |rows| {
+    let lake = farm.lake.view();
+    Publications::read(&lake)?.known(&lake, &[farm.config.subject(id).unwrap()], moment, span, |rows| {
         all.extend(rows);
         Ok::<_, Error>(())
     })?;

@@ -1,17 +1,19 @@
 //! A portfolio's market day as a schedule, and the record of those that were exported.
 
+mod warnings;
+
 use std::collections::HashMap;
 
 use chrono::NaiveDate;
 use gatecast_files::config::{UnknownWord, word};
-use gatecast_forecast::{Basis, Period};
+use gatecast_forecast::Period;
 
 use crate::config::{Portfolio, Subject};
 use crate::job::Job;
 use crate::lake::{Filter, Region, Row, Span, Text, Time};
 use crate::lineage::Flow;
 use crate::tables::{Forecast, PortfolioForecast, Publication, Scheduled};
-use crate::vintages::{Moment, Publications, known, members};
+use crate::vintages::{Moment, Publications, members};
 use crate::{Error, Result};
 
 /// An ESS document's revision number has three digits.
@@ -46,7 +48,7 @@ pub(crate) const FLOW: Flow = Flow {
 #[derive(Clone, Copy, Debug)]
 pub struct Quantile {
     pub name: &'static str,
-    pub of: fn(&Forecast) -> f64,
+    of: fn(&Forecast) -> f64,
 }
 
 const QUANTILES: [Quantile; 8] = [
@@ -70,7 +72,7 @@ impl std::str::FromStr for Quantile {
 
 impl Quantile {
     /// To 0.1 MW, as schedules are.
-    pub fn scheduled_mw(self, row: &Forecast) -> f64 {
+    fn scheduled_mw(self, row: &Forecast) -> f64 {
         ((self.of)(row) * 10.0).round() / 10.0 + 0.0
     }
 }
@@ -159,15 +161,15 @@ fn revise(
         return Err(ScheduleError::OutOfRevisions(day).into());
     }
     let last = in_force(earlier, job.clock.is_replayed());
+    let publications = Publications::read(job.lake)?;
     let forecast = |moment| -> Result<HashMap<Time, Forecast>> {
         let mut by_start = HashMap::new();
-        known(job.lake, &[Subject::Portfolio(portfolio)], moment, span, |rows| {
+        publications.known(job.lake, &[Subject::Portfolio(portfolio)], moment, span, |rows| {
             by_start.extend(rows.into_iter().map(|row| (row.delivery_start, row)));
             Ok::<_, Error>(())
         })?;
         Ok(by_start)
     };
-    let publications = Publications::read(job.lake)?;
     let standing = publications.issued_by(now, job.clock.is_replayed());
     let sums = job.lake.snapshot(PortfolioForecast::TABLE)?;
     let standing = standing.filter(|_| members::since(&sums, portfolio).is_some());
@@ -225,53 +227,17 @@ fn revise(
     if rows.iter().all(|row| row.produced_at.is_none()) {
         return Err(ScheduleError::NothingKnown(day).into());
     }
-    let mut warnings = Vec::from_iter(
-        is_stale.then(|| format!("the forecast has been stale since {}", standing.stale_after)),
-    );
     let open: Vec<_> = periods
         .iter()
         .filter(|period| is_open(period))
         .filter_map(|period| current.get(&period.start))
         .collect();
-    warnings.extend(doubts(job, portfolio, &open)?);
-    let stale_at_gate =
-        at_gate.values().filter(|row| row.gate_closes_at <= now && row.stale_after < row.gate_closes_at);
-    for (count, what) in [
-        (
-            rows.iter().filter(|row| row.produced_at.is_none()).count(),
-            "closed before any forecast or export of them, and are zero",
-        ),
-        (stale_at_gate.count(), "closed on a forecast that was stale"),
-    ] {
-        warnings.extend((count > 0).then(|| format!("{count} periods {what}")));
-    }
-    let was = open
-        .first()
-        .and_then(|row| last.get(&(portfolio.id.clone(), row.delivery_start)))
-        .map(|row| &row.quantile);
-    warnings.extend(
-        was.filter(|was| ***was != *quantile.name)
-            .map(|was| format!("this is {}, and the last export was {was}", quantile.name)),
+    let exported = open.first().and_then(|row| last.get(&(portfolio.id.clone(), row.delivery_start)));
+    let mut warnings = Vec::from_iter(
+        is_stale.then(|| format!("the forecast has been stale since {}", standing.stale_after)),
     );
+    warnings.extend(warnings::of_open_periods(job, portfolio, &open)?);
+    warnings.extend(warnings::of_closed_periods(&rows, at_gate.values(), now));
+    warnings.extend(exported.and_then(|exported| warnings::of_another_quantile(quantile, exported)));
     Ok(Schedule { rows, warnings })
-}
-
-/// What is amiss with the forecast of the `open` periods.
-fn doubts(job: &Job, portfolio: &Portfolio, open: &[&Forecast]) -> Result<Vec<String>> {
-    let Some((first, last)) = open.first().zip(open.last()) else { return Ok(Vec::new()) };
-    let degraded: Vec<_> =
-        open.iter().map(|row| &row.basis).filter(|basis| ***basis != *Basis::Corrected.as_str()).collect();
-    let degraded = degraded
-        .first()
-        .map(|basis| format!("{} open periods have a degraded forecast ({basis})", degraded.len()));
-    let mut notices = crate::outages_in_force(&job.lake.table()?, job.clock.cut_off())?;
-    notices.retain(|notice| {
-        portfolio.sites.contains(&notice.site_id)
-            && notice.is_news_to(first)
-            && notice.start_at < last.delivery_end
-    });
-    let missing = notices.iter().map(|notice| {
-        format!("the {} of {} is newer than the forecast, and is not in it", notice.kind, notice.site_id)
-    });
-    Ok(degraded.into_iter().chain(missing).collect())
 }
