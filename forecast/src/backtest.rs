@@ -28,7 +28,7 @@ pub struct BacktestOptions<'a> {
 }
 
 impl BacktestOptions<'_> {
-    pub const DEFAULT_REFIT: TimeDelta = TimeDelta::days(10);
+    const DEFAULT_REFIT: TimeDelta = TimeDelta::days(10);
 
     pub fn new(from: DateTime<Utc>, to: DateTime<Utc>) -> Self {
         let refit_every = Some(Self::DEFAULT_REFIT);

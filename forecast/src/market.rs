@@ -9,7 +9,7 @@ use serde::Serialize;
 /// Name of the gate that applies to a period for which the market lists none.
 pub const DEFAULT_GATE_NAME: &str = "default";
 /// How long before delivery that gate closes.
-pub const DEFAULT_GATE_MINUTES: u32 = 15;
+const DEFAULT_GATE_MINUTES: u32 = 15;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Market {

@@ -52,7 +52,7 @@ pub enum NumberError {
     Ambiguous { text: String, with_point: f64, with_comma: f64 },
 }
 
-/// Reads a finite number, or `None` from a cell that [`is_missing`].
+/// Reads a finite number, or `None` from a cell that is empty or says that it has no value.
 pub fn parse(cell: &str, mark: Option<DecimalMark>) -> Result<Option<f64>, NumberError> {
     let cell = cell.trim();
     if let Some(value) = mark.and_then(|mark| read(cell, mark)) {
@@ -72,7 +72,7 @@ pub fn parse(cell: &str, mark: Option<DecimalMark>) -> Result<Option<f64>, Numbe
 }
 
 /// Whether a trimmed cell is empty, or one of the usual ways to say "no value".
-pub fn is_missing(cell: &str) -> bool {
+fn is_missing(cell: &str) -> bool {
     const WORDS: &[&str] = &[
         "", "nan", "-nan", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--", "---", "–", "\\n",
         "no data",

@@ -29,7 +29,7 @@ use text::Text;
 /// The longest row, and the most text above the header.
 pub const MAX_ROW_BYTES: usize = 1 << 20;
 /// The header must be within this many lines of the top.
-pub const MAX_HEADER_LINE: usize = 200;
+const MAX_HEADER_LINE: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SheetError {
