@@ -45,6 +45,12 @@ def test_each_service_runs_a_command_that_exists(unit, tmp_path, gatecast_bin):
     assert "absent.toml" in refused.stderr
 
 
+def test_no_service_opens_its_state_to_other_users():
+    # systemd sets this mode at each start, and its default is 0755.
+    for unit in DEPLOY.glob("*.service"):
+        assert "\nStateDirectoryMode=0700\n" in unit.read_text(), unit.name
+
+
 def test_the_manual_says_what_to_do_for_each_alert():
     source = "".join(path.read_text() for path in (REPOSITORY / "lakehouse-jobs/src/status").glob("*.rs"))
     raised = set(re.findall(r'\b(?:alert|age)\(\s*"(\w+)"', source))
