@@ -88,12 +88,10 @@ impl Runner<'_> {
         let mut inbox = None;
         let mut clock = self.clock;
         while !self.stop.is_cancelled() {
-            if let (None, Some(options)) = (&inbox, self.config.mqtt_options()?) {
-                inbox = Some(Inbox::connect(self.lake.runtime().clone(), options));
-            }
             let job = Job::new(self.config, self.lake, clock)
                 .stopped_by(self.stop.clone())
                 .skipping_change_commits(self.skip_change_commits);
+            inbox = inbox.or_else(|| self.connect(&job));
             let mut outcome = run(&job, inbox.as_mut().map(|inbox| inbox as &mut dyn Queue), self.trigger);
             if let Some(inbox) =
                 inbox.take_if(|_| self.trigger != Trigger::Continuous || self.stop.is_cancelled())
@@ -112,6 +110,12 @@ impl Runner<'_> {
             clock = clock.moved_on();
         }
         Ok(inbox.map_or(Ok(()), Inbox::close)?)
+    }
+
+    /// A password or certificate that cannot be read is like a broker that is down: the forecast still goes out.
+    fn connect(&self, job: &Job) -> Option<Inbox> {
+        let options = self.config.mqtt_options().map_err(|error| job.problem(error)).ok()??;
+        Some(Inbox::connect(self.lake.runtime().clone(), options))
     }
 
     fn until_multiple_of(&self, period: Duration) -> Duration {

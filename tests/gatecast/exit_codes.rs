@@ -39,13 +39,25 @@ fn a_site_with_no_input_gets_climatology_and_status_exits_3() {
 }
 
 #[test]
-fn with_the_broker_down_the_forecast_goes_out_and_the_run_exits_1() {
+fn with_the_broker_down_or_its_password_lost_the_forecast_goes_out_and_the_run_exits_1() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let folder = Folder::with_config(&format!("{CONFIG}broker = {{ url = \"mqtt://{closed}\" }}"));
-    let ran = folder.try_run("run");
-    assert_eq!(ran.code, 1, "{ran:?}");
-    assert_has(&ran.stdout, &["1 climatology"]);
-    assert_has(&ran.stderr, &["broker"]);
+    for (login, cause) in [("", "broker"), (", username = 'jobs', password_file = 'lost'", "password_file")] {
+        let folder = Folder::with_config(&format!("{CONFIG}broker = {{ url = 'mqtt://{closed}'{login} }}"));
+        let ran = folder.try_run("run");
+        assert_eq!(ran.code, 1, "{ran:?}");
+        assert_has(&ran.stdout, &["1 climatology"]);
+        assert_has(&ran.stderr, &[cause]);
+        assert_has(&folder.run("show runs --format csv --columns outcome,error"), &["failed", cause]);
+    }
+}
+
+#[test]
+fn a_replay_warns_when_it_replaces_a_live_forecast() {
+    let folder = Folder::with_config(CONFIG);
+    let warns = || folder.try_run("run --now 2026-06-01T00:00:00Z").stderr.contains("live forecast");
+    assert!(!warns());
+    folder.run("run");
+    assert!(warns());
 }
 
 #[test]

@@ -122,6 +122,11 @@ fn stage_latest<'a>(
             return Ok(None);
         }
         write.mark(LIVE_ISSUED_AT, issued_at.timestamp_micros());
+    } else if table.mark(LIVE_ISSUED_AT) > Some((wall_time() - job.config.run.stale_after).timestamp_micros())
+    {
+        tracing::warn!(
+            "this replay replaces the live forecast in gold/forecast_latest: `gatecast run` puts one back"
+        );
     }
     write.mark(PRODUCED_AT, stamp.produced_at.timestamp_micros());
     write.clear();
