@@ -52,3 +52,4 @@ pub use record::{
 };
 pub use summary::Summary;
 pub use telemetry::{TelemetryFiles, read_telemetry};
+pub use time::{UnreadableTime, parse_time};

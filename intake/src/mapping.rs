@@ -66,9 +66,7 @@ pub struct Mapping {
 
 fn instant<'de, D: Deserializer<'de>>(input: D) -> Result<Option<DateTime<Utc>>, D::Error> {
     let text = config::deserialize_quoted_or_bare(input)?;
-    let unreadable =
-        |_| serde::de::Error::custom(format!("is {text:?}; allowed: a time such as 2026-03-29T14:00:00Z"));
-    text.parse().map(Some).map_err(unreadable)
+    crate::parse_time(&text).map(Some).map_err(serde::de::Error::custom)
 }
 
 impl Mapping {

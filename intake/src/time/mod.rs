@@ -1,5 +1,6 @@
 //! Times as people write them. Inside this crate a time is a count of seconds since 1970.
 
+mod instant;
 mod local;
 mod opening;
 mod spacing;
@@ -7,6 +8,7 @@ mod spelling;
 
 use chrono::{DateTime, Utc};
 
+pub use instant::{UnreadableTime, parse_time};
 pub(crate) use local::{Instants, WallClock, in_zone};
 pub(crate) use opening::{Opening, Openings};
 pub(crate) use spacing::{Spacing, SpacingWatch};

@@ -22,6 +22,7 @@ use gatecast_wire::BrokerConfig;
 use serde::Deserialize;
 
 pub use gatecast_files::config::ConfigError;
+pub use gatecast_intake::parse_time;
 pub use portfolios::{Ess, Portfolio, Subject};
 pub use roles::Role;
 pub(crate) use services::LineageSettings;
@@ -29,7 +30,6 @@ pub use services::ServeSettings;
 pub(crate) use settings::{RunSettings, StatusLimits};
 pub(crate) use sites::Asset;
 pub use sites::Site;
-pub use values::{UnreadableTime, parse_time};
 
 use self::settings::LakeEntry;
 use crate::broker::BrokerError;

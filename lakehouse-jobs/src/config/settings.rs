@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use gatecast_files::config::Problems;
 use serde::Deserialize;
 
-use super::values::{Entry, Written, duration};
+use super::values::{Entry, Written, duration, duration_or_zero};
 use crate::lake::Row;
 use crate::tables::{self, Model, Outage, Token};
 
@@ -113,7 +113,7 @@ pub(crate) struct StatusLimits {
     pub(crate) max_forecast_age: TimeDelta,
     #[serde(deserialize_with = "duration")]
     pub(crate) max_run_duration: TimeDelta,
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "duration_or_zero")]
     pub(crate) min_gate_margin: TimeDelta,
     pub(crate) max_backlog_batches: u32,
 }

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use chrono::{DateTime, NaiveDate, NaiveTime, TimeDelta};
+use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use gatecast_files::config::Problems;
+use gatecast_intake::parse_time;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -13,23 +14,6 @@ use crate::lake::Time;
 
 const MAX_ID_CHARS: usize = 128;
 const LONGEST_DURATION: TimeDelta = TimeDelta::days(100 * 366);
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{0:?} is not a time; allowed: 2026-03-29T14:00:00Z, 2026-03-29T16:00+02:00, or 2026-03-29 for midnight UTC, from 1970 to 2200"
-)]
-pub struct UnreadableTime(String);
-
-/// RFC 3339, with or without seconds, or a date. A time of day needs its offset.
-pub fn parse_time(text: &str) -> Result<Time, UnreadableTime> {
-    let spelt = text.trim().to_uppercase().replacen(' ', "T", 1);
-    let time = DateTime::parse_from_rfc3339(&spelt)
-        .or_else(|_| DateTime::parse_from_str(&spelt, "%Y-%m-%dT%H:%M%#z"));
-    let midnight = || spelt.parse::<NaiveDate>().ok().map(|date| date.and_time(NaiveTime::MIN).and_utc());
-    let time = time.ok().map(|time| time.to_utc()).or_else(midnight);
-    time.filter(|time| (1970..=2200).contains(&chrono::Datelike::year(time)))
-        .ok_or_else(|| UnreadableTime(text.into()))
-}
 
 /// TOML has dates and times of its own, and people also put them in quotes.
 #[derive(Debug)]
@@ -74,6 +58,15 @@ impl Written {
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<TimeDelta, D::Error> {
     Written::deserialize(input)?.duration().map_err(D::Error::custom)
+}
+
+pub(super) fn duration_or_zero<'de, D: Deserializer<'de>>(input: D) -> Result<TimeDelta, D::Error> {
+    match Written::deserialize(input)? {
+        written if humantime::parse_duration(&written.0).is_ok_and(|duration| duration.is_zero()) => {
+            Ok(TimeDelta::zero())
+        }
+        written => written.duration().map_err(D::Error::custom),
+    }
 }
 
 /// Adds the problems of one entry, such as `site[2]`.

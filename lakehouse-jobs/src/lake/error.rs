@@ -10,7 +10,7 @@ pub enum LakeError {
     Io { what: String, source: std::io::Error },
     #[error("cannot use the lake at {uri}: {reason}")]
     Location { uri: String, reason: String },
-    #[error("{table} does not exist yet: `gatecast import` or `gatecast run` creates it")]
+    #[error("{table} does not exist yet: `gatecast import` fills bronze, and `gatecast run` silver and gold")]
     NoTable { table: &'static str },
     #[error("another process wrote to {table} first")]
     Conflict { table: &'static str },
