@@ -159,7 +159,6 @@ impl Shared {
 
     pub async fn status(&self) -> Status {
         let spool = self.spool.with(|spool| spool.status()).await;
-        let spool_error = spool.write_error.clone();
         let uplink = self.uplink.lock().clone();
         let heartbeat = Heartbeat {
             gateway_id: self.gateway_id.clone(),
@@ -175,7 +174,6 @@ impl Shared {
             heartbeat,
             broker_connected: uplink.connected,
             broker_error: uplink.error,
-            spool_error,
             rejection: uplink.rejection,
         }
     }

@@ -26,8 +26,6 @@ pub struct Status {
     pub broker_connected: bool,
     /// Why the broker cannot be reached, or does not pass batches on.
     pub broker_error: Option<String>,
-    /// Why batches cannot be written to the spool.
-    pub spool_error: Option<String>,
     /// Why the jobs rejected the last batches that they answered.
     pub rejection: Option<String>,
 }

@@ -64,14 +64,14 @@ pub enum Cause {
     Decimal(gatecast_files::number::NumberError),
     #[error("column {0:?} may mark the start or the end of each interval; give --stamp start or --stamp end")]
     NoStamp(String),
-    #[error("the rows do not show how long an interval is; give --interval MINUTES")]
+    #[error("the rows do not show how long an interval is; give --interval-minutes N")]
     NoInterval,
     #[error(
-        "rows are {0} s apart; allowed: 1 to 60 whole minutes. If rows are missing, give --interval MINUTES"
+        "rows are {0} s apart; allowed: 1 to 60 whole minutes. If rows are missing, give --interval-minutes N"
     )]
     Interval(i64),
     #[error(
-        "rows here are {found} minutes apart, and elsewhere {expected}; split the file, or give --interval MINUTES"
+        "rows here are {found} minutes apart, and elsewhere {expected}; split the file, or give --interval-minutes N"
     )]
     IntervalChanges { found: i64, expected: i64 },
     #[error(

@@ -29,7 +29,7 @@ pub struct WeatherConfig {
     /// Each site in a request counts as a call. By default only the public service has a limit.
     pub calls_per_minute: Option<u32>,
     /// A folder that something else fills with GRIB2 files.
-    pub grib_folder: Option<PathBuf>,
+    pub grib_dir: Option<PathBuf>,
     /// A run is read once none of its files has changed for this long.
     #[serde(with = "humantime_serde")]
     pub grib_settle: Duration,
@@ -47,7 +47,7 @@ impl Default for WeatherConfig {
             timeout: Duration::from_secs(30),
             retries: 3,
             calls_per_minute: None,
-            grib_folder: None,
+            grib_dir: None,
             grib_settle: Duration::from_secs(120),
         }
     }
@@ -60,8 +60,8 @@ impl WeatherConfig {
                 problems.add(format!("weather.{key}"), message);
             }
         };
-        let has_source = !self.models.is_empty() || self.grib_folder.is_some();
-        require(has_source, "models", "is empty; list one, such as \"ecmwf_ifs\", or set grib_folder".into());
+        let has_source = !self.models.is_empty() || self.grib_dir.is_some();
+        require(has_source, "models", "is empty; list one, such as \"ecmwf_ifs\", or set grib_dir".into());
         for (index, model) in self.models.iter().enumerate() {
             let key = format!("models[{index}]");
             let is_name =

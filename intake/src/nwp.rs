@@ -149,7 +149,7 @@ impl Layout {
         }
         let is_native = time.signal.name == "valid_at";
         if has_wind && !is_native && height.is_none() && mapping.wind_height_m.is_none() {
-            return Err(columns.missing("the wind's height", "--wind-height METRES"));
+            return Err(columns.missing("the wind's height", "--wind-height-m N"));
         }
         let radiation_stamp = match mapping.stamp {
             _ if ghi.is_none() => Stamp::End,

@@ -81,7 +81,7 @@ uri = {lake}  # a folder, or s3://bucket/prefix
 {weather}models = {models}
 # api_key_env = \"OPEN_METEO_KEY\"  # the variable that holds a key for the paid service
 {own_server}url = {weather_url}  # your own server
-# grib_folder = \"grib\"  # GRIB2 files that something else downloads
+# grib_dir = \"grib\"     # GRIB2 files that something else downloads
 
 # Live telemetry comes from gateways through a broker. Without one, `gatecast run` works on what was imported.
 {broker}[broker]

@@ -26,7 +26,7 @@ const STOP_CHECK_EVERY: Duration = Duration::from_millis(50);
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum WeatherError {
-    #[error("the config has no [weather]: add one with models = [\"ecmwf_ifs\"], or with a grib_folder")]
+    #[error("the config has no [weather]: add one with models = [\"ecmwf_ifs\"], or with a grib_dir")]
     NoSource,
     #[error(
         "past runs come from Open-Meteo, and weather.models is empty; for old GRIB2 files, use `gatecast import nwp`"
@@ -66,7 +66,7 @@ pub fn fetch(job: &Job, past: Option<Range<Time>>, progress: &dyn Fn(Progress)) 
         fetched: Fetched::default(),
     };
     // Files first, since they cannot be slow.
-    if let Some(folder) = &settings.grib_folder {
+    if let Some(folder) = &settings.grib_dir {
         let (folder, now) = (job.config.folder.join(folder), job.clock.now());
         let report = grib::watch(&folder, settings.grib_settle, &sites, &landed, now, &mut landing);
         landing.finish(report)?;

@@ -21,7 +21,7 @@ wind_speed_ms, wind_direction_deg, irradiance_wm2, temperature_c, power_limit_kw
 available (0 to 1) or available_percent.
 Where each asset has its own column, put {asset} in HEADER.";
 const NWP_SIGNALS: &str =
-    "Signals: site_id, model, init_at, available_at, time, date, lead_hours, wind_speed_ms,
+    "Signals: site_id, model, init_at, available_at, valid_at or time, date, lead_hours, wind_speed_ms,
 wind_direction_deg, wind_u_ms, wind_v_ms, wind_height_m, ghi_wm2, temperature_c, pressure_hpa.";
 const OUTAGE_SIGNALS: &str = "Signals: site_id, asset_id, start, end, available_mw, available_kw, known_at, outage_id, kind, cancelled.";
 
@@ -37,8 +37,8 @@ pub enum Import {
         #[arg(long, value_name = "start|end")]
         stamp: Option<Stamp>,
         /// The length of an interval [default: the usual distance between rows]
-        #[arg(long, value_name = "MINUTES")]
-        interval: Option<u16>,
+        #[arg(long, value_name = "N")]
+        interval_minutes: Option<u16>,
         /// Do not stop at power or availability that looks to be in another unit
         #[arg(long)]
         trust_units: bool,
@@ -46,7 +46,7 @@ pub enum Import {
         source: Source,
     },
     /// Weather runs, from CSV, Parquet or GRIB2
-    #[command(after_help = NWP_SIGNALS)]
+    #[command(visible_alias = "weather", after_help = NWP_SIGNALS)]
     Nwp {
         /// The site, if no column names it
         #[arg(long, value_name = "ID")]
@@ -61,14 +61,14 @@ pub enum Import {
         #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
         available_after: Option<Duration>,
         /// The height of the wind values; for GRIB2, the level to prefer
-        #[arg(long, value_name = "METRES")]
-        wind_height: Option<f64>,
+        #[arg(long, value_name = "N")]
+        wind_height_m: Option<f64>,
         /// Which end of the radiation's step a row's time marks
         #[arg(long, value_name = "start|end")]
         stamp: Option<Stamp>,
         /// The length of that step [default: the usual distance between rows]
-        #[arg(long, value_name = "MINUTES")]
-        interval: Option<u16>,
+        #[arg(long, value_name = "N")]
+        interval_minutes: Option<u16>,
         #[command(flatten)]
         source: Source,
     },
@@ -137,16 +137,21 @@ type Lander = fn(&Job, &Files) -> gatecast_jobs::Result<gatecast_jobs::import::I
 pub fn import(job: &Job, what: Import) -> Result<()> {
     let none = Mapping::default();
     let (land, source, flags): (Lander, _, _) = match what {
-        Import::Telemetry { asset, stamp, interval: interval_minutes, trust_units, source } => {
+        Import::Telemetry { asset, stamp, interval_minutes, trust_units, source } => {
             (import_telemetry, source, Mapping { asset, stamp, interval_minutes, trust_units, ..none })
         }
-        Import::Nwp { site, model, init_at, available_after, wind_height, stamp, interval, source } => {
+        Import::Nwp {
+            site,
+            model,
+            init_at,
+            available_after,
+            wind_height_m,
+            stamp,
+            interval_minutes,
+            source,
+        } => {
             let run = Mapping { site, model, init_at, available_after, ..none };
-            (
-                import_nwp,
-                source,
-                Mapping { wind_height_m: wind_height, stamp, interval_minutes: interval, ..run },
-            )
+            (import_nwp, source, Mapping { wind_height_m, stamp, interval_minutes, ..run })
         }
         Import::Outages { site, asset, known_at, source } => {
             (import_outages, source, Mapping { site, asset, known_at, ..none })
@@ -200,8 +205,6 @@ impl Source {
         let by_flag = |(key, message): (&str, String)| {
             let flag = match key {
                 "aliases" => "alias",
-                "interval_minutes" => "interval",
-                "wind_height_m" => "wind-height",
                 key => &key.replace('_', "-"),
             };
             format!("--{flag} {message}")

@@ -29,7 +29,7 @@ pub enum Token {
         expires: Option<Time>,
         /// Also write a Delta Sharing profile, which points at serve.public_url
         #[arg(long, value_name = "FILE.share")]
-        profile: Option<PathBuf>,
+        sharing_profile: Option<PathBuf>,
     },
     /// List the tokens, without their secrets
     List,
@@ -50,8 +50,8 @@ fn parse_expiry(text: &str) -> Result<Time, &'static str> {
 
 pub fn token(job: &Job, action: Token) -> Result<()> {
     match action {
-        Token::Create { role, name, expires, profile } => {
-            create(job, name.as_ref().unwrap_or(&role), &role, expires, profile)
+        Token::Create { role, name, expires, sharing_profile } => {
+            create(job, name.as_ref().unwrap_or(&role), &role, expires, sharing_profile)
         }
         Token::List => list(job),
         Token::Revoke { token } => {
@@ -70,7 +70,7 @@ pub fn token(job: &Job, action: Token) -> Result<()> {
 fn create(job: &Job, name: &str, role: &str, expires: Option<Time>, profile: Option<PathBuf>) -> Result<()> {
     let open = |path: PathBuf| {
         let no_url = || {
-            Usage("--profile needs serve.public_url in the config: the address at which readers reach the server".into())
+            Usage("--sharing-profile needs serve.public_url in the config: the address at which readers reach the server".into())
         };
         let url = job.config().serve().public_url.as_ref().ok_or_else(no_url)?;
         let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);

@@ -159,7 +159,7 @@ fn vendors_weather_and_planners_outages_take_the_same_flags() {
     folder.write("acme.csv", "Valid;WS120\n13.06.2025 12:00;7,5\n");
     folder.run(
         "import nwp acme.csv --site hill --model acme --init-at 2025-06-13T00:00Z --available-after 5h \
-         --wind-height 120 --timezone Europe/Berlin --column time=Valid --column wind_speed_ms=WS120",
+         --wind-height-m 120 --timezone Europe/Berlin --column time=Valid --column wind_speed_ms=WS120",
     );
     let step = &folder.rows::<Weather>()[0];
     assert_eq!(

@@ -71,7 +71,7 @@ fn check_reports_every_problem_at_once() {
     ));
     folder.write("lake", "a file where the lake should be");
     edit_config(&folder, "latitude = 52.1", "latitude = 152.1\nhub_hieght_m = 120");
-    edit_config(&folder, "[weather]", "[weather]\ngrib_folder = 'absent'");
+    edit_config(&folder, "[weather]", "[weather]\ngrib_dir = 'absent'");
     folder.write("gatecast.toml", config(&folder) + "[[import_profile]]\nid = 'p'\nasset = 'T9'\n");
     let says = [
         "site[0].latitude is 152.1",

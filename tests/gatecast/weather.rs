@@ -89,7 +89,7 @@ fn a_run_in_many_grib_files_lands_alike_from_a_watched_folder_and_by_import() {
         folder
     });
     assert_has(&printed(2, watched.try_run("weather")), &["no [weather]"]);
-    edit_config(&watched, "# [weather]", "[weather]\ngrib_folder = 'grib'\ngrib_settle = '0s'");
+    edit_config(&watched, "# [weather]", "[weather]\ngrib_dir = 'grib'\ngrib_settle = '0s'");
     assert_has(&watched.run("weather"), &["1 run landed"]);
     assert_has(&watched.run("weather"), &["no new weather"]);
     assert_has(&imported.run("import nwp grib"), &["18 GRIB2 files: 3 rows landed"]);

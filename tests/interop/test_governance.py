@@ -43,7 +43,7 @@ def in_order(frame):
 def test_the_sharing_client_reads_gold_whole_or_as_the_role_may_see_it(tmp_path, spawn):
     desk = Desk(tmp_path, spawn, ROLES).fill(NOW)
     for role in ["desk", "acme"]:
-        desk.token(role, "--profile", tmp_path / f"{role}.share", "--expires", "1h")
+        desk.token(role, "--sharing-profile", tmp_path / f"{role}.share", "--expires", "1h")
     desk.serve(NOW)
     tables = delta_sharing.SharingClient(tmp_path / "desk.share").list_all_tables()
     assert {"forecast", "forecast_latest", "actuals", "vintages"} <= {table.name for table in tables}

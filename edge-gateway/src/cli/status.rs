@@ -41,7 +41,7 @@ pub(super) async fn status(config: &Config, json: bool) -> Result<ExitCode, Fail
     let heartbeat = &status.heartbeat;
     let healthy = status.broker_connected
         && status.broker_error.is_none()
-        && status.spool_error.is_none()
+        && status.heartbeat.spool.write_error.is_none()
         && status.rejection.is_none()
         && heartbeat.clock != ClockState::Doubtful
         && heartbeat.spool.days_of_room.is_none_or(|days| days >= LOW_ROOM_DAYS)
@@ -87,7 +87,7 @@ fn report(config: &Config, status: &Status) -> String {
         ("clock", format!("{}, {clock}", heartbeat.sent_at.format("%F %T UTC"))),
         ("broker", with(format!("{}, {connection}", config.broker.url), &status.broker_error)),
         ("last receipt", with(ago(heartbeat.last_receipt_at), &rejection)),
-        ("spool", with(spool, &status.spool_error)),
+        ("spool", with(spool, &status.heartbeat.spool.write_error)),
     ];
     let device = |device: &DeviceStatus| {
         let points = format!("{} of {}", device.good_points, device.points);

@@ -117,7 +117,7 @@ impl<'a> TelemetryFiles<'a> {
         if has_readings && summary.records == 0 {
             summary.warnings.push(format!(
                 "no two counter readings are one interval apart, so they only open the count{}",
-                if interval_was_inferred { "" } else { "; check --interval" }
+                if interval_was_inferred { "" } else { "; check --interval-minutes" }
             ));
         }
         if !mapping.trust_units {

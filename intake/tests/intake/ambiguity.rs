@@ -63,7 +63,7 @@ fn an_interval_that_is_unknown_too_long_or_changing_is_refused() {
         let rows: String = times.iter().map(|time| format!("2024-02-01 {time},500\n")).collect();
         telemetry(format!("time,power_kw\n{rows}"), T1).unwrap_err()
     };
-    assert_says(read(&["10:00"]), &["--interval"]);
+    assert_says(read(&["10:00"]), &["--interval-minutes"]);
     assert_says(read(&["10:00", "12:00"]), &["7200 s apart"]);
     assert_says(read(&["10:00:00", "10:00:10"]), &["10 s apart"]);
     let times = ["10:00", "10:10", "10:20", "10:30", "10:40", "10:45", "10:50", "10:55"];

@@ -18,7 +18,7 @@ const PROFILE: [(&str, &str); 7] = [
     ("model = 'acme'", "--model"),
     ("init_at = '2024-05-13T00:00Z'", "--init-at"),
     ("available_after = '5h'", "--available-after"),
-    ("wind_height_m = 80", "--wind-height"),
+    ("wind_height_m = 80", "--wind-height-m"),
     ("timezone = 'Europe/Berlin'", "--timezone"),
     ("stamp = 'end'", "--stamp"),
 ];

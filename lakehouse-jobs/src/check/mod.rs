@@ -131,10 +131,10 @@ fn try_lake(location: &Location) -> crate::Result<Lines> {
 
 fn try_weather(settings: WeatherConfig, folder: &Path, config: Option<&Config>) -> Lines {
     let mut lines = Lines::new();
-    if let Some(grib_folder) = settings.grib_folder.as_ref().map(|name| folder.join(name)) {
-        lines.push(match grib_folder.read_dir() {
-            Ok(_) => (Verdict::Good, format!("{} can be read", grib_folder.display())),
-            Err(error) => (Verdict::Problem, format!("cannot read {}: {error}", grib_folder.display())),
+    if let Some(grib_dir) = settings.grib_dir.as_ref().map(|name| folder.join(name)) {
+        lines.push(match grib_dir.read_dir() {
+            Ok(_) => (Verdict::Good, format!("{} can be read", grib_dir.display())),
+            Err(error) => (Verdict::Problem, format!("cannot read {}: {error}", grib_dir.display())),
         });
     }
     match weather::api_key(&settings) {

@@ -40,7 +40,7 @@ impl Status {
                 "When this was written.",
                 plain(Some(self.checked_at.timestamp() as f64)),
             ),
-            gauge("alerts", "How many limits are broken.", plain(Some(self.alerts.len() as f64))),
+            gauge("limits_broken", "How many limits are broken.", plain(Some(self.alerts.len() as f64))),
             gauge(
                 "gates_missed",
                 "Gates of the last 24 hours that closed on a stale or late forecast.",
