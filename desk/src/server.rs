@@ -111,13 +111,20 @@ impl Server {
             let _ending = stop.clone().drop_guard();
             while !stop.is_cancelled() {
                 look();
-                std::thread::sleep(LOOK_EVERY);
+                std::thread::park_timeout(LOOK_EVERY);
             }
         };
         let served = std::thread::scope(|scope| {
-            scope.spawn(|| repeat(&mut || curves.look(&desk)));
+            let renderer = scope.spawn(|| repeat(&mut || desk.board().render_ahead())).thread().clone();
+            let mut follow_curves = {
+                let desk = &desk;
+                move || {
+                    curves.look(desk);
+                    renderer.unpark();
+                }
+            };
+            scope.spawn(move || repeat(&mut follow_curves));
             scope.spawn(|| repeat(&mut || context.look(&desk)));
-            scope.spawn(|| repeat(&mut || desk.board().render_ahead()));
             scope.spawn(|| repeat(&mut || watcher.look()));
             scope.spawn(|| repeat(&mut || desk.tidy(&lake)));
             let _ending = stop.clone().drop_guard();

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use gatecast_jobs::config::Subject;
@@ -9,8 +10,11 @@ use gatecast_jobs::lake::Text;
 
 use super::Board;
 use crate::access::Reader;
-use crate::formats::Format;
+use crate::formats;
 use crate::http::{Refusal, forecast_table};
+
+/// An answer is written ahead for each new vintage until nobody has asked for it for this long.
+const EXPECTED_FOR: Duration = Duration::from_secs(15 * 60);
 
 /// One vintage's answers, by subject and reader's fingerprint.
 #[derive(Default)]
@@ -19,7 +23,9 @@ pub(super) struct Rendered(Mutex<HashMap<(Text, Text), Entry>>);
 struct Entry {
     reader: Reader,
     json: Option<Bytes>,
-    was_asked_for: bool,
+    /// The last vintage's answer, to be written over: touching new memory takes longer than writing the JSON.
+    spare: Bytes,
+    asked_at: Instant,
 }
 
 impl Rendered {
@@ -30,9 +36,10 @@ impl Rendered {
     /// For the next vintage, of which the same will be asked.
     pub(super) fn successor(&self) -> Self {
         let entries = self.entries();
-        let asked = entries.iter().filter(|(_, entry)| entry.was_asked_for);
+        let asked = entries.iter().filter(|(_, entry)| entry.asked_at.elapsed() < EXPECTED_FOR);
         let expected = asked.map(|(key, entry)| {
-            (key.clone(), Entry { reader: entry.reader.clone(), json: None, was_asked_for: false })
+            let spare = entry.json.as_ref().unwrap_or(&entry.spare).clone();
+            (key.clone(), Entry { reader: entry.reader.clone(), json: None, spare, asked_at: entry.asked_at })
         });
         Self(Mutex::new(expected.collect()))
     }
@@ -57,17 +64,22 @@ impl Board {
     }
 
     fn json(&self, subject: Subject, reader: &Reader, is_asked_for: bool) -> Result<Bytes, Refusal> {
-        let key = (subject.id().clone(), reader.fingerprint.clone());
+        let (key, asked_at) = ((subject.id().clone(), reader.fingerprint.clone()), Instant::now());
+        let mut spare = Bytes::new();
         if let Some(entry) = self.rendered.entries().get_mut(&key) {
-            entry.was_asked_for |= is_asked_for;
+            if is_asked_for {
+                entry.asked_at = asked_at;
+            }
             if let Some(json) = &entry.json {
                 return Ok(json.clone());
             }
+            spare = std::mem::take(&mut entry.spare);
         }
         let def = forecast_table(subject);
         let batch = reader.release(def, &def.batch(self.curve(subject))?, self.sums.as_deref())?;
-        let json = Bytes::from(Format::Json.render(&batch)?);
-        let new = || Entry { reader: reader.clone(), json: None, was_asked_for: is_asked_for };
+        let buffer = spare.try_into_mut().map(Vec::from).unwrap_or_default();
+        let json = Bytes::from(formats::json(&batch, buffer)?);
+        let new = || Entry { reader: reader.clone(), json: None, spare: Bytes::new(), asked_at };
         self.rendered.entries().entry(key).or_insert_with(new).json = Some(json.clone());
         Ok(json)
     }
