@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import uuid
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -89,10 +90,12 @@ def _ship(spark: SparkSession, program: Path) -> _worker.SparkFile | bytes:
 
     # Spark keeps the first file of a name, and serves it to new executors for as long as the session lasts.
     name = f"gatecast-{hashlib.sha256(contents).hexdigest()[:16]}"
-    copy = Path(SparkFiles.getRootDirectory(), "gatecast-programs", name)
-    if not copy.exists():
-        copy.parent.mkdir(exist_ok=True)
-        spark.sparkContext.addFile(str(shutil.copy(program, copy)))
+    if not any(added.endswith(name) for added in spark.sparkContext.listFiles):
+        folder = Path(SparkFiles.getRootDirectory(), "gatecast-programs")
+        folder.mkdir(exist_ok=True)
+        # An interrupted notebook cell must not leave half a program under that name.
+        whole = Path(shutil.copy(program, folder / uuid.uuid4().hex)).replace(folder / name)
+        spark.sparkContext.addFile(str(whole))
     return _worker.SparkFile(name)
 
 
