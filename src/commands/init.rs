@@ -27,7 +27,7 @@ pub struct Init {
     #[arg(long, value_name = "TZ")]
     timezone: String,
     /// The market's delivery period: 5, 15, 30 or 60
-    #[arg(long, default_value_t = 15, value_name = "MINUTES")]
+    #[arg(long, default_value_t = 15, value_name = "N")]
     period_minutes: u32,
     /// The market's name
     #[arg(long, default_value = "local", value_name = "ID")]
@@ -39,7 +39,7 @@ pub struct Init {
     #[arg(long)]
     offshore: bool,
     /// Wind: the height of the hubs [default: 100]
-    #[arg(long, value_name = "METRES")]
+    #[arg(long, value_name = "N")]
     hub_height_m: Option<f64>,
     /// Solar: the panels' angle from the horizontal
     #[arg(long, value_name = "DEGREES")]

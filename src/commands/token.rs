@@ -33,7 +33,7 @@ pub enum Token {
     },
     /// List the tokens, without their secrets
     List,
-    /// End a token, within a second on a running server
+    /// End a token, within two seconds on a running server
     Revoke {
         /// Its id or name, or the token itself
         token: String,

@@ -1,5 +1,5 @@
-//! Warns of history whose stamps are off by whole hours: solar output against the sun, and wind output
-//! against the weather, whichever of the two lands second.
+//! Warns of history whose stamps are wrong: those in the future, and those off by whole hours. Solar output is judged
+//! against the sun, and wind output against the weather, whichever of the two lands second.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -39,7 +39,8 @@ impl fmt::Display for Source {
 }
 
 impl Flow {
-    /// Every column that the flow says it writes.
+    /// Every column that the flow says it writes, for tests of the declarations.
+    #[doc(hidden)]
     pub fn declared_columns(&self) -> impl Iterator<Item = &'static str> {
         self.columns.iter().flat_map(|(columns, _)| columns.split(' '))
     }
