@@ -28,6 +28,7 @@ RUNS, RUN_EVERY_SECONDS = 10, 5.0
 POLICY = '[[role]]\nid = "desk"\ntables = ["gold/*"]\nsites = {sites}\nmask = ["q05_mw"]\n'
 # As in deploy/gatecast-serve.service. Clients get it too, since they stand in for other machines.
 DESK_NICE = -10
+DESK_ENVIRONMENT = {"MIMALLOC_PURGE_DELAY": "-1"}
 
 
 @dataclass
@@ -85,7 +86,9 @@ def favour() -> None:
     os.setpriority(os.PRIO_PROCESS, 0, DESK_NICE)
 
 
-def measure(work: Path, per_second: float, is_favoured: bool, cleanup: ExitStack) -> dict[str, float]:
+def measure(
+    work: Path, per_second: float, is_favoured: bool, environment: dict[str, str], cleanup: ExitStack
+) -> dict[str, float]:
     gatecast = Gatecast(Fleet(SITES), work / "gatecast", cleanup)
     gatecast.start_from(lakes.built(work, gatecast.fleet, lakes.new, NOON))
     with (gatecast.folder / "gatecast.toml").open("a") as config:
@@ -101,7 +104,9 @@ def measure(work: Path, per_second: float, is_favoured: bool, cleanup: ExitStack
 
     nice = ["nice", "-n", str(DESK_NICE)] if is_favoured else []
     serve = [*nice, *gatecast.command, "serve", "--listen", "0", "--now", NOON.isoformat()]
-    server = cleanup.enter_context(subprocess.Popen(serve, stdout=subprocess.PIPE, text=True))
+    server = cleanup.enter_context(
+        subprocess.Popen(serve, stdout=subprocess.PIPE, text=True, env=os.environ | environment)
+    )
     cleanup.callback(server.terminate)
     assert server.stdout
     port = int(server.stdout.readline().rsplit(":", 1)[1])
@@ -148,6 +153,7 @@ def main() -> None:
     parser.add_argument(
         "--same-priority", action="store_true", help="do not favour the server and the clients over the runs"
     )
+    parser.add_argument("--return-memory", action="store_true", help="leave the allocator at its default")
     parser.add_argument("--work", type=Path, help="keep the lake in this folder, and use one already there")
     options = parser.parse_args()
     is_favoured = os.geteuid() == 0 and not options.same_priority
@@ -156,7 +162,11 @@ def main() -> None:
         tempfile.TemporaryDirectory(dir=Path(__file__).parents[2] / "target") as scratch,
         ExitStack() as cleanup,
     ):
-        figures = measure((options.work or Path(scratch)).resolve(), options.per_second, is_favoured, cleanup)
+        work, environment = (
+            (options.work or Path(scratch)).resolve(),
+            {} if options.return_memory else DESK_ENVIRONMENT,
+        )
+        figures = measure(work, options.per_second, is_favoured, environment, cleanup)
     print(json.dumps({key: round(value, 3) for key, value in figures.items()}))
 
 
