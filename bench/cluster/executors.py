@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import resource
+import statistics
 import sys
 import time
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from pyspark.sql import SparkSession
 END = datetime(2026, 6, 17, tzinfo=UTC)
 SITES, HISTORY_DAYS = 200, 4
 BACKTEST = ["backtest", "--from", (END - lakes.DAY).isoformat(), "--to", END.isoformat(), "--out"]
+TURNS = 3
 COSTED_SITES, COSTED_BACKTEST_DAYS = 2, 30
 
 
@@ -79,15 +81,20 @@ def executors(work: Path, cleanup: ExitStack) -> dict[str, float]:
         "rows": pl.scan_parquet(local).select(pl.len()).collect().item(),
         "rows_differing": 0,
     }
-    for count, name in [(1, "one_executor_seconds"), (2, "two_executors_seconds")]:
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    # They take turns, since a shared machine's speed drifts.
+    for count in [1, 2] * TURNS:
         out = gatecast.folder / f"{count}.parquet"
         # A JVM keeps its first master.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            figures[name] = pool.apply(on_executors, (count, gatecast.folder, out))
+            seconds[count].append(pool.apply(on_executors, (count, gatecast.folder, out)))
         figures["rows_differing"] += rows_differing(local, out)
-        print(f"{name}: {figures[name]:.1f}", flush=True)
+        print(f"{count} executors: {seconds[count][-1]:.1f} s", flush=True)
+    one, two = (statistics.median(seconds[count]) for count in (1, 2))
     return figures | {
-        "speedup_two_executors": figures["one_executor_seconds"] / figures["two_executors_seconds"]
+        "one_executor_seconds": one,
+        "two_executors_seconds": two,
+        "speedup_two_executors": one / two,
     }
 
 
