@@ -61,7 +61,6 @@ impl Error {
                     | Self::Schedule(_)
                     | Self::Token(_)
                     | Self::NothingToExplain { .. }
-                    | Self::Broker(BrokerError::Config(_))
             )
     }
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::lake::Time;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Cell<'a> {
