@@ -1,54 +1,133 @@
-//! What notices and neighbouring assets say about readings that carry no availability or set point.
+//! Why readings fall short where they do not say so themselves: by limits, the weather, notices and neighbours.
 
 use chrono::{DateTime, Utc};
 
 use crate::availability::NEAR_LIMIT;
-use crate::measure::AssetReading;
+use crate::measure::{self, AssetReading};
 use crate::outage::{Outage, OutageKind, outages_in_force};
 use crate::site::{Site, share};
 
 /// An asset that gives nothing is stopped, not becalmed or dark, while the rest give this share of capacity.
 const PRODUCTIVE_SHARE: f64 = 0.25;
+/// A set point binds when power reaches this share of it.
+const BINDING_SHARE: f64 = 0.9;
+/// Shares of capacity: a set point above the first holds nothing back, and the second is a meter's noise.
+const UNLIMITED_SHARE: f64 = 0.95;
+const NOISE_SHARE: f64 = 0.01;
 
-/// Applies the notices that were known and in force at `start` to the readings, which are one an asset.
-pub(crate) fn by_notices(
+/// Whether a set point holds power back. Both are shares of capacity.
+pub fn is_curtailed(power: f64, set_point: f64) -> bool {
+    set_point < UNLIMITED_SHARE && power >= BINDING_SHARE * set_point - NOISE_SHARE
+}
+
+/// Marks the readings, which are one an asset, as curtailed or stopped. Limits come first, since plant that is held
+/// at zero has not broken down. A notice counts if it was known and in force at `start`.
+pub(crate) fn shortfalls(
     site: &Site,
     notices: &[Outage],
     (start, end): (DateTime<Utc>, DateTime<Utc>),
     readings: &mut Vec<AssetReading>,
 ) {
-    let is_active = |notice: &Outage| notice.start <= start && start < notice.end;
-    if readings.is_empty() || !notices.iter().any(is_active) {
+    if readings.is_empty() {
         return;
     }
-    for notice in outages_in_force(notices, start).into_iter().filter(|notice| is_active(notice)) {
-        let index_of = |id: &String| site.assets.iter().position(|asset| asset.id == *id);
-        match (notice.kind, notice.asset_id.as_ref().map(index_of)) {
-            (OutageKind::Outage, Some(Some(asset))) => {
-                if readings.iter().all(|reading| reading.asset != asset) {
-                    readings.push(silent(asset, start, end));
-                }
-                let left = share(notice.available_mw, site.assets[asset].capacity_mw).min(1.0);
-                // An asset that reports output shows for itself what it can do.
-                let is_quiet = |r: &AssetReading| r.measured_mw().is_none_or(|mw| mw <= 0.0);
-                for reading in readings.iter_mut().filter(|r| r.asset == asset && is_quiet(r)) {
-                    reading.available = Some(reading.available.map_or(left, |said| said.min(left)));
-                }
-            }
-            (OutageKind::Limit, None) => hold_at(notice.available_mw, None, readings),
-            (OutageKind::Limit, Some(Some(asset))) => hold_at(notice.available_mw, Some(asset), readings),
-            _ => {}
+    let is_active = |notice: &Outage| notice.start <= start && start < notice.end;
+    let in_force = if notices.iter().any(is_active) { outages_in_force(notices, start) } else { Vec::new() };
+    let active = |kind| {
+        let of_kind = in_force.iter().filter(move |notice| notice.kind == kind && is_active(notice));
+        of_kind.filter_map(|notice| {
+            let asset = match &notice.asset_id {
+                Some(id) => Some(site.assets.iter().position(|asset| asset.id == *id)?),
+                None => None,
+            };
+            Some((asset, notice.available_mw))
+        })
+    };
+    by_set_point(site, start, readings);
+    for (asset, limit_mw) in active(OutageKind::Limit) {
+        by_planned_limit(site, start, asset, limit_mw, readings);
+    }
+    by_weather(readings);
+    for (asset, left_mw) in active(OutageKind::Outage).filter_map(|(asset, mw)| Some((asset?, mw))) {
+        if readings.iter().all(|reading| reading.asset != Some(asset)) {
+            readings.push(silent(asset, start, end));
+        }
+        by_planned_outage(asset, share(left_mw, site.assets[asset].capacity_mw).min(1.0), readings);
+    }
+    by_neighbours(site, readings);
+}
+
+/// Plant at a limit is rightly constant, so here no reading is taken for stuck.
+fn unstuck_power_mw(site: &Site, start: DateTime<Utc>, readings: &[AssetReading]) -> Option<f64> {
+    let unstuck: Vec<_> = readings.iter().map(|reading| AssetReading { stuck: false, ..*reading }).collect();
+    measure::power_mw(site, start, &unstuck)
+}
+
+fn hold(reading: &mut AssetReading) {
+    (reading.curtailed, reading.stuck) = (true, false);
+}
+
+fn by_set_point(site: &Site, start: DateTime<Utc>, readings: &mut [AssetReading]) {
+    let of_capacity = |mw| share(mw, site.capacity_at(start));
+    let set_point_kw = readings.iter().find(|reading| reading.asset.is_none()).and_then(|r| r.power_limit_kw);
+    let binds = |kw: f64| {
+        unstuck_power_mw(site, start, readings)
+            .is_some_and(|mw| is_curtailed(of_capacity(mw), of_capacity(kw / 1e3)))
+    };
+    if set_point_kw.is_some_and(binds) {
+        readings.iter_mut().for_each(hold);
+    }
+}
+
+/// A notice is a plan, so it counts only while output sits at it. Without an asset, it is the site's.
+fn by_planned_limit(
+    site: &Site,
+    start: DateTime<Utc>,
+    asset: Option<usize>,
+    limit_mw: f64,
+    readings: &mut [AssetReading],
+) {
+    let (power_mw, size_mw) = match asset {
+        None => (unstuck_power_mw(site, start, readings), site.capacity_at(start)),
+        Some(at) => {
+            let own = readings.iter().find(|reading| reading.asset == asset);
+            (own.and_then(|reading| reading.power_kw).map(|kw| kw / 1e3), site.assets[at].capacity_mw)
+        }
+    };
+    let near_mw = limit_mw / NEAR_LIMIT..=(limit_mw * NEAR_LIMIT).max(NOISE_SHARE * size_mw);
+    if !power_mw.is_some_and(|mw| near_mw.contains(&mw.max(0.0))) {
+        return;
+    }
+    for reading in readings.iter_mut().filter(|reading| asset.is_none() || asset == reading.asset) {
+        hold(reading);
+        reading.power_limit_kw = reading.power_limit_kw.or(asset.map(|_| limit_mw * 1e3));
+    }
+}
+
+fn is_idle(reading: &AssetReading) -> bool {
+    !reading.curtailed && reading.measured_mw().is_some_and(|mw| mw <= 0.0)
+}
+
+/// An asset's own sensor settles whether it should have produced. The site's mast can only show that it should.
+fn by_weather(readings: &mut [AssetReading]) {
+    let mast = readings.iter().find(|reading| reading.asset.is_none()).and_then(|r| r.productive_weather);
+    let is_any_producing = readings.iter().any(|reading| reading.measured_mw().is_some_and(|mw| mw > 0.0));
+    for reading in readings.iter_mut().filter(|reading| reading.asset.is_some() || !is_any_producing) {
+        if let Some(is_productive) = reading.productive_weather.or(mast.filter(|productive| *productive)) {
+            let is_stopped = is_productive && is_idle(reading);
+            reading.available.get_or_insert(if is_stopped { 0.0 } else { 1.0 });
         }
     }
 }
 
 fn silent(asset: usize, start: DateTime<Utc>, end: DateTime<Utc>) -> AssetReading {
     AssetReading {
-        asset,
+        asset: Some(asset),
         start,
         end,
         power_kw: None,
         available: None,
+        productive_weather: None,
         power_limit_kw: None,
         curtailed: false,
         stuck: false,
@@ -56,30 +135,24 @@ fn silent(asset: usize, start: DateTime<Utc>, end: DateTime<Utc>) -> AssetReadin
     }
 }
 
-/// Output that sits at a limit is curtailed, and rightly constant.
-fn hold_at(limit_mw: f64, asset: Option<usize>, readings: &mut [AssetReading]) {
-    let is_limited = |r: &AssetReading| r.power_kw.is_some() && asset.is_none_or(|asset| asset == r.asset);
-    let total_kw: f64 = readings.iter().filter(|r| is_limited(r)).filter_map(|r| r.power_kw).sum();
-    if !(limit_mw / NEAR_LIMIT..=limit_mw * NEAR_LIMIT).contains(&(total_kw.max(0.0) / 1e3)) {
-        return;
-    }
-    for reading in readings.iter_mut().filter(|r| is_limited(r)) {
-        (reading.curtailed, reading.stuck) = (true, false);
-        reading.power_limit_kw = reading.power_limit_kw.or(asset.map(|_| limit_mw * 1e3));
+/// An asset that reports output shows for itself what it can do.
+fn by_planned_outage(asset: usize, share_left: f64, readings: &mut [AssetReading]) {
+    let is_quiet = |r: &AssetReading| r.measured_mw().is_none_or(|mw| mw <= 0.0);
+    for reading in readings.iter_mut().filter(|r| r.asset == Some(asset) && is_quiet(r)) {
+        reading.available = Some(reading.available.map_or(share_left, |said| said.min(share_left)));
     }
 }
 
 /// Marks as stopped the assets that give nothing beside others that produce well.
-pub(crate) fn by_neighbours(site: &Site, readings: &mut [AssetReading]) {
+fn by_neighbours(site: &Site, readings: &mut [AssetReading]) {
     let producing = readings.iter().filter_map(|reading| {
-        Some((reading.measured_mw().filter(|mw| *mw > 0.0)?, site.assets.get(reading.asset)?.capacity_mw))
+        Some((reading.measured_mw().filter(|mw| *mw > 0.0)?, site.assets[reading.asset?].capacity_mw))
     });
     let (power_mw, size_mw) = producing.fold((0.0, 0.0), |sum, asset| (sum.0 + asset.0, sum.1 + asset.1));
     if power_mw <= PRODUCTIVE_SHARE * size_mw {
         return;
     }
-    for reading in readings.iter_mut().filter(|r| !r.curtailed && r.measured_mw().is_some_and(|mw| mw <= 0.0))
-    {
+    for reading in readings.iter_mut().filter(|reading| reading.asset.is_some() && is_idle(reading)) {
         reading.available.get_or_insert(0.0);
     }
 }

@@ -38,6 +38,7 @@ pub use base::learned::BaseModel;
 pub use base::weather::{WeatherPoint, WeatherRun};
 pub use base::{BasePeriod, base_forecast};
 pub use correction::Correction;
+pub use explain::is_curtailed;
 pub use market::{DEFAULT_GATE_NAME, Gate, GateRule, Market, NextGate, Period};
 pub use measure::{Actual, AssetReading, Output, actual, site_outputs};
 pub use model::{Model, ModelError};

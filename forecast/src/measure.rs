@@ -6,16 +6,24 @@ use crate::explain;
 use crate::outage::Outage;
 use crate::site::{Site, share};
 
-/// One asset over one interval, already checked: an impossible value arrives as `None`.
+const NOTHING_MW: f64 = 1e-9;
+/// A grid meter that saw less of an interval than this gives way to assets that saw more.
+const LEAST_METER_COVERAGE: f64 = 0.5;
+/// No cable loses half of the assets' output and this share of capacity, so such a meter is dead or reversed.
+const GREATEST_LOSS_SHARE: f64 = 0.1;
+
+/// One asset, or the site as a whole, over one interval, already checked: an impossible value arrives as `None`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct AssetReading {
-    /// Index into [`Site::assets`].
-    pub asset: usize,
+    /// Index into [`Site::assets`]. `None` is the whole site: its grid meter, set point and mast.
+    pub asset: Option<usize>,
     pub start: DateTime<Utc>,
     pub end: DateTime<Utc>,
     pub power_kw: Option<f64>,
-    /// Share of the asset that could run, 0 to 1. `None` counts as 1, unless a notice or its neighbours show otherwise.
+    /// Share of the asset that said it could run, 0 to 1. `None` counts as 1, unless something else shows a stop.
     pub available: Option<f64>,
+    /// Whether its sensor showed enough wind or sun to produce. `None` without one.
+    pub productive_weather: Option<bool>,
     pub power_limit_kw: Option<f64>,
     pub curtailed: bool,
     pub stuck: bool,
@@ -55,10 +63,11 @@ pub struct Actual {
 ///
 /// A silent or stuck asset is taken to do as well as the measured ones, and lowers `coverage`. A stopped
 /// one lowers `available_mw`. Where nothing that runs is measured there is no output, rather than a zero.
-/// Of one asset's overlapping readings, the shortest that has a usable power counts.
+/// Of one asset's overlapping readings, the shortest that has a usable power counts. A reading of the whole
+/// site is never added: its power stands in place of the sum, and its limit and availability cap the assets'.
 pub fn site_outputs(site: &Site, readings: &[AssetReading], notices: &[Outage]) -> Vec<Output> {
-    let assets = site.assets.len().max(1);
-    let mut waiting: Vec<_> = readings.iter().filter(|r| r.start < r.end && r.asset < assets).collect();
+    let is_sound = |r: &&AssetReading| r.start < r.end && r.asset.is_none_or(|at| at < site.assets.len());
+    let mut waiting: Vec<_> = readings.iter().filter(is_sound).collect();
     waiting.sort_by_key(|reading| reading.start);
     let mut edges: Vec<_> = waiting.iter().flat_map(|reading| [reading.start, reading.end]).collect();
     edges.sort_unstable();
@@ -72,8 +81,7 @@ pub fn site_outputs(site: &Site, readings: &[AssetReading], notices: &[Outage]) 
         open.sort_by_key(|r| (r.asset, r.measured_mw().is_none(), r.end - r.start, r.start));
         let mut one_per_asset: Vec<_> =
             open.chunk_by(|a, b| a.asset == b.asset).map(|same| *same[0]).collect();
-        explain::by_notices(site, notices, (edge[0], edge[1]), &mut one_per_asset);
-        explain::by_neighbours(site, &mut one_per_asset);
+        explain::shortfalls(site, notices, (edge[0], edge[1]), &mut one_per_asset);
         outputs.extend(sum(site, edge[0], edge[1], &one_per_asset));
     }
     outputs
@@ -85,52 +93,102 @@ impl AssetReading {
     }
 }
 
-fn sum(site: &Site, start: DateTime<Utc>, end: DateTime<Utc>, readings: &[AssetReading]) -> Option<Output> {
-    const NOTHING_MW: f64 = 1e-9;
-    let unit = |value: f64| if value.is_nan() { 1.0 } else { value.clamp(0.0, 1.0) };
-    let capacity_mw = site.capacity_at(start);
-    let (mut known_at, mut curtailed) = (end, false);
-    let (mut running_power_mw, mut stopped_power_mw) = (0.0, 0.0);
-    // Nameplate capacity, by what is known of it.
-    let (mut measured_mw, mut stopped_mw, mut covered_mw, mut withheld_mw) = (0.0, 0.0, 0.0, 0.0);
-    for reading in readings {
-        let size_mw = site.assets.get(reading.asset).map_or(capacity_mw, |asset| asset.capacity_mw);
-        let running_mw = size_mw * reading.available.map_or(1.0, unit);
-        let is_stopped = running_mw <= NOTHING_MW;
-        known_at = known_at.max(reading.end);
-        curtailed |= reading.curtailed;
-        stopped_mw += size_mw - running_mw;
-        withheld_mw += reading.power_limit_kw.map_or(0.0, |kw| (running_mw - kw.max(0.0) / 1e3).max(0.0));
-        match reading.measured_mw() {
-            power_mw if is_stopped => stopped_power_mw += power_mw.unwrap_or(0.0),
-            Some(power_mw) => {
-                running_power_mw += power_mw;
-                measured_mw += running_mw;
+fn unit(value: f64) -> f64 {
+    if value.is_nan() { 1.0 } else { value.clamp(0.0, 1.0) }
+}
+
+#[derive(Clone, Copy)]
+struct Measured {
+    power_mw: f64,
+    coverage: f64,
+}
+
+/// What the listed assets add up to.
+struct Parts {
+    measured: Option<Measured>,
+    available_mw: f64,
+    limit_mw: Option<f64>,
+}
+
+impl Parts {
+    fn of(site: &Site, start: DateTime<Utc>, readings: &[AssetReading]) -> Self {
+        let capacity_mw = site.capacity_at(start);
+        let (mut running_power_mw, mut stopped_power_mw) = (0.0, 0.0);
+        // Nameplate capacity, by what is known of it.
+        let (mut measured_mw, mut stopped_mw, mut covered_mw, mut withheld_mw) = (0.0, 0.0, 0.0, 0.0);
+        for reading in readings {
+            let Some(size_mw) = reading.asset.map(|at| site.assets[at].capacity_mw) else { continue };
+            let running_mw = size_mw * reading.available.map_or(1.0, unit);
+            let is_stopped = running_mw <= NOTHING_MW;
+            stopped_mw += size_mw - running_mw;
+            withheld_mw += reading.power_limit_kw.map_or(0.0, |kw| (running_mw - kw.max(0.0) / 1e3).max(0.0));
+            match reading.measured_mw() {
+                power_mw if is_stopped => stopped_power_mw += power_mw.unwrap_or(0.0),
+                Some(power_mw) => {
+                    running_power_mw += power_mw;
+                    measured_mw += running_mw;
+                }
+                None => continue,
             }
-            None => continue,
+            covered_mw += size_mw * unit(reading.coverage);
         }
-        covered_mw += size_mw * unit(reading.coverage);
+        let installed_mw = site.installed_mw(start).max(measured_mw + stopped_mw);
+        let running_mw = installed_mw - stopped_mw;
+        let silent_mw = running_mw - measured_mw;
+        let seen_mw = running_power_mw + stopped_power_mw;
+        let power_mw = match (measured_mw > NOTHING_MW, silent_mw > NOTHING_MW) {
+            (true, true) => {
+                Some((seen_mw + running_power_mw * silent_mw / measured_mw).min(capacity_mw.max(seen_mw)))
+            }
+            (true, false) => Some(seen_mw),
+            (false, is_any_silent) => (!is_any_silent && stopped_mw > NOTHING_MW).then_some(seen_mw),
+        };
+        let coverage = share(covered_mw, installed_mw).min(1.0);
+        Self {
+            measured: power_mw.map(|power_mw| Measured { power_mw, coverage }),
+            available_mw: capacity_mw * share(running_mw, installed_mw),
+            limit_mw: (withheld_mw > NOTHING_MW)
+                .then(|| (running_mw - withheld_mw * share(running_mw, measured_mw).max(1.0)).max(0.0)),
+        }
     }
-    let installed_mw = site.installed_mw(start).max(measured_mw + stopped_mw);
-    let running_mw = installed_mw - stopped_mw;
-    let silent_mw = running_mw - measured_mw;
-    let mut power_mw = running_power_mw + stopped_power_mw;
-    if measured_mw <= NOTHING_MW && (silent_mw > NOTHING_MW || stopped_mw <= NOTHING_MW) {
-        return None;
-    } else if silent_mw > NOTHING_MW {
-        power_mw = (power_mw + running_power_mw * silent_mw / measured_mw).min(capacity_mw.max(power_mw));
-    }
-    let available_mw = capacity_mw * share(running_mw, installed_mw);
-    let limit_mw = (running_mw - withheld_mw * share(running_mw, measured_mw).max(1.0)).max(0.0);
+}
+
+/// The grid meter's power where it can be believed, since that is what is traded, and otherwise the assets'.
+fn metered(whole: Option<&AssetReading>, summed: Option<Measured>, capacity_mw: f64) -> Option<Measured> {
+    let Some(whole) = whole else { return summed };
+    let coverage = unit(whole.coverage);
+    let is_credible = |power_mw: &f64| {
+        summed.is_none_or(|sum| {
+            let greatest_loss_mw = (sum.power_mw / 2.0).max(GREATEST_LOSS_SHARE * capacity_mw);
+            coverage >= sum.coverage.min(LEAST_METER_COVERAGE) && sum.power_mw - power_mw <= greatest_loss_mw
+        })
+    };
+    let meter = whole.measured_mw().filter(is_credible).map(|power_mw| Measured { power_mw, coverage });
+    meter.or(summed).or((whole.available == Some(0.0)).then_some(Measured { power_mw: 0.0, coverage }))
+}
+
+/// The site's power from `readings`, which are one an asset.
+pub(crate) fn power_mw(site: &Site, start: DateTime<Utc>, readings: &[AssetReading]) -> Option<f64> {
+    sum(site, start, start, readings).map(|output| output.power_mw)
+}
+
+fn sum(site: &Site, start: DateTime<Utc>, end: DateTime<Utc>, readings: &[AssetReading]) -> Option<Output> {
+    let (capacity_mw, parts) = (site.capacity_at(start), Parts::of(site, start, readings));
+    let whole = readings.iter().find(|reading| reading.asset.is_none());
+    let Measured { power_mw, coverage } = metered(whole, parts.measured, capacity_mw)?;
+    let available_mw =
+        parts.available_mw.min(capacity_mw * whole.and_then(|r| r.available).map_or(1.0, unit));
+    let set_point_mw = whole.and_then(|r| r.power_limit_kw).map(|kw| kw.max(0.0) / 1e3);
+    let limits_mw = parts.limit_mw.into_iter().chain(set_point_mw);
     Some(Output {
         start,
         end,
-        known_at,
+        known_at: readings.iter().map(|reading| reading.end).fold(end, DateTime::max),
         power_mw,
         available_mw,
-        limit_mw: (withheld_mw > NOTHING_MW && limit_mw < available_mw).then_some(limit_mw),
-        curtailed,
-        coverage: share(covered_mw, installed_mw).min(1.0),
+        limit_mw: limits_mw.reduce(f64::min).filter(|mw| *mw < available_mw - NOTHING_MW),
+        curtailed: readings.iter().any(|reading| reading.curtailed),
+        coverage,
     })
 }
 

@@ -14,7 +14,7 @@ pub struct Site {
     pub capacity_mw: f64,
     /// In any order.
     pub capacity_changes: Vec<CapacityChange>,
-    /// Every asset that the site has at its largest. If empty, the site is its own asset, with index 0.
+    /// Every asset that the site has at its largest. If empty, the site is its own asset.
     pub assets: Vec<Asset>,
     pub plant: Plant,
 }

@@ -139,7 +139,7 @@ period_minutes = {}  # 5, 15, 30 or 60
             }
             Plant::TrackingSolar => "tracker = { axis_azimuth_deg = 180.0, max_angle_deg = 60.0 }".into(),
         });
-        lines.push("# Turbines, inverters or meters. With none listed, the site is its own asset.".into());
+        lines.push("# Turbines or inverters. With none listed, the site is its own asset.".into());
         if self.assets.is_empty() {
             lines.push("# asset = [{ id = \"T1\" }, { id = \"T2\" }]".into());
         } else {

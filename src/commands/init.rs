@@ -32,7 +32,7 @@ pub struct Init {
     /// The market's name
     #[arg(long, default_value = "local", value_name = "ID")]
     market: String,
-    /// Turbines, inverters or meters, as the exports name them [default: the site itself]
+    /// Turbines or inverters, as the exports name them [default: the site itself]
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     asset: Vec<String>,
     /// Take weather from the nearest sea cell

@@ -108,9 +108,33 @@ impl BrokerConfig {
         })
     }
 
+    /// Finds keys that contradict each other, and reads no file or variable.
+    pub fn check(&self) -> Result<(), BrokerError> {
+        let (has_certificate, has_key) = (self.certificate_file.is_some(), self.key_file.is_some());
+        let tls_keys = [
+            ("ca_file", self.ca_file.is_some()),
+            ("certificate_file", has_certificate),
+            ("key_file", has_key),
+        ];
+        if let Some((key, _)) = tls_keys.into_iter().find(|(_, is_set)| *is_set && !self.url.tls) {
+            return Err(BrokerError::NeedsTls(key));
+        }
+        match (&self.password_file, &self.password_env) {
+            (Some(_), Some(_)) => Err(SecretError::Both.into()),
+            (Some(_), None) if self.username.is_none() => {
+                Err(BrokerError::Needs("password_file", "username"))
+            }
+            (None, Some(_)) if self.username.is_none() => Err(BrokerError::Needs("password_env", "username")),
+            _ if has_certificate && !has_key => Err(BrokerError::Needs("certificate_file", "key_file")),
+            _ if has_key && !has_certificate => Err(BrokerError::Needs("key_file", "certificate_file")),
+            _ => Ok(()),
+        }
+    }
+
     /// Reads the files that the table names, relative to `folder`, and sets TLS, credentials, keep-alive and the
     /// packet limit. The session's kind, Receive Maximum and manual acks are left to the caller.
     pub fn mqtt_options(&self, folder: &Path, client_id: &str) -> Result<MqttOptions, BrokerError> {
+        self.check()?;
         let mut options = MqttOptions::new(client_id, &self.url.host, self.url.port);
         let mut network = NetworkOptions::new();
         network.set_tcp_nodelay(true);
@@ -121,23 +145,11 @@ impl BrokerConfig {
             .set_network_options(network);
 
         let password = Secret::read(folder, self.password_file.as_deref(), self.password_env.as_deref())?;
-        match (&self.username, password) {
-            (Some(username), password) => {
-                options.set_credentials(username, password.as_ref().map_or("", Secret::expose));
-            }
-            (None, Some(_)) => return Err(BrokerError::Needs("password_file or password_env", "username")),
-            (None, None) => {}
+        if let Some(username) = &self.username {
+            options.set_credentials(username, password.as_ref().map_or("", Secret::expose));
         }
-
-        let tls_files = [
-            ("ca_file", &self.ca_file),
-            ("certificate_file", &self.certificate_file),
-            ("key_file", &self.key_file),
-        ];
         if self.url.tls {
             options.set_transport(Transport::tls_with_config(self.tls(folder)?.into()));
-        } else if let Some((key, _)) = tls_files.iter().find(|(_, file)| file.is_some()) {
-            return Err(BrokerError::NeedsTls(key));
         }
         Ok(options)
     }
@@ -160,19 +172,15 @@ impl BrokerConfig {
         let builder = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
-        match (&self.certificate_file, &self.key_file) {
-            (None, None) => Ok(builder.with_no_client_auth()),
-            (Some(_), None) => Err(BrokerError::Needs("certificate_file", "key_file")),
-            (None, Some(_)) => Err(BrokerError::Needs("key_file", "certificate_file")),
-            (Some(certificate), Some(key)) => {
-                let chain = certificates("certificate_file", &folder.join(certificate))?;
-                let path = folder.join(key);
-                // The parser's own message could quote a line of the key.
-                let key = PrivateKeyDer::from_pem_slice(&read("key_file", &path)?)
-                    .map_err(|_| file_error("key_file", &path, "it holds no unencrypted PEM private key"))?;
-                Ok(builder.with_client_auth_cert(chain, key)?)
-            }
-        }
+        let Some((certificate, key)) = self.certificate_file.as_ref().zip(self.key_file.as_ref()) else {
+            return Ok(builder.with_no_client_auth());
+        };
+        let chain = certificates("certificate_file", &folder.join(certificate))?;
+        let path = folder.join(key);
+        // The parser's own message could quote a line of the key.
+        let key = PrivateKeyDer::from_pem_slice(&read("key_file", &path)?)
+            .map_err(|_| file_error("key_file", &path, "it holds no unencrypted PEM private key"))?;
+        Ok(builder.with_client_auth_cert(chain, key)?)
     }
 }
 

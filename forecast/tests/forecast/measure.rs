@@ -4,11 +4,12 @@ use crate::world::*;
 
 fn reading(asset: usize, from_h: f64, to_h: f64, power_kw: f64) -> AssetReading {
     AssetReading {
-        asset,
+        asset: Some(asset),
         start: hour(from_h),
         end: hour(to_h),
         power_kw: Some(power_kw),
         available: None,
+        productive_weather: None,
         power_limit_kw: None,
         curtailed: false,
         stuck: false,
@@ -45,7 +46,7 @@ fn a_stuck_meter_is_not_believed() {
     let mut readings = turbines(4);
     readings[0] = AssetReading { stuck: true, power_kw: Some(1900.0), ..readings[0] };
     assert_eq!(summed(&wind_farm(), &readings), (4.0, 8.0, 0.75));
-    assert_eq!(site_outputs(&solar_farm(LEVEL), &readings[..1], &[]), []);
+    assert_eq!(site_outputs(&solar_farm(LEVEL), &[AssetReading { asset: None, ..readings[0] }], &[]), []);
 }
 
 #[test]
@@ -89,4 +90,83 @@ fn a_turbine_that_gives_nothing_beside_productive_ones_is_stopped() {
     let beside = |kw| [reading(0, 0.0, 1.0, -2.0), reading(1, 0.0, 1.0, kw)];
     assert_eq!(summed(&wind_farm(), &beside(1500.0)).1, 6.0);
     assert_eq!(summed(&wind_farm(), &beside(100.0)).1, 8.0, "in light wind it may not have started");
+}
+
+fn whole(power_kw: Option<f64>) -> AssetReading {
+    AssetReading { asset: None, power_kw, ..reading(0, 0.0, 1.0, 0.0) }
+}
+
+fn with(mut readings: Vec<AssetReading>, more: AssetReading) -> Vec<AssetReading> {
+    readings.push(more);
+    readings
+}
+
+fn idle_in_wind() -> Vec<AssetReading> {
+    let idle = |r: &AssetReading| AssetReading { power_kw: Some(-4.0), productive_weather: Some(true), ..*r };
+    turbines(4).iter().map(idle).collect()
+}
+
+#[test]
+fn a_grid_meter_stands_in_place_of_the_sum_and_assets_still_show_what_is_stopped() {
+    let meter = whole(Some(2900.0));
+    let mut readings = turbines(4);
+    readings[0].power_kw = Some(0.0);
+    assert_eq!(summed(&wind_farm(), &with(readings, meter)), (2.9, 6.0, 1.0));
+    assert_eq!(summed(&wind_farm(), &with(turbines(1), meter)), (2.9, 8.0, 1.0));
+    assert_eq!(summed(&wind_farm(), &[meter]), (2.9, 8.0, 1.0));
+    let state_only = AssetReading { power_kw: None, available: Some(0.0), ..turbines(1)[0] };
+    assert_eq!(summed(&wind_farm(), &[state_only, meter]), (2.9, 6.0, 1.0));
+}
+
+#[test]
+fn a_grid_meter_that_is_silent_stuck_dead_reversed_or_barely_seen_gives_way_to_the_sum() {
+    let meters = [
+        whole(None),
+        AssetReading { stuck: true, ..whole(Some(3900.0)) },
+        AssetReading { productive_weather: Some(true), ..whole(Some(0.0)) },
+        whole(Some(-700.0)),
+        AssetReading { coverage: 0.2, ..whole(Some(3000.0)) },
+    ];
+    for meter in meters {
+        assert_eq!(summed(&wind_farm(), &with(turbines(4), meter)), (4.0, 8.0, 1.0), "{meter:?}");
+    }
+    assert_eq!(site_outputs(&wind_farm(), &[whole(None)], &[]), []);
+}
+
+#[test]
+fn a_set_point_for_the_whole_site_binds_when_the_sum_reaches_it() {
+    for (reporting, limit_kw, expected) in [
+        (4, 4100.0, (Some(4.1), true)),
+        (2, 4100.0, (Some(4.1), true)),
+        (4, 6000.0, (Some(6.0), false)),
+        (4, 8000.0, (None, false)),
+    ] {
+        let set_point = AssetReading { power_limit_kw: Some(limit_kw), ..whole(None) };
+        let output = site_outputs(&wind_farm(), &with(turbines(reporting), set_point), &[])[0];
+        assert_eq!((output.limit_mw, output.curtailed), expected, "{reporting} at {limit_kw}");
+    }
+}
+
+#[test]
+fn turbines_held_at_zero_have_not_broken_down() {
+    let seen = |readings: &[AssetReading], notices: &[Outage]| {
+        let output = site_outputs(&wind_farm(), readings, notices)[0];
+        (output.available_mw, output.curtailed)
+    };
+    assert_eq!(seen(&idle_in_wind(), &[]), (0.0, false));
+    assert_eq!(seen(&idle_in_wind(), &[notice(OutageKind::Limit, 0.0, 1.0, 0.0)]), (8.0, true));
+    let set_point = AssetReading { power_limit_kw: Some(0.0), ..whole(None) };
+    assert_eq!(seen(&with(idle_in_wind(), set_point), &[]), (8.0, true));
+}
+
+#[test]
+fn a_mast_shows_a_stop_of_assets_with_no_sensor_and_a_breaker_that_of_silent_ones() {
+    let idle: Vec<_> =
+        idle_in_wind().iter().map(|r| AssetReading { productive_weather: None, ..*r }).collect();
+    for (is_productive, available_mw) in [(true, 0.0), (false, 8.0)] {
+        let mast = AssetReading { productive_weather: Some(is_productive), ..whole(None) };
+        assert_eq!(summed(&wind_farm(), &with(idle.clone(), mast)).1, available_mw);
+    }
+    let open_breaker = AssetReading { available: Some(0.0), coverage: 0.0, ..whole(None) };
+    assert_eq!(summed(&wind_farm(), &[open_breaker]), (0.0, 0.0, 0.0));
 }

@@ -68,6 +68,7 @@ pub fn check(path: &Path) -> Vec<Finding> {
         let Some(broker) = config::load::<BrokerOnly>(path).ok()?.broker else {
             return Some(note("there is no [broker], so `run` works on what was imported"));
         };
+        broker.check().ok()?;
         let client_id =
             config.map_or(RunSettings::default().client_id, |config| config.run.client_id.clone());
         let good = |()| vec![(Verdict::Good, format!("{} delivers messages", broker.url))];
@@ -106,7 +107,8 @@ fn note(text: &str) -> Lines {
 fn describe(path: &Path, loaded: &Result<Config, ConfigError>) -> Lines {
     match loaded {
         Ok(config) => {
-            let (sites, assets) = (config.sites.len(), config.asset_ids().count());
+            let sites = config.sites.len();
+            let assets = config.sites.iter().flat_map(|site| site.asset_ids()).count();
             vec![(Verdict::Good, format!("{} is valid (sites: {sites}, assets: {assets})", path.display()))]
         }
         Err(error) => error.to_string().lines().map(|line| (Verdict::Problem, line.to_owned())).collect(),

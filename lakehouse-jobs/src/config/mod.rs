@@ -109,6 +109,9 @@ impl Config {
             Location::Folder(folder.clone())
         });
         let (keep_history, retention) = file.lake.history(&mut problems);
+        if let Some(Err(error)) = file.broker.as_ref().map(BrokerConfig::check) {
+            problems.add("broker", format!("is not usable: {error}"));
+        }
         file.run.check(&mut problems);
         file.serve.check(&folder, &lake, &mut problems);
         file.lineage.check(&folder, &mut problems);
@@ -127,7 +130,7 @@ impl Config {
 
         let site_indexes = sites.iter().enumerate().map(|(index, site)| (site.id.clone(), index)).collect();
         let assets = sites.iter().enumerate().flat_map(|(site_index, site)| {
-            site.asset_ids().enumerate().map(move |(index, id)| (Text::from(id), (site_index, index)))
+            site.telemetry_ids().enumerate().map(move |(index, id)| (Text::from(id), (site_index, index)))
         });
         let asset_indexes = assets.collect();
         let File { broker, weather, import_profile: import_profiles, run, status, serve, lineage, .. } = file;
@@ -204,13 +207,13 @@ impl Config {
         self.asset_indexes.get(id).map(|(site, index)| self.sites[*site].asset(*index))
     }
 
-    pub(crate) fn asset_ids(&self) -> impl Iterator<Item = &Text> {
+    pub(crate) fn telemetry_ids(&self) -> impl Iterator<Item = &Text> {
         self.asset_indexes.keys()
     }
 
-    /// Every asset's capacity, for reading files that name them.
+    /// The capacity of every asset and site, for reading files that name them.
     pub fn known_assets(&self) -> KnownAssets {
-        self.asset_ids().filter_map(|id| Some((id.to_string(), self.asset(id)?.capacity_kw))).collect()
+        self.telemetry_ids().filter_map(|id| Some((id.to_string(), self.asset(id)?.capacity_kw))).collect()
     }
 
     /// The first gate to close after `time`, in any market with a site.

@@ -11,7 +11,7 @@ use super::{Config, Site};
 
 pub(super) fn check(profiles: &[Mapping], sites: &[Site], problems: &mut Problems) {
     let locations: Vec<_> = sites.iter().map(Site::location).collect();
-    let assets = sites.iter().flat_map(Site::asset_ids).map(|id| (id.to_owned(), 0.0)).collect();
+    let assets = sites.iter().flat_map(Site::telemetry_ids).map(|id| (id.to_owned(), 0.0)).collect();
     let mut ids = HashSet::new();
     for (index, profile) in profiles.iter().enumerate() {
         let mut entry = Entry { problems, path: format!("import_profile[{index}]") };

@@ -33,7 +33,8 @@ pub struct Site {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Asset<'a> {
     pub(crate) site: &'a Site,
-    pub(crate) index: usize,
+    /// `None` is the site as a whole.
+    pub(crate) index: Option<usize>,
     /// The most that it ever has.
     pub(crate) capacity_kw: f64,
 }
@@ -45,9 +46,17 @@ impl Site {
         listed.chain(self.spec.assets.is_empty().then_some(&*self.id))
     }
 
-    pub(super) fn asset(&self, index: usize) -> Asset<'_> {
-        let capacity_mw =
-            self.spec.assets.get(index).map_or(self.peak_capacity_mw, |asset| asset.capacity_mw);
+    /// The ids that its telemetry may carry: its assets', and its own for a grid meter, set point or mast.
+    pub(crate) fn telemetry_ids(&self) -> impl Iterator<Item = &str> {
+        let listed = || self.spec.assets.iter().map(|asset| asset.id.as_str());
+        listed().chain(listed().all(|id| id != &*self.id).then_some(&*self.id))
+    }
+
+    /// `place` is that of an id among [`Self::telemetry_ids`].
+    pub(super) fn asset(&self, place: usize) -> Asset<'_> {
+        let listed = self.spec.assets.get(place);
+        let (index, capacity_mw) =
+            listed.map_or((None, self.peak_capacity_mw), |asset| (Some(place), asset.capacity_mw));
         Asset { site: self, index, capacity_kw: 1000.0 * capacity_mw }
     }
 
@@ -57,6 +66,11 @@ impl Site {
 }
 
 impl Asset<'_> {
+    /// Whether this is a whole site that also lists assets, and so need have no power of its own.
+    pub(crate) fn is_beside_assets(self) -> bool {
+        self.index.is_none() && !self.site.spec.assets.is_empty()
+    }
+
     pub(crate) fn rated_kw_at(self, time: Time) -> f64 {
         self.capacity_kw.min(1000.0 * self.site.spec.capacity_at(time))
     }
@@ -140,7 +154,8 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         let entry = &mut Entry { problems, path: format!("site[{index}]") };
         let is_repeated = site_ids.contains(&site.id);
         entry.id(&site.id, &mut site_ids);
-        if site.asset.is_empty() && !is_repeated && !asset_ids.insert(site.id.clone()) {
+        let is_listed = site.asset.iter().any(|asset| asset.id == site.id);
+        if !is_listed && !is_repeated && !asset_ids.insert(site.id.clone()) {
             entry.add("id", format!("is {:?}, which is already the id of another site's asset", site.id));
         }
         let capacity_changes = capacity_changes(&site, entry);

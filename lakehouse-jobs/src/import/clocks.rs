@@ -118,7 +118,7 @@ impl<'a> Clocks<'a> {
         for (id, series) in self.long_series() {
             let span = Span::new(series.first.max(series.last - STORED_HISTORY), series.last);
             let assets = self.config.site(id).into_iter().flat_map(|site| site.asset_ids());
-            assets.take(STORED_ASSETS).for_each(|asset| region.add(asset, span));
+            assets.take(STORED_ASSETS).chain([id]).for_each(|asset| region.add(asset, span));
         }
         let table = self.config.open_lake()?.read_only().table::<Reading>()?;
         let each_imported_power = |take: &mut dyn FnMut((Text, NaiveDate), Reading)| {

@@ -29,7 +29,7 @@ impl Marks {
         let mut settings = serde_json::json!(mapping);
         settings.sort_all_objects();
         hash.update(settings.to_string());
-        let ids = config.sites.iter().flat_map(|site| site.asset_ids().chain([&*site.id]));
+        let ids = config.sites.iter().flat_map(|site| site.telemetry_ids());
         let with_ids = ids.fold(hash.clone(), |hash, id| hash.chain_update(id).chain_update("\n"));
         let [whole, in_part] = [hash, with_ids].map(|hash| format!("gatecast.import.{:x}", hash.finalize()));
         Ok(Self { whole, in_part })

@@ -6,6 +6,7 @@ mod marks;
 mod rows;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use gatecast_intake::{self as intake, Mapping, Plant, Progress, Summary, TelemetryFiles, grib};
@@ -74,8 +75,21 @@ pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
         let files = land(job, files, &parts, kind)?;
         let mut warnings = clocks.judge_new_output();
         warnings.extend(files.iter().filter_map(clocks::ahead_of_now));
+        warnings.extend(taken_for_meters(job.config, &files));
         Ok(Import { files, warnings })
     })
+}
+
+/// One turbine's file under its site's id would pass every other check.
+fn taken_for_meters(config: &Config, files: &[Imported]) -> Vec<String> {
+    let ids: BTreeSet<_> = files.iter().flat_map(|file| &file.summary).flat_map(|one| &one.ids).collect();
+    let sites = ids.into_iter().filter(|id| config.asset(id).is_some_and(|asset| asset.is_beside_assets()));
+    let warning = |id| {
+        format!(
+            "{id} is a site that lists assets, so its power counts as the grid meter's, in place of their sum"
+        )
+    };
+    sites.map(warning).collect()
 }
 
 pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {

@@ -72,8 +72,8 @@ pub(super) fn outage_row(config: &Config, record: intake::Outage, origin: &Origi
     let asset = record.asset_id.as_ref().and_then(|id| config.asset(id));
     Some(Outage {
         site_id: asset.map(|asset| asset.site.id.clone()).or(record.site_id)?,
-        // A site that is its own asset has no other.
-        asset_id: record.asset_id.filter(|_| asset.is_some_and(|asset| !asset.site.spec.assets.is_empty())),
+        // The site's own id stands for all of it.
+        asset_id: record.asset_id.filter(|_| asset.is_some_and(|asset| asset.index.is_some())),
         outage_id: record.outage_id.into(),
         kind: record.kind.as_str().into(),
         start_at: record.start,

@@ -95,7 +95,8 @@ fn had_landed(landed_at: Time, is_batch: bool, vintage: &Publication) -> bool {
 
 fn telemetry(lake: &Lake, site: &Site, row: &Forecast, vintage: &Publication) -> Result<Vec<Batches>> {
     let Some(through) = row.telemetry_through else { return Ok(Vec::new()) };
-    let day: Region = site.asset_ids().map(|id| (id, Span::new(row.issued_at - HISTORY, through))).collect();
+    let day: Region =
+        site.telemetry_ids().map(|id| (id, Span::new(row.issued_at - HISTORY, through))).collect();
     let mut by_origin = BTreeMap::<_, (BTreeSet<i64>, Time, Time)>::new();
     for reading in rows_without::<Reading>(lake, &day, &["mean", "min", "max", "last"])? {
         let is_batch = reading.spool_epoch.is_some();

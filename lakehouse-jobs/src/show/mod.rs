@@ -37,7 +37,7 @@ pub fn keys_of<'a>(config: &'a Config, def: &TableDef, id: &str) -> Option<Vec<&
     let site = config.site(id).map(|site| &*site.id);
     let portfolio = config.portfolio(id).map(|portfolio| &*portfolio.id);
     match def.key {
-        "asset_id" => Some(config.site(id)?.asset_ids().collect()),
+        "asset_id" => Some(config.site(id)?.telemetry_ids().collect()),
         "gateway_id" => Some(config.site(id)?.gateways.iter().map(|id| &**id).collect()),
         "portfolio_id" => Some(vec![portfolio?]),
         "subject_id" => Some(vec![site.or(portfolio)?]),

@@ -1,9 +1,10 @@
 //! `silver/telemetry` to `silver/site_output`.
 
-use gatecast_forecast::{AssetReading, Output, Plant, site_outputs};
+use gatecast_forecast::{AssetReading, Output, site_outputs};
 
 use super::Step;
 use super::derive::{Derivation, for_sites};
+use super::telemetry::productive_weather;
 use crate::Result;
 use crate::config::Site;
 use crate::inputs::{self, by_site};
@@ -23,7 +24,7 @@ pub(super) const STEP: Step = Step {
             (
                 "power_mw available_mw coverage",
                 &[
-                    "silver/telemetry: power_kw available unavailable wind_speed_ms irradiance_wm2 stuck coverage clock_doubtful interval_start interval_end",
+                    "silver/telemetry: power_kw available power_limit_kw wind_speed_ms irradiance_wm2 stuck coverage clock_doubtful interval_start interval_end",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "config",
                 ],
@@ -61,17 +62,13 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<SiteOutput>> {
             .config
             .asset(&row.asset_id)
             .filter(|asset| asset.site.id == row.site_id && !row.clock_doubtful)?;
-        // With its own wind or sun measured, silver has already judged whether it should have produced.
-        let has_weather = match asset.site.spec.plant {
-            Plant::Wind(_) => row.wind_speed_ms.is_some(),
-            Plant::Solar(_) => row.irradiance_wm2.is_some(),
-        };
         let reading = AssetReading {
             asset: asset.index,
             start: row.interval_start,
             end: row.interval_end,
             power_kw: row.power_kw,
-            available: row.available.or(row.unavailable.then_some(0.0)).or(has_weather.then_some(1.0)),
+            available: row.available,
+            productive_weather: productive_weather(&row, asset),
             power_limit_kw: row.power_limit_kw,
             curtailed: row.curtailed,
             stuck: row.stuck,

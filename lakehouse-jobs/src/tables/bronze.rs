@@ -7,7 +7,7 @@ use crate::lake::{Blob, Text, Time, table};
 table! {
     /// One signal of one asset over one interval, as a gateway or an import delivered it.
     Reading in "bronze/telemetry", key asset_id, time interval_start..interval_end, followed true {
-        /// The turbine, inverter or meter.
+        /// The turbine or inverter; or the site, for its grid meter, set point and mast.
         asset_id: Text,
         /// What was measured, with its unit, such as power_kw.
         signal: Text,

@@ -5,7 +5,7 @@ use crate::lake::{Span, Text, Time, table};
 table! {
     /// One asset over one interval. An asset's intervals never overlap, and late data revises them.
     Telemetry in "silver/telemetry", key asset_id, time interval_start..interval_end, followed true {
-        /// The turbine, inverter or meter.
+        /// The turbine or inverter; or the site, for its grid meter, set point and mast.
         asset_id: Text,
         /// The site that it belongs to.
         site_id: Text,
@@ -29,7 +29,7 @@ table! {
         power_limit_kw: Option<f64>,
         /// Share of the interval with a usable power reading, 0 to 1.
         coverage: f64,
-        /// Power is missing for part or all of the interval.
+        /// Power is missing for part or all of the interval. A site that lists assets need have none of its own.
         gap: bool,
         /// No row of this asset ends where this one starts.
         follows_gap: bool,
@@ -64,7 +64,7 @@ table! {
         interval_end: Time,
         /// When the last of the rows behind it ended.
         known_at: Time,
-        /// Mean power, scaled up for assets that ran without reporting. Null when none reported.
+        /// Mean power: the grid meter's, or the assets', scaled up for those that ran without reporting. Null when nothing reported.
         power_mw: Option<f64>,
         /// Capacity of the assets that could produce.
         available_mw: Option<f64>,

@@ -1,6 +1,7 @@
 //! Plan, work and commit, with units repeated and lost, and runs in between.
 
-use gatecast_jobs::heavy::{self, Done, Plan, Task};
+use gatecast_jobs::Error;
+use gatecast_jobs::heavy::{self, Done, Plan, PlanError, Task};
 use gatecast_jobs::import::import_telemetry;
 use gatecast_jobs::lake::Row;
 use gatecast_jobs::tables::{self, Actual, Model, SiteOutput, Telemetry};
@@ -92,6 +93,20 @@ fn a_unit_that_fails_names_its_site_and_the_cause() {
     let failure = heavy::work(&farm.job(120), &plan, 1, &|| {}).unwrap_err().to_string();
     assert!(failure.starts_with("site dale: silver/site_output"), "{failure}");
     assert_eq!(farm.rows::<Model>(), []);
+}
+
+#[test]
+fn of_two_trainings_that_overlap_only_the_first_to_commit_counts() {
+    let farm = Farm::new();
+    let rows = (0..72).map(|hour| ("dale", 60 * hour, 60 * hour + 60, 500.0 + 90.0 * (hour % 17) as f64));
+    farm.import(import_telemetry, 0, &telemetry_csv(rows));
+    let job = || farm.job(3 * DAY);
+    let [slow, quick] = [(); 2].map(|()| heavy::plan(&job(), Task::Train, None).unwrap());
+    let results = |plan: &Plan| (0..plan.unit_count()).map(|unit| work(&farm, plan, unit)).collect();
+    heavy::commit(&job(), &quick, results(&quick)).unwrap();
+    let refusal = heavy::commit(&job(), &slow, results(&slow)).unwrap_err();
+    assert!(matches!(refusal, Error::Plan(PlanError::TrainedMeanwhile)), "{refusal}");
+    assert_eq!(farm.rows::<Model>().len(), 1);
 }
 
 #[test]

@@ -200,3 +200,41 @@ fn output_held_at_a_notified_limit_is_curtailed_and_not_taken_for_a_stuck_meter(
     let actuals: Vec<_> = farm.actuals("hill").iter().map(|row| (row.power_mw, row.curtailed)).collect();
     assert_eq!(actuals, [(1.0, true); 8]);
 }
+
+fn in_wind(minute: i64, turbine_kw: f64, of_site: &[(&str, f64)]) -> Batch {
+    let turbines =
+        ["h1", "h2"].map(|id| [point(id, "power_kw", turbine_kw), point(id, "wind_speed_ms", 9.0)]);
+    let site = of_site.iter().map(|(signal, value)| point("hill", signal, *value));
+    batch_of("hill", minute, turbines.into_iter().flatten().chain(site).collect())
+}
+
+#[test]
+fn a_sites_own_id_carries_its_grid_meter_and_set_point_live_and_in_a_rebuild() {
+    let farm = Farm::new();
+    let windows = [
+        in_wind(0, 1000.0, &[("power_kw", 1950.0)]),
+        in_wind(15, 1100.0, &[("power_limit_kw", 4000.0)]),
+        in_wind(30, 500.0, &[("power_limit_kw", 1000.0)]),
+    ];
+    assert!(farm.run(35, &windows).rule_failures.is_empty());
+    let actuals = || farm.actuals("hill").iter().map(|row| (row.power_mw, row.curtailed)).collect::<Vec<_>>();
+    assert_eq!(actuals(), [(1.95, false), (2.2, false), (1.0, true)]);
+    assert!(farm.latest("hill")[..4].iter().all(|row| row.q95_mw <= 1.0));
+    farm.rebuild(40, Telemetry::TABLE, 0).unwrap();
+    assert_eq!(actuals(), [(1.95, false), (2.2, false), (1.0, true)]);
+
+    let from_elsewhere = batch_of("dale", 45, vec![point("hill", "power_kw", 1.0)]);
+    farm.try_run(50, &mut TestQueue::of(&[from_elsewhere]));
+    assert_eq!(farm.telemetry("hill").len(), 3);
+}
+
+#[test]
+fn output_is_expected_back_when_a_planned_limit_of_zero_ends() {
+    let farm = Farm::new();
+    farm.import_weather(&["hill"], 0, 9.0);
+    farm.import(import_outages, 0, &notice("hill", "limit", 120, 0.0));
+    farm.run(60, &(0..60).step_by(5).map(|minute| in_wind(minute, -4.0, &[])).collect::<Vec<_>>());
+    let forecast = farm.latest("hill");
+    assert_eq!((forecast[3].mean_mw, forecast[4].available_mw), (0.0, 4.0));
+    assert!(forecast[4].mean_mw > 1.0, "{:?}", forecast[4]);
+}

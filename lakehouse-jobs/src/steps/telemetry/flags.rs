@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 
 use chrono::TimeDelta;
-use gatecast_forecast::Plant;
+use gatecast_forecast::{Plant, is_curtailed};
 
 use crate::config::Asset;
 use crate::tables::Telemetry;
@@ -24,8 +24,6 @@ const PRODUCTIVE_WIND_MS: f64 = 6.0;
 const PRODUCTIVE_IRRADIANCE_WM2: f64 = 200.0;
 /// Turbines restart well below cut-out, so a standstill near it is weather.
 const STORM_MARGIN_MS: f64 = 5.0;
-/// A set point binds when power reaches this share of it.
-const BINDING_SHARE: f64 = 0.9;
 
 pub(super) struct Signal {
     pub(super) name: &'static str,
@@ -83,13 +81,11 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
     let previous = previous.filter(|previous| previous.interval_end == row.interval_start);
     let minutes = (row.interval_end - row.interval_start).as_seconds_f64() / 60.0;
     let share = row.power_kw.map(|kw| kw / asset.capacity_kw);
-    let limit_share =
-        row.power_limit_kw.map(|kw| kw / asset.capacity_kw).filter(|limit| *limit < RATED_SHARE);
+    let limit_share = row.power_limit_kw.map(|kw| kw / asset.capacity_kw);
 
-    row.gap = row.coverage < 1.0;
+    row.gap = row.coverage < 1.0 && (share.is_some() || !asset.is_beside_assets());
     row.follows_gap = previous.is_none();
-    row.curtailed =
-        limit_share.zip(share).is_some_and(|(limit, share)| share >= BINDING_SHARE * limit - IDLE_SHARE);
+    row.curtailed = share.zip(limit_share).is_some_and(|(share, limit)| is_curtailed(share, limit));
 
     let held_before =
         previous.filter(|previous| previous.power_kw == row.power_kw).map_or(0.0, |p| p.held_minutes);
@@ -102,14 +98,19 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
         && share.is_some_and(|share| IDLE_SHARE < share && share < rated_share)
         && !row.curtailed;
 
-    let should_produce = match &asset.site.spec.plant {
-        Plant::Wind(wind) => row
-            .wind_speed_ms
-            .is_some_and(|ms| (PRODUCTIVE_WIND_MS..wind.cut_out_ms - STORM_MARGIN_MS).contains(&ms)),
-        Plant::Solar(_) => row.irradiance_wm2.is_some_and(|wm2| wm2 >= PRODUCTIVE_IRRADIANCE_WM2),
-    };
+    let should_produce = productive_weather(row, asset) == Some(true);
     row.unavailable = match row.available {
         Some(available) => available < 1.0,
         None => should_produce && !row.curtailed && row.power_kw.is_some_and(|kw| kw <= 0.0),
     };
+}
+
+/// Whether the row's own wind or sun is enough to produce, if it has a value for that.
+pub(in crate::steps) fn productive_weather(row: &Telemetry, asset: Asset) -> Option<bool> {
+    match &asset.site.spec.plant {
+        Plant::Wind(wind) => {
+            row.wind_speed_ms.map(|ms| (PRODUCTIVE_WIND_MS..wind.cut_out_ms - STORM_MARGIN_MS).contains(&ms))
+        }
+        Plant::Solar(_) => row.irradiance_wm2.map(|wm2| wm2 >= PRODUCTIVE_IRRADIANCE_WM2),
+    }
 }

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 use self::arrivals::{Arrival, Arrivals};
 use self::flags::HELD_LIMIT;
+pub(super) use self::flags::productive_weather;
 use self::timeline::Timeline;
 use super::{Rule, Scope, Step};
 use crate::Result;
@@ -111,7 +112,7 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
 /// Applies the recent part of a backlog now. The position stays, so it is read again in its turn.
 fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
     let bronze = job.lake.table::<Reading>()?;
-    let assets = job.config.asset_ids().map(|id| (id, recent));
+    let assets = job.config.telemetry_ids().map(|id| (id, recent));
     let everything: Region = assets.collect();
     for window in windows(job, &everything).into_iter().rev() {
         job.check_stop()?;
@@ -179,7 +180,7 @@ fn count_flags(job: &Job, rows: &[Telemetry]) {
 /// Makes silver again from bronze alone, with today's config and however late the data came.
 fn rebuild(job: &Job, sites: &[Site], span: Span) -> Result<()> {
     let bronze = job.lake.table::<Reading>()?;
-    let assets = |span| sites.iter().flat_map(Site::asset_ids).map(|id| (id, span)).collect::<Region>();
+    let assets = |span| sites.iter().flat_map(Site::telemetry_ids).map(|id| (id, span)).collect::<Region>();
     let measured = bronze.region(&Filter::within(&assets(span)))?;
     for window in windows(job, &measured).into_iter().filter_map(|window| window.intersect(span)) {
         job.check_stop()?;
