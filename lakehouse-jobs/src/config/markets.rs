@@ -16,8 +16,8 @@ const MAX_DAYS_BEFORE: u32 = 7;
 #[serde(deny_unknown_fields)]
 pub(super) struct MarketEntry {
     id: String,
-    timezone: String,
-    period_minutes: u32,
+    timezone: Option<String>,
+    period_minutes: Option<u32>,
     #[serde(default)]
     gate: Vec<GateEntry>,
 }
@@ -40,24 +40,26 @@ pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> Vec<M
     for (index, written) in entries.into_iter().enumerate() {
         let mut entry = Entry { problems, path: format!("market[{index}]") };
         entry.id(&written.id, &mut ids);
-        let zone = chrono_tz::TZ_VARIANTS
-            .into_iter()
-            .find(|zone| zone.name().eq_ignore_ascii_case(written.timezone.trim()));
-        let unknown = || {
-            format!("is {:?}; allowed: an IANA name such as \"Europe/Berlin\" or \"UTC\"", written.timezone)
-        };
-        let timezone = entry.read("timezone", zone.ok_or_else(unknown)).unwrap_or(Tz::UTC);
-        if !PERIOD_MINUTES.contains(&written.period_minutes) {
-            entry.add("period_minutes", format!("is {}; allowed: 5, 15, 30 or 60", written.period_minutes));
+        let timezone = entry.required("timezone", written.timezone);
+        let timezone = timezone.and_then(|name| entry.read("timezone", zone(&name))).unwrap_or(Tz::UTC);
+        let period_minutes =
+            entry.required("period_minutes", written.period_minutes).unwrap_or(PERIOD_MINUTES[0]);
+        if !PERIOD_MINUTES.contains(&period_minutes) {
+            entry.add("period_minutes", format!("is {period_minutes}; allowed: 5, 15, 30 or 60"));
         }
-        let periods_a_day = 24 * 60 / written.period_minutes.max(1);
+        let periods_a_day = 24 * 60 / period_minutes.max(1);
         let gates = written.gate.into_iter().enumerate();
         let gates = gates
             .filter_map(|(index, gate)| check_gate(gate, periods_a_day, &mut entry.child("gate", index)))
             .collect();
-        markets.push(Market { id: written.id, timezone, period_minutes: written.period_minutes, gates });
+        markets.push(Market { id: written.id, timezone, period_minutes, gates });
     }
     markets
+}
+
+fn zone(name: &str) -> Result<Tz, String> {
+    let zone = chrono_tz::TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(name.trim()));
+    zone.ok_or_else(|| format!("is {name:?}; allowed: an IANA name such as \"Europe/Berlin\" or \"UTC\""))
 }
 
 fn check_gate(gate: GateEntry, periods_a_day: u32, entry: &mut Entry) -> Option<Gate> {

@@ -88,6 +88,14 @@ impl Entry<'_> {
         value.map_err(|message| self.add(key, message)).ok()
     }
 
+    /// Required keys are decoded as optional, so that a missing one hides no other problem.
+    pub(super) fn required<T>(&mut self, key: &str, value: Option<T>) -> Option<T> {
+        if value.is_none() {
+            self.problems.add_missing(format!("{}.{key}", self.path));
+        }
+        value
+    }
+
     pub(super) fn within<T: PartialOrd + Display>(
         &mut self,
         key: &str,

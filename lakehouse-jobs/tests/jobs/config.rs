@@ -64,6 +64,26 @@ fn every_problem_is_reported_at_once() {
 }
 
 #[test]
+fn a_missing_or_mistyped_required_key_is_reported_once_and_hides_no_other_problem() {
+    let slips = [
+        ("period_minutes = 15", ""),
+        ("kind = \"wind\"", "kind = \"hydro\""),
+        ("latitude = 52.1", "lattitude = 52.1"),
+        ("longitude = 13.2", "longitude = 200"),
+        ("capacity_mw = 4.0", "capacity_mw = \"4\""),
+        ("latitude = 52.4", "latitude = 95"),
+    ];
+    let found =
+        problems(&slips.iter().fold(CONFIG.to_owned(), |text, (good, bad)| text.replacen(good, bad, 1)));
+    let keys: Vec<_> = found.lines().filter_map(|line| line.split(": ").nth(1)?.split(' ').next()).collect();
+    assert_eq!(
+        keys.join(" "),
+        "market[0].period_minutes site[0].latitude site[0].kind site[0].lattitude site[0].longitude \
+         site[0].capacity_mw site[1].latitude"
+    );
+}
+
+#[test]
 fn case_and_quoted_or_bare_dates_make_no_difference() {
     let changes = "[[site.capacity_change]]\nfrom = 2026-03-01\ncapacity_mw = 6\n[[site.capacity_change]]\nfrom = \"2026-04-01 12:00+02:00\"\ncapacity_mw = 8";
     assert_eq!(

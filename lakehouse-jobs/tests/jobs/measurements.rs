@@ -238,3 +238,11 @@ fn output_is_expected_back_when_a_planned_limit_of_zero_ends() {
     assert_eq!((forecast[3].mean_mw, forecast[4].available_mw), (0.0, 4.0));
     assert!(forecast[4].mean_mw > 1.0, "{:?}", forecast[4]);
 }
+
+#[test]
+fn an_import_warns_when_it_takes_a_sites_id_for_the_grid_meter() {
+    let farm = Farm::new();
+    let rows = [("hill", 0, 15, 1900.0), ("h1", 0, 15, 1000.0), ("dale", 0, 15, 700.0)];
+    let warnings = farm.import_with_warnings(import_telemetry, 20, &telemetry_csv(rows)).warnings;
+    assert!(matches!(&warnings[..], [only] if only.starts_with("hill is a site that lists")), "{warnings:?}");
+}

@@ -56,6 +56,13 @@ impl Problems {
         self.0.problems.push(Problem { line: None, key: key.into(), message: message.into() });
     }
 
+    /// Reports a key as missing, unless it was left out for a problem that is already listed.
+    pub fn add_missing(&mut self, key: String) {
+        if self.0.problems.iter().all(|problem| problem.key != key) {
+            self.add(key, "is missing");
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.problems.is_empty()
     }
@@ -69,6 +76,7 @@ impl Problems {
             for problem in &mut self.0.problems {
                 problem.line = outline.line_of(&problem.key);
             }
+            self.0.problems.sort_by_key(|problem| problem.line);
         }
         Err(self.0)
     }

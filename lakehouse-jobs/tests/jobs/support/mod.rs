@@ -228,6 +228,15 @@ impl Farm {
         minute: i64,
         csv: &str,
     ) -> Imported {
+        self.import_with_warnings(kind, minute, csv).files.remove(0)
+    }
+
+    pub fn import_with_warnings(
+        &self,
+        kind: fn(&Job, &Files) -> gatecast_jobs::Result<Import>,
+        minute: i64,
+        csv: &str,
+    ) -> Import {
         let path = self.folder.path().join("import.csv");
         std::fs::write(&path, csv).unwrap();
         kind(
@@ -235,8 +244,6 @@ impl Farm {
             &Files { paths: &[path], mapping: &Mapping::default(), mode: Mode::Once, progress: &|_| {} },
         )
         .unwrap()
-        .files
-        .remove(0)
     }
 
     /// One hourly run for each site, from `minute` to two days after.

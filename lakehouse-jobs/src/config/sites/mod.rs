@@ -1,15 +1,16 @@
 //! `[[site]]` and its assets.
 
+mod plant;
+
 use std::collections::{BTreeMap, HashSet};
 
-use gatecast_files::config::{self, Problems};
-use gatecast_forecast::{
-    self as forecast, CapacityChange, Market, Mount, Plant, SolarPlant, Tracker, WindPlant,
-};
+use gatecast_files::config::Problems;
+use gatecast_forecast::{self as forecast, CapacityChange, Market};
 use gatecast_wire::topics;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+use self::plant::{Kind, TrackerEntry, plant};
 use super::values::{Entry, Written, one_of};
 use crate::lake::{Text, Time};
 
@@ -76,27 +77,15 @@ impl Asset<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Wind,
-    Solar,
-}
-
-impl<'de> Deserialize<'de> for Kind {
-    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        config::deserialize_word(input, &[("wind", Self::Wind), ("solar", Self::Solar)])
-    }
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SiteEntry {
     id: String,
-    kind: Kind,
-    market: String,
-    latitude: f64,
-    longitude: f64,
-    capacity_mw: f64,
+    kind: Option<Kind>,
+    market: Option<String>,
+    latitude: Option<f64>,
+    longitude: Option<f64>,
+    capacity_mw: Option<f64>,
     gateways: Option<Vec<String>>,
     #[serde(default)]
     asset: Vec<AssetEntry>,
@@ -132,15 +121,6 @@ struct CapacityEntry {
     capacity_mw: f64,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TrackerEntry {
-    axis_azimuth_deg: Option<f64>,
-    max_angle_deg: Option<f64>,
-    backtracking: Option<bool>,
-    ground_coverage_ratio: Option<f64>,
-}
-
 pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut Problems) -> Vec<Site> {
     if entries.is_empty() {
         problems.add(
@@ -159,13 +139,19 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             entry.add("id", format!("is {:?}, which is already the id of another site's asset", site.id));
         }
         let capacity_changes = capacity_changes(&site, entry);
+        let mut number =
+            |key, value, allowed| entry.required(key, value).map(|value| entry.within(key, value, allowed));
+        let latitude = number("latitude", site.latitude, -90.0..=90.0).unwrap_or_default();
+        let longitude = number("longitude", site.longitude, -180.0..=180.0).unwrap_or_default();
+        // Without a capacity, the assets' are judged against the greatest that is allowed.
+        let capacity_mw = number("capacity_mw", site.capacity_mw, CAPACITY_MW).unwrap_or(*CAPACITY_MW.end());
         let peak_capacity_mw =
-            capacity_changes.iter().map(|change| change.capacity_mw).fold(site.capacity_mw, f64::max);
+            capacity_changes.iter().map(|change| change.capacity_mw).fold(capacity_mw, f64::max);
         let spec = forecast::Site {
             id: site.id.clone(),
-            latitude: entry.within("latitude", site.latitude, -90.0..=90.0),
-            longitude: entry.within("longitude", site.longitude, -180.0..=180.0),
-            capacity_mw: entry.within("capacity_mw", site.capacity_mw, CAPACITY_MW),
+            latitude,
+            longitude,
+            capacity_mw,
             capacity_changes,
             assets: assets(&site.asset, peak_capacity_mw, &mut asset_ids, entry),
             plant: plant(&site, entry),
@@ -173,10 +159,10 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         for id in site.gateways.iter().flatten() {
             entry.read("gateways", topics::validate_id(id).map_err(|error| error.to_string()));
         }
-        let unknown = || {
-            format!("is {:?}; {}", site.market, one_of(markets.iter().map(|market| &*market.id), "market"))
-        };
-        let market = markets.iter().find(|market| market.id == site.market).ok_or_else(unknown);
+        let Some(market_id) = entry.required("market", site.market) else { continue };
+        let unknown =
+            || format!("is {market_id:?}; {}", one_of(markets.iter().map(|market| &*market.id), "market"));
+        let market = markets.iter().find(|market| market.id == market_id).ok_or_else(unknown);
         let Some(market) = entry.read("market", market) else { continue };
         let shape = serde_json::to_vec(&(
             &spec.plant,
@@ -243,115 +229,4 @@ fn assets(
         forecast::Asset { id: asset.id.clone(), capacity_mw: asset.capacity_mw.unwrap_or(share_mw) }
     };
     listed.iter().enumerate().map(check).collect()
-}
-
-fn plant(site: &SiteEntry, entry: &mut Entry) -> Plant {
-    let keys = [
-        (Kind::Wind, "hub_height_m", site.hub_height_m.is_some()),
-        (Kind::Wind, "cut_out_ms", site.cut_out_ms.is_some()),
-        (Kind::Wind, "power_curve", site.power_curve.is_some()),
-        (Kind::Solar, "tilt_deg", site.tilt_deg.is_some()),
-        (Kind::Solar, "azimuth_deg", site.azimuth_deg.is_some()),
-        (Kind::Solar, "tracker", site.tracker.is_some()),
-        (Kind::Solar, "dc_capacity_mw", site.dc_capacity_mw.is_some()),
-        (Kind::Solar, "losses", site.losses.is_some()),
-        (Kind::Solar, "albedo", site.albedo.is_some()),
-        (Kind::Solar, "temperature_coefficient_per_c", site.temperature_coefficient_per_c.is_some()),
-    ];
-    for (kind, key, _) in keys.into_iter().filter(|(kind, _, is_set)| *is_set && *kind != site.kind) {
-        entry.add(
-            key,
-            if kind == Kind::Wind {
-                "is allowed for wind sites only"
-            } else {
-                "is allowed for solar sites only"
-            },
-        );
-    }
-    match site.kind {
-        Kind::Wind => Plant::Wind(wind(site, entry)),
-        Kind::Solar => Plant::Solar(solar(site, entry)),
-    }
-}
-
-fn wind(site: &SiteEntry, entry: &mut Entry) -> WindPlant {
-    let usual = WindPlant::default();
-    if let Some(curve) = &site.power_curve {
-        let is_sound = curve.windows(2).all(|pair| pair[0].0 < pair[1].0)
-            && curve
-                .iter()
-                .all(|(speed_ms, power)| (0.0..=75.0).contains(speed_ms) && (0.0..f64::MAX).contains(power))
-            && curve.iter().any(|(_, power)| *power > 0.0);
-        if curve.len() < 2 || !is_sound {
-            entry.add("power_curve", "allowed: two or more [wind speed in m/s, power] pairs, by rising speed, with no power below zero");
-        }
-    }
-    WindPlant {
-        hub_height_m: entry.within(
-            "hub_height_m",
-            site.hub_height_m.unwrap_or(usual.hub_height_m),
-            5.0..=300.0,
-        ),
-        cut_out_ms: entry.within("cut_out_ms", site.cut_out_ms.unwrap_or(usual.cut_out_ms), 15.0..=50.0),
-        power_curve: site.power_curve.clone(),
-    }
-}
-
-fn solar(site: &SiteEntry, entry: &mut Entry) -> SolarPlant {
-    let mount = match (&site.tracker, site.tilt_deg, site.azimuth_deg) {
-        (None, Some(tilt_deg), Some(azimuth_deg)) => Mount::Fixed {
-            tilt_deg: entry.within("tilt_deg", tilt_deg, 0.0..=90.0),
-            azimuth_deg: entry.within("azimuth_deg", azimuth_deg, 0.0..=360.0),
-        },
-        (Some(tracker), None, None) => {
-            let usual = Tracker::default();
-            let mut or_usual = |key: &str, value: Option<f64>, usual, allowed| {
-                entry.within(&format!("tracker.{key}"), value.unwrap_or(usual), allowed)
-            };
-            Mount::Tracker(Tracker {
-                axis_azimuth_deg: or_usual(
-                    "axis_azimuth_deg",
-                    tracker.axis_azimuth_deg,
-                    usual.axis_azimuth_deg,
-                    0.0..=360.0,
-                ),
-                max_angle_deg: or_usual(
-                    "max_angle_deg",
-                    tracker.max_angle_deg,
-                    usual.max_angle_deg,
-                    1.0..=90.0,
-                ),
-                ground_coverage_ratio: or_usual(
-                    "ground_coverage_ratio",
-                    tracker.ground_coverage_ratio,
-                    usual.ground_coverage_ratio,
-                    0.05..=0.95,
-                ),
-                backtracking: tracker.backtracking.unwrap_or(usual.backtracking),
-            })
-        }
-        _ => {
-            entry.add(
-                "kind",
-                "a solar site needs either tilt_deg and azimuth_deg (180 is south), or a [site.tracker]",
-            );
-            Mount::Tracker(Tracker::default())
-        }
-    };
-    let usual = SolarPlant::new(mount);
-    let dc_mw = site
-        .dc_capacity_mw
-        .map(|mw| entry.within("dc_capacity_mw", mw, 0.5 * site.capacity_mw..=3.0 * site.capacity_mw));
-    let coefficient = site.temperature_coefficient_per_c.unwrap_or(usual.temperature_coefficient_per_c);
-    SolarPlant {
-        mount,
-        dc_ac_ratio: dc_mw.map_or(usual.dc_ac_ratio, |mw| mw / site.capacity_mw),
-        temperature_coefficient_per_c: entry.within(
-            "temperature_coefficient_per_c",
-            coefficient,
-            -0.01..=0.0,
-        ),
-        losses: entry.within("losses", site.losses.unwrap_or(usual.losses), 0.0..=0.6),
-        albedo: entry.within("albedo", site.albedo.unwrap_or(usual.albedo), 0.0..=1.0),
-    }
 }
