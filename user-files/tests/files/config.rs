@@ -63,7 +63,7 @@ fn validation_problems_get_their_lines_from_the_file() {
     problems.add("site[0].latitude", "is 95; allowed: -90 to 90");
     problems.add("site[0].tilt_deg", "is missing");
     let lines: Vec<_> = problems.finish().unwrap_err().problems.iter().map(|problem| problem.line).collect();
-    assert_eq!(lines, [Some(5), Some(3)]);
+    assert_eq!(lines, [Some(3), Some(5)]);
 }
 
 #[test]
