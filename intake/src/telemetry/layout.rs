@@ -3,7 +3,7 @@
 use gatecast_files::sheet::fold;
 
 use crate::{
-    Mapping, Stamp,
+    Mapping, Plant, Stamp,
     error::Cause,
     ids::{IdSource, Ids},
     table::{Column, Columns, Signal, Table, Unit},
@@ -83,7 +83,8 @@ pub(super) enum Measure {
 #[derive(Debug)]
 pub(super) struct Group {
     pub asset: IdSource,
-    pub output: Column,
+    /// The first group lacks one only in a file of a site's set point or mast.
+    pub output: Option<Column>,
     pub measure: Measure,
     /// In the order of [`OTHERS`].
     pub others: [Option<Column>; 6],
@@ -112,8 +113,9 @@ impl Layout {
         columns: &mut Columns<'_>,
         mapping: &Mapping,
         assets: &Ids,
+        plants: &[Plant],
     ) -> Result<Self, Cause> {
-        let groups = groups(table, columns, mapping, assets);
+        let groups = groups(table, columns, mapping, assets, plants);
         // A counter is read at its stamp, so on its own it leaves nothing to ask.
         let only_counters = groups
             .iter()
@@ -152,11 +154,13 @@ impl Layout {
         }
     }
 
+    /// Whether a flag or profile, and not its header, says which column holds the output.
+    pub fn is_output_mapped(&self, columns: &Columns<'_>) -> bool {
+        self.groups[0].output.is_some_and(|output| columns.mapped(output.signal.name).is_some())
+    }
+
     pub fn number_columns(&self) -> Vec<Column> {
-        self.groups
-            .iter()
-            .flat_map(|group| group.others.into_iter().flatten().chain([group.output]))
-            .collect()
+        self.groups.iter().flat_map(|group| group.others.into_iter().flatten().chain(group.output)).collect()
     }
 }
 
@@ -170,8 +174,8 @@ impl Group {
         if let IdSource::Fixed(asset) = self.asset { asset } else { named }
     }
 
-    fn new(asset: IdSource, output: Column, others: [Option<Column>; 6]) -> Self {
-        let measure = match output.signal.name.split('_').next() {
+    fn new(asset: IdSource, output: Option<Column>, others: [Option<Column>; 6]) -> Self {
+        let measure = match output.and_then(|output| output.signal.name.split('_').next()) {
             Some("energy") => Measure::Energy,
             Some("counter") => Measure::Counter,
             _ => Measure::Power,
@@ -185,6 +189,7 @@ fn groups(
     columns: &mut Columns<'_>,
     mapping: &Mapping,
     assets: &Ids,
+    plants: &[Plant],
 ) -> Result<Vec<Group>, Cause> {
     let mut named = OUTPUTS.into_iter().filter_map(|signal| Some((signal, columns.mapped(signal)?)));
     let (first, second) = (named.next(), named.next());
@@ -214,14 +219,23 @@ fn groups(
         }
         _ => match columns.find_any(&OUTPUTS)? {
             Some(output) => {
-                return Ok(vec![Group::new(asset_source(columns, mapping, assets)?, output, shared)]);
+                return Ok(vec![Group::new(asset_source(columns, mapping, assets)?, Some(output), shared)]);
             }
             None => headed_by_asset(table, columns, assets)?,
         },
     };
     let wanted = outputs.into_iter().filter(|(asset, _)| only.is_none_or(|only| only == *asset));
     let mut groups: Vec<Group> =
-        wanted.map(|(asset, output)| Group::new(IdSource::Fixed(asset), output, shared)).collect();
+        wanted.map(|(asset, output)| Group::new(IdSource::Fixed(asset), Some(output), shared)).collect();
+    let needs_no_output = |asset: usize| {
+        let id = &**assets.id(asset);
+        only.is_none_or(|only| only == asset)
+            && plants.iter().any(|plant| plant.site_id == id && plant.asset_ids.iter().all(|own| own != id))
+    };
+    let is_any_shared = shared.iter().any(Option::is_some);
+    if let Some(site) = only.filter(|site| groups.is_empty() && is_any_shared && needs_no_output(*site)) {
+        groups.push(Group::new(IdSource::Fixed(site), None, shared));
+    }
     for (slot, signal) in others.into_iter().enumerate() {
         let Some(pattern) = columns.mapped(signal).filter(|header| header.contains(PLACEHOLDER)) else {
             continue;
@@ -229,6 +243,10 @@ fn groups(
         for (asset, column) in per_asset(columns, assets, signal, pattern)? {
             if let Some(group) = groups.iter_mut().find(|group| group.asset == IdSource::Fixed(asset)) {
                 group.others[slot] = Some(column);
+            } else if needs_no_output(asset) {
+                let mut group = Group::new(IdSource::Fixed(asset), None, shared);
+                group.others[slot] = Some(column);
+                groups.push(group);
             }
         }
     }

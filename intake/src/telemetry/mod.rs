@@ -66,7 +66,7 @@ impl<'a> TelemetryFiles<'a> {
         let table = Table::open(path, mapping, layout::headers(mapping, &ids))?;
         let refuse = |cause| table.refuse(cause);
         let mut columns = Columns::new(&table.header, layout::SIGNALS, mapping).map_err(refuse)?;
-        let layout = Layout::new(&table, &mut columns, mapping, &ids).map_err(refuse)?;
+        let layout = Layout::new(&table, &mut columns, mapping, &ids, self.plants).map_err(refuse)?;
         let cells =
             Cells::survey(&table, mapping, layout.date, &layout.time_columns(), &layout.number_columns())?;
 
@@ -97,6 +97,9 @@ impl<'a> TelemetryFiles<'a> {
             summary.note("intervals", format!("{} minutes, stamped at the {end}", interval / MINUTE));
         }
         summary.warnings.extend(unmatched::warning(&layout, &columns, mapping, &ids, self.plants));
+        if layout.groups[0].output.is_none() {
+            summary.warnings.push("no column was recognised as power or energy, so none was imported".into());
+        }
         if is_counter {
             summary.note(
                 "counter",

@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
     /// The output as the file measures it, and the other signals.
     fn numbers(&self, row: &Row<'_>, group: &Group) -> Result<(Option<f64>, Rest), Fault> {
         let number = |column| self.source.cells.number(row, column);
-        let output = number(Some(group.output))?;
+        let output = number(group.output)?;
         let [speed, direction, irradiance, temperature, available, limit] = group.others;
         let values = Values {
             power_kw: None,
@@ -221,7 +221,7 @@ impl<'a> Reader<'a> {
         let Source { table, layout, ids, .. } = self.source;
         let seen = || self.series.iter().enumerate().filter(|(_, series)| series.last_start.is_some());
         // A native file states its unit, so it takes more than a few calm rows to doubt it.
-        let rows_needed = if columns.mapped(layout.groups[0].output.signal.name).is_some() { 3 } else { 100 };
+        let rows_needed = if layout.is_output_mapped(columns) { 3 } else { 100 };
         // One turbine may stand still for months. All of them, at a thousandth of capacity, do not.
         let all_low = seen().all(|(_, series)| series.scale.is_too_low(0));
         let suspect = seen().find(|(_, series)| {
@@ -229,8 +229,8 @@ impl<'a> Reader<'a> {
         });
         let Some((asset, Series { scale, .. })) = suspect else { return Ok(()) };
         let groups = &layout.groups;
-        let output =
-            groups.iter().find(|group| group.asset == IdSource::Fixed(asset)).unwrap_or(&groups[0]).output;
+        let group = groups.iter().find(|group| group.asset == IdSource::Fixed(asset)).unwrap_or(&groups[0]);
+        let Some(output) = group.output else { return Ok(()) };
         let header = columns.mapped(output.signal.name).map_or_else(|| columns.name(output), str::to_owned);
         Err(table.refuse_line(scale.peak_line, scale.cause(ids.id(asset), output, header)))
     }

@@ -40,7 +40,7 @@ pub(super) fn warning(
         .filter_map(|header| header.split_once(PLACEHOLDER))
         .map(|(before, after)| (fold(before), fold(after)))
         .collect();
-    let is_by_pattern = columns.mapped(layout.groups[0].output.signal.name).is_some();
+    let is_by_pattern = layout.is_output_mapped(columns);
     let looks_like_an_assets = |&(index, header): &(usize, &str)| {
         let (name, unit) = columns.name_and_unit(index);
         let fits = |text: &String| {

@@ -152,3 +152,23 @@ fn a_column_that_matches_no_asset_is_named_with_the_assets_that_have_none() {
     assert_says(warnings("T1 (kW),T2 (kW),T3 (kW)", ""), &["\"T3 (kW)\""]);
     assert_eq!(warnings("T1 (kW),T02 (kW),Note", "aliases.T02 = 'T2'"), "");
 }
+
+#[test]
+fn a_sites_set_point_or_mast_needs_no_power_column_but_a_turbine_does() {
+    let read = |header: &str, keys: &str| {
+        let export = file(format!("time,{header}\n2024-02-01 10:00,500,600\n2024-02-01 10:10,500,600"));
+        let keys = mapping(&format!("timezone = 'UTC'; stamp = 'start'; {keys}"));
+        let (mut known, mut rows) = (assets(), gatecast_intake::Collected::default());
+        known.insert("hill".into(), 4000.0);
+        let summary =
+            gatecast_intake::TelemetryFiles::new(&keys, &known, &plants()).read(export.path(), &mut rows);
+        let of_site = rows.records.iter().find(|row| &*row.asset_id == "hill");
+        summary.map(|summary| (of_site.unwrap().values.power_limit_kw, summary.warnings.concat()))
+    };
+    let (limit_kw, warnings) = read("Note,power_limit_kw", "asset = 'hill'").unwrap();
+    assert_eq!(limit_kw, Some(600.0));
+    assert_says(warnings, &["so none was imported"]);
+    let wide = "columns.power_kw = '{asset} P'; columns.power_limit_kw = '{asset} limit'";
+    assert_eq!(read("T1 P,hill limit", wide).unwrap().0, Some(600.0));
+    assert_says(read("Note,power_limit_kw", "asset = 'T1'").unwrap_err(), &["power or energy"]);
+}

@@ -86,7 +86,7 @@ fn taken_for_meters(config: &Config, files: &[Imported]) -> Vec<String> {
     let sites = ids.into_iter().filter(|id| config.asset(id).is_some_and(|asset| asset.is_beside_assets()));
     let warning = |id| {
         format!(
-            "{id} is a site that lists assets, so its power counts as the grid meter's, in place of their sum"
+            "{id} is a site that lists assets, so any power under its id counts as the grid meter's, in place of their sum"
         )
     };
     sites.map(warning).collect()
