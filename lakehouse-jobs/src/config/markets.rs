@@ -15,7 +15,7 @@ const MAX_DAYS_BEFORE: u32 = 7;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct MarketEntry {
-    id: String,
+    id: Option<String>,
     timezone: Option<String>,
     period_minutes: Option<u32>,
     #[serde(default)]
@@ -39,7 +39,7 @@ pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> Vec<M
     let mut markets = Vec::new();
     for (index, written) in entries.into_iter().enumerate() {
         let mut entry = Entry { problems, path: format!("market[{index}]") };
-        entry.id(&written.id, &mut ids);
+        let id = entry.required("id", written.id).inspect(|id| entry.id(id, &mut ids));
         let timezone = entry.required("timezone", written.timezone);
         let timezone = timezone.and_then(|name| entry.read("timezone", zone(&name))).unwrap_or(Tz::UTC);
         let period_minutes =
@@ -52,7 +52,7 @@ pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> Vec<M
         let gates = gates
             .filter_map(|(index, gate)| check_gate(gate, periods_a_day, &mut entry.child("gate", index)))
             .collect();
-        markets.push(Market { id: written.id, timezone, period_minutes, gates });
+        markets.extend(id.map(|id| Market { id, timezone, period_minutes, gates }));
     }
     markets
 }

@@ -38,6 +38,7 @@ use crate::lake::{Lake, LakeError, Location, TableDef, Text, Time};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    #[serde(default)]
     lake: LakeEntry,
     broker: Option<BrokerConfig>,
     weather: Option<gatecast_intake::WeatherConfig>,
@@ -104,13 +105,13 @@ impl Config {
             error
         })?;
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
-        let lake = Location::parse(&file.lake.uri, &folder).unwrap_or_else(|problem| {
-            problems.add("lake.uri", problem);
-            Location::Folder(folder.clone())
-        });
+        let lake = file.lake.location(&folder, &mut problems);
         let (keep_history, retention) = file.lake.history(&mut problems);
         if let Some(Err(error)) = file.broker.as_ref().map(BrokerConfig::check) {
-            problems.add("broker", format!("is not usable: {error}"));
+            problems.add(
+                "broker",
+                format!("is not usable: {}", error.to_string().trim_start_matches("broker: ")),
+            );
         }
         file.run.check(&mut problems);
         file.serve.check(&folder, &lake, &mut problems);

@@ -1,6 +1,7 @@
 //! `[lake]`, `[run]` and `[status]`.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use chrono::TimeDelta;
@@ -8,7 +9,7 @@ use gatecast_files::config::Problems;
 use serde::Deserialize;
 
 use super::values::{Entry, Written, duration, duration_or_zero};
-use crate::lake::Row;
+use crate::lake::{Location, Row};
 use crate::tables::{self, Model, Outage, Token};
 
 const DEFAULT_KEEP_HISTORY: TimeDelta = TimeDelta::days(1);
@@ -17,16 +18,23 @@ const LEAST_KEEP_HISTORY: TimeDelta = TimeDelta::hours(2);
 /// The correction reads a day of output, and weather for longer.
 const LEAST_RETENTION: TimeDelta = TimeDelta::days(7);
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct LakeEntry {
-    pub(super) uri: String,
+    uri: Option<String>,
     keep_history: Option<Written>,
     #[serde(default)]
     retention: BTreeMap<String, Written>,
 }
 
 impl LakeEntry {
+    pub(super) fn location(&self, folder: &Path, problems: &mut Problems) -> Location {
+        let mut entry = Entry { problems, path: "lake".into() };
+        let uri = entry.required("uri", self.uri.as_ref());
+        let location = uri.and_then(|uri| entry.read("uri", Location::parse(uri, folder)));
+        location.unwrap_or_else(|| Location::Folder(folder.to_owned()))
+    }
+
     /// How long old versions are kept, and each table's rows.
     pub(super) fn history(&self, problems: &mut Problems) -> (Duration, BTreeMap<&'static str, TimeDelta>) {
         let mut entry = Entry { problems, path: "lake".into() };

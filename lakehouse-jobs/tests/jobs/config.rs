@@ -84,6 +84,17 @@ fn a_missing_or_mistyped_required_key_is_reported_once_and_hides_no_other_proble
 }
 
 #[test]
+fn a_missing_lake_or_id_hides_no_other_problem() {
+    let slips =
+        [("[lake]", ""), ("uri = \"lake\"", ""), ("id = \"dale\"", ""), ("latitude = 52.4", "latitude = 95")];
+    let found =
+        problems(&slips.iter().fold(CONFIG.to_owned(), |text, (good, bad)| text.replacen(good, bad, 1)));
+    for problem in ["lake.uri is missing", "site[1].id is missing", "site[1].latitude is 95"] {
+        assert!(found.contains(problem), "{found}");
+    }
+}
+
+#[test]
 fn case_and_quoted_or_bare_dates_make_no_difference() {
     let changes = "[[site.capacity_change]]\nfrom = 2026-03-01\ncapacity_mw = 6\n[[site.capacity_change]]\nfrom = \"2026-04-01 12:00+02:00\"\ncapacity_mw = 8";
     assert_eq!(

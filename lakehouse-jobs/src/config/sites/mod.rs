@@ -80,7 +80,7 @@ impl Asset<'_> {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SiteEntry {
-    id: String,
+    id: Option<String>,
     kind: Option<Kind>,
     market: Option<String>,
     latitude: Option<f64>,
@@ -129,15 +129,19 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         );
     }
     let (mut site_ids, mut asset_ids) = (HashSet::new(), HashSet::new());
+    let stand_in =
+        Market { id: String::new(), timezone: chrono_tz::UTC, period_minutes: 60, gates: Vec::new() };
     let mut sites = Vec::new();
     for (index, site) in entries.into_iter().enumerate() {
         let entry = &mut Entry { problems, path: format!("site[{index}]") };
-        let is_repeated = site_ids.contains(&site.id);
-        entry.id(&site.id, &mut site_ids);
-        let is_listed = site.asset.iter().any(|asset| asset.id == site.id);
-        if !is_listed && !is_repeated && !asset_ids.insert(site.id.clone()) {
-            entry.add("id", format!("is {:?}, which is already the id of another site's asset", site.id));
-        }
+        let id = entry.required("id", site.id.clone()).inspect(|id| {
+            let is_repeated = site_ids.contains(id);
+            entry.id(id, &mut site_ids);
+            let is_listed = site.asset.iter().any(|asset| asset.id == *id);
+            if !is_listed && !is_repeated && !asset_ids.insert(id.clone()) {
+                entry.add("id", format!("is {id:?}, which is already the id of another site's asset"));
+            }
+        });
         let capacity_changes = capacity_changes(&site, entry);
         let mut number =
             |key, value, allowed| entry.required(key, value).map(|value| entry.within(key, value, allowed));
@@ -148,7 +152,7 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         let peak_capacity_mw =
             capacity_changes.iter().map(|change| change.capacity_mw).fold(capacity_mw, f64::max);
         let spec = forecast::Site {
-            id: site.id.clone(),
+            id: id.clone().unwrap_or_default(),
             latitude,
             longitude,
             capacity_mw,
@@ -159,11 +163,14 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         for id in site.gateways.iter().flatten() {
             entry.read("gateways", topics::validate_id(id).map_err(|error| error.to_string()));
         }
-        let Some(market_id) = entry.required("market", site.market) else { continue };
-        let unknown =
-            || format!("is {market_id:?}; {}", one_of(markets.iter().map(|market| &*market.id), "market"));
-        let market = markets.iter().find(|market| market.id == market_id).ok_or_else(unknown);
-        let Some(market) = entry.read("market", market) else { continue };
+        let market = entry.required("market", site.market).and_then(|id| {
+            let unknown =
+                || format!("is {id:?}; {}", one_of(markets.iter().map(|market| &*market.id), "market"));
+            entry.read("market", markets.iter().find(|market| market.id == id).ok_or_else(unknown))
+        });
+        // The site is kept, so that references to it raise no false problems.
+        let market = market.unwrap_or(&stand_in);
+        let Some(id) = id else { continue };
         let shape = serde_json::to_vec(&(
             &spec.plant,
             spec.latitude,
@@ -174,12 +181,12 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         let hash = Sha256::new_with_prefix(shape.unwrap_or_default())
             .chain_update(format!("{} {}", market.timezone, market.period_minutes));
         sites.push(Site {
-            id: site.id.as_str().into(),
+            id: id.as_str().into(),
             config_hash: format!("{:.12}", format!("{:x}", hash.finalize())).into(),
             spec,
             market: market.clone(),
             market_id: market.id.as_str().into(),
-            gateways: site.gateways.unwrap_or_else(|| vec![site.id]),
+            gateways: site.gateways.unwrap_or_else(|| vec![id]),
             peak_capacity_mw,
             offshore: site.offshore,
             attributes: site.attributes,
