@@ -177,6 +177,7 @@ def sum_sites(telemetry: pl.DataFrame) -> pl.DataFrame:
             * available_mw,
             available_mw=available_mw,
             limit_mw=pl.lit(None, pl.Float64),
+            has_both_levels=pl.lit(False),
             curtailed=col("curtailed").any(),
             coverage=(col("capacity_kw") * col("coverage")).filter(measured).sum()
             / 1000

@@ -112,7 +112,7 @@ def check(earliest: str) -> str:
 
 SUM_SITES = """
     select site_id, interval_start, interval_end, interval_end known_at, power_share * available_mw power_mw,
-        available_mw, double(null) limit_mw, curtailed, coverage
+        available_mw, double(null) limit_mw, curtailed, coverage, false has_both_levels
     from (select site_id, interval_start, interval_end, any(curtailed) curtailed,
             sum(power_kw) filter (where measured) / sum(running_kw) filter (where measured) power_share,
             first(capacity_mw) - sum(capacity_kw - running_kw) / 1000 available_mw,

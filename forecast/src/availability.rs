@@ -14,6 +14,10 @@ const LEAST_RUNNING: f64 = 0.2;
 pub(crate) const NEAR_LIMIT: f64 = 1.05;
 const SHORTEST_STOP: TimeDelta = TimeDelta::hours(6);
 const SHORTEST_CURTAILMENT: TimeDelta = TimeDelta::hours(2);
+/// A shorter stop just before curtailment is taken for the plant ramping down for it.
+const SHORTEST_HIDDEN_STOP: TimeDelta = TimeDelta::hours(1);
+/// The longest interval of a reading, and so how far one level's readings can trail the other's.
+const LONGEST_LAG: TimeDelta = TimeDelta::hours(1);
 /// The probability that each quantile stands for.
 const QUANTILE_WEIGHTS: [f64; 7] = [0.075, 0.1, 0.2, 0.25, 0.2, 0.1, 0.075];
 
@@ -48,25 +52,44 @@ pub(crate) fn potential(plan: &Plan, output: &Output) -> Option<Potential> {
     })
 }
 
+/// Assets' readings and the whole site's need not arrive together. A stop or limit that the late ones last showed
+/// stays on the newest outputs, unless their power is beyond it.
+pub(crate) fn carry_over_lag(outputs: &mut [Output]) {
+    let Some(newest_end) = outputs.last().map(|newest| newest.end) else { return };
+    let recent = outputs.partition_point(|output| newest_end - output.end > LONGEST_LAG);
+    let Some(at) = outputs[recent..].iter().rposition(|output| output.has_both_levels) else { return };
+    let full = outputs[recent + at];
+    for output in &mut outputs[recent + at + 1..] {
+        let power_mw = output.power_mw;
+        let holds = |mw: f64| power_mw <= mw * NEAR_LIMIT;
+        if holds(full.available_mw) {
+            output.available_mw = output.available_mw.min(full.available_mw);
+        }
+        if output.limit_mw.is_none() && full.limit_mw.is_some_and(holds) {
+            output.limit_mw = full.limit_mw;
+            if full.curtailed {
+                (output.curtailed, output.available_mw) = (true, full.available_mw);
+            }
+        }
+    }
+}
+
 /// A restriction that telemetry shows and no notice explains.
 #[derive(Clone, Copy)]
 struct Unplanned {
     mw: f64,
+    since: DateTime<Utc>,
     seen_until: DateTime<Utc>,
     expected_for: TimeDelta,
 }
 
 impl Unplanned {
     /// The longer it has lasted, the longer it is expected to last.
-    fn of(
-        outputs: &[&Output],
-        shortest: TimeDelta,
-        size_mw: impl Fn(&Output) -> Option<f64>,
-    ) -> Option<Self> {
+    fn of(outputs: &[Output], shortest: TimeDelta, size_mw: impl Fn(&Output) -> Option<f64>) -> Option<Self> {
         let last = outputs.last()?;
         let mw = size_mw(last)?;
         let since = outputs.iter().rev().take_while(|output| size_mw(output).is_some()).last()?.start;
-        Some(Self { mw, seen_until: last.end, expected_for: shortest.max((last.end - since) * 2) })
+        Some(Self { mw, since, seen_until: last.end, expected_for: shortest.max((last.end - since) * 2) })
     }
 
     /// 1 for as long as it is expected to last, then falling to 0 over as long again.
@@ -92,13 +115,20 @@ pub(crate) struct Export {
 
 impl<'a> Outlook<'a> {
     /// `outputs` are the recent ones in which the plant was meant to run: inverters sleep at night.
-    pub fn new(plan: &'a Plan<'a>, outputs: &[&Output]) -> Self {
+    pub fn new(plan: &'a Plan<'a>, outputs: &[Output]) -> Self {
         // A notice that covers any part of an interval explains it.
         let planned =
             |output: &Output| [output.start, output.end - TimeDelta::seconds(1)].map(|t| plan.at(t));
-        let stop = Unplanned::of(outputs, SHORTEST_STOP, |output| {
+        let lost_mw = |output: &Output| {
             let [first, last] = planned(output).map(|allowance| allowance.running_mw);
             Some(first.min(last) - output.available_mw).filter(|lost_mw| *lost_mw > 1e-6)
+        };
+        // Under curtailment an idle asset looks held back, so a stop from before it is not known to be over.
+        let stop = Unplanned::of(outputs, SHORTEST_STOP, lost_mw).or_else(|| {
+            let at = outputs.iter().rposition(|output| !output.curtailed)?;
+            let stop = Unplanned::of(&outputs[..=at], SHORTEST_STOP, lost_mw)?;
+            let is_over = outputs[at..].iter().any(|o| o.power_mw > outputs[at].available_mw * NEAR_LIMIT);
+            (!is_over && stop.seen_until - stop.since >= SHORTEST_HIDDEN_STOP).then_some(stop)
         });
         let limit = Unplanned::of(outputs, SHORTEST_CURTAILMENT, |output| {
             let limit_mw = output.limit_mw.or(output.curtailed.then_some(output.power_mw))?.max(0.0);

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use crate::availability::NEAR_LIMIT;
-use crate::measure::{self, AssetReading};
+use crate::measure::{self, AssetReading, Slice};
 use crate::outage::{Outage, OutageKind, outages_in_force};
 use crate::site::{Site, share};
 
@@ -13,11 +13,11 @@ const PRODUCTIVE_SHARE: f64 = 0.25;
 const BINDING_SHARE: f64 = 0.9;
 /// Shares of capacity: a set point above the first holds nothing back, and the second is a meter's noise.
 const UNLIMITED_SHARE: f64 = 0.95;
-const NOISE_SHARE: f64 = 0.01;
+pub(crate) const NOISE_SHARE: f64 = 0.01;
 
 /// Whether a set point holds power back. Both are shares of capacity.
 pub fn is_curtailed(power: f64, set_point: f64) -> bool {
-    set_point < UNLIMITED_SHARE && power >= BINDING_SHARE * set_point - NOISE_SHARE
+    set_point < UNLIMITED_SHARE && power.max(0.0) >= BINDING_SHARE * set_point - NOISE_SHARE
 }
 
 /// Marks the readings, which are one an asset, as curtailed or stopped. Limits come first, since plant that is held
@@ -25,7 +25,7 @@ pub fn is_curtailed(power: f64, set_point: f64) -> bool {
 pub(crate) fn shortfalls(
     site: &Site,
     notices: &[Outage],
-    (start, end): (DateTime<Utc>, DateTime<Utc>),
+    (start, end): Slice,
     readings: &mut Vec<AssetReading>,
 ) {
     if readings.is_empty() {
@@ -43,9 +43,9 @@ pub(crate) fn shortfalls(
             Some((asset, notice.available_mw))
         })
     };
-    by_set_point(site, start, readings);
+    by_set_point(site, (start, end), readings);
     for (asset, limit_mw) in active(OutageKind::Limit) {
-        by_planned_limit(site, start, asset, limit_mw, readings);
+        by_planned_limit(site, (start, end), asset, limit_mw, readings);
     }
     by_weather(readings);
     for (asset, left_mw) in active(OutageKind::Outage).filter_map(|(asset, mw)| Some((asset?, mw))) {
@@ -58,37 +58,38 @@ pub(crate) fn shortfalls(
 }
 
 /// Plant at a limit is rightly constant, so here no reading is taken for stuck.
-fn unstuck_power_mw(site: &Site, start: DateTime<Utc>, readings: &[AssetReading]) -> Option<f64> {
+fn unstuck_power_mw(site: &Site, slice: Slice, readings: &[AssetReading]) -> Option<f64> {
     let unstuck: Vec<_> = readings.iter().map(|reading| AssetReading { stuck: false, ..*reading }).collect();
-    measure::power_mw(site, start, &unstuck)
+    measure::power_mw(site, slice, &unstuck)
 }
 
 fn hold(reading: &mut AssetReading) {
     (reading.curtailed, reading.stuck) = (true, false);
 }
 
-fn by_set_point(site: &Site, start: DateTime<Utc>, readings: &mut [AssetReading]) {
-    let of_capacity = |mw| share(mw, site.capacity_at(start));
-    let set_point_kw = readings.iter().find(|reading| reading.asset.is_none()).and_then(|r| r.power_limit_kw);
-    let binds = |kw: f64| {
-        unstuck_power_mw(site, start, readings)
-            .is_some_and(|mw| is_curtailed(of_capacity(mw), of_capacity(kw / 1e3)))
-    };
-    if set_point_kw.is_some_and(binds) {
+fn by_set_point(site: &Site, slice: Slice, readings: &mut [AssetReading]) {
+    let of_capacity = |mw| share(mw, site.capacity_at(slice.0));
+    let Some(whole) = readings.iter().position(|reading| reading.asset.is_none()) else { return };
+    let Some(set_point_kw) = readings[whole].power_limit_kw else { return };
+    let power_mw = unstuck_power_mw(site, slice, readings);
+    if power_mw.is_some_and(|mw| is_curtailed(of_capacity(mw), of_capacity(set_point_kw / 1e3))) {
         readings.iter_mut().for_each(hold);
+    } else if readings.len() > 1 {
+        // Its own flag came from a meter that the assets may have overruled.
+        readings[whole].curtailed = false;
     }
 }
 
 /// A notice is a plan, so it counts only while output sits at it. Without an asset, it is the site's.
 fn by_planned_limit(
     site: &Site,
-    start: DateTime<Utc>,
+    slice: Slice,
     asset: Option<usize>,
     limit_mw: f64,
     readings: &mut [AssetReading],
 ) {
     let (power_mw, size_mw) = match asset {
-        None => (unstuck_power_mw(site, start, readings), site.capacity_at(start)),
+        None => (unstuck_power_mw(site, slice, readings), site.capacity_at(slice.0)),
         Some(at) => {
             let own = readings.iter().find(|reading| reading.asset == asset);
             (own.and_then(|reading| reading.power_kw).map(|kw| kw / 1e3), site.assets[at].capacity_mw)
@@ -111,8 +112,13 @@ fn is_idle(reading: &AssetReading) -> bool {
 /// An asset's own sensor settles whether it should have produced. The site's mast can only show that it should.
 fn by_weather(readings: &mut [AssetReading]) {
     let mast = readings.iter().find(|reading| reading.asset.is_none()).and_then(|r| r.productive_weather);
-    let is_any_producing = readings.iter().any(|reading| reading.measured_mw().is_some_and(|mw| mw > 0.0));
-    for reading in readings.iter_mut().filter(|reading| reading.asset.is_some() || !is_any_producing) {
+    let could_run = |reading: &AssetReading| {
+        reading.measured_mw().is_some_and(|mw| mw > 0.0)
+            || reading.productive_weather == Some(false)
+            || reading.available.is_some_and(|available| available > 0.0)
+    };
+    let could_any_asset_run = readings.iter().any(|reading| reading.asset.is_some() && could_run(reading));
+    for reading in readings.iter_mut().filter(|reading| reading.asset.is_some() || !could_any_asset_run) {
         if let Some(is_productive) = reading.productive_weather.or(mast.filter(|productive| *productive)) {
             let is_stopped = is_productive && is_idle(reading);
             reading.available.get_or_insert(if is_stopped { 0.0 } else { 1.0 });
@@ -131,6 +137,7 @@ fn silent(asset: usize, start: DateTime<Utc>, end: DateTime<Utc>) -> AssetReadin
         power_limit_kw: None,
         curtailed: false,
         stuck: false,
+        constant: false,
         coverage: 0.0,
     }
 }

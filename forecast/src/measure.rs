@@ -2,15 +2,18 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::explain;
+use crate::explain::{self, NOISE_SHARE};
 use crate::outage::Outage;
 use crate::site::{Site, share};
 
 const NOTHING_MW: f64 = 1e-9;
 /// A grid meter that saw less of an interval than this gives way to assets that saw more.
 const LEAST_METER_COVERAGE: f64 = 0.5;
-/// No cable loses half of the assets' output and this share of capacity, so such a meter is dead or reversed.
+/// Share of capacity by which a sound meter may differ from the assets.
 const GREATEST_LOSS_SHARE: f64 = 0.1;
+
+/// A start and an end between which no reading starts or ends.
+pub(crate) type Slice = (DateTime<Utc>, DateTime<Utc>);
 
 /// One asset, or the site as a whole, over one interval, already checked: an impossible value arrives as `None`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +30,8 @@ pub struct AssetReading {
     pub power_limit_kw: Option<f64>,
     pub curtailed: bool,
     pub stuck: bool,
+    /// Power has long had one value. That is not stuck at zero, at rated power or at a set point.
+    pub constant: bool,
     /// Share of the interval that was observed, 0 to 1.
     pub coverage: f64,
 }
@@ -46,6 +51,8 @@ pub struct Output {
     pub curtailed: bool,
     /// Share of capacity and time that was measured, not estimated.
     pub coverage: f64,
+    /// Readings of assets and of the whole site both went into it.
+    pub has_both_levels: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,8 +88,11 @@ pub fn site_outputs(site: &Site, readings: &[AssetReading], notices: &[Outage]) 
         open.sort_by_key(|r| (r.asset, r.measured_mw().is_none(), r.end - r.start, r.start));
         let mut one_per_asset: Vec<_> =
             open.chunk_by(|a, b| a.asset == b.asset).map(|same| *same[0]).collect();
+        let has_both_levels =
+            open.len() > 1 && open[0].asset.is_none() && open[open.len() - 1].asset.is_some();
         explain::shortfalls(site, notices, (edge[0], edge[1]), &mut one_per_asset);
-        outputs.extend(sum(site, edge[0], edge[1], &one_per_asset));
+        let output = sum(site, (edge[0], edge[1]), &one_per_asset);
+        outputs.extend(output.map(|output| Output { has_both_levels, ..output }));
     }
     outputs
 }
@@ -106,6 +116,8 @@ struct Measured {
 /// What the listed assets add up to.
 struct Parts {
     measured: Option<Measured>,
+    /// Their power with nothing added for silent ones.
+    seen_mw: f64,
     available_mw: f64,
     limit_mw: Option<f64>,
 }
@@ -146,6 +158,7 @@ impl Parts {
         let coverage = share(covered_mw, installed_mw).min(1.0);
         Self {
             measured: power_mw.map(|power_mw| Measured { power_mw, coverage }),
+            seen_mw,
             available_mw: capacity_mw * share(running_mw, installed_mw),
             limit_mw: (withheld_mw > NOTHING_MW)
                 .then(|| (running_mw - withheld_mw * share(running_mw, measured_mw).max(1.0)).max(0.0)),
@@ -154,30 +167,39 @@ impl Parts {
 }
 
 /// The grid meter's power where it can be believed, since that is what is traded, and otherwise the assets'.
-fn metered(whole: Option<&AssetReading>, summed: Option<Measured>, capacity_mw: f64) -> Option<Measured> {
-    let Some(whole) = whole else { return summed };
+fn metered(whole: &AssetReading, parts: &Parts, (start, end): Slice, capacity_mw: f64) -> Option<Measured> {
     let coverage = unit(whole.coverage);
     let is_credible = |power_mw: &f64| {
-        summed.is_none_or(|sum| {
-            let greatest_loss_mw = (sum.power_mw / 2.0).max(GREATEST_LOSS_SHARE * capacity_mw);
-            coverage >= sum.coverage.min(LEAST_METER_COVERAGE) && sum.power_mw - power_mw <= greatest_loss_mw
+        parts.measured.is_none_or(|sum| {
+            let tolerance_mw = GREATEST_LOSS_SHARE * capacity_mw;
+            // No cable loses half. The assets may have given nothing in the rest of the meter's interval.
+            let least_mw = parts.seen_mw / 2.0 * (end - start).as_seconds_f64()
+                / (whole.end - whole.start).as_seconds_f64();
+            let is_dead_or_reversed = *power_mw < least_mw.min(parts.seen_mw - tolerance_mw);
+            let is_frozen = whole.constant && power_mw - sum.power_mw > tolerance_mw;
+            coverage >= sum.coverage.min(LEAST_METER_COVERAGE) && !is_dead_or_reversed && !is_frozen
         })
     };
     let meter = whole.measured_mw().filter(is_credible).map(|power_mw| Measured { power_mw, coverage });
-    meter.or(summed).or((whole.available == Some(0.0)).then_some(Measured { power_mw: 0.0, coverage }))
+    meter
+        .or(parts.measured)
+        .or((whole.available == Some(0.0)).then_some(Measured { power_mw: 0.0, coverage }))
 }
 
 /// The site's power from `readings`, which are one an asset.
-pub(crate) fn power_mw(site: &Site, start: DateTime<Utc>, readings: &[AssetReading]) -> Option<f64> {
-    sum(site, start, start, readings).map(|output| output.power_mw)
+pub(crate) fn power_mw(site: &Site, slice: Slice, readings: &[AssetReading]) -> Option<f64> {
+    sum(site, slice, readings).map(|output| output.power_mw)
 }
 
-fn sum(site: &Site, start: DateTime<Utc>, end: DateTime<Utc>, readings: &[AssetReading]) -> Option<Output> {
+fn sum(site: &Site, (start, end): Slice, readings: &[AssetReading]) -> Option<Output> {
     let (capacity_mw, parts) = (site.capacity_at(start), Parts::of(site, start, readings));
     let whole = readings.iter().find(|reading| reading.asset.is_none());
-    let Measured { power_mw, coverage } = metered(whole, parts.measured, capacity_mw)?;
-    let available_mw =
-        parts.available_mw.min(capacity_mw * whole.and_then(|r| r.available).map_or(1.0, unit));
+    let Measured { power_mw, coverage } =
+        whole.map_or(parts.measured, |whole| metered(whole, &parts, (start, end), capacity_mw))?;
+    // Export through a breaker that reads open shows that its contact is inverted or broken.
+    let is_disproved = |available: &f64| *available <= 0.0 && power_mw > NOISE_SHARE * capacity_mw;
+    let available = whole.and_then(|r| r.available).filter(|available| !is_disproved(available));
+    let available_mw = parts.available_mw.min(capacity_mw * available.map_or(1.0, unit));
     let set_point_mw = whole.and_then(|r| r.power_limit_kw).map(|kw| kw.max(0.0) / 1e3);
     let limits_mw = parts.limit_mw.into_iter().chain(set_point_mw);
     Some(Output {
@@ -189,6 +211,7 @@ fn sum(site: &Site, start: DateTime<Utc>, end: DateTime<Utc>, readings: &[AssetR
         limit_mw: limits_mw.reduce(f64::min).filter(|mw| *mw < available_mw - NOTHING_MW),
         curtailed: readings.iter().any(|reading| reading.curtailed),
         coverage,
+        has_both_levels: false,
     })
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::availability::{Outlook, Potential, potential};
+use crate::availability::{Outlook, Potential, carry_over_lag, potential};
 use crate::base::BasePeriod;
 use crate::correction::case::Case;
 use crate::correction::recent::Recent;
@@ -108,7 +108,9 @@ pub fn forecast(
     };
 
     let is_known = |output: &&Output| output.start >= since && output.known_at.max(output.end) <= issued_at;
-    let mut outputs: Vec<_> = overlapping(inputs.outputs, since, issued_at).iter().filter(is_known).collect();
+    let mut outputs: Vec<_> =
+        overlapping(inputs.outputs, since, issued_at).iter().filter(is_known).copied().collect();
+    carry_over_lag(&mut outputs);
     let telemetry_through = outputs.last().map(|last| last.end);
     let is_fresh = is_fresh(&outputs, issued_at);
     let plan = Plan::new(site, inputs.outages, since, issued_at);
@@ -162,7 +164,7 @@ pub fn forecast(
 }
 
 /// Telemetry is stale once the next reading is more than [`TELEMETRY_GRACE`] overdue.
-fn is_fresh(outputs: &[&Output], issued_at: DateTime<Utc>) -> bool {
+fn is_fresh(outputs: &[Output], issued_at: DateTime<Utc>) -> bool {
     outputs.last().is_some_and(|last| issued_at - last.end <= (last.end - last.start) + TELEMETRY_GRACE)
 }
 

@@ -58,6 +58,7 @@ pub(crate) fn outputs(job: &Job, region: &Region) -> Result<BySite<Output>> {
             limit_mw: row.limit_mw,
             curtailed: row.curtailed,
             coverage: row.coverage,
+            has_both_levels: row.has_both_levels,
         };
         Some((row.site_id, output))
     })?;

@@ -51,6 +51,20 @@ fn curtailment_is_not_weather_error_and_caps_export_while_it_lasts() {
 }
 
 #[test]
+fn curtailment_does_not_end_a_stop_that_it_hides() {
+    for (stopped_h, available_mw) in [(5.0, 4.0), (11.3, 8.0)] {
+        let change = |o: &mut Output| {
+            if o.start >= hour(11.5) {
+                (o.power_mw, o.limit_mw, o.curtailed) = (1.0, Some(1.0), true);
+            } else if o.start >= hour(stopped_h) {
+                (o.power_mw, o.available_mw) = (o.power_mw / 2.0, 4.0);
+            }
+        };
+        assert_eq!(row_at(&at_noon(change, &[]).0, 17.0).available_mw, available_mw);
+    }
+}
+
+#[test]
 fn an_outage_scales_output_and_a_limit_cuts_it_off() {
     let with = |notice: Outage| *row_at(&at_noon(|_| (), &[notice]).0, 20.0);
     let whole = with(notice(OutageKind::Outage, 30.0, 40.0, 0.0));

@@ -13,6 +13,7 @@ fn reading(asset: usize, from_h: f64, to_h: f64, power_kw: f64) -> AssetReading 
         power_limit_kw: None,
         curtailed: false,
         stuck: false,
+        constant: false,
         coverage: 1.0,
     }
 }
@@ -123,6 +124,7 @@ fn a_grid_meter_that_is_silent_stuck_dead_reversed_or_barely_seen_gives_way_to_t
     let meters = [
         whole(None),
         AssetReading { stuck: true, ..whole(Some(3900.0)) },
+        AssetReading { constant: true, ..whole(Some(7900.0)) },
         AssetReading { productive_weather: Some(true), ..whole(Some(0.0)) },
         whole(Some(-700.0)),
         AssetReading { coverage: 0.2, ..whole(Some(3000.0)) },
@@ -157,6 +159,8 @@ fn turbines_held_at_zero_have_not_broken_down() {
     assert_eq!(seen(&idle_in_wind(), &[notice(OutageKind::Limit, 0.0, 1.0, 0.0)]), (8.0, true));
     let set_point = AssetReading { power_limit_kw: Some(0.0), ..whole(None) };
     assert_eq!(seen(&with(idle_in_wind(), set_point), &[]), (8.0, true));
+    let drawing = AssetReading { power_kw: Some(-200.0), ..set_point };
+    assert_eq!(seen(&with(idle_in_wind(), drawing), &[]), (8.0, true));
 }
 
 #[test]
@@ -169,4 +173,61 @@ fn a_mast_shows_a_stop_of_assets_with_no_sensor_and_a_breaker_that_of_silent_one
     }
     let open_breaker = AssetReading { available: Some(0.0), coverage: 0.0, ..whole(None) };
     assert_eq!(summed(&wind_farm(), &[open_breaker]), (0.0, 0.0, 0.0));
+}
+
+#[test]
+fn a_grid_meter_is_believed_when_turbines_trip_and_fall_silent() {
+    assert_eq!(summed(&wind_farm(), &with(turbines(2), whole(Some(1950.0)))).0, 1.95);
+}
+
+#[test]
+fn an_hourly_meter_keeps_its_energy_beside_finer_turbines_unless_it_is_dead() {
+    let gust = (0..4).flat_map(|at| [reading(at, 0.0, 0.25, 2000.0), reading(at, 0.25, 1.0, 0.0)]);
+    for (meter_kw, energy_mwh) in [(1900.0, 1.9), (0.0, 2.0)] {
+        let outputs = site_outputs(&wind_farm(), &with(gust.clone().collect(), whole(Some(meter_kw))), &[]);
+        assert_near(actual(&outputs, hour(0.0), hour(1.0)).unwrap().energy_mwh, energy_mwh, 1e-9);
+    }
+}
+
+#[test]
+fn a_meter_that_is_constant_at_a_set_point_counts_only_while_the_turbines_agree() {
+    for (kw, expected) in [(3900.0, (3.9, true)), (6500.0, (4.0, false))] {
+        let meter =
+            AssetReading { constant: true, curtailed: true, power_limit_kw: Some(kw), ..whole(Some(kw)) };
+        let output = site_outputs(&wind_farm(), &with(turbines(4), meter), &[])[0];
+        assert_eq!((output.power_mw, output.curtailed), expected);
+    }
+}
+
+#[test]
+fn a_mast_does_not_overrule_turbines_sensors_nor_a_breaker_contact_the_export() {
+    let in_storm = |r: &AssetReading| AssetReading { productive_weather: Some(false), ..*r };
+    let mast = AssetReading { productive_weather: Some(true), ..whole(Some(-20.0)) };
+    assert_eq!(summed(&wind_farm(), &with(idle_in_wind().iter().map(in_storm).collect(), mast)).1, 8.0);
+    let inverted = AssetReading { available: Some(0.0), ..whole(Some(3900.0)) };
+    assert_eq!(summed(&wind_farm(), &with(turbines(4), inverted)), (3.9, 8.0, 1.0));
+}
+
+#[test]
+fn a_stop_or_set_point_holds_while_the_readings_that_showed_it_lag() {
+    let (base, _) = breeze(&wind_farm());
+    // What can be exported two hours after noon, when each level's readings reach so many half-hours.
+    let available_mw = |turbines_kw: [f64; 4], turbine_steps, of_site: AssetReading, site_steps| {
+        let over = |steps: i32, reading: AssetReading| {
+            let time = |step| hour(f64::from(step) / 2.0);
+            (18..steps).map(move |step| AssetReading { start: time(step), end: time(step + 1), ..reading })
+        };
+        let turbines = idle_in_wind().into_iter().zip(turbines_kw);
+        let readings =
+            turbines.flat_map(|(r, kw)| over(turbine_steps, AssetReading { power_kw: Some(kw), ..r }));
+        let readings: Vec<_> = readings.chain(over(site_steps, of_site)).collect();
+        let vintage = issue(&wind_farm(), 12.0, &site_outputs(&wind_farm(), &readings, &[]), &base, &[]);
+        row_at(&vintage, 14.0).available_mw
+    };
+    let (half, meter) = ([1500.0, 1500.0, 0.0, 0.0], whole(Some(2950.0)));
+    assert_eq!(available_mw(half, 23, meter, 24), 4.0);
+    assert_eq!(available_mw(half, 20, meter, 24), 8.0, "two hours is no lag");
+    let set_point = |kw| AssetReading { power_limit_kw: Some(kw), ..whole(None) };
+    assert_eq!(available_mw([750.0; 4], 24, set_point(3000.0), 23), 3.0);
+    assert_eq!(available_mw([0.0; 4], 24, set_point(0.0), 23), 0.0);
 }

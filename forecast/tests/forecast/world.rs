@@ -86,6 +86,7 @@ pub fn output(start: Time, minutes: i64, power_mw: f64) -> Output {
         limit_mw: None,
         curtailed: false,
         coverage: 1.0,
+        has_both_levels: false,
     }
 }
 

@@ -4,7 +4,7 @@ use gatecast_forecast::{AssetReading, Output, site_outputs};
 
 use super::Step;
 use super::derive::{Derivation, for_sites};
-use super::telemetry::productive_weather;
+use super::telemetry::{is_constant, productive_weather};
 use crate::Result;
 use crate::config::Site;
 use crate::inputs::{self, by_site};
@@ -24,7 +24,7 @@ pub(super) const STEP: Step = Step {
             (
                 "power_mw available_mw coverage",
                 &[
-                    "silver/telemetry: power_kw available power_limit_kw wind_speed_ms irradiance_wm2 stuck coverage clock_doubtful interval_start interval_end",
+                    "silver/telemetry: power_kw available power_limit_kw wind_speed_ms irradiance_wm2 held_minutes stuck coverage clock_doubtful interval_start interval_end",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "config",
                 ],
@@ -37,6 +37,7 @@ pub(super) const STEP: Step = Step {
                     "config",
                 ],
             ),
+            ("has_both_levels", &["silver/telemetry: asset_id", "config"]),
             ("change_id", &["run"]),
         ],
     },
@@ -72,6 +73,7 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<SiteOutput>> {
             power_limit_kw: row.power_limit_kw,
             curtailed: row.curtailed,
             stuck: row.stuck,
+            constant: is_constant(&row),
             coverage: row.coverage,
         };
         Some((row.site_id, reading))
@@ -98,6 +100,7 @@ fn tile(site: &Site, span: Span, outputs: &[Output]) -> Vec<SiteOutput> {
         limit_mw: output.and_then(|output| output.limit_mw),
         curtailed: output.is_some_and(|output| output.curtailed),
         coverage: output.map_or(0.0, |output| output.coverage),
+        has_both_levels: output.is_some_and(|output| output.has_both_levels),
     };
     let first = outputs.partition_point(|output| output.end <= span.start());
     let measured = outputs[first..]

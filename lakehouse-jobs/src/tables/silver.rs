@@ -53,7 +53,7 @@ table! {
 }
 
 table! {
-    /// A site's assets summed over an interval in which none of their rows changes, cut at whole hours.
+    /// A whole site over an interval in which none of its rows changes, cut at whole hours.
     /// This is what forecasts and training read.
     SiteOutput in "silver/site_output", key site_id, time interval_start..interval_end, followed true {
         /// The site.
@@ -74,6 +74,8 @@ table! {
         curtailed: bool,
         /// Share of the site's capacity and of the interval that was measured, 0 to 1.
         coverage: f64,
+        /// Rows of its assets and rows under the site's own id both went into it.
+        has_both_levels: bool,
     }
 }
 

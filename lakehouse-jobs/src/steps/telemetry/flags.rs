@@ -93,8 +93,7 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
         row.power_kw.map_or(0.0, |_| (held_before + minutes).min(HELD_LIMIT.as_seconds_f64() / 60.0));
     // A site that has since grown was at its rated output sooner.
     let rated_share = RATED_SHARE * asset.rated_kw_at(row.interval_start) / asset.capacity_kw;
-    row.stuck = row.held_minutes > STUCK_MINUTES
-        && row.held_minutes >= STUCK_INTERVALS * minutes
+    row.stuck = is_constant(row)
         && share.is_some_and(|share| IDLE_SHARE < share && share < rated_share)
         && !row.curtailed;
 
@@ -103,6 +102,12 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
         Some(available) => available < 1.0,
         None => should_produce && !row.curtailed && row.power_kw.is_some_and(|kw| kw <= 0.0),
     };
+}
+
+/// Whether power has had one value for long enough to be stuck, at a level where it should vary.
+pub(in crate::steps) fn is_constant(row: &Telemetry) -> bool {
+    let minutes = (row.interval_end - row.interval_start).as_seconds_f64() / 60.0;
+    row.held_minutes > STUCK_MINUTES && row.held_minutes >= STUCK_INTERVALS * minutes
 }
 
 /// Whether the row's own wind or sun is enough to produce, if it has a value for that.

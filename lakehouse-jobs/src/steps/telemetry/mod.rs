@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use self::arrivals::{Arrival, Arrivals};
 use self::flags::HELD_LIMIT;
-pub(super) use self::flags::productive_weather;
+pub(super) use self::flags::{is_constant, productive_weather};
 use self::timeline::Timeline;
 use super::{Rule, Scope, Step};
 use crate::Result;
