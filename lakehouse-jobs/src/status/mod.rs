@@ -1,26 +1,23 @@
 //! How fresh everything is, and which limits that breaks.
 
+mod gateways;
 mod prometheus;
 mod read;
 
 use std::collections::HashMap;
 
 use chrono::TimeDelta;
-use gatecast_wire::{ClockState, DeviceStatus};
 use serde::Serialize;
 
-use self::read::{current_forecasts, gateways, last_outputs, last_run, or_empty, rejections};
-use crate::config::Site;
+pub use self::gateways::GatewayStatus;
+use self::gateways::{backlog, gateways};
+use self::read::{current_forecasts, last_outputs, last_run, or_empty};
 use crate::job::Job;
 use crate::lake::{Span, Text, Time};
 use crate::tables::Weather;
 use crate::vintages::{MissedGate, Publications};
 use crate::{Config, Result};
 
-/// Enough to bridge a weekend's outage.
-const MIN_DAYS_OF_ROOM: f64 = 2.0;
-/// A rejection outlasts its run, since the next run may come before the next batch.
-const REJECTION_SHOWN_FOR: TimeDelta = TimeDelta::minutes(15);
 /// How far back [`Status::gates_missed`] looks.
 pub const MISSED_GATES_COUNTED_FOR: TimeDelta = TimeDelta::hours(24);
 
@@ -73,20 +70,6 @@ pub struct SiteStatus {
     /// Batches that its gateways held without a receipt at their last heartbeat.
     pub backlog_batches: Option<i64>,
     pub next_gate_closes_at: Option<Time>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct GatewayStatus {
-    pub gateway_id: Text,
-    pub heartbeat_age_seconds: i64,
-    pub backlog_batches: i64,
-    pub days_of_room: Option<f64>,
-    /// Why its spool cannot be written.
-    pub spool_error: Option<String>,
-    pub last_receipt_at: Option<Time>,
-    pub clock: Text,
-    pub devices: Vec<DeviceStatus>,
 }
 
 /// Reads the lake and changes nothing in it.
@@ -158,12 +141,7 @@ pub fn status(job: &Job) -> Result<Status> {
         status.sites.push(site_status);
     }
     status.check_run(job);
-    status.check_gateways(job);
-    let recently = now - REJECTION_SHOWN_FOR;
-    let since = status.last_run.as_ref().map_or(recently, |run| run.started_at.min(recently));
-    for (gateway_id, (count, reason)) in or_empty(rejections(job, since))? {
-        status.alert("batches_rejected", &gateway_id, format!("{count} rejected lately; the last: {reason}"));
-    }
+    status.check_gateways(job)?;
     Ok(status)
 }
 
@@ -215,35 +193,6 @@ impl Status {
         }
         self.last_run = Some(run);
     }
-
-    fn check_gateways(&mut self, job: &Job) {
-        let gateways = std::mem::take(&mut self.gateways);
-        let limit = job.config.status.max_backlog_batches;
-        for gateway in gateways
-            .iter()
-            .filter(|gateway| job.config.sites.iter().any(|site| site.is_fed_by(&gateway.gateway_id)))
-        {
-            if gateway.backlog_batches > limit.into() {
-                self.alert(
-                    "gateway_backlog",
-                    &gateway.gateway_id,
-                    format!("{} batches wait for a receipt; the limit is {limit}", gateway.backlog_batches),
-                );
-            }
-            let low_room = gateway.days_of_room.filter(|days| *days < MIN_DAYS_OF_ROOM).map(|days| {
-                format!("its spool has {days:.2} days of room; the least allowed is {MIN_DAYS_OF_ROOM}")
-            });
-            let unwritable =
-                gateway.spool_error.as_ref().map(|error| format!("its spool cannot be written: {error}"));
-            if let Some(message) = unwritable.or(low_room) {
-                self.alert("gateway_spool", &gateway.gateway_id, message);
-            }
-            if *gateway.clock == *ClockState::Doubtful.as_str() {
-                self.alert("gateway_clock", &gateway.gateway_id, "it distrusts its clock".into());
-            }
-        }
-        self.gateways = gateways;
-    }
 }
 
 /// To the second below two minutes, and otherwise to the minute.
@@ -255,9 +204,4 @@ pub fn spell(duration: TimeDelta) -> String {
         (0, hours, minutes) => format!("{hours} h {minutes} min"),
         (days, hours, _) => format!("{days} d {hours} h"),
     }
-}
-
-fn backlog(site: &Site, gateways: &[GatewayStatus]) -> Option<i64> {
-    let own = gateways.iter().filter(|gateway| site.is_fed_by(&gateway.gateway_id));
-    own.map(|gateway| gateway.backlog_batches).reduce(i64::saturating_add)
 }

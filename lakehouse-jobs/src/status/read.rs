@@ -1,16 +1,14 @@
 //! What the status needs of the tables.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use gatecast_forecast::{HISTORY, Output};
-use gatecast_wire::Heartbeat;
-use gatecast_wire::topics::{self, Kind};
 
-use super::{GatewayStatus, LastRun};
+use super::LastRun;
 use crate::job::Job;
 use crate::lake::{Filter, LakeError, Region, Span, Text, Time};
-use crate::tables::{Gateway, LatestForecast, Rejected, Run, SiteOutput};
+use crate::tables::{LatestForecast, Run, SiteOutput};
 use crate::{Error, Result, inputs};
 
 pub(super) fn or_empty<T: Default>(read: Result<T>) -> Result<T> {
@@ -66,36 +64,4 @@ pub(super) fn last_run(job: &Job) -> Result<Option<LastRun>> {
         duration_seconds,
         margin_seconds,
     }))
-}
-
-pub(super) fn gateways(job: &Job, now: Time) -> Result<Vec<GatewayStatus>> {
-    let status = |row: Gateway| {
-        let heartbeat = Heartbeat::decode(row.heartbeat.as_bytes()).ok();
-        GatewayStatus {
-            gateway_id: row.gateway_id,
-            heartbeat_age_seconds: (now - row.sent_at).num_seconds().max(0),
-            backlog_batches: row.backlog_batches,
-            days_of_room: row.days_of_room,
-            spool_error: heartbeat.as_ref().and_then(|heartbeat| heartbeat.spool.write_error.clone()),
-            clock: row.clock,
-            last_receipt_at: heartbeat.as_ref().and_then(|heartbeat| heartbeat.last_receipt_at),
-            devices: heartbeat.map(|heartbeat| heartbeat.devices).unwrap_or_default(),
-        }
-    };
-    Ok(job.lake.table::<Gateway>()?.read(&Filter::ALL)?.into_iter().map(status).collect())
-}
-
-/// How many batches of each gateway were rejected, and why the last was. No site need list the gateway.
-pub(super) fn rejections(job: &Job, since: Time) -> Result<BTreeMap<String, (usize, Text)>> {
-    let span = Span::new(since, since.max(job.clock.now()) + TimeDelta::minutes(1));
-    let mut rows = job.lake.table::<Rejected>()?.read_without(&Filter::during(span), &["payload"])?;
-    rows.sort_by_key(|row| row.landed_at);
-    let mut by_gateway = BTreeMap::<String, (usize, Text)>::new();
-    for row in rows {
-        if let Some((Kind::Batch, gateway_id)) = topics::parse(&row.origin) {
-            let count = by_gateway.get(gateway_id).map_or(0, |(count, _)| *count);
-            by_gateway.insert(gateway_id.to_owned(), (count + 1, row.reason));
-        }
-    }
-    Ok(by_gateway)
 }
