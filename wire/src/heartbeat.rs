@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::topics::validate_id;
-use crate::{MessageError, json};
+use crate::{MessageError, ResendAnswer, json};
 
 /// Published retained, on connecting and then once a window. Times are by the gateway's clock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -85,5 +85,97 @@ impl Heartbeat {
         let heartbeat: Self = json::decode(bytes)?;
         validate_id(&heartbeat.gateway_id)?;
         Ok(heartbeat)
+    }
+}
+
+/// All that a message on the heartbeat topic can hold. Jobs that know no more read only the [`Heartbeat`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HeartbeatMessage {
+    #[serde(flatten)]
+    pub heartbeat: Heartbeat,
+    #[serde(flatten)]
+    pub spool_details: SpoolDetails,
+}
+
+/// What a spool holds besides its backlog.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SpoolDetails {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<UnreadableFiles>,
+    /// `None` from a gateway that is too old to resend.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipted: Option<ReceiptedBatches>,
+    /// The answers to the last requests that came.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resends: Vec<ResendAnswer>,
+}
+
+/// Files that the gateway cannot read or use. It keeps them, and tries them again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UnreadableFiles {
+    pub files: u64,
+    /// The path of one of them, and what is wrong with it.
+    pub error: String,
+}
+
+/// Batches that have their receipt, and are kept in case the jobs ask for them again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReceiptedBatches {
+    pub batches: u64,
+    pub bytes: u64,
+    pub keep_days: f64,
+    /// The start of the earliest window among them.
+    pub from: Option<DateTime<Utc>>,
+}
+
+impl HeartbeatMessage {
+    pub fn new(heartbeat: Heartbeat, spool_details: SpoolDetails) -> Self {
+        Self { heartbeat, spool_details }
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>, MessageError> {
+        json::encode(self)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, MessageError> {
+        let message: Self = json::decode(bytes)?;
+        validate_id(&message.heartbeat.gateway_id)?;
+        Ok(message)
+    }
+}
+
+impl SpoolDetails {
+    pub fn new(
+        unreadable: Option<UnreadableFiles>,
+        receipted: ReceiptedBatches,
+        resends: Vec<ResendAnswer>,
+    ) -> Self {
+        Self { unreadable, receipted: Some(receipted), resends }
+    }
+}
+
+impl UnreadableFiles {
+    pub fn new(files: u64, error: String) -> Self {
+        Self { files, error }
+    }
+}
+
+impl fmt::Display for UnreadableFiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.files {
+            1 => write!(f, "1 spool file cannot be used, and is kept: {}", self.error),
+            files => write!(f, "{files} spool files cannot be used, and are kept; one is {}", self.error),
+        }
+    }
+}
+
+impl ReceiptedBatches {
+    pub fn new(batches: u64, bytes: u64, keep_days: f64, from: Option<DateTime<Utc>>) -> Self {
+        Self { batches, bytes, keep_days, from }
     }
 }

@@ -8,6 +8,7 @@
 //!   there: it answers at once with whatever the broker dropped, and with the next part of its backlog.
 //!
 //! Each gateway also keeps a retained [`Heartbeat`] on the broker, published at QoS 0 so that it is never queued.
+//! A consumer that has lost batches asks for them again with a [`ResendRequest`], which a heartbeat answers.
 
 mod batch;
 mod broker;
@@ -15,12 +16,17 @@ mod codec;
 mod heartbeat;
 mod json;
 mod receipt;
+mod resend;
 pub mod signals;
 pub mod topics;
 
 pub use batch::{Batch, BatchId, Gap, GapCause, Point, Quality};
 pub use broker::{BrokerConfig, BrokerError, BrokerUrl, Secret, SecretError};
 pub use codec::{DecodeError, EncodeError, limits};
-pub use heartbeat::{ClockState, DeviceStatus, Heartbeat, SpoolStatus};
+pub use heartbeat::{
+    ClockState, DeviceStatus, Heartbeat, HeartbeatMessage, ReceiptedBatches, SpoolDetails, SpoolStatus,
+    UnreadableFiles,
+};
 pub use json::MessageError;
 pub use receipt::Receipt;
+pub use resend::{ReceiptMessage, ResendAnswer, ResendRequest};
