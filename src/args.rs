@@ -66,6 +66,8 @@ pub enum Command {
     Show(Show),
     /// Report how fresh everything is; exit 3 past the configured limits
     Status(Status),
+    /// Ask gateways to send a span of telemetry again, as after restoring a backup
+    Resend(crate::commands::resend::Resend),
     /// Serve the API, the page and Delta Sharing
     Serve {
         /// An address and port. Any but loopback needs an access policy

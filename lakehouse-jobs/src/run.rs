@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use chrono::TimeDelta;
 use gatecast_forecast::HISTORY;
 
-use crate::broker::{Queue, land};
+use crate::broker::{Queue, land, tend_gateways};
 use crate::job::{Job, Report};
 use crate::lake::{Lane, Row, Span, TableDef, Time};
 use crate::steps::{self, Scope, publish};
@@ -24,11 +24,10 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
     job.lake.refresh();
     job.lake.preload(&tables_in_use());
     let mut run = Running { job, queue, trigger, queue_has_more: false, linger_until: None };
-    loop {
+    run.forecast();
+    run.tend_gateways();
+    while !job.stop.is_cancelled() && run.backlog() {
         run.forecast();
-        if job.stop.is_cancelled() || !run.backlog() {
-            break;
-        }
     }
     let report = job.outcome();
     let row = record(job, &report, trigger, started.elapsed());
@@ -55,6 +54,14 @@ impl Running<'_, '_> {
         self.drain();
         for step in steps::leading_to(Forecast::TABLE) {
             self.attempt(step.run(self.job, Scope::Urgent(self.recent())));
+        }
+    }
+
+    /// Once a run, and after the forecast, so that it cannot delay the gate.
+    fn tend_gateways(&mut self) {
+        let has_asked = self.queue.as_deref_mut().is_some_and(|queue| tend_gateways(self.job, queue));
+        if has_asked && self.trigger != Trigger::Continuous {
+            self.linger_until = Some(Instant::now() + LINGER);
         }
     }
 

@@ -115,7 +115,7 @@ impl Runner<'_> {
     /// A password or certificate that cannot be read is like a broker that is down: the forecast still goes out.
     fn connect(&self, job: &Job) -> Option<Inbox> {
         let options = self.config.mqtt_options().map_err(|error| job.problem(error)).ok()??;
-        Some(Inbox::connect(self.lake.runtime().clone(), options))
+        Some(Inbox::connect(options))
     }
 
     fn until_multiple_of(&self, period: Duration) -> Duration {

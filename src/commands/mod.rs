@@ -7,6 +7,7 @@ pub mod export;
 mod heavy;
 pub mod import;
 pub mod init;
+pub mod resend;
 mod run;
 pub mod serve;
 mod show;
@@ -45,6 +46,7 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Cluster(step) => cluster::cluster(&args.config, step),
         Command::Show(options) => show::show(&config()?, &options).map(|()| ExitCode::SUCCESS),
         Command::Status(options) => status::status(&config()?, &options),
+        Command::Resend(options) => with_job(&config()?, Clock::LIVE, |job| resend::resend(job, &options)),
         Command::Serve { listen, now } => serve::serve(&args.config, listen, now).map(|()| ExitCode::SUCCESS),
         Command::Export(options) => {
             with_job(&config()?, options.now.clock(), |job| export::export(job, &options))

@@ -40,7 +40,15 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
     write_columns(out, &header, &status.sites.iter().map(site_row).collect::<Vec<_>>())?;
     if !status.gateways.is_empty() {
         writeln!(out)?;
-        let header = ["gateway", "heartbeat age", "backlog", "days of room", "clock", "devices read"];
+        let header = [
+            "gateway",
+            "heartbeat age",
+            "backlog",
+            "days of room",
+            "can resend from",
+            "clock",
+            "devices read",
+        ];
         write_columns(out, &header, &status.gateways.iter().map(gateway_row).collect::<Vec<_>>())?;
     }
     for gateway in &status.gateways {
@@ -57,6 +65,13 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
                 ))
             )?;
         }
+    }
+    if !status.resends.is_empty() {
+        writeln!(out)?;
+    }
+    for resend in &status.resends {
+        let (from, to) = (to_second(resend.from), to_second(resend.to));
+        writeln!(out, "Resend from {}, {from} to {to}: {}.", printable(&resend.gateway_id), resend.detail)?;
     }
     match &status.last_run {
         None => writeln!(out, "\nNo run yet.")?,
@@ -103,6 +118,7 @@ fn gateway_row(gateway: &GatewayStatus) -> Vec<String> {
         age(Some(gateway.heartbeat_age_seconds)),
         gateway.backlog_batches.to_string(),
         or_dash(gateway.days_of_room.map(|days| format!("{days:.0}"))),
+        or_dash(gateway.receipted.as_ref().and_then(|receipted| receipted.from).map(to_second)),
         gateway.clock.to_string(),
         format!("{healthy} of {}", gateway.devices.len()),
     ]

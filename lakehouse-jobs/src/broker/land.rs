@@ -39,9 +39,9 @@ pub(crate) fn land(
         |message: &&Message| matches!(topics::parse(&message.topic), Some((Kind::Heartbeat, _)));
     let (heartbeats, messages): (Vec<_>, Vec<_>) = messages.iter().partition(is_heartbeat);
     // The heartbeats' commit waits for the disk beside the batches', and not ahead of the forecast.
-    let mut heard = Ok(Vec::new());
+    let mut heard = Vec::new();
     let mut landed = rayon::in_place_scope(|scope| {
-        scope.spawn(|_| heard = job.retrying(|| keep_heartbeats(job, &heartbeats)));
+        scope.spawn(|_| heard = keep_heartbeats(job, &heartbeats));
         land_batches(job, &messages, &mut send)
     })?;
     // A gateway that holds more than it delivered answers any receipt with what the broker dropped.
@@ -49,7 +49,7 @@ pub(crate) fn land(
     for (_, gateway_id) in messages.iter().filter_map(|message| topics::parse(&message.topic)) {
         *delivered.entry(gateway_id).or_default() += 1;
     }
-    for gateway in heard? {
+    for gateway in heard {
         if gateway.backlog_batches > delivered.get(&*gateway.gateway_id).copied().unwrap_or(0) {
             landed.has_backlog = true;
             send(&[Receipt {

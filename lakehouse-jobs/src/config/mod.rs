@@ -160,6 +160,10 @@ impl Config {
         Lake::open(&self.lake, self.keep_history)
     }
 
+    pub fn has_broker(&self) -> bool {
+        self.broker.is_some()
+    }
+
     pub fn sites(&self) -> &[Site] {
         &self.sites
     }

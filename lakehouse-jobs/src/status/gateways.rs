@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 use gatecast_wire::topics::{self, Kind};
-use gatecast_wire::{ClockState, DeviceStatus, Heartbeat};
+use gatecast_wire::{ClockState, DeviceStatus, HeartbeatMessage, ReceiptedBatches, UnreadableFiles};
 use serde::Serialize;
 
 use super::Status;
@@ -29,6 +29,10 @@ pub struct GatewayStatus {
     pub days_of_room: Option<f64>,
     /// Why its spool cannot be written.
     pub spool_error: Option<String>,
+    /// Spool files that it cannot read or use.
+    pub unreadable: Option<UnreadableFiles>,
+    /// What it keeps to send again. Null for a gateway that is too old to resend.
+    pub receipted: Option<ReceiptedBatches>,
     pub last_receipt_at: Option<Time>,
     pub clock: Text,
     pub devices: Vec<DeviceStatus>,
@@ -57,11 +61,15 @@ impl Status {
             if let Some(message) = unwritable.or(low_room) {
                 self.alert("gateway_spool", &gateway.gateway_id, message);
             }
+            if let Some(unreadable) = &gateway.unreadable {
+                self.alert("gateway_files", &gateway.gateway_id, unreadable.to_string());
+            }
             if *gateway.clock == *ClockState::Doubtful.as_str() {
                 self.alert("gateway_clock", &gateway.gateway_id, "it distrusts its clock".into());
             }
         }
         self.gateways = gateways;
+        self.check_resends(job);
         let recently = self.checked_at - REJECTION_SHOWN_FOR;
         let since = self.last_run.as_ref().map_or(recently, |run| run.started_at.min(recently));
         for (gateway_id, (count, reason)) in or_empty(rejections(job, since))? {
@@ -82,13 +90,18 @@ pub(super) fn backlog(site: &Site, gateways: &[GatewayStatus]) -> Option<i64> {
 
 pub(super) fn gateways(job: &Job, now: Time) -> Result<Vec<GatewayStatus>> {
     let status = |row: Gateway| {
-        let heartbeat = Heartbeat::decode(row.heartbeat.as_bytes()).ok();
+        // Only a later release can have stored one that does not decode. Its columns are still shown.
+        let message = HeartbeatMessage::decode(row.heartbeat.as_bytes()).ok();
+        let (heartbeat, details) = message.map(|message| (message.heartbeat, message.spool_details)).unzip();
+        let details = details.unwrap_or_default();
         GatewayStatus {
             gateway_id: row.gateway_id,
             heartbeat_age_seconds: (now - row.sent_at).num_seconds().max(0),
             backlog_batches: row.backlog_batches,
             days_of_room: row.days_of_room,
             spool_error: heartbeat.as_ref().and_then(|heartbeat| heartbeat.spool.write_error.clone()),
+            unreadable: details.unreadable,
+            receipted: details.receipted,
             clock: row.clock,
             last_receipt_at: heartbeat.as_ref().and_then(|heartbeat| heartbeat.last_receipt_at),
             devices: heartbeat.map(|heartbeat| heartbeat.devices).unwrap_or_default(),

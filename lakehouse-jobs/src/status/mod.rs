@@ -3,6 +3,7 @@
 mod gateways;
 mod prometheus;
 mod read;
+mod resends;
 
 use std::collections::HashMap;
 
@@ -12,6 +13,7 @@ use serde::Serialize;
 pub use self::gateways::GatewayStatus;
 use self::gateways::{backlog, gateways};
 use self::read::{current_forecasts, last_outputs, last_run, or_empty};
+pub use self::resends::ResendStatus;
 use crate::job::Job;
 use crate::lake::{Span, Text, Time};
 use crate::tables::Weather;
@@ -36,6 +38,7 @@ pub struct Status {
     missed: Vec<MissedGate>,
     pub sites: Vec<SiteStatus>,
     pub gateways: Vec<GatewayStatus>,
+    pub resends: Vec<ResendStatus>,
 }
 
 /// A broken limit. `docs/operations.md` says what to do for each name.
@@ -90,6 +93,7 @@ pub fn status(job: &Job) -> Result<Status> {
         last_missed_gate: missed.last().cloned(),
         missed,
         sites: Vec::new(),
+        resends: Vec::new(),
         gateways: or_empty(gateways(job, now))?,
     };
     let limits = &job.config.status;
@@ -151,6 +155,7 @@ impl Status {
         self.sites.retain(|site| is_kept(&site.site_id));
         self.alerts.retain(|alert| alert.name.ends_with("_stale") && is_kept(&alert.subject));
         self.gateways.clear();
+        self.resends.clear();
         self.last_run.iter_mut().for_each(|run| run.error = None);
         let markets: Vec<_> =
             config.sites.iter().filter(|site| is_kept(&site.id)).map(|site| &site.market_id).collect();

@@ -10,12 +10,12 @@ pub use gold::{
     Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
     Publication, Scheduled,
 };
-pub use ops::{Audit, Gateway, Model, Run, Token};
+pub use ops::{Audit, Gateway, Model, Resend, Run, Token};
 pub use silver::{SiteOutput, Telemetry};
 
 use crate::lake::{Row, TableDef};
 
-pub const ALL: [&TableDef; 21] = [
+pub const ALL: [&TableDef; 22] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -35,6 +35,7 @@ pub const ALL: [&TableDef; 21] = [
     Run::TABLE,
     Model::TABLE,
     Gateway::TABLE,
+    Resend::TABLE,
     Audit::TABLE,
     Token::TABLE,
 ];

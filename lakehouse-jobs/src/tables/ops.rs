@@ -85,6 +85,32 @@ table! {
 }
 
 table! {
+    /// One request that a gateway send a span of its batches again.
+    Resend in "ops/resends", key gateway_id, time requested_at..requested_at, followed false {
+        /// The gateway.
+        gateway_id: Text,
+        /// Random. The gateway acts on each id once.
+        request_id: i64,
+        /// When it was made. Runs send it until it is answered, for at most 30 days.
+        requested_at: Time,
+        /// The start of the time that is asked for.
+        span_start: Time,
+        /// Its end.
+        span_end: Time,
+        /// pending; accepted; incomplete if the gateway no longer holds all of the span; or unsupported if it is too old to resend.
+        state: Text,
+        /// When a run saw the answer.
+        answered_at: Option<Time>,
+        /// How many batches of the span the gateway held. They come as its backlog.
+        batches: Option<i64>,
+        /// The first moment of the span for which it no longer held a batch.
+        missing_start: Option<Time>,
+        /// The last such moment.
+        missing_end: Option<Time>,
+    }
+}
+
+table! {
     /// One read, refusal or change. It holds no secret. Append-only.
     Audit in "ops/audit", key actor, time at..at, followed false {
         /// When, by the true clock.

@@ -64,6 +64,11 @@ impl Site {
     pub(crate) fn is_fed_by(&self, gateway_id: &str) -> bool {
         self.gateways.iter().any(|id| id == gateway_id)
     }
+
+    /// The gateways that may deliver its data.
+    pub fn gateway_ids(&self) -> impl Iterator<Item = &str> {
+        self.gateways.iter().map(String::as_str)
+    }
 }
 
 impl Asset<'_> {

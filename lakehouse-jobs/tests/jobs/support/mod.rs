@@ -1,6 +1,7 @@
 //! A lake with two small wind farms, and ways to feed it.
 
 pub mod faulty_store;
+pub mod gateway_queue;
 
 use std::fmt::Write as _;
 use std::path::PathBuf;
