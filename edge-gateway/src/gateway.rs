@@ -1,6 +1,7 @@
 //! The running gateway: its tasks, and what they share.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use gatecast_wire::{BrokerError, Heartbeat};
@@ -13,6 +14,9 @@ use crate::recorder::{Latest, Recorder};
 use crate::spool::{SharedSpool, Spool, SpoolError};
 use crate::window::Closed;
 use crate::{Clock, Config, Status, status, uplink};
+
+/// How often spool files that could not be read or written are tried again.
+const RETRY_FILES_EVERY: Duration = Duration::from_secs(10);
 
 /// Why a gateway cannot start. Plant or a broker that cannot be reached is no reason: those are retried.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +61,7 @@ impl Gateway {
         tasks.spawn(async { serve_status.await.unwrap_or_default() });
         tasks.spawn(async { uplink.await.unwrap_or_default() });
         tasks.spawn(spool_windows(shared.clone(), stop.clone()));
+        tasks.spawn(retry_files(shared.clone(), stop.clone()));
         for link in config.links {
             link.spawn(&shared.recorder, &stop, &mut tasks);
         }
@@ -95,6 +100,14 @@ async fn spool_windows(shared: Arc<Shared>, stop: CancellationToken) {
         shared.spool_all(windows).await;
     }
     shared.spool_all(shared.recorder.take_closed()).await;
+}
+
+async fn retry_files(shared: Arc<Shared>, stop: CancellationToken) {
+    while stop.run_until_cancelled(tokio::time::sleep(RETRY_FILES_EVERY)).await.is_some() {
+        if shared.spool.with(Spool::retry).await {
+            shared.spooled.notify_one();
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -158,7 +171,7 @@ impl Shared {
     }
 
     pub async fn status(&self) -> Status {
-        let spool = self.spool.with(|spool| spool.status()).await;
+        let (spool, spool_details) = self.spool.with(|spool| (spool.status(), spool.details())).await;
         let uplink = self.uplink.lock().clone();
         let heartbeat = Heartbeat {
             gateway_id: self.gateway_id.clone(),
@@ -172,6 +185,7 @@ impl Shared {
         };
         Status {
             heartbeat,
+            spool_details,
             broker_connected: uplink.connected,
             broker_error: uplink.error,
             rejection: uplink.rejection,

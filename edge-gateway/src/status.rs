@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatecast_wire::Heartbeat;
+use gatecast_wire::{Heartbeat, SpoolDetails};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -23,6 +23,8 @@ const MAX_SOCKET_PATH_BYTES: usize = 100;
 pub struct Status {
     #[serde(flatten)]
     pub heartbeat: Heartbeat,
+    #[serde(flatten)]
+    pub spool_details: SpoolDetails,
     pub broker_connected: bool,
     /// Why the broker cannot be reached, or does not pass batches on.
     pub broker_error: Option<String>,

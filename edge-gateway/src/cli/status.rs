@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use chrono::{DateTime, Utc};
-use gatecast_wire::{ClockState, DeviceStatus};
+use gatecast_wire::{ClockState, DeviceStatus, ReceiptedBatches};
 
 use super::table::{count, mebibytes, table};
 use super::{Failure, print};
@@ -19,12 +19,13 @@ pub(super) async fn status(config: &Config, json: bool) -> Result<ExitCode, Fail
         let id = &config.gateway_id;
         Failure::Failed(match error.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
-                let (batches, bytes) = spool::measure(&config.spool_dir());
-                format!(
-                    "gateway {id} is not running. Its spool holds {} ({}).",
-                    count(batches as usize, "batch"),
-                    mebibytes(bytes)
-                )
+                let spool = match spool::measure(&config.spool_dir()) {
+                    Ok((batches, bytes)) => {
+                        format!("holds {} ({})", count(batches as usize, "batch"), mebibytes(bytes))
+                    }
+                    Err(error) => format!("at {} cannot be read: {error}", config.spool_dir().display()),
+                };
+                format!("gateway {id} is not running. Its spool {spool}.")
             }
             ErrorKind::PermissionDenied => {
                 format!("cannot open {}: run this as the gateway's user", socket.display())
@@ -42,6 +43,7 @@ pub(super) async fn status(config: &Config, json: bool) -> Result<ExitCode, Fail
     let healthy = status.broker_connected
         && status.broker_error.is_none()
         && status.heartbeat.spool.write_error.is_none()
+        && status.spool_details.unreadable.is_none()
         && status.rejection.is_none()
         && heartbeat.clock != ClockState::Doubtful
         && heartbeat.spool.days_of_room.is_none_or(|days| days >= LOW_ROOM_DAYS)
@@ -74,7 +76,7 @@ fn report(config: &Config, status: &Status) -> String {
         mebibytes(spool.bytes),
         mebibytes(spool.max_bytes)
     );
-    let summary = [
+    let mut summary = vec![
         (
             "gateway",
             format!(
@@ -89,13 +91,26 @@ fn report(config: &Config, status: &Status) -> String {
         ("last receipt", with(ago(heartbeat.last_receipt_at), &rejection)),
         ("spool", with(spool, &status.heartbeat.spool.write_error)),
     ];
+    let details = &status.spool_details;
+    summary.extend(details.receipted.as_ref().map(|receipted| ("receipted", describe_receipted(receipted))));
+    summary.extend(details.unreadable.as_ref().map(|unreadable| ("UNREADABLE", unreadable.to_string())));
+    let summary: Vec<_> = summary.into_iter().map(|(label, text)| [label.to_owned(), text]).collect();
     let device = |device: &DeviceStatus| {
         let points = format!("{} of {}", device.good_points, device.points);
         [device.name.clone(), ago(device.last_good_read_at), points, device.error.clone().unwrap_or_default()]
     };
     let header = ["DEVICE", "LAST GOOD READ", "GOOD POINTS", "PROBLEM"].map(str::to_owned);
     let devices: Vec<_> = std::iter::once(header).chain(heartbeat.devices.iter().map(device)).collect();
-    format!("{}\n{}", table(&summary.map(|(label, text)| [label.to_owned(), text])), table(&devices))
+    format!("{}\n{}", table(&summary), table(&devices))
+}
+
+fn describe_receipted(receipted: &ReceiptedBatches) -> String {
+    if receipted.keep_days == 0.0 {
+        return "not kept, so they cannot be sent again".to_owned();
+    }
+    let from = receipted.from.map(|from| format!(", from {}", from.format("%F %T UTC"))).unwrap_or_default();
+    let (batches, size) = (count(receipted.batches as usize, "batch"), mebibytes(receipted.bytes));
+    format!("{batches}, {size}{from}, each kept for {} days", receipted.keep_days)
 }
 
 fn age(then: DateTime<Utc>, now: DateTime<Utc>) -> String {

@@ -54,6 +54,7 @@ struct GatewayTable {
 #[serde(default, deny_unknown_fields)]
 struct SpoolTable {
     max_mib: Option<f64>,
+    keep_receipted_days: Option<f64>,
 }
 
 #[derive(Deserialize, Default)]
@@ -204,6 +205,8 @@ fn delivery(
     findings: &mut Findings,
 ) -> (SpoolLimits, UplinkSettings) {
     let max_mib = findings.within(root.key("spool.max_mib"), spool.max_mib, 512.0, 0.01..=65_536.0);
+    let keep_days =
+        findings.within(root.key("spool.keep_receipted_days"), spool.keep_receipted_days, 14.0, 0.0..=400.0);
     let max_kib = limits::MAX_BATCH_BYTES >> 10;
     let max_batch_kib =
         findings.within(root.key("uplink.max_batch_kib"), uplink.max_batch_kib, 256, 1..=max_kib);
@@ -212,6 +215,7 @@ fn delivery(
         SpoolLimits {
             max_bytes: (max_mib * f64::from(1 << 20)) as u64,
             max_batch_bytes: max_batch_kib << 10,
+            keep_receipted: Duration::from_secs_f64(keep_days * 86_400.0),
         },
         UplinkSettings {
             max_in_flight: findings.within(

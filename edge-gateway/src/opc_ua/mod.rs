@@ -87,6 +87,10 @@ pub(crate) enum Error {
     NoNamespace(String),
     #[error("cannot keep the client certificate in {path}: {cause}")]
     Pki { path: PathBuf, cause: String },
+    #[error(
+        "cannot read the trusted fingerprint in {path}: {cause}; mend the file, or delete it and trust the server again"
+    )]
+    Pin { path: PathBuf, cause: String },
     #[error("the server answered {}", .0.status())]
     Service(#[from] opcua::types::Error),
 }

@@ -84,7 +84,12 @@ impl Pki {
     pub(super) fn ensure_certificate(&self) -> Result<(), Error> {
         let _making = MAKING.lock();
         let usable = || fs::File::open(self.key_path()).map(drop).map_err(Into::into);
-        let result = if self.certificate_path().exists() { usable() } else { self.make_certificate() };
+        // A new certificate would replace the one that the servers trust.
+        let result = match self.certificate_path().try_exists() {
+            Ok(true) => usable(),
+            Ok(false) => self.make_certificate(),
+            Err(error) => Err(error.into()),
+        };
         result.map_err(|cause| Error::Pki { path: self.folder.clone(), cause: cause.to_string() })
     }
 
@@ -116,8 +121,14 @@ impl Pki {
         durable::write(&self.pin_path(server), format!("{fingerprint}\n").as_bytes(), durable::READABLE)
     }
 
-    pub(super) fn pinned(&self, server: &str) -> Option<Fingerprint> {
-        fs::read_to_string(self.pin_path(server)).ok()?.parse().ok()
+    pub(super) fn pinned(&self, server: &str) -> Result<Option<Fingerprint>, Error> {
+        let path = self.pin_path(server);
+        let fingerprint = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => Err(error.to_string()),
+            Ok(text) => text.parse().map_err(|problem| format!("it {problem}")),
+        };
+        fingerprint.map(Some).map_err(|cause| Error::Pin { path, cause })
     }
 
     fn pin_path(&self, server: &str) -> PathBuf {

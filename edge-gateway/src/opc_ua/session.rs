@@ -137,7 +137,11 @@ fn choose_endpoint(server: &Server, endpoints: &[EndpointDescription]) -> Result
 }
 
 fn check_pin(server: &Server, fingerprint: Fingerprint) -> Result<(), Error> {
-    match server.pinned.clone().or_else(|| server.pki.pinned(&server.name)) {
+    let pinned = match &server.pinned {
+        None => server.pki.pinned(&server.name)?,
+        in_config => in_config.clone(),
+    };
+    match pinned {
         Some(pinned) if pinned == fingerprint => Ok(()),
         Some(_) if server.pinned.is_some() => Err(Error::NotPinned(fingerprint)),
         pinned => Err(Error::Untrusted {

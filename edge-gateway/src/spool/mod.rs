@@ -2,30 +2,42 @@
 //!
 //! - A batch is on the card, synced, before it is published. If the card refuses it, it waits in memory, so that a
 //!   failed card does not stop live data.
-//! - A batch leaves on a receipt. Any other way out leaves a gap record, which rides on the next batch, and is
-//!   handed on if that batch is dropped in turn.
-//! - Age never removes anything: only the byte cap does, lowest sequence first.
+//! - A batch leaves the backlog on a receipt. Any other way out leaves a gap record, which rides on the next batch,
+//!   and is handed on if that batch is dropped in turn.
+//! - Age never removes a batch that has no receipt: only the byte cap does, lowest sequence first.
+//! - Receipted batches are kept for a time, in room that the backlog does not need.
+//! - A file that cannot be read is not taken for absent or damaged. It is kept, and tried again.
 //! - Each opening draws a new epoch, so no id repeats after a reflash, a restored image or a lost state file.
 
 mod files;
 mod gaps;
+mod reading;
+mod receipted;
+mod resend;
 mod split;
+mod state;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use gatecast_wire::{Batch, BatchId, DecodeError, EncodeError, Gap, GapCause, SpoolStatus};
+use gatecast_wire::{Batch, BatchId, EncodeError, Gap, GapCause, SpoolDetails, SpoolStatus};
 use parking_lot::Mutex;
 
 pub(crate) use self::files::measure;
-use self::files::{BLOCK_BYTES, Entry, Folder, State, disk_bytes};
+use self::files::{BLOCK_BYTES, Entry, Folder, disk_bytes};
+use self::reading::Deferred;
+use self::receipted::Receipted;
+use self::state::{State, StateError};
 use crate::window::Closed;
 
+/// Receipted batches leave this much of the disk to the rest of the system.
+const MIN_FREE_BYTES: u64 = 32 << 20;
 /// The most that waits in memory while the card cannot be written.
 const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
 /// A power cut damages the newest files, so those are checked at once. Others are checked when they are sent.
@@ -48,6 +60,7 @@ pub enum SpoolError {
 pub(crate) struct SpoolLimits {
     pub max_bytes: u64,
     pub max_batch_bytes: usize,
+    pub keep_receipted: Duration,
 }
 
 #[derive(Debug)]
@@ -57,8 +70,18 @@ pub(crate) struct Spool {
     epoch: i64,
     limits: SpoolLimits,
     state: State,
+    /// While there is one, the file is left alone.
+    state_read_error: Option<String>,
+    state_write_error: Option<String>,
+    /// The backlog, and what it takes of the cap.
     entries: BTreeMap<i64, Entry>,
     used_bytes: u64,
+    /// In the order in which they are retried, and why the last that failed did.
+    deferred: VecDeque<Deferred>,
+    batch_read_error: Option<String>,
+    misnamed: Vec<PathBuf>,
+    receipted: Receipted,
+    last_request_ids: Vec<u64>,
     /// Entries that the card refused, and why it last did.
     unwritten: BTreeMap<i64, Vec<u8>>,
     write_error: Option<String>,
@@ -71,27 +94,47 @@ pub(crate) struct Spool {
 impl Spool {
     pub fn open(path: &Path, gateway_id: &str, limits: SpoolLimits) -> Result<Self, SpoolError> {
         let folder = Folder::lock(path)?;
-        let mut state = folder.read_state()?;
-        let entries = folder.recover()?;
-        if let Some((&sequence, _)) = entries.last_key_value() {
-            state.next_sequence = state.next_sequence.max(sequence + 1);
+        let (mut state, state_read_error) = match State::read(&folder) {
+            Ok(state) => (state, None),
+            Err(StateError::TooNew) => return Err(SpoolError::TooNew(path.to_owned())),
+            Err(StateError::Io(error)) => {
+                let error = format!("{}: {error}", State::path(&folder).display());
+                tracing::warn!("cannot read {error}; it is kept, and tried again");
+                (State::default(), Some(error))
+            }
+        };
+        if let Err(error) = folder.take_back(reading::is_damaged) {
+            tracing::warn!("cannot look for sound batches among the damaged ones: {error}");
         }
-        let newest: Vec<i64> = entries.keys().rev().take(NEWEST_CHECKED_ON_OPENING).copied().collect();
+        let listing = folder.recover().map_err(|error| SpoolError::Io { path: path.to_owned(), error })?;
+        let receipted = Receipted::open(&folder, limits.keep_receipted);
+        let sequences = listing.batches.iter().map(|(sequence, _)| *sequence);
+        if let Some(last) = sequences.chain(receipted.iter().map(|(key, _)| key.sequence)).max() {
+            state.next_sequence = state.next_sequence.max(last.saturating_add(1));
+        }
         let mut spool = Self {
             folder,
             gateway_id: gateway_id.to_owned(),
             epoch: rand::random_range(1..MAX_EPOCH),
             limits,
             state,
-            used_bytes: entries.values().map(|entry| entry.disk_bytes).sum(),
-            entries,
+            state_read_error,
+            state_write_error: None,
+            entries: BTreeMap::new(),
+            used_bytes: 0,
+            deferred: VecDeque::new(),
+            batch_read_error: None,
+            misnamed: listing.misnamed,
+            receipted,
+            last_request_ids: Vec::new(),
             unwritten: BTreeMap::new(),
             write_error: None,
             live_end: None,
             live: Vec::new(),
             bytes_a_day: None,
         };
-        for sequence in newest {
+        listing.batches.into_iter().for_each(|(sequence, entry)| spool.admit_if_readable(sequence, entry));
+        for sequence in spool.newest_first().take(NEWEST_CHECKED_ON_OPENING).collect::<Vec<_>>() {
             spool.read_checked(sequence);
         }
         Ok(spool)
@@ -110,12 +153,20 @@ impl Spool {
         let batch =
             Batch { id, window_start: start, window_end: end, clock_doubtful, points, gaps: Vec::new() };
 
+        self.receipted.age((end - start).num_seconds().unsigned_abs());
+        if let Some(free_bytes) = self.folder.free_bytes().filter(|&bytes| bytes < MIN_FREE_BYTES) {
+            self.receipted.shrink_to(self.receipted.bytes().saturating_sub(MIN_FREE_BYTES - free_bytes));
+        }
         // Room is made first, so that this window carries the news of what it displaced.
         let expected_bytes =
             self.live.iter().filter_map(|live| self.entries.get(live)).map(|entry| entry.disk_bytes);
         self.make_room(expected_bytes.sum::<u64>().max(BLOCK_BYTES));
         let gaps = std::mem::take(&mut self.state.gaps);
-        self.live = self.store(Batch { gaps, ..batch })?;
+        self.live = self.store(Batch { gaps: gaps.clone(), ..batch }).inspect_err(|_| {
+            gaps.into_iter().for_each(|gap| gaps::add(&mut self.state.gaps, gap));
+            self.note_gap(Gap { cause: GapCause::Other, sequences: None, span: Some((start, end)) });
+            self.save_state();
+        })?;
         self.live_end = Some(end);
 
         let stored = self.live.iter().filter_map(|live| self.entries.get(live)).map(|entry| entry.disk_bytes);
@@ -123,23 +174,37 @@ impl Spool {
         if !clock_doubtful {
             self.state.closed_through = Some(end);
         }
-        self.save_state();
+        // A restart would lose a window that is only in memory. The old state then shows it as a gap.
+        if self.is_on_card(&self.live) {
+            self.save_state();
+        }
         Ok(())
     }
 
-    /// The bytes to publish. `None` if the batch is gone, was damaged, or had to be replaced by smaller ones.
+    /// The bytes to publish. `None` if the batch is gone, cannot be used, or had to be replaced by smaller ones.
     pub fn load(&mut self, sequence: i64) -> Option<Vec<u8>> {
         let bytes = self.read_checked(sequence)?;
         if bytes.len() <= self.limits.max_batch_bytes {
             return Some(bytes);
         }
         let divisible = Batch::decode(&bytes).ok().filter(|batch| batch.points.len() + batch.gaps.len() > 1);
-        let Some(parts) = divisible.and_then(|batch| self.store(batch).ok()) else { return Some(bytes) };
+        let Some(batch) = divisible else { return Some(bytes) };
+        // Out of the backlog first, so that it is not dropped to make room for its own parts.
+        let unwritten = self.unwritten.remove(&sequence);
+        let entry = self.forget(sequence)?;
+        let Ok(parts) = self.store(batch) else {
+            self.admit(sequence, entry);
+            self.unwritten.extend(unwritten.map(|bytes| (sequence, bytes)));
+            return Some(bytes);
+        };
+        // If the parts are only in memory the file stays, and the next start finds it.
+        if self.is_on_card(&parts) {
+            self.save_state();
+            files::remove(&self.folder.path_of(sequence, &entry));
+        }
         if self.live.contains(&sequence) {
             self.live.extend(parts);
         }
-        self.save_state();
-        self.delete(sequence);
         None
     }
 
@@ -148,9 +213,16 @@ impl Spool {
         self.limits.max_batch_bytes = self.limits.max_batch_bytes.min(bytes);
     }
 
-    /// Deletes a batch that a receipt names. False if it is not here.
+    /// Takes a batch that a receipt names out of the backlog. False if it is not there.
     pub fn receipt(&mut self, epoch: i64, sequence: i64) -> bool {
-        self.entries.get(&sequence).is_some_and(|entry| entry.epoch == epoch) && self.delete(sequence)
+        let Some(&entry) = self.entries.get(&sequence).filter(|entry| entry.epoch == epoch) else {
+            return false;
+        };
+        if !self.unwritten.contains_key(&sequence) {
+            self.receipted.keep(&self.folder.path_of(sequence, &entry), sequence, entry);
+        }
+        self.forget(sequence);
+        true
     }
 
     pub fn contains(&self, sequence: i64) -> bool {
@@ -172,16 +244,21 @@ impl Spool {
 
     pub fn status(&self) -> SpoolStatus {
         let below_cap = self.limits.max_bytes.saturating_sub(self.used_bytes);
-        let room = below_cap.min(self.folder.free_bytes().unwrap_or(u64::MAX));
+        let on_disk = self.folder.free_bytes().map(|bytes| bytes.saturating_add(self.receipted.bytes()));
+        let room = below_cap.min(on_disk.unwrap_or(u64::MAX));
         SpoolStatus {
-            batches: self.entries.len() as u64,
-            bytes: self.used_bytes,
+            batches: (self.entries.len() + self.deferred.len()) as u64,
+            bytes: self.used_bytes + self.deferred.iter().map(|batch| batch.entry.disk_bytes).sum::<u64>(),
             max_bytes: self.limits.max_bytes,
             days_of_room: self
                 .bytes_a_day
                 .map(|bytes| if self.write_error.is_some() { 0.0 } else { room as f64 / bytes }),
-            write_error: self.write_error.clone(),
+            write_error: self.write_error.clone().or_else(|| self.state_write_error.clone()),
         }
+    }
+
+    pub fn details(&self) -> SpoolDetails {
+        SpoolDetails::new(self.unreadable(), self.receipted.status(), self.answers())
     }
 
     fn id(&self, sequence: i64) -> BatchId {
@@ -210,13 +287,13 @@ impl Spool {
     fn write(&mut self, sequence: i64, entry: &Entry, bytes: Vec<u8>) {
         let mut freed_bytes = 0;
         let error = loop {
-            let Err(error) = self.folder.write(sequence, entry, &bytes) else {
+            let Err(error) = self.receipted.yielding_room(|| self.folder.write(sequence, entry, &bytes))
+            else {
                 return self.write_error = None;
             };
             // If dropping a few batches' worth frees nothing, something else is filling the disk.
-            let full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
             let oldest = self.entries.iter().find(|(oldest, _)| !self.unwritten.contains_key(oldest));
-            match oldest.filter(|_| full && freed_bytes < 2 * entry.disk_bytes) {
+            match oldest.filter(|_| files::is_disk_full(&error) && freed_bytes < 2 * entry.disk_bytes) {
                 Some((&oldest, dropped)) => {
                     freed_bytes += dropped.disk_bytes;
                     self.give_up(oldest);
@@ -236,7 +313,27 @@ impl Spool {
         self.unwritten.insert(sequence, bytes);
     }
 
+    /// Moves what waits in memory to the card, if that takes it now.
+    fn write_unwritten(&mut self) {
+        while let Some(batch) = self.unwritten.first_entry() {
+            let Some(entry) = self.entries.get(batch.key()) else { return };
+            if self.folder.write(*batch.key(), entry, batch.get()).is_err() {
+                return;
+            }
+            batch.remove();
+            if self.unwritten.is_empty() {
+                self.write_error = None;
+                self.save_state();
+            }
+        }
+    }
+
+    fn is_on_card(&self, sequences: &[i64]) -> bool {
+        sequences.iter().all(|sequence| self.contains(*sequence) && !self.unwritten.contains_key(sequence))
+    }
+
     fn make_room(&mut self, bytes: u64) {
+        self.receipted.shrink_to(self.limits.max_bytes.saturating_sub(self.used_bytes + bytes));
         while self.used_bytes + bytes > self.limits.max_bytes {
             let Some((&oldest, _)) = self.entries.first_key_value() else { break };
             self.give_up(oldest);
@@ -246,18 +343,24 @@ impl Spool {
         }
     }
 
-    /// Notes that a batch is about to be dropped, and takes over the gaps that it carried.
+    /// Notes that a batch is about to be dropped, and takes over the gaps that it carried. One that cannot be
+    /// read has left the backlog instead, and [`Self::delete`] passes over it.
     fn give_up(&mut self, sequence: i64) {
-        let batch = self.read(sequence).and_then(|bytes| Batch::decode(&bytes.ok()?).ok());
-        for gap in batch.into_iter().flat_map(|batch| batch.gaps) {
-            gaps::add(&mut self.state.gaps, gap);
+        let Some(&entry) = self.entries.get(&sequence) else { return };
+        let Some(bytes) = self.read_checked(sequence) else { return };
+        match Batch::decode(&bytes) {
+            Ok(batch) => batch.gaps.into_iter().for_each(|gap| gaps::add(&mut self.state.gaps, gap)),
+            Err(error) => tracing::warn!("any gaps that batch {sequence} reported go with it: {error}"),
         }
-        self.note_loss(sequence, GapCause::SpoolFull);
+        self.note_loss(sequence, &entry, GapCause::SpoolFull);
     }
 
-    fn note_loss(&mut self, sequence: i64, cause: GapCause) {
-        let span = self.entries.get(&sequence).map(|entry| (entry.start, entry.end));
-        self.note_gap(Gap { cause, sequences: Some((sequence, sequence)), span });
+    fn note_loss(&mut self, sequence: i64, entry: &Entry, cause: GapCause) {
+        self.note_gap(Gap {
+            cause,
+            sequences: Some((sequence, sequence)),
+            span: Some((entry.start, entry.end)),
+        });
     }
 
     fn note_gap(&mut self, gap: Gap) {
@@ -265,49 +368,24 @@ impl Spool {
         gaps::add(&mut self.state.gaps, gap);
     }
 
-    fn read(&self, sequence: i64) -> Option<io::Result<Vec<u8>>> {
-        let entry = self.entries.get(&sequence)?;
-        Some(
-            self.unwritten
-                .get(&sequence)
-                .map_or_else(|| self.folder.read(sequence, entry), |bytes| Ok(bytes.clone())),
-        )
+    /// Takes a batch out of the backlog, and leaves its file alone.
+    fn forget(&mut self, sequence: i64) -> Option<Entry> {
+        self.unwritten.remove(&sequence);
+        self.entries.remove(&sequence).inspect(|entry| self.used_bytes -= entry.disk_bytes)
     }
 
-    /// Reads a batch, and sets it aside if it is not the one that its name promises.
-    fn read_checked(&mut self, sequence: i64) -> Option<Vec<u8>> {
-        let entry = *self.entries.get(&sequence)?;
-        let expected = BatchId { epoch: entry.epoch, ..self.id(sequence) };
-        let sound = |bytes: &Vec<u8>| match Batch::decode_id(bytes) {
-            Ok(id) => id == expected,
-            // Spooled before a downgrade: the consumer can read it.
-            Err(error) => matches!(error, DecodeError::TooNew { version: ..16 }),
-        };
-        let bytes = self.read(sequence)?.ok().filter(sound);
-        if bytes.is_none() {
-            self.note_loss(sequence, GapCause::SpoolDamaged);
-            self.save_state();
-            let _ = self.folder.set_aside(sequence, &entry);
-            self.delete(sequence);
+    fn delete(&mut self, sequence: i64) {
+        let has_file = !self.unwritten.contains_key(&sequence);
+        if let Some(entry) = self.forget(sequence).filter(|_| has_file) {
+            files::remove(&self.folder.path_of(sequence, &entry));
         }
-        bytes
-    }
-
-    fn delete(&mut self, sequence: i64) -> bool {
-        let Some(entry) = self.entries.remove(&sequence) else { return false };
-        self.used_bytes -= entry.disk_bytes;
-        if self.unwritten.remove(&sequence).is_none()
-            && let Err(error) = self.folder.remove(sequence, &entry)
-            && error.kind() != ErrorKind::NotFound
-        {
-            tracing::warn!("cannot delete batch {sequence} from the spool: {error}");
-        }
-        true
     }
 
     fn save_state(&mut self) {
-        if let Err(error) = self.folder.write_state(&mut self.state) {
-            tracing::debug!("cannot save the spool's state: {error}");
+        if self.state_read_error.is_none() {
+            let written = self.receipted.yielding_room(|| self.state.write(&self.folder));
+            self.state_write_error =
+                written.err().map(|error| format!("{}: {error}", State::path(&self.folder).display()));
         }
     }
 }

@@ -69,8 +69,7 @@ impl Flight {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::spool::SpoolLimits;
-    use crate::spool::tests::window;
+    use crate::spool::tests::{ROOMY, window};
 
     struct Bench {
         spool: Spool,
@@ -82,8 +81,7 @@ mod tests {
     impl Bench {
         fn with_backlog(windows: i64) -> Self {
             let folder = tempfile::tempdir().unwrap();
-            let limits = SpoolLimits { max_bytes: 1 << 30, max_batch_bytes: 1 << 18 };
-            let mut spool = Spool::open(folder.path(), "hill", limits).unwrap();
+            let mut spool = Spool::open(folder.path(), "hill", ROOMY).unwrap();
             (0..windows).for_each(|index| spool.append(window(index, 1)).unwrap());
             Self { spool, flight: Flight::new(3), now: Instant::now(), _folder: folder }
         }

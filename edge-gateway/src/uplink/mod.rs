@@ -1,4 +1,4 @@
-//! Publishes the spool and heartbeats, and deletes what receipts name.
+//! Publishes the spool and heartbeats, and acts on receipts and on requests to resend.
 //!
 //! One batch is on the wire at a time. That bounds memory, keeps a live batch from queueing behind the backlog on a
 //! slow link, and tells which batch a refusal is about.
@@ -10,13 +10,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gatecast_wire::{Heartbeat, Receipt};
+use gatecast_wire::{HeartbeatMessage, ReceiptMessage};
 use parking_lot::Mutex;
 use rumqttc::v5::MqttOptions;
 use rumqttc::v5::mqttbytes::v5::PubAckReason;
 
 use self::connection::{Connection, Incoming, UplinkError};
 use self::flight::Flight;
+use crate::Status;
 use crate::gateway::Shared;
 use crate::recorder::one_line;
 use crate::retry::Backoff;
@@ -94,7 +95,7 @@ impl Uplink {
                 // A new live batch is handled before a heartbeat that is due at the same time.
                 biased;
                 incoming = connection.next() => match incoming? {
-                    Incoming::Receipt(bytes) => self.take_receipt(&bytes).await,
+                    Incoming::Receipt(bytes) => self.take_receipt(&bytes, &connection).await,
                     Incoming::Acknowledged(reason) => {
                         self.take_acknowledgement(reason);
                         quiet_since = Instant::now();
@@ -164,12 +165,14 @@ impl Uplink {
         self.shared.note_uplink(true, problem);
     }
 
-    async fn take_receipt(&mut self, bytes: &[u8]) {
-        let receipt = match Receipt::decode(bytes) {
-            Ok(receipt) if receipt.gateway_id == self.shared.gateway_id => receipt,
-            Ok(receipt) => return tracing::warn!("ignored a receipt for gateway {}", receipt.gateway_id),
+    async fn take_receipt(&mut self, bytes: &[u8], connection: &Connection) {
+        let ReceiptMessage { receipt, resend, .. } = match ReceiptMessage::decode(bytes) {
+            Ok(message) => message,
             Err(error) => return tracing::warn!("ignored a receipt: {error}"),
         };
+        if receipt.gateway_id != self.shared.gateway_id {
+            return tracing::warn!("ignored a receipt for gateway {}", receipt.gateway_id);
+        }
         let (flight, rejection) = (self.flight.clone(), receipt.rejection.as_ref().map(one_line));
         let deleted = self.shared.spool.with(move |spool| {
             let named = receipt.batches.into_iter();
@@ -179,6 +182,10 @@ impl Uplink {
             deleted.len()
         });
         self.shared.note_receipt(deleted.await, rejection);
+        if !resend.is_empty() {
+            self.shared.spool.with(move |spool| spool.resend(&resend)).await;
+            self.send_heartbeat(connection).await;
+        }
     }
 
     async fn probe(&self) {
@@ -188,7 +195,8 @@ impl Uplink {
 
     async fn send_heartbeat(&self, connection: &Connection) {
         let room = connection.max_packet_bytes.unwrap_or(usize::MAX).saturating_sub(PACKET_OVERHEAD_BYTES);
-        if let Some(bytes) = encode_within(self.shared.status().await.heartbeat, room) {
+        let Status { heartbeat, spool_details, .. } = self.shared.status().await;
+        if let Some(bytes) = encode_within(HeartbeatMessage::new(heartbeat, spool_details), room) {
             connection.publish_heartbeat(&self.shared.gateway_id, bytes);
         }
     }
@@ -216,16 +224,18 @@ impl Uplink {
     }
 }
 
-/// Leaves out devices, healthy ones first, until the heartbeat fits.
-fn encode_within(mut heartbeat: Heartbeat, max_bytes: usize) -> Option<Vec<u8>> {
+/// Leaves out devices, healthy ones first, and then answers, until the heartbeat fits. The jobs ask again for an
+/// answer that they did not get.
+fn encode_within(mut message: HeartbeatMessage, max_bytes: usize) -> Option<Vec<u8>> {
     loop {
-        match heartbeat.encode() {
-            Ok(bytes) if bytes.len() <= max_bytes => return Some(bytes),
-            _ if heartbeat.devices.is_empty() => return None,
-            _ => {
-                heartbeat.devices.sort_by_key(|device| device.error.is_none());
-                heartbeat.devices.truncate(heartbeat.devices.len() / 2);
-            }
+        if let Some(bytes) = message.encode().ok().filter(|bytes| bytes.len() <= max_bytes) {
+            return Some(bytes);
         }
+        let devices = &mut message.heartbeat.devices;
+        if devices.is_empty() {
+            message.spool_details.resends.pop()?;
+        }
+        devices.sort_by_key(|device| device.error.is_none());
+        devices.truncate(devices.len() / 2);
     }
 }

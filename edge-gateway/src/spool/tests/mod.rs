@@ -1,3 +1,6 @@
+mod receipted;
+mod unreadable;
+
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -8,7 +11,8 @@ use rand::{Rng, SeedableRng};
 
 use super::*;
 
-const ROOMY: SpoolLimits = SpoolLimits { max_bytes: 1 << 30, max_batch_bytes: 1 << 18 };
+pub(crate) const ROOMY: SpoolLimits =
+    SpoolLimits { max_bytes: 1 << 30, max_batch_bytes: 1 << 18, keep_receipted: Duration::from_secs(86_400) };
 
 fn time(window: i64) -> DateTime<Utc> {
     DateTime::from_timestamp(1_401_624_000, 0).unwrap() + TimeDelta::minutes(5 * window)
@@ -43,6 +47,22 @@ fn batches(spool: &mut Spool) -> Vec<Batch> {
         .collect()
 }
 
+fn sequences(spool: &mut Spool) -> Vec<i64> {
+    batches(spool).iter().map(|batch| batch.id.sequence).collect()
+}
+
+/// Makes reading `path` fail until the result is called. A link to itself stops root too, as a mode would not.
+fn deny(path: &Path) -> impl FnOnce() + use<> {
+    let (path, hidden) = (path.to_owned(), path.with_added_extension("hidden"));
+    fs::rename(&path, &hidden).unwrap();
+    std::os::unix::fs::symlink(&path, &path).unwrap();
+    move || {
+        assert!(path.is_symlink(), "{} was moved, deleted or overwritten", path.display());
+        fs::remove_file(&path).unwrap();
+        fs::rename(hidden, path).unwrap();
+    }
+}
+
 fn files(path: &Path) -> Vec<PathBuf> {
     let all = fs::read_dir(path).unwrap().map(|file| file.unwrap().path());
     all.filter(|file| file.extension().is_some_and(|e| e == "batch"))
@@ -62,7 +82,7 @@ fn batches_keep_their_identity_and_order_across_a_restart_in_the_past() {
 }
 
 #[test]
-fn only_a_matching_receipt_deletes_a_batch() {
+fn only_a_matching_receipt_ends_a_batch_s_wait() {
     let folder = tempfile::tempdir().unwrap();
     let mut spool = filled(folder.path(), ROOMY, 0..2);
     assert!(!spool.receipt(spool.epoch + 1, 0));
@@ -108,6 +128,7 @@ fn files_damaged_by_a_power_cut_are_set_aside_and_reported() {
     let gap = Gap { cause: GapCause::SpoolDamaged, sequences: Some((1, 3)), span: Some((time(1), time(4))) };
     assert_eq!(left[1].gaps, [gap]);
     assert_eq!(files(&folder.path().join("damaged")).len(), 3);
+    assert_eq!(fs::read(folder.path().join("damaged/state.json")).unwrap(), [0; 90]);
     assert!(!folder.path().join("9.batch.partial").exists());
 }
 
