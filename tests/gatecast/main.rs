@@ -15,6 +15,11 @@ mod import;
 mod lineage;
 mod models;
 mod own_data;
+#[path = "../release-1/support/mod.rs"]
+mod release;
+mod release_lake;
+mod release_paths;
+mod release_surface;
 mod served;
 mod start;
 mod support;

@@ -87,7 +87,7 @@ impl Served {
 
     /// Also gives what the command printed before it began to serve.
     pub fn by(folder: &Folder, arguments: &[&str]) -> (Self, String) {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(crate::release::program(BINARY));
         command.current_dir(folder.path()).env_remove("GATECAST_CONFIG").stdout(Stdio::piped());
         let mut child = command.args(arguments).args(["--listen", "127.0.0.1:0"]).spawn().unwrap();
         let mut printed = String::new();

@@ -39,7 +39,7 @@ impl Folder {
 
     /// `arguments` are split at spaces.
     pub fn try_run(&self, arguments: &str) -> Ran {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(crate::release::program(BINARY));
         command.current_dir(self.path()).env_remove("GATECAST_CONFIG").args(arguments.split_whitespace());
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -4,5 +4,9 @@
 mod check;
 mod interrogations;
 mod point_lists;
+#[path = "../../../tests/release-1/support/mod.rs"]
+mod release;
+mod release_spool;
+mod release_surface;
 mod site;
 mod status;

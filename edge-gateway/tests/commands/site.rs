@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -18,12 +19,16 @@ impl Site {
         site
     }
 
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         std::fs::write(self.0.path().join(name), bytes).unwrap();
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gatecast-edge"));
+        let mut command = Command::new(crate::release::program(env!("CARGO_BIN_EXE_gatecast-edge")));
         command.current_dir(self.0.path()).env_remove("GATECAST_EDGE_CONFIG").args(arguments);
         command
     }
