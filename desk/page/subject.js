@@ -78,8 +78,16 @@ function scoresByLead(scores, digits) {
   return [html("h3", {}, "Accuracy over 7 days"), html("table", {}, table([["Lead", ""], ...columns], leads.map(row)))];
 }
 
+/** What `bronze/outages` stores as the end of an outage that has none. */
+const OPEN_END_MS = Date.UTC(2200, 0, 1);
+const YEAR_NEEDED_AFTER_MS = 180 * 24 * HOUR_MS;
+
 function notices(subject, periods, clock, present, digits) {
   const when = (time) => `${clock.day(time)} ${clock.time(time)}`;
+  const until = (end) => {
+    if (ms(end) >= OPEN_END_MS) return "until further notice";
+    return `to ${ms(end) - present > YEAR_NEEDED_AFTER_MS ? clock.date(end) : when(end)}`;
+  };
   const line = (label, text) => html("p", { class: "notice" }, html("span", { class: "tag warn" }, label), " ", text);
   const ahead = periods.filter((period) => period.end > present && period.forecast);
   const degraded = Object.entries(DEGRADED).map(([basis, [name, lacks]]) => {
@@ -87,7 +95,7 @@ function notices(subject, periods, clock, present, digits) {
     return own.length > 0 && line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}: ${lacks}`);
   });
   const outage = ({ kind, asset_id: asset, site_id: site, available_mw: mw, start_at: start, end_at: end }) =>
-    line(kind === "limit" ? "Limit" : "Outage", `${when(start)} to ${when(end)}: ${asset ?? site} at ${number(mw, digits)} MW`);
+    line(kind === "limit" ? "Limit" : "Outage", `${when(start)} ${until(end)}: ${asset ?? site} at ${number(mw, digits)} MW`);
   const isCurtailed = subject.actuals?.at(-1)?.curtailed && ms(subject.actuals.at(-1).delivery_end) > present - HOUR_MS;
   const assumed = "Output is held back now. Where no limit is notified, the forecast assumes that this lasts two hours or more.";
   return [degraded, isCurtailed && line("Curtailed", assumed), (subject.outages ?? []).filter((notice) => ms(notice.end_at) > present).map(outage)];

@@ -52,4 +52,4 @@ pub use record::{
 };
 pub use summary::Summary;
 pub use telemetry::{TelemetryFiles, read_telemetry};
-pub use time::{UnreadableTime, parse_time};
+pub use time::{OPEN_END, UnreadableTime, parse_time};

@@ -9,7 +9,7 @@ use crate::{
     error::{Cause, Fault},
     ids::{IdSource, Ids},
     table::{Cells, Column, Columns, Row, Signal, Table, Unit},
-    time::utc,
+    time::{OPEN_END, is_open_end, utc},
 };
 
 const SIGNALS: &[Signal] = &[
@@ -67,15 +67,25 @@ pub fn read_outages(
     summary.note("format", table.describe());
     columns.describe(&mut summary);
     cells.describe(&mut summary);
+    let mut open_ended = 0;
     table.read(&columns, sink, &mut summary, |row, sink, summary| {
         let outage = layout.outage(row, &cells, mapping)?;
         check_capacity(&outage, plants, assets).map_err(|problem| cells.fault(layout.available, problem))?;
-        summary.count(outage.start, outage.end);
+        let is_open = outage.end == OPEN_END;
+        open_ended += u64::from(is_open && !outage.cancelled);
+        summary.count(outage.start, if is_open { outage.start } else { outage.end });
         summary.ids.extend(outage.asset_id.clone().or(outage.site_id.clone()));
         sink.record(outage).map_err(Fault::Sink)
     })?;
     if summary.bad_rows > 0 {
         table.require_records(&summary)?;
+    }
+    // A mistyped year looks just like a stand-in.
+    if open_ended > 0 {
+        summary.warnings.push(format!(
+            "rows with no end, or one after 2099, hold until further notice: {open_ended} of {}",
+            summary.records
+        ));
     }
     Ok(summary)
 }
@@ -183,9 +193,15 @@ impl Layout {
         let (start, end) = if cancelled && given_id.is_some() && filled(Some(self.start)).is_none() {
             (known_at, known_at)
         } else {
-            let (start, end) = (instants(self.start)?.earliest()?, instants(self.end)?.latest()?);
+            let start = instants(self.start)?.earliest()?;
+            let end = match instants(self.end) {
+                Err(Fault::Row(_)) if is_open_end(row.cell(self.end.index)) => OPEN_END.timestamp(),
+                end => end?.latest()?,
+            };
             if end <= start {
-                return Err(cells.fault(self.end, "is not after the start"));
+                return Err(
+                    cells.fault(self.end, "is not after the start; leave it empty if there is no end yet")
+                );
             }
             (utc(start), utc(end))
         };

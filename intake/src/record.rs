@@ -111,6 +111,7 @@ pub struct Outage {
     pub kind: OutageKind,
     pub start: DateTime<Utc>,
     /// After `start`, except in a cancellation that gave no times, where both are `known_at`.
+    /// It is [`OPEN_END`](crate::OPEN_END) if the outage holds until further notice.
     pub end: DateTime<Utc>,
     pub available_mw: f64,
     pub known_at: DateTime<Utc>,
@@ -121,7 +122,9 @@ impl fmt::Display for Outage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let target = self.asset_id.as_deref().or(self.site_id.as_deref()).unwrap_or_default();
         let Self { start, end, available_mw, known_at, .. } = self;
-        write!(f, "{target} {start:?} to {end:?} {}", self.kind.as_str())?;
+        let until =
+            if *end == crate::OPEN_END { "until further notice".into() } else { format!("to {end:?}") };
+        write!(f, "{target} {start:?} {until} {}", self.kind.as_str())?;
         write!(f, " available_mw={available_mw} known_at={known_at:?}")?;
         if self.cancelled { f.write_str(" cancelled") } else { Ok(()) }
     }

@@ -74,10 +74,11 @@ fn sum(Explanation { row, outages, .. }: &Explanation) -> Lines {
     lines.extend(outages.iter().map(|notice| {
         let (what, known_at) =
             (notice.asset_id.as_ref().unwrap_or(&notice.site_id), to_second(notice.known_at));
+        let until = if notice.end_at == gatecast_intake::OPEN_END { " until further notice" } else { "" };
         (
             "notice",
             format!(
-                "{} {}: {what} at {:.3} MW, known since {known_at}",
+                "{} {}: {what} at {:.3} MW{until}, known since {known_at}",
                 notice.kind, notice.outage_id, notice.available_mw
             ),
         )

@@ -14,6 +14,7 @@ mod fake_open_meteo;
 mod import;
 mod lineage;
 mod models;
+mod open_outages;
 mod own_data;
 #[path = "../release-1/support/mod.rs"]
 mod release;

@@ -1,6 +1,6 @@
 //! Parquet files, a batch at a time, with every column as text, numbers or times.
 
-use std::{fs::File, path::Path};
+use std::{fs::File, path::Path, sync::Arc};
 
 use arrow_array::{
     Array, ArrayRef, Float64Array, Int64Array, RecordBatchReader, StringArray,
@@ -8,8 +8,14 @@ use arrow_array::{
     types::{Float64Type, Int64Type},
 };
 use arrow_cast::cast;
-use arrow_schema::{ArrowError, DataType, TimeUnit};
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use arrow_schema::{ArrowError, DataType, FieldRef, Schema, TimeUnit};
+use parquet::{
+    arrow::arrow_reader::{
+        ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    },
+    basic::Type,
+    errors::ParquetError,
+};
 
 use super::Cell;
 use crate::{error::Cause, time::Written};
@@ -47,6 +53,29 @@ impl Column {
     }
 }
 
+/// Spark writes times as INT96, which are read as nanoseconds unless told otherwise. The year 9999 would wrap to 1816.
+fn metadata(file: &File) -> Result<ArrowReaderMetadata, ParquetError> {
+    let found = ArrowReaderMetadata::load(file, ArrowReaderOptions::new())?;
+    let is_int96 = |name: &str| {
+        let mut columns = found.parquet_schema().columns().iter();
+        columns.any(|column| column.physical_type() == Type::INT96 && column.path().parts() == [name])
+    };
+    let in_microseconds = |field: &FieldRef| match field.data_type() {
+        DataType::Timestamp(_, zone) if is_int96(field.name()) => Arc::new(
+            (**field).clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())),
+        ),
+        _ => field.clone(),
+    };
+    let schema = Schema::new(found.schema().fields().iter().map(in_microseconds).collect::<Vec<_>>());
+    if schema.fields() == found.schema().fields() {
+        return Ok(found);
+    }
+    ArrowReaderMetadata::try_new(
+        found.metadata().clone(),
+        ArrowReaderOptions::new().with_schema(Arc::new(schema)),
+    )
+}
+
 pub(super) struct Reader {
     batches: ParquetRecordBatchReader,
     pub total_rows: u64,
@@ -58,7 +87,8 @@ pub(super) struct Reader {
 impl Reader {
     pub fn open(path: &Path) -> Result<Self, Cause> {
         let file = File::open(path).map_err(Cause::unreadable)?;
-        let builder = ParquetRecordBatchReaderBuilder::try_new(file).map_err(Cause::unreadable)?;
+        let metadata = metadata(&file).map_err(Cause::unreadable)?;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
         let total_rows = builder.metadata().file_metadata().num_rows().unsigned_abs();
         let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(Cause::unreadable)?;
         Ok(Self { batches, total_rows, columns: Vec::new(), rows_in_batch: 0..0, line: 0 })

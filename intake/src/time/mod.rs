@@ -2,6 +2,7 @@
 
 mod instant;
 mod local;
+mod open_end;
 mod opening;
 mod spacing;
 mod spelling;
@@ -10,6 +11,8 @@ use chrono::{DateTime, Utc};
 
 pub use instant::{UnreadableTime, parse_time};
 pub(crate) use local::{Instants, WallClock, in_zone};
+pub use open_end::OPEN_END;
+pub(crate) use open_end::is_open_end;
 pub(crate) use opening::{Opening, Openings};
 pub(crate) use spacing::{Spacing, SpacingWatch};
 pub(crate) use spelling::{Spelled, Written, offset_seconds};

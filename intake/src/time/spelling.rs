@@ -97,7 +97,19 @@ impl Spelled {
         self.order.is_none() && (self.short_year || day_first != self.read(Some(DateOrder::Mdy)))
     }
 
+    /// Whether it is later than any [`PLAUSIBLE`] time, with day and month in either order, or is all nines.
+    pub fn is_far_future(&self) -> bool {
+        let mut readings =
+            [DateOrder::Dmy, DateOrder::Mdy].into_iter().filter_map(|order| self.wall(Some(order)));
+        readings.any(|wall| wall >= PLAUSIBLE.end) || matches!(self.date, [9999, 99, 99] | [99, 99, 9999])
+    }
+
     pub fn read(&self, order: Option<DateOrder>) -> Option<Written> {
+        let wall = self.wall(order).filter(|wall| PLAUSIBLE.contains(wall))?;
+        Some(Written { wall, offset: self.offset })
+    }
+
+    fn wall(&self, order: Option<DateOrder>) -> Option<i64> {
         let (year, month, day) = match (self.order.or(order).unwrap_or(DateOrder::Dmy), self.date) {
             (DateOrder::Ymd, [year, month, day])
             | (DateOrder::Dmy, [day, month, year])
@@ -109,8 +121,7 @@ impl Spelled {
             _ => year,
         };
         let date = NaiveDate::from_ymd_opt(i32::try_from(year).ok()?, month, day)?;
-        let wall = date.and_time(NaiveTime::MIN).and_utc().timestamp() + self.second_of_day;
-        PLAUSIBLE.contains(&wall).then_some(Written { wall, offset: self.offset })
+        Some(date.and_time(NaiveTime::MIN).and_utc().timestamp() + self.second_of_day)
     }
 }
 

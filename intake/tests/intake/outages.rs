@@ -67,3 +67,87 @@ fn an_asset_cannot_have_more_left_than_its_own_capacity() {
         1.5
     );
 }
+
+fn ending(end: &str) -> String {
+    NATIVE.replace("2024-05-13T18:00Z", &format!("\"{end}\""))
+}
+
+#[test]
+fn an_empty_end_a_word_for_none_and_a_far_date_are_all_open() {
+    assert_eq!(OPEN_END, time("2200-01-01T00:00:00Z"));
+    let ends = "|-|NULL|N/A|NaT|Until further notice|open-ended|infinity|9999-12-31|9999-12-31T23:59:59Z|\
+                9999-12-31 23:59:59.9999999 -12:00|9999-12-31 24:00|31.12.9999|31.12.9999 23:59|12/31/9999 11:59 PM|\
+                31-Dec-9999|01/02/2999|2999-12-31|2100-01-01|2262-04-11 23:47:16|99991231|99991231235959|99.99.9999|\
+                2958465|2958465,99999|401768|253402300799|253402300799999";
+    for (end, keys) in
+        ends.split('|').flat_map(|end| [(end, ""), (end, "timezone = 'Asia/Tokyo'; date_order = 'mdy'")])
+    {
+        let rows = read(&ending(end), keys).unwrap_or_else(|error| panic!("{end}: {error}"));
+        assert_eq!(rows.records[0].end, OPEN_END, "{end}");
+    }
+}
+
+#[test]
+fn an_end_that_is_only_unreadable_is_not_open() {
+    for end in [
+        "#N/A",
+        "########",
+        "soon",
+        "2024-13-45",
+        "9999-02-30",
+        "31122025",
+        "202413450000",
+        "1900-01-01",
+        "0",
+    ] {
+        assert_says(read(&ending(end), "timezone = 'UTC'").unwrap_err(), &["is not a date and time"]);
+    }
+    assert_eq!(read(&ending("2099-12-31T00:00Z"), "").unwrap().records[0].end, time("2099-12-31T00:00:00Z"));
+    let far_start = ending("").replace("2024-05-13T06:00Z", "9999-12-31");
+    assert_says(read(&far_start, "").unwrap_err(), &["start: \"9999-12-31\" is not a date"]);
+}
+
+#[test]
+fn a_parquet_end_may_be_null_or_in_the_year_9999() {
+    use std::sync::Arc;
+
+    use parquet::data_type::{DoubleType, Int32Type, Int64Type, Int96, Int96Type};
+    use parquet::file::writer::SerializedFileWriter;
+
+    const LAST_DAY: i32 = 2_932_896;
+    const JULIAN_DAY_OF_1970: u32 = 2_440_588;
+    for end in ["int64 end (TIMESTAMP(MICROS,true))", "int32 end (DATE)", "int96 end"] {
+        let schema = format!(
+            "message outages {{ required double start; required double available_mw; optional {end}; }}"
+        );
+        let (schema, saved) =
+            (Arc::new(parquet::schema::parser::parse_message_type(&schema).unwrap()), file(""));
+        let mut writer = SerializedFileWriter::new(saved.as_file(), schema, Arc::default()).unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        for value in [45_425.25, 1.5] {
+            let mut column = group.next_column().unwrap().unwrap();
+            column.typed::<DoubleType>().write_batch(&[value; 2], None, None).unwrap();
+            column.close().unwrap();
+        }
+        let (mut column, present) = (group.next_column().unwrap().unwrap(), Some(&[1, 0][..]));
+        let julian = Int96::from(vec![0, 0, JULIAN_DAY_OF_1970 + LAST_DAY.unsigned_abs()]);
+        match &end[..5] {
+            "int64" => column.typed::<Int64Type>().write_batch(
+                &[i64::from(LAST_DAY) * 86_400_000_000],
+                present,
+                None,
+            ),
+            "int32" => column.typed::<Int32Type>().write_batch(&[LAST_DAY], present, None),
+            _ => column.typed::<Int96Type>().write_batch(&[julian], present, None),
+        }
+        .unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+        writer.close().unwrap();
+
+        let keys = mapping("site = 'hill'; timezone = 'UTC'; known_at = '2024-05-01T10:00:00Z'");
+        let mut rows = Collected::default();
+        read_outages(saved.path(), &keys, &plants(), &assets(), &mut rows).unwrap();
+        assert_eq!(Vec::from_iter(rows.records.iter().map(|row| row.end)), [OPEN_END; 2], "{end}");
+    }
+}

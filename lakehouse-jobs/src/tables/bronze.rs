@@ -85,7 +85,7 @@ table! {
         kind: Text,
         /// When it begins.
         start_at: Time,
-        /// When it ends, excluded.
+        /// When it ends, excluded. 2200-01-01T00:00:00Z stands for until further notice.
         end_at: Time,
         /// What the asset or site can still export meanwhile.
         available_mw: f64,
