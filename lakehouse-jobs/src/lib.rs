@@ -28,6 +28,7 @@ mod trigger;
 pub mod vintages;
 pub mod weather;
 mod whole_file;
+mod whose;
 
 pub use config::Config;
 pub use error::{Error, Result};
@@ -37,3 +38,4 @@ pub use maintain::{Maintained, maintain};
 pub use run::run;
 pub use trigger::{Runner, Trigger, UnknownTrigger};
 pub use whole_file::stage;
+pub use whose::Whose;

@@ -1,12 +1,11 @@
 use std::io::{BufWriter, Write};
 
 use anyhow::Result;
-use gatecast_jobs::Config;
-use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Row, Span, TableDef, Time};
 use gatecast_jobs::show::{self, Cell, Rows};
 use gatecast_jobs::tables::{Forecast, LatestForecast, PortfolioForecast};
 use gatecast_jobs::vintages::Moment;
+use gatecast_jobs::{Config, Whose};
 
 use crate::Usage;
 use crate::args::{Format, Show};
@@ -18,27 +17,33 @@ const SITE_FORECASTS: [&TableDef; 2] = [Forecast::TABLE, LatestForecast::TABLE];
 
 pub fn show(config: &Config, args: &Show) -> Result<()> {
     let moment = args.as_of.map(Moment::At).or(args.at_gate.as_deref().map(Moment::Gate));
-    let is_portfolio = args.site.as_deref().is_some_and(|id| config.portfolio(id).is_some());
+    let lake = config.open_lake()?.read_only();
+    let named = args.site.as_deref().map(|id| Whose::find(config, &lake, id)).transpose()?.flatten();
+    let is_portfolio = named.is_some_and(Whose::is_portfolio);
     let is_sum = is_portfolio
         && (args.table == Forecast::TABLE || moment.is_some() && SITE_FORECASTS.contains(&args.table));
     let table = if is_sum { PortfolioForecast::TABLE } else { args.table };
     if moment.is_some() && !SITE_FORECASTS.contains(&table) && table != PortfolioForecast::TABLE {
         return Err(Usage("--as-of and --at-gate are for forecast and portfolio_forecast".into()).into());
     }
-    let keys = args.site.as_deref().map(|id| keys(config, table, id)).transpose()?;
+    let keys = args.site.as_deref().map(|id| keys(config, table, id, named)).transpose()?;
     let span = Span::new(args.from.unwrap_or(Time::MIN_UTC), args.to.unwrap_or(Time::MAX_UTC));
-    let lake = config.open_lake()?.read_only();
     let mut printer = Printer::new(columns(table, &args.columns)?, args.format);
     match moment {
         None => show::show(&lake, table, keys.as_deref(), span, |rows| printer.print(rows))?,
         Some(moment) => {
             lake.snapshot(table)?;
-            let subjects: Vec<_> = match &args.site {
-                Some(id) => config.subject(id).into_iter().collect(),
-                None if SITE_FORECASTS.contains(&table) => config.sites().iter().map(Subject::Site).collect(),
-                None => config.portfolios().iter().map(Subject::Portfolio).collect(),
+            let whose = match named {
+                Some(one) => one,
+                None if SITE_FORECASTS.contains(&table) => Whose::AllSites(config),
+                None => Whose::AllPortfolios(config),
             };
-            let stale = show::show_known(&lake, table, &subjects, moment, span, |rows| printer.print(rows))?;
+            if args.at_gate.is_some() && whose.markets().is_empty() {
+                let problem = "its market has left the config, and its gates with it: give --as-of, or list the market again";
+                return Err(Usage(problem.into()).into());
+            }
+            let stale =
+                show::show_known_of(&lake, table, &[whose], moment, span, |rows| printer.print(rows))?;
             if stale > 0 {
                 eprintln!("warning: {stale} of these rows were past stale_after by then");
             }
@@ -50,11 +55,16 @@ pub fn show(config: &Config, args: &Show) -> Result<()> {
     printer.finish()
 }
 
-fn keys<'a>(config: &'a Config, table: &TableDef, id: &str) -> Result<Vec<&'a str>, Usage> {
+fn keys<'a>(
+    config: &'a Config,
+    table: &TableDef,
+    id: &str,
+    named: Option<Whose<'a>>,
+) -> Result<Vec<&'a str>, Usage> {
     if !show::has_sites(table) {
         return Err(Usage(format!("the rows of {} belong to no one site: leave out --site", table.name)));
     }
-    show::keys_of(config, table, id).ok_or_else(|| {
+    named.and_then(|whose| show::keys_of_whose(config, table, whose)).ok_or_else(|| {
         Usage(format!("the config has no site or portfolio {id:?} with rows in {}", table.name))
     })
 }

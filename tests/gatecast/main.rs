@@ -21,6 +21,7 @@ mod release;
 mod release_lake;
 mod release_paths;
 mod release_surface;
+mod removed;
 mod served;
 mod start;
 mod support;

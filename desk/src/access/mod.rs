@@ -11,13 +11,13 @@ use arrow_array::types::TimestampMicrosecondType;
 use arrow_array::{Array, BooleanArray, RecordBatch, new_null_array};
 use arrow_schema::Schema;
 use arrow_select::filter::filter_record_batch;
-use gatecast_jobs::Config;
 use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::config::{Role, Subject};
-use gatecast_jobs::lake::{Snapshot, TableDef, Text};
-use gatecast_jobs::tables::Token;
+use gatecast_jobs::lake::{Lake, Row, Snapshot, TableDef, Text};
+use gatecast_jobs::tables::{Forecast, PortfolioForecast, Token};
 use gatecast_jobs::tokens;
 use gatecast_jobs::vintages::members;
+use gatecast_jobs::{Config, Whose};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::watch::Watcher;
@@ -128,6 +128,18 @@ impl Reader {
         found.ok_or_else(|| {
             Refusal::not_found(format!("there is no site or portfolio {id:?} for this reader"))
         })
+    }
+
+    /// Like [`Self::subject`], also for one that has left the config. Nothing says any more whose that was,
+    /// so only a role with no filter finds it, and only if it may read its past forecasts.
+    pub(crate) fn past_subject<'a>(&'a self, lake: &Lake, id: &'a str) -> Result<Whose<'a>, Refusal> {
+        let unknown = match self.subject(id) {
+            Err(unknown) if self.role.sites.is_none() => unknown,
+            listed => return listed.map(Whose::Listed),
+        };
+        let table =
+            |whose: &Whose| if whose.is_portfolio() { PortfolioForecast::TABLE } else { Forecast::TABLE };
+        Whose::find(&self.config, lake, id)?.filter(|whose| self.is_granted(table(whose))).ok_or(unknown)
     }
 
     /// Whether [`Self::release`] leaves every row of the table as it is.

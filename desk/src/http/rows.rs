@@ -9,6 +9,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use bytes::Bytes;
 use chrono::SecondsFormat;
+use gatecast_jobs::Whose;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Region, Row, Span, TableDef, Text, Time, if_exists};
 use gatecast_jobs::status::spell;
@@ -22,21 +23,19 @@ use crate::board::{self, RECENT};
 use crate::formats::Format;
 
 impl Call {
-    fn subject(&self) -> Result<Subject<'_>, Refusal> {
-        let (id, is_site) = match (self.query.text("site"), self.query.text("portfolio")) {
-            (Some(id), None) => (id, true),
-            (None, Some(id)) => (id, false),
-            _ => return Err(Refusal::bad_request("give either site=ID or portfolio=ID")),
-        };
-        match self.reader.subject(id)? {
-            Subject::Site(_) if !is_site => {
-                Err(Refusal::not_found(format!("{id:?} is a site: ask with site=")))
-            }
-            Subject::Portfolio(_) if is_site => {
-                Err(Refusal::not_found(format!("{id:?} is a portfolio: ask with portfolio=")))
-            }
-            subject => Ok(subject),
+    /// The id that is asked for, and whether as a portfolio.
+    fn named(&self) -> Result<(&str, bool), Refusal> {
+        match (self.query.text("site"), self.query.text("portfolio")) {
+            (Some(id), None) => Ok((id, false)),
+            (None, Some(id)) => Ok((id, true)),
+            _ => Err(Refusal::bad_request("give either site=ID or portfolio=ID")),
         }
+    }
+
+    fn subject(&self) -> Result<Subject<'_>, Refusal> {
+        let (id, as_portfolio) = self.named()?;
+        let subject = self.reader.subject(id)?;
+        check_kind(id, Whose::Listed(subject), as_portfolio).map(|()| subject)
     }
 
     fn format(&self) -> Result<Format, Refusal> {
@@ -54,6 +53,14 @@ impl Call {
     }
 }
 
+fn check_kind(id: &str, whose: Whose, as_portfolio: bool) -> Result<(), Refusal> {
+    if whose.is_portfolio() == as_portfolio {
+        return Ok(());
+    }
+    let kind = if whose.is_portfolio() { "portfolio" } else { "site" };
+    Err(Refusal::not_found(format!("{id:?} is a {kind}: ask with {kind}=")))
+}
+
 /// The table that holds the subject's current forecast.
 pub(crate) fn forecast_table(subject: Subject) -> &'static TableDef {
     match subject {
@@ -63,7 +70,7 @@ pub(crate) fn forecast_table(subject: Subject) -> &'static TableDef {
 }
 
 pub(super) async fn forecast(call: Call) -> Answer {
-    let (subject, format) = (call.subject()?, call.format()?);
+    let format = call.format()?;
     let span = match (call.query.time("from")?, call.query.time("to")?) {
         (Some(from), Some(to)) => range(from, to)?,
         (None, None) => Span::ALWAYS,
@@ -71,8 +78,9 @@ pub(super) async fn forecast(call: Call) -> Answer {
     };
     let allow_stale = call.query.flag("allow_stale")?;
     if let Some(as_of) = call.query.time("as_of")? {
-        return forecast_as_of(&call, subject, span, as_of, allow_stale).await;
+        return forecast_as_of(&call, span, as_of, allow_stale).await;
     }
+    let subject = call.subject()?;
     let (def, board) = (forecast_table(subject), call.desk.board());
     call.reader.check(def)?;
     let curve = board.curve(subject);
@@ -90,22 +98,19 @@ pub(super) async fn forecast(call: Call) -> Answer {
     Ok(respond(format, format.render(&batch)?.into(), curve.first()))
 }
 
-async fn forecast_as_of(
-    call: &Call,
-    subject: Subject<'_>,
-    span: Span,
-    as_of: Time,
-    allow_stale: bool,
-) -> Answer {
-    let def = match subject {
-        Subject::Site(_) => call.reader.check(FarForecast::TABLE).map(|()| Forecast::TABLE)?,
-        Subject::Portfolio(_) => PortfolioForecast::TABLE,
-    };
-    call.reader.check(def)?;
-    let (reader, id, format) = (call.reader.clone(), subject.id().clone(), call.format()?);
+async fn forecast_as_of(call: &Call, span: Span, as_of: Time, allow_stale: bool) -> Answer {
+    let (id, as_portfolio) = call.named()?;
+    let (reader, id, format) = (call.reader.clone(), id.to_owned(), call.format()?);
     let read = move |lake: &_| {
+        let whose = reader.past_subject(lake, &id)?;
+        check_kind(&id, whose, as_portfolio)?;
+        let def = match as_portfolio {
+            false => reader.check(FarForecast::TABLE).map(|()| Forecast::TABLE)?,
+            true => PortfolioForecast::TABLE,
+        };
+        reader.check(def)?;
         let (publications, mut rows) = (Publications::read(lake)?, Vec::new());
-        publications.known(lake, &[reader.subject(&id)?], Moment::At(as_of), span, |found| {
+        publications.known_of(lake, &[whose], Moment::At(as_of), span, |found| {
             rows = found;
             Ok::<_, Refusal>(())
         })?;

@@ -2,8 +2,6 @@
 
 mod cell;
 
-use std::collections::HashMap;
-
 use deltalake::arrow::array::{AsArray, RecordBatch};
 use deltalake::arrow::datatypes::{DataType, TimestampMicrosecondType};
 
@@ -12,7 +10,7 @@ use crate::config::Subject;
 use crate::lake::{Filter, Lake, LakeError, Region, Span, TableDef};
 use crate::tables::Forecast;
 use crate::vintages::{Moment, Publications};
-use crate::{Config, Error};
+use crate::{Config, Error, Whose};
 
 /// Rows in order, each with a value for each of the table's columns.
 pub type Rows<'r, 'c> = &'r mut dyn Iterator<Item = Vec<Cell<'c>>>;
@@ -42,6 +40,16 @@ pub fn keys_of<'a>(config: &'a Config, def: &TableDef, id: &str) -> Option<Vec<&
         "portfolio_id" => Some(vec![portfolio?]),
         "subject_id" => Some(vec![site.or(portfolio)?]),
         _ => Some(vec![site?]),
+    }
+}
+
+/// Like [`keys_of`]. One that has left the config has no assets or gateways any more, so only its own id is a key.
+pub fn keys_of_whose<'a>(config: &'a Config, def: &TableDef, whose: Whose<'a>) -> Option<Vec<&'a str>> {
+    match (whose, def.key) {
+        (Whose::Listed(subject), _) => keys_of(config, def, subject.id()),
+        (Whose::RemovedSite { id, .. }, "site_id" | "subject_id")
+        | (Whose::RemovedPortfolio { id, .. }, "portfolio_id" | "subject_id") => Some(vec![id]),
+        _ => None,
     }
 }
 
@@ -84,14 +92,28 @@ pub fn show_known<E: From<LakeError> + From<Error>>(
     span: Span,
     take: impl FnMut(Rows) -> Result<(), E>,
 ) -> Result<usize, E> {
+    let whose: Vec<_> = subjects.iter().copied().map(Whose::Listed).collect();
+    show_known_of(lake, def, &whose, moment, span, take)
+}
+
+/// Like [`show_known`], also for sites and portfolios that have left the config.
+pub fn show_known_of<E: From<LakeError> + From<Error>>(
+    lake: &Lake,
+    def: &'static TableDef,
+    whose: &[Whose],
+    moment: Moment,
+    span: Span,
+    take: impl FnMut(Rows) -> Result<(), E>,
+) -> Result<usize, E> {
     let (mut sorter, mut stale) = (Sorter { def, batches: Vec::new(), take }, 0);
-    let markets: HashMap<_, _> =
-        subjects.iter().map(|subject| (&*subject.market().id, subject.market())).collect();
     let seen_at = |row: &Forecast| {
-        let market = markets.get(&*row.market_id)?;
+        if let Moment::At(time) = moment {
+            return Some(time);
+        }
+        let market = whose.iter().find_map(|one| one.market_of(row))?;
         moment.time_for(market, &market.period_at(row.delivery_start))
     };
-    Publications::read(lake)?.known(lake, subjects, moment, span, |rows| {
+    Publications::read(lake)?.known_of(lake, whose, moment, span, |rows| {
         stale += rows.iter().filter(|row| seen_at(row).is_some_and(|time| row.stale_after < time)).count();
         sorter.push(def.batch(&rows)?)
     })?;
