@@ -79,11 +79,16 @@ impl Folder {
     fn land(&self, job: &Job, before: i64) -> Result<(), Box<dyn std::error::Error>> {
         let journal = self.path.file_name().unwrap_or_default().to_string_lossy();
         for number in self.segments()?.into_iter().filter(|number| *number < before) {
-            let text = fs::read(self.file(number))?;
+            let path = self.file(number);
+            let text = fs::read(&path).map_err(|error| format!("{}: {error}", path.display()))?;
             let event = |line| {
+                // The file is about to go, so what is left of the record goes into the table.
                 serde_json::from_slice(line).unwrap_or_else(|_| {
-                    Event::new("unknown".into(), "read", "", "failed")
-                        .because("its record in the journal was cut short")
+                    let left = String::from_utf8_lossy(line);
+                    Event::new("unknown".into(), "read", "", "failed").because(&format!(
+                        "its record in the journal was cut short or damaged: {}",
+                        left.trim_matches('\0')
+                    ))
                 })
             };
             let lines = text.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
@@ -91,7 +96,7 @@ impl Folder {
             if !events.is_empty() {
                 audit::record_segment(job, &journal, number, &events)?;
             }
-            fs::remove_file(self.file(number))?;
+            fs::remove_file(path)?;
         }
         Ok(())
     }
@@ -104,7 +109,12 @@ impl Journal {
         let mut inherited = Vec::new();
         for entry in fs::read_dir(&root)? {
             let path = entry?.path();
-            inherited.extend(path.is_dir().then(|| Folder::lock(path)).transpose()?.flatten());
+            // One that cannot be read may hold events that have yet to land.
+            let named =
+                |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+            if fs::metadata(&path).map_err(named)?.is_dir() {
+                inherited.extend(Folder::lock(path.clone()).map_err(named)?);
+            }
         }
         let own = match inherited.pop() {
             Some(folder) => folder,

@@ -16,6 +16,17 @@ pub enum Error {
     Sink(SinkError),
 }
 
+impl Error {
+    /// Whether the file could not be read, which says nothing about what it holds.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        match self {
+            Self::Input { cause, .. } => matches!(**cause, Cause::Unreadable(_)),
+            Self::Sheet(error) => matches!(error, SheetError::Unreadable { .. }),
+            Self::Sink(_) => false,
+        }
+    }
+}
+
 fn encoding_hint(error: &SheetError) -> &'static str {
     match error {
         SheetError::NotUtf8 { .. } => "; name its encoding, as in --encoding windows-1252",

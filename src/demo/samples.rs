@@ -1,5 +1,6 @@
 //! The sample data, which is built into the program, laid out in the demo's folder.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -79,11 +80,17 @@ impl Samples {
 
 /// Removes what an earlier demo left, and refuses to touch anything else.
 fn clear(folder: &Path) -> Result<()> {
-    if std::fs::read(folder.join(CONFIG_FILE)).is_ok_and(|config| config == CONFIG.as_bytes()) {
-        let mut state = STATE_FOLDERS.iter().map(|name| folder.join(name)).filter(|path| path.exists());
+    let unreadable = |error| anyhow!("cannot read {}: {error}", folder.display());
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        entries => entries.and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(unreadable)?,
+    };
+    let has = |name: &str| entries.iter().any(|entry| entry.file_name() == name);
+    if has(CONFIG_FILE) && std::fs::read(folder.join(CONFIG_FILE)).map_err(unreadable)? == CONFIG.as_bytes() {
+        let mut state = STATE_FOLDERS.iter().filter(|name| has(name)).map(|name| folder.join(name));
         return Ok(state.try_for_each(std::fs::remove_dir_all)?);
     }
-    if std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+    if !entries.is_empty() {
         let problem = format!(
             "{} holds files that are not a demo's: give --dir a new or empty folder",
             folder.display()

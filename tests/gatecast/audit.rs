@@ -6,7 +6,7 @@ use gatecast_jobs::tables::Audit;
 
 use crate::access::token;
 use crate::served::{NOW, Served, config, lake, until};
-use crate::support::Folder;
+use crate::support::{Folder, assert_has};
 
 const POLICY: &str = "[[role]]\nid = 'desk'\ntables = ['gold/*']\nsites = ['hill']\n";
 
@@ -101,4 +101,48 @@ fn commands_and_changes_of_policy_are_recorded_with_their_outcome() {
     let policies = audit(&folder, "policy");
     assert_eq!(policies.len(), 2);
     assert!(policies[1].detail.as_ref().unwrap().contains("\"sites\":[\"dale\"]"));
+}
+
+#[test]
+fn what_is_left_of_a_damaged_record_is_kept() {
+    let folder = lake(&config(""));
+    let journal = folder.path().join("lake/.serve/audit-v1/killed");
+    std::fs::create_dir_all(&journal).unwrap();
+    std::fs::write(journal.join("1.jsonl"), "\n{\"actor\":\"ann\",\"object\":\"GET /v1/fore").unwrap();
+    let _server = Served::start(&folder, NOW);
+    until(|| !journal.join("1.jsonl").exists());
+    assert_has(audit(&folder, "read")[0].detail.as_ref().unwrap(), &["cut short", "ann", "GET /v1/fore"]);
+}
+
+#[test]
+fn a_journal_that_cannot_be_read_is_named_and_not_passed_over() {
+    let folder = lake(&config(""));
+    let journals = folder.path().join("lake/.serve/audit-v1");
+    std::fs::create_dir_all(&journals).unwrap();
+    std::os::unix::fs::symlink("unmounted", journals.join("moved")).unwrap();
+    let address = "127.0.0.1:0".parse().unwrap();
+    let refusal =
+        gatecast_desk::Server::bind(&folder.path().join("gatecast.toml"), address, None).err().unwrap();
+    assert_has(&refusal.to_string(), &["audit-v1/moved"]);
+}
+
+#[test]
+fn a_policy_that_could_not_be_loaded_is_tried_again_though_its_file_looks_the_same() {
+    let folder = lake(&config(POLICY));
+    let server = Served::start(&folder, NOW);
+    // Neither size nor time changes, as when a file's mode is put right.
+    let replace = |text: String| {
+        folder.write("next.toml", text);
+        let next = folder.path().join("next.toml");
+        std::fs::File::open(&next).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        std::fs::rename(next, folder.path().join("gatecast.toml")).unwrap();
+    };
+    replace(config(&POLICY.replace("sites", "sitez")));
+    until(|| server.get("/health").status == 503);
+    replace(config(&POLICY.replace("hill", "dale")));
+    until(|| server.get("/health").status == 200 && audit(&folder, "policy").len() == 3);
+    assert_eq!(
+        Vec::from_iter(audit(&folder, "policy").iter().map(|row| &*row.outcome)),
+        ["ok", "refused", "ok"]
+    );
 }

@@ -79,3 +79,11 @@ fn the_served_demo_exports_a_schedule_and_goes_on_forecasting_behind_its_page() 
     };
     until(|| issued_at() > time("2014-10-21T20:00:00Z"));
 }
+
+#[test]
+fn a_folder_that_cannot_be_listed_is_not_taken_for_an_empty_one() {
+    let folder = Folder::empty();
+    std::os::unix::fs::symlink("circle", folder.path().join("circle")).unwrap();
+    let ran = folder.try_run("demo --dir circle");
+    assert!(ran.code == 1 && ran.stderr.contains("cannot read circle"), "{ran:#?}");
+}

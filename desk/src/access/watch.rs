@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use gatecast_jobs::audit::{self, Event};
 use gatecast_jobs::clock::Clock;
@@ -14,6 +14,9 @@ use tokio::sync::watch;
 use super::Access;
 use crate::board::Changes;
 
+/// A failed read, unlike a mistake in the text, can pass with no change to the file's time or size.
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
 pub(crate) struct Watcher {
     path: PathBuf,
     lake: Lake,
@@ -22,6 +25,8 @@ pub(crate) struct Watcher {
     /// The file's time and size when it was last loaded, and at the last look.
     loaded: Option<(SystemTime, u64)>,
     seen: Option<(SystemTime, u64)>,
+    /// When loading it last failed, unless it has succeeded since.
+    failed_at: Option<Instant>,
 }
 
 impl Watcher {
@@ -39,7 +44,8 @@ impl Watcher {
         };
         let (access, tokens) = (watch::Sender::new(access), Changes::of(Token::TABLE, &lake));
         let stamp = stamp(path);
-        let mut watcher = Self { path: path.into(), lake, access, tokens, loaded: stamp, seen: stamp };
+        let mut watcher =
+            Self { path: path.into(), lake, access, tokens, loaded: stamp, seen: stamp, failed_at: None };
         watcher.read_tokens()?;
         Ok(watcher)
     }
@@ -54,9 +60,11 @@ impl Watcher {
         }
         // Half a file can be a valid policy that grants more, so a file is read only once it is at rest.
         let stamp = stamp(&self.path);
-        if std::mem::replace(&mut self.seen, stamp) == stamp && self.loaded != stamp {
+        let has_changed = self.loaded != stamp;
+        let is_due = self.failed_at.is_some_and(|failed_at| failed_at.elapsed() >= RETRY_AFTER);
+        if std::mem::replace(&mut self.seen, stamp) == stamp && (has_changed || is_due) {
             self.loaded = stamp;
-            self.reload();
+            self.reload(has_changed);
         }
     }
 
@@ -73,12 +81,13 @@ impl Watcher {
         Ok(())
     }
 
-    fn reload(&mut self) {
+    fn reload(&mut self, has_changed: bool) {
         let Access { config: old, needs_token, .. } = self.access.borrow().clone();
         let loaded = Config::load(&self.path).map_err(|error| error.to_string()).and_then(|new| {
             let is_same_lake = new.lake_location() == old.lake_location();
             is_same_lake.then(|| Arc::new(new)).ok_or_else(|| "a change of lake.uri needs a restart".into())
         });
+        self.failed_at = loaded.is_err().then(Instant::now);
         let recorded = match loaded {
             Ok(config) => {
                 if config.serve() != old.serve() {
@@ -98,6 +107,8 @@ impl Watcher {
                 tracing::info!("the config was read again");
                 audit::record_policy(&Job::new(&config, &self.lake, Clock::LIVE))
             }
+            // This failure has been reported.
+            Err(_) if !has_changed => return,
             Err(reason) => {
                 let problem = format!("the config has changed, and the old one stays in use: {reason}");
                 tracing::error!("{problem}");

@@ -9,7 +9,7 @@ mod run;
 
 use std::{
     fs::File,
-    io::Read,
+    io::{self, Read},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -50,11 +50,15 @@ pub enum GribProblem {
 }
 
 /// Whether a file starts like GRIB, or like the bzip2 in which ICON is published.
+/// False also if it cannot be read, so give such a file to another reader, which will say why.
 pub fn is_grib(path: &Path) -> bool {
-    let mut start = [0; 4];
-    path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && (&start == b"GRIB" || start.starts_with(b"BZh"))
+    path.is_file() && starts_like_grib(path).unwrap_or(false)
+}
+
+fn starts_like_grib(path: &Path) -> io::Result<bool> {
+    let mut start = Vec::new();
+    File::open(path)?.take(4).read_to_end(&mut start)?;
+    Ok(start == b"GRIB" || start.starts_with(b"BZh"))
 }
 
 /// Reads every run in `paths`. A run that serves no site is an error; a site that it misses, a warning.
@@ -147,7 +151,7 @@ pub fn watch(
 ) -> Result<FeedReport, SinkError> {
     let (mut report, mut runs, mut paths, mapping) =
         (FeedReport::default(), Runs::default(), Vec::new(), Mapping::default());
-    if let Err(error) = list_files(folder, 0, &mut paths) {
+    if let Err(error) = list_files(folder, 0, &mut paths, &mut report.failures) {
         report.failures.push(Cause::unreadable(error).at(folder, None).to_string());
     }
     let is_settled = |written_at: DateTime<Utc>| {
@@ -155,7 +159,10 @@ pub fn watch(
     };
     for path in paths {
         match runs.add_file(&path, &mapping) {
-            Err(error) if run::written_at(&path).is_ok_and(is_settled) => {
+            Err(error)
+                if error.is_unreadable() && !is_gone(&path)
+                    || run::written_at(&path).is_ok_and(is_settled) =>
+            {
                 report.failures.push(error.to_string())
             }
             Err(_) => report.notes.push(format!("{} is still being written", path.display())),
@@ -190,21 +197,39 @@ pub fn watch(
     Ok(report)
 }
 
-fn list_files(folder: &Path, depth: usize, paths: &mut Vec<PathBuf>) -> std::io::Result<()> {
+/// An entry that cannot be read may be weather, so it is a failure. The rest are listed all the same.
+fn list_files(
+    folder: &Path,
+    depth: usize,
+    paths: &mut Vec<PathBuf>,
+    failures: &mut Vec<String>,
+) -> io::Result<()> {
     for entry in folder.read_dir()? {
         let path = entry?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_partial = name.starts_with('.') || name.ends_with(".part") || name.ends_with(".tmp");
         // `bunzip2 -k` leaves the archive beside the file.
         let is_unpacked = name.ends_with(".bz2") && path.with_extension("").exists();
-        if is_partial || is_unpacked {
+        // The root of a disk has this folder, which only the administrator may read.
+        if is_partial || is_unpacked || name == "lost+found" {
             continue;
         }
-        if path.is_dir() && depth < MAX_FOLDER_DEPTH {
-            list_files(&path, depth + 1, paths)?;
-        } else if is_grib(&path) {
-            paths.push(path);
+        let listed = path.metadata().and_then(|metadata| {
+            if metadata.is_dir() && depth < MAX_FOLDER_DEPTH {
+                list_files(&path, depth + 1, paths, failures)?;
+            } else if metadata.is_file() && starts_like_grib(&path)? {
+                paths.push(path.clone());
+            }
+            Ok(())
+        });
+        if let Some(error) = listed.err().filter(|_| !is_gone(&path)) {
+            failures.push(Cause::unreadable(error).at(&path, None).to_string());
         }
     }
     Ok(())
+}
+
+/// Whatever fills the folder also renames and deletes files in it, at any moment.
+fn is_gone(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
 }

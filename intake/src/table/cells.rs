@@ -186,7 +186,7 @@ impl<'a> Cells<'a> {
         time: Written,
         clock: &mut WallClock,
         stamp: Stamp,
-        look_ahead: impl FnOnce(Zone) -> Opening,
+        look_ahead: impl FnOnce(Zone) -> Result<Opening, Fault>,
     ) -> Result<i64, Fault> {
         match (time.offset, self.zone) {
             (None, Some(zone @ Zone::Named(_))) => clock.resolve(zone, time.wall, stamp, look_ahead),

@@ -84,7 +84,11 @@ impl<'a> TelemetryFiles<'a> {
         if is_counter {
             for path in std::mem::take(&mut self.passed_over) {
                 // One that no longer fits the config has no readings to offer, and is not this file's fault.
-                let _ = self.read(&path, &mut Discard);
+                // One that cannot be read may have some, and this file is imported only once.
+                match self.read(&path, &mut Discard) {
+                    Err(error) if error.is_unreadable() => return Err(error),
+                    _ => {}
+                }
             }
         }
         let mut reader = Reader::new(source, assets, mapping.trust_units, &mut self.ends);

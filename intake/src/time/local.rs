@@ -93,7 +93,7 @@ impl WallClock {
         zone: Zone,
         wall: i64,
         stamp: Stamp,
-        look_ahead: impl FnOnce(Zone) -> Opening,
+        look_ahead: impl FnOnce(Zone) -> Result<Opening, Fault>,
     ) -> Result<i64, Fault> {
         let previous = self.previous.replace(wall);
         let step = previous.map_or(0, |previous| wall - previous);
@@ -105,7 +105,7 @@ impl WallClock {
             return instants.earliest();
         };
         if previous.is_none() {
-            let opening = look_ahead(zone);
+            let opening = look_ahead(zone)?;
             match opening.place() {
                 Some(placed) => {
                     self.count(if placed.newest_first { -1 } else { 1 });

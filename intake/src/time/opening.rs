@@ -4,7 +4,8 @@ use std::{collections::HashMap, ops::ControlFlow};
 
 use super::{HOUR, Instants, local::stamped};
 use crate::{
-    Stamp, Zone,
+    Error, Stamp, Zone,
+    error::{Cause, Fault},
     table::{Row, Table},
 };
 
@@ -77,12 +78,10 @@ impl<'a> Openings<'a> {
         zone: Zone,
         stamp: Stamp,
         reading: impl Fn(&Row<'_>) -> Option<(SeriesKey, i64)>,
-    ) -> Opening {
-        let table = self.table;
-        let found = self.found.get_or_insert_with(|| {
+    ) -> Result<Opening, Fault> {
+        if self.found.is_none() {
             let mut found = HashMap::<SeriesKey, Opening>::new();
-            // The main pass meets the same error, and reports it.
-            let _ = table.scan(|row, _| {
+            let scanned = self.table.scan(|row, _| {
                 if let Some((series, wall)) = reading(row) {
                     let Opening { inside, beyond } = found.entry(series).or_default();
                     if beyond.is_empty() && matches!(stamped(zone, wall, stamp).0, Instants::Two(..)) {
@@ -93,8 +92,29 @@ impl<'a> Openings<'a> {
                 }
                 Ok(ControlFlow::Continue(()))
             });
-            found
-        });
-        found.remove(&series).unwrap_or_default()
+            // The main pass meets a fault in the text too, and reports it. A failed read may not come again.
+            if let Some(error) = scanned.err().filter(Error::is_unreadable) {
+                return Err(Cause::unreadable(error).into());
+            }
+            self.found = Some(found);
+        }
+        Ok(self.found.as_mut().and_then(|found| found.remove(&series)).unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_look_ahead_stops_the_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "time,power_kw\n2024-10-27 02:10,5\n").unwrap();
+        let table = Table::open(file.path(), &crate::Mapping::default(), vec!["time".into()]).unwrap();
+        file.close().unwrap();
+        let taken =
+            Openings::new(&table)
+                .take((0, 0), Zone::Named(chrono_tz::Europe::Berlin), Stamp::Start, |_| None);
+        assert!(matches!(taken, Err(Fault::File(_))));
     }
 }

@@ -59,3 +59,15 @@ fn an_empty_cell_beside_a_repeated_reading_replaces_nothing() {
     let found: Vec<_> = rows.iter().map(|row| (row.values.power_kw, row.values.wind_speed_ms)).collect();
     assert_eq!(found, [(Some(1200.0), Some(7.0))]);
 }
+
+#[test]
+fn an_earlier_file_that_cannot_be_read_is_not_taken_for_one_without_readings() {
+    let (keys, assets, new) = (mapping(KEYS), assets(), file(export(&[(2, 5210), (3, 5330)])));
+    let read_after = |old: &std::path::Path| {
+        let mut reader = TelemetryFiles::new(&keys, &assets, &[]);
+        reader.pass_over(old);
+        reader.read(new.path(), &mut Collected::default())
+    };
+    assert_says(read_after(&new.path().with_extension("lost")).unwrap_err(), &[".lost: cannot be read"]);
+    assert_eq!(read_after(file("time,other\n2024-03-13 13:00,1\n").path()).unwrap().records, 1);
+}

@@ -140,3 +140,19 @@ fn a_watched_folder_lands_each_step_once_after_its_run_has_settled() {
         (2, time("2025-06-01T12:00:00Z"), true)
     );
 }
+
+#[test]
+fn what_a_watched_folder_does_not_let_be_read_is_a_failure_and_the_rest_lands() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["f000.grib2", "f003.grib2"] {
+        fs::copy(fixture("gfs").join(name), folder.path().join(name)).unwrap();
+    }
+    // Unlike a file's mode, a broken link stops the administrator too.
+    std::os::unix::fs::symlink("unmounted/f006.grib2", folder.path().join("f006.grib2")).unwrap();
+    let (now, mut rows) = (time("2025-06-01T10:00:00Z"), Vec::new());
+    let report =
+        grib::watch(folder.path(), Duration::ZERO, &sites(), &|_| Ok(Landed::default()), now, &mut rows)
+            .unwrap();
+    assert_says(report.failures.concat(), &["f006.grib2: cannot be read"]);
+    assert_eq!((report.failures.len(), rows.len()), (1, 4));
+}
