@@ -10,7 +10,7 @@ use crate::{BatchId, MessageError, json};
 /// Keeps a receipt under 10 KiB, which any broker passes.
 const BATCHES_PER_RECEIPT: usize = 200;
 
-/// Lets one gateway delete the batches that it names. Publish it at QoS 1, not retained.
+/// Lets one gateway stop sending the batches that it names. Publish it at QoS 1, not retained.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     pub gateway_id: String,
