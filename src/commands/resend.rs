@@ -13,7 +13,7 @@ use crate::terminal::to_second;
 
 #[derive(clap::Args)]
 pub struct Resend {
-    /// The start of the data that the lake lacks. Too early does no harm
+    /// The start of the data that the lake lacks. Batches that it has are not landed twice
     #[arg(long, value_parser = parse_time, value_name = "TIME")]
     from: Time,
     /// Its end [default: now]

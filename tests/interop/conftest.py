@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import processes
-from harness.modbus import ModbusServer
+from harness.modbus import ModbusServer, Unit
 from harness.mosquitto import Mosquitto
 from harness.opcua import OpcUaServer
 from harness.programs import Gateway, binary
@@ -83,6 +83,14 @@ def servers_of(kind):
 @pytest.fixture
 def modbus_server():
     yield from servers_of(ModbusServer)
+
+
+@pytest.fixture
+def meter(modbus_server):
+    """The sections of a gateway's config that read 1.5 MW for the asset `hill`."""
+    point = '{ signal = "power_kw", address = 40001, type = "u16" }'
+    device = f'[[modbus.device]]\nunit = 1\nasset = "hill"\naddressing = "modicon"\npoints = [{point}]\n'
+    return modbus_server({1: Unit({0: 1500})}).section + device
 
 
 @pytest.fixture

@@ -12,13 +12,6 @@ from harness.wire import Consumer
 
 
 @pytest.fixture
-def meter(modbus_server):
-    point = '{ signal = "power_kw", address = 40001, type = "u16" }'
-    device = f'[[modbus.device]]\nunit = 1\nasset = "hill"\naddressing = "modicon"\npoints = [{point}]\n'
-    return modbus_server({1: Unit({0: 1500})}).section + device
-
-
-@pytest.fixture
 def authority(tmp_path):
     return certificates.make(tmp_path, "authority")
 

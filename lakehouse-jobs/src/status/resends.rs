@@ -68,7 +68,7 @@ fn shown(job: &Job) -> Result<Vec<Resend>> {
 
 fn describe(row: &Resend, gateway: Option<&GatewayStatus>, waited: TimeDelta) -> String {
     const TOO_OLD: &str = "too old to resend, and keeps no batch after its receipt";
-    let resent = format!("batches to come as backlog: {}", row.batches.unwrap_or(0));
+    let resent = format!("batches put back in its backlog: {}", row.batches.unwrap_or(0));
     let pending = format!("pending for {}", spell(waited.max(TimeDelta::zero())));
     match (&*row.state, row.missing_start.zip(row.missing_end), gateway) {
         (UNSUPPORTED, ..) => {

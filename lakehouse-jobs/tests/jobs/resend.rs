@@ -46,7 +46,7 @@ fn a_request_is_sent_until_a_heartbeat_answers_it() {
     assert_eq!(GatewayQueue::of(&[answering(135, id + 1, None)]).run(&farm, 135).requests, []);
     assert_eq!(
         shown(&farm, 136),
-        ("the gateway holds all of it; batches to come as backlog: 12".into(), vec![])
+        ("the gateway holds all of it; batches put back in its backlog: 12".into(), vec![])
     );
     assert_eq!(shown(&farm, 131 + DAY).0, "");
 }
