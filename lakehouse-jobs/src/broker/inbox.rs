@@ -56,7 +56,7 @@ impl Queue for Inbox {
         let (mut messages, mut bytes, mut last_batch_at) = (Vec::new(), 0, None::<Instant>);
         let more = loop {
             let publish = match self.session.next_before(&nonce)? {
-                Next::Message(publish) => publish,
+                Next::Message(publish) => *publish,
                 Next::Marker => {
                     self.has_seen_marker = true;
                     break false;

@@ -1,7 +1,7 @@
 //! From the broker to bronze.
 //!
 //! The broker is a pipe: it may drop what it has acknowledged, and deliver the rest twice. Only a receipt
-//! lets a gateway forget a batch, and a receipt is sent only once the batch is committed.
+//! lets a gateway stop sending a batch, and a receipt is sent only once the batch is committed.
 
 mod diagnosis;
 mod error;

@@ -57,7 +57,7 @@ pub(crate) struct Session {
 
 /// What came of waiting for a marker.
 pub(super) enum Next {
-    Message(Publish),
+    Message(Box<Publish>),
     Marker,
     OutOfPatience,
 }
@@ -123,7 +123,7 @@ impl Session {
             while let Some(publish) = self.waiting.pop_front() {
                 self.client.try_ack(&publish).map_err(|_| self.lost())?;
                 if publish.topic != topics::MARKER {
-                    return Ok(Next::Message(publish));
+                    return Ok(Next::Message(Box::new(publish)));
                 } else if publish.payload == nonce {
                     return Ok(Next::Marker);
                 }
