@@ -4,9 +4,9 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::correction::Estimate;
+use crate::math::share;
 use crate::measure::Output;
 use crate::outage::{Allowance, Plan};
-use crate::site::share;
 
 /// Below this share of capacity, what still runs says too little about the weather.
 const LEAST_RUNNING: f64 = 0.2;

@@ -3,9 +3,10 @@
 use chrono::{DateTime, Utc};
 
 use crate::availability::NEAR_LIMIT;
+use crate::math::share;
 use crate::measure::{self, AssetReading, Slice};
 use crate::outage::{Outage, OutageKind, outages_in_force};
-use crate::site::{Site, share};
+use crate::site::Site;
 
 /// An asset that gives nothing is stopped, not becalmed or dark, while the rest give this share of capacity.
 const PRODUCTIVE_SHARE: f64 = 0.25;

@@ -3,8 +3,9 @@
 use chrono::{DateTime, Utc};
 
 use crate::explain::{self, NOISE_SHARE};
+use crate::math::share;
 use crate::outage::Outage;
-use crate::site::{Site, share};
+use crate::site::Site;
 
 const NOTHING_MW: f64 = 1e-9;
 /// A grid meter that saw less of an interval than this gives way to assets that saw more.

@@ -2,7 +2,8 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::site::{Site, share};
+use crate::math::share;
+use crate::site::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OutageKind {

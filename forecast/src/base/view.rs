@@ -11,7 +11,8 @@ use super::weather::{
 use crate::HOUR_S;
 use crate::physics::solar::{self, USUAL_AIR_C};
 use crate::physics::wind::{FarmCurve, density_at_hub_kgm3, standard_speed_ms};
-use crate::site::{Plant, Site, SolarPlant};
+use crate::plant::{Plant, SolarPlant};
+use crate::site::Site;
 
 /// A hole in the instants up to this long, such as that between two runs, is bridged by a line.
 const LONGEST_BRIDGE_S: i64 = 3 * HOUR_S;

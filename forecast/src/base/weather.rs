@@ -5,9 +5,11 @@ use std::ops::Range;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::market::Market;
+use crate::math::share;
 use crate::physics::solar::{Facing, clear_sky_power};
 use crate::physics::wind::speed_at_hub_ms;
-use crate::site::{Plant, Site, share};
+use crate::plant::Plant;
+use crate::site::Site;
 use crate::{HOUR_S, RUN_LOOKBACK, WEATHER_REACH};
 
 const LONGEST_STEP_S: i64 = 6 * HOUR_S;

@@ -3,7 +3,7 @@
 use super::series::{Climate, Series, scale};
 use crate::HOUR_S;
 use crate::availability::Potential;
-use crate::site::share;
+use crate::math::share;
 
 /// Below this clear-sky power, output says nothing about the sky.
 pub(crate) const LEAST_LIGHT: f64 = 0.01;

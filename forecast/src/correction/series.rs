@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use crate::HOUR_S;
 use crate::base::BasePeriod;
 use crate::market::Market;
+use crate::math::share;
 use crate::physics::solar::{Facing, clear_sky_power};
-use crate::site::{Plant, Site, share};
+use crate::plant::Plant;
+use crate::site::Site;
 
 /// The size of a site's errors follows the sun, down to a floor.
 pub(crate) fn scale(clear: f64) -> f64 {

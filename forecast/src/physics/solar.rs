@@ -1,7 +1,7 @@
 //! From global horizontal irradiance to AC power.
 
 use super::sun::Sun;
-use crate::site::{Mount, SolarPlant, Tracker};
+use crate::plant::{Mount, SolarPlant, Tracker};
 
 /// Taken where the weather gives no temperature.
 pub(crate) const USUAL_AIR_C: f64 = 15.0;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::solar::{self, Facing};
 use super::sun::Sun;
 use super::wind::{self, FarmCurve};
-use crate::site::{Mount, SolarPlant, Tracker, WindPlant};
+use crate::plant::{Mount, SolarPlant, Tracker, WindPlant};
 
 type Row = HashMap<&'static str, f64>;
 

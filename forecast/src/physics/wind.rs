@@ -1,6 +1,7 @@
 //! From wind at some height to a farm's power.
 
-use crate::site::{WindPlant, share};
+use crate::math::share;
+use crate::plant::WindPlant;
 
 const STANDARD_DENSITY_KGM3: f64 = 1.225;
 /// Wind speed inside a farm ÷ that of the free stream.

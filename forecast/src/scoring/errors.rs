@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::QUANTILES;
-use crate::site::share;
+use crate::math::share;
 
 /// Idle plant draws a little power while a band stops at zero, so a band holds what is within this share
 /// of capacity of it.

@@ -11,8 +11,9 @@ use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use self::errors::Errors;
+use crate::math::share;
 use crate::measure::{Output, actual};
-use crate::site::{Site, share};
+use crate::site::Site;
 use crate::vintage::{ForecastRow, Vintage};
 
 /// An actual with less coverage than this is too uncertain to score against.
@@ -94,7 +95,7 @@ impl Scorecard {
             else {
                 continue;
             };
-            if site.is_solar() && row.base_mw <= 0.0 && !site.sun_is_up(start, end) {
+            if row.base_mw <= 0.0 && site.is_dark(start, end) {
                 continue;
             }
             let capacity_mw = site.capacity_at(start);

@@ -4,7 +4,7 @@ use super::errors::Errors;
 use super::plots::{Colour, Plot, Points};
 use super::{Day, DayPoint, HEADINGS, Scorecard, Scores, day_error, figures};
 use crate::QUANTILES;
-use crate::site::share;
+use crate::math::share;
 
 const FORECAST: Colour = (0, 104, 181);
 const WEATHER_ONLY: Colour = (222, 132, 0);

@@ -19,7 +19,7 @@ use crate::base::view::Prospect;
 use crate::base::weather::WeatherRun;
 use crate::base::{Prospects, Weather};
 use crate::correction::series::{Level, Series, Step, scale};
-use crate::site::share;
+use crate::math::share;
 
 /// One vintage stands for issue times up to this long after it, and for periods this far past those.
 const LONGEST_SERVICE: TimeDelta = TimeDelta::hours(24);

@@ -7,8 +7,9 @@ use crate::availability::{Potential, potential};
 use crate::correction::recent::LEAST_LIGHT;
 use crate::correction::series::{Climate, Series};
 use crate::market::Market;
+use crate::math::share;
 use crate::outage::Plan;
-use crate::site::{Site, share};
+use crate::site::Site;
 use crate::{DAY_S, HISTORY, HOUR_S};
 
 /// With less than this running, or this measured, an interval is left out.

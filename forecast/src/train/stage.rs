@@ -5,7 +5,7 @@ use super::examples::{Episode, Example, issues, sample};
 use super::record::Record;
 use super::{Dice, calibrate, linear};
 use crate::correction::Stage;
-use crate::site::share;
+use crate::math::share;
 
 /// Samples of these sizes bound the time that a fit takes, however long the history.
 const MOST_ISSUES: f64 = 25_000.0;

@@ -6,6 +6,7 @@ mod backtest;
 mod fast_clock;
 mod market;
 mod measure;
+mod plant;
 mod portfolio;
 mod stored;
 mod training;
