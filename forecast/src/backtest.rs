@@ -7,11 +7,11 @@ use chrono::{DateTime, TimeDelta, Utc};
 use crate::base::Weather;
 use crate::market::Market;
 use crate::model::Model;
-use crate::scoring::Scorecard;
+use crate::scoring::scorecard::Scorecard;
 use crate::site::Site;
+use crate::time::{CORRECTION_HORIZON, WEATHER_REACH};
 use crate::train::{History, Training, train};
 use crate::vintage::{Inputs, Vintage, forecast};
-use crate::{CORRECTION_HORIZON, WEATHER_REACH};
 
 #[derive(Clone, Copy, Debug)]
 pub struct BacktestOptions<'a> {

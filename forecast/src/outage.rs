@@ -1,9 +1,12 @@
-//! Planned outages and export limits: which were in force as known at a time, and what they leave.
+//! Planned outages and export limits: which notices were in force at a time, and the capacity that they leave.
 
 use chrono::{DateTime, Utc};
 
 use crate::math::share;
 use crate::site::Site;
+
+/// Output within this factor of a limit counts as being at the limit.
+pub(crate) const NEAR_LIMIT: f64 = 1.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OutageKind {
@@ -78,12 +81,12 @@ impl Allowance {
 }
 
 /// A site's notices in force.
-pub(crate) struct Plan<'a> {
+pub(crate) struct OutagePlan<'a> {
     pub site: &'a Site,
     notices: Vec<&'a Outage>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> OutagePlan<'a> {
     /// As known at `known_by`, for times from `from` on.
     pub fn new(site: &'a Site, notices: &'a [Outage], from: DateTime<Utc>, known_by: DateTime<Utc>) -> Self {
         let mut notices = outages_in_force(notices, known_by);

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::HOUR_S;
 use crate::correction::Correction;
 use crate::math::share;
 use crate::site::Site;
+use crate::time::HOUR_S;
 use crate::vintage::{ForecastRow, Vintage};
 
 pub(crate) const TRACE_STEP_S: i64 = 3 * HOUR_S;

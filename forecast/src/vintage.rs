@@ -5,17 +5,19 @@ use std::sync::LazyLock;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::availability::{Outlook, Potential, carry_over_lag, potential};
 use crate::base::BasePeriod;
 use crate::correction::case::Case;
 use crate::correction::recent::Recent;
 use crate::correction::series::{Climate, Series, clear_power};
 use crate::correction::{Correction, Estimate, Stage};
 use crate::market::{Market, Period};
-use crate::measure::{Output, overlapping};
-use crate::outage::{Outage, Plan};
+use crate::measure::overlapping;
+use crate::measure::reading::Output;
+use crate::outage::{Outage, OutagePlan};
+use crate::potential::{Potential, potential};
+use crate::restrictions::{Restrictions, carry_over_lag};
 use crate::site::Site;
-use crate::{CORRECTION_HORIZON, HISTORY, TELEMETRY_GRACE, WEATHER_REACH};
+use crate::time::{CORRECTION_HORIZON, HISTORY, TELEMETRY_GRACE, WEATHER_REACH};
 
 /// Below this clear-sky power, an inverter that reports itself unavailable may only be asleep.
 const WAKING_LIGHT: f64 = 0.05;
@@ -113,7 +115,7 @@ pub fn forecast(
     carry_over_lag(&mut outputs);
     let telemetry_through = outputs.last().map(|last| last.end);
     let is_fresh = is_fresh(&outputs, issued_at);
-    let plan = Plan::new(site, inputs.outages, since, issued_at);
+    let plan = OutagePlan::new(site, inputs.outages, since, issued_at);
     let readings: Vec<_> = outputs.iter().filter(|_| is_fresh).filter_map(|o| potential(&plan, o)).collect();
 
     let weather = Standing::new(
@@ -133,7 +135,7 @@ pub fn forecast(
                 >= WAKING_LIGHT
         });
     }
-    let outlook = Outlook::new(&plan, &outputs);
+    let restrictions = Restrictions::new(&plan, &outputs);
 
     let periods = market.periods_from(issued_at).take_while(|period| period.start < until);
     let rows = periods.map(|period| {
@@ -146,7 +148,7 @@ pub fn forecast(
         };
         let source = from_weather.and_then(|_| base.get(base.partition_point(|b| b.end <= period.start)));
         let (base, estimate) = from_weather.or_else(|| climate.estimate(&period)).unwrap_or_default();
-        let export = outlook.export(period.start, period.end, &estimate);
+        let export = restrictions.export(period.start, period.end, &estimate);
         let capacity_mw = site.capacity_at(period.start);
         ForecastRow {
             period,

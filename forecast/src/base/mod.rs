@@ -13,7 +13,7 @@ use self::view::{CONTEXT_S, Physics, Prospect, View};
 use self::weather::{Grid, Track, WeatherRun};
 use crate::market::{Market, Period};
 use crate::site::Site;
-use crate::{HISTORY, RUN_LOOKBACK, WEATHER_REACH};
+use crate::time::{HISTORY, RUN_LOOKBACK, WEATHER_REACH};
 
 /// The weather-only forecast of one period, with the whole plant available.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,11 +8,11 @@ use chrono::{DateTime, Utc};
 use super::weather::{
     DRIVE, FROM_EAST, FROM_NORTH, Grid, MISSING, PRESSURE_HPA, TEMPERATURE_C, Track, Values,
 };
-use crate::HOUR_S;
 use crate::physics::solar::{self, USUAL_AIR_C};
 use crate::physics::wind::{FarmCurve, density_at_hub_kgm3, standard_speed_ms};
 use crate::plant::{Plant, SolarPlant};
 use crate::site::Site;
+use crate::time::HOUR_S;
 
 /// A hole in the instants up to this long, such as that between two runs, is bridged by a line.
 const LONGEST_BRIDGE_S: i64 = 3 * HOUR_S;

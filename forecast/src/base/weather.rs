@@ -10,7 +10,7 @@ use crate::physics::solar::{Facing, clear_sky_power};
 use crate::physics::wind::speed_at_hub_ms;
 use crate::plant::Plant;
 use crate::site::Site;
-use crate::{HOUR_S, RUN_LOOKBACK, WEATHER_REACH};
+use crate::time::{HOUR_S, RUN_LOOKBACK, WEATHER_REACH};
 
 const LONGEST_STEP_S: i64 = 6 * HOUR_S;
 

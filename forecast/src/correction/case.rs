@@ -3,8 +3,8 @@
 use std::f64::consts::TAU;
 
 use super::recent::Recent;
-use super::series::{Climate, Level, Series, scale};
-use crate::HOUR_S;
+use super::series::{Level, Series, scale};
+use crate::time::{HOUR_S, hour_of_day};
 
 /// The linear correction's terms. The first [`PERSISTENCE_TERMS`] are persistence, the rest bias.
 pub(crate) const TERMS: usize = 20;
@@ -42,7 +42,7 @@ impl<'a> Case<'a> {
 
     /// At this time of day yesterday: the error, and how far output was above this interval's base.
     fn yesterday(&self) -> (f64, f64) {
-        let hour = self.recent.and_then(|recent| recent.by_hour[Climate::hour(self.middle)]);
+        let hour = self.recent.and_then(|recent| recent.by_hour[hour_of_day(self.middle)]);
         hour.map_or((0.0, 0.0), |(error, output)| {
             (f64::from(error), f64::from(output) - self.level.base / scale(self.level.clear))
         })

@@ -1,9 +1,9 @@
 //! What the last day of telemetry says about the standing forecast.
 
-use super::series::{Climate, Series, scale};
-use crate::HOUR_S;
-use crate::availability::Potential;
+use super::series::{Series, scale};
 use crate::math::share;
+use crate::potential::Potential;
+use crate::time::{HOUR_S, hour_of_day};
 
 /// Below this clear-sky power, output says nothing about the sky.
 pub(crate) const LEAST_LIGHT: f64 = 0.01;
@@ -64,7 +64,7 @@ impl Recent {
             sums.error += seconds * error;
             sums.error_size += seconds * error.abs();
             sums.peak = sums.peak.max(index);
-            let hour = &mut hours[Climate::hour(reading.start)];
+            let hour = &mut hours[hour_of_day(reading.start)];
             *hour = [hour[0] + seconds * scale, hour[1] + seconds * error, hour[2] + seconds * reading.value];
             if ring <= 3 {
                 recent.trough = recent.trough.min(index);

@@ -3,13 +3,13 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::HOUR_S;
 use crate::base::BasePeriod;
 use crate::market::Market;
 use crate::math::share;
 use crate::physics::solar::{Facing, clear_sky_power};
 use crate::plant::Plant;
 use crate::site::Site;
+use crate::time::{HOUR_S, hour_of_day};
 
 /// The size of a site's errors follows the sun, down to a floor.
 pub(crate) fn scale(clear: f64) -> f64 {
@@ -132,10 +132,6 @@ impl Climate {
         Self { by_hour: [mean; 24], spread }
     }
 
-    pub fn hour(unix_s: i64) -> usize {
-        unix_s.div_euclid(HOUR_S).rem_euclid(24) as usize
-    }
-
     /// Every period that overlaps `from` to `until`.
     pub fn series(&self, site: &Site, market: &Market, from: DateTime<Utc>, until: DateTime<Utc>) -> Series {
         let periods = market.periods_from(from).take_while(|period| period.start < until);
@@ -147,7 +143,7 @@ impl Climate {
     }
 
     pub fn step(&self, start: i64, end: i64, clear: f64) -> Step {
-        let base = (clear * f64::from(self.by_hour[Self::hour(start)])).clamp(0.0, 1.0);
+        let base = (clear * f64::from(self.by_hour[hour_of_day(start)])).clamp(0.0, 1.0);
         Step {
             start,
             end,

@@ -2,12 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::QUANTILES;
 use crate::math::share;
-
-/// Idle plant draws a little power while a band stops at zero, so a band holds what is within this share
-/// of capacity of it.
-pub(crate) const BAND_SLACK: f64 = 0.005;
+use crate::quantiles::{BAND_SLACK, MEDIAN, Q10, Q90, QUANTILES, pinball};
 
 /// Errors in the unit of the values added. Every figure is zero until something is added.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,27 +13,21 @@ pub struct Errors {
     squared: f64,
     signed: f64,
     pinball: f64,
+    /// Outcomes from q10 to q90.
     held: u64,
     /// Per quantile, the outcomes below it; a tie counts as the quantile's own probability.
     below: [f64; 7],
-}
-
-/// The mean pinball loss over [`QUANTILES`].
-pub(crate) fn pinball(actual: f64, quantiles: &[f64; 7]) -> f64 {
-    let loss =
-        |(level, value): (&f64, &f64)| (level * (actual - value)).max((level - 1.0) * (actual - value));
-    QUANTILES.iter().zip(quantiles).map(loss).sum::<f64>() / QUANTILES.len() as f64
 }
 
 impl Errors {
     pub fn add(&mut self, actual: f64, mean: f64, quantiles: &[f64; 7], capacity: f64) {
         let slack = BAND_SLACK * capacity;
         self.count += 1;
-        self.absolute += (quantiles[3] - actual).abs();
+        self.absolute += (quantiles[MEDIAN] - actual).abs();
         self.squared += (mean - actual).powi(2);
         self.signed += mean - actual;
         self.pinball += pinball(actual, quantiles);
-        self.held += u64::from(quantiles[1] - slack <= actual && actual <= quantiles[5] + slack);
+        self.held += u64::from(quantiles[Q10] - slack <= actual && actual <= quantiles[Q90] + slack);
         for ((below, quantile), level) in self.below.iter_mut().zip(quantiles).zip(QUANTILES) {
             *below += if actual.max(0.0) == *quantile { level } else { f64::from(actual < *quantile) };
         }

@@ -2,9 +2,9 @@
 
 use super::errors::Errors;
 use super::plots::{Colour, Plot, Points};
-use super::{Day, DayPoint, HEADINGS, Scorecard, Scores, day_error, figures};
-use crate::QUANTILES;
+use super::scorecard::{Day, DayPoint, HEADINGS, Scorecard, Scores, day_error, figures};
 use crate::math::share;
+use crate::quantiles::QUANTILES;
 
 const FORECAST: Colour = (0, 104, 181);
 const WEATHER_ONLY: Colour = (222, 132, 0);

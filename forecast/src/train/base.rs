@@ -11,15 +11,16 @@ use super::boost::{self, Row};
 use super::descent::{self, Course, Lesson};
 use super::examples::Episode;
 use super::gain::Gains;
-use super::record::{Record, time};
+use super::record::Record;
 use super::{Dice, NEEDED_HOURS};
-use crate::HOUR_S;
 use crate::base::learned::{BaseModel, LEAST_WEIGHT, Member, blend};
 use crate::base::view::Prospect;
 use crate::base::weather::WeatherRun;
 use crate::base::{Prospects, Weather};
 use crate::correction::series::{Level, Series, Step, scale};
 use crate::math::share;
+use crate::time::HOUR_S;
+use crate::time::from_unix;
 
 /// One vintage stands for issue times up to this long after it, and for periods this far past those.
 const LONGEST_SERVICE: TimeDelta = TimeDelta::hours(24);
@@ -58,7 +59,7 @@ struct Sighting<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(record: &Record<'a>, runs: &'a [WeatherRun], now: DateTime<Utc>) -> Self {
-        let (start, end) = (time(record.start), time(record.end));
+        let (start, end) = (from_unix(record.start), from_unix(record.end));
         let weather = Weather::new(record.site, record.market, runs, start - LONGEST_SERVICE, end.min(now));
         let periods_each = 60 * HOUR_S / record.market.period_length().num_seconds();
         let spacing = ((end - start) / (MOST_PERIODS / periods_each) as i32).max(TimeDelta::hours(5));

@@ -4,7 +4,7 @@ use super::examples::Example;
 use super::record::Record;
 use crate::correction::{LEADS_H, Stage};
 use crate::network::Shape;
-use crate::scoring::errors::{BAND_SLACK, pinball};
+use crate::quantiles::{BAND_SLACK, pinball};
 
 /// The band from q10 to q90 is widened or narrowed until the share that it holds is in this range.
 const HELD: (f64, f64) = (0.795, 0.81);

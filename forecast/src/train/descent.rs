@@ -4,8 +4,8 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{aview_mut2, aview2};
 
 use super::Dice;
-use crate::QUANTILES;
 use crate::network::{Committee, HIDDEN, Layer, Network, OUTPUTS, USUAL_QUANTILES, rectify};
+use crate::quantiles::QUANTILES;
 
 const BATCH: usize = 64;
 

@@ -2,10 +2,10 @@
 
 use super::Dice;
 use super::record::Record;
-use crate::HOUR_S;
 use crate::correction::case::Case;
 use crate::correction::recent::Recent;
 use crate::correction::series::Series;
+use crate::time::HOUR_S;
 
 /// The standing forecast for the issue times `from` to `until`, in Unix seconds.
 pub(super) struct Episode {

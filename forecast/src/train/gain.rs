@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::DAY_S;
 use crate::base::view::Prospect;
+use crate::time::DAY_S;
 
 /// Below this clear-sky power, shade and timing hide the state of the plant.
 const LEAST_LIGHT: f64 = 0.3;

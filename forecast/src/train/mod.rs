@@ -14,18 +14,19 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use self::base::Replay;
 use self::examples::{Episode, Example, issues};
-use self::record::{Record, time};
-use crate::HOUR_S;
+use self::record::Record;
 use crate::base::weather::WeatherRun;
 use crate::correction::series::{Climate, Series};
 use crate::correction::{Correction, Stage, Trial};
 use crate::market::Market;
-use crate::measure::Output;
+use crate::measure::reading::Output;
 use crate::model::Model;
 use crate::outage::Outage;
 use crate::portfolio::{ErrorTrace, TRACE_LEADS_H, TRACE_STEP_S, TRACE_STEPS, TRACE_UNIT};
-use crate::scoring::errors::pinball;
+use crate::quantiles::pinball;
 use crate::site::Site;
+use crate::time::HOUR_S;
+use crate::time::from_unix;
 
 /// Training uses this much history at most.
 pub const TRAINING_HISTORY: TimeDelta = TimeDelta::days(3 * 365);
@@ -116,7 +117,8 @@ pub fn train(
     };
     let (candidate_pinball, incumbent_pinball) = on_weather().or_else(on_climate).unwrap_or_default();
     let incumbent_pinball = recorded_pinball.unwrap_or(incumbent_pinball);
-    let held_out = HeldOut { from: time(from), to: time(record.end), candidate_pinball, incumbent_pinball };
+    let held_out =
+        HeldOut { from: from_unix(from), to: from_unix(record.end), candidate_pinball, incumbent_pinball };
     if old.trial.is_some() && candidate_pinball > TOLERANCE * incumbent_pinball {
         return Training::Worse { usable_hours, held_out };
     }

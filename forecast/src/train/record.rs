@@ -3,14 +3,14 @@
 use chrono::{DateTime, Utc};
 
 use super::{History, TRAINING_HISTORY};
-use crate::availability::{Potential, potential};
 use crate::correction::recent::LEAST_LIGHT;
 use crate::correction::series::{Climate, Series};
 use crate::market::Market;
 use crate::math::share;
-use crate::outage::Plan;
+use crate::outage::OutagePlan;
+use crate::potential::{Potential, potential};
 use crate::site::Site;
-use crate::{DAY_S, HISTORY, HOUR_S};
+use crate::time::{DAY_S, HISTORY, HOUR_S, from_unix, hour_of_day};
 
 /// With less than this running, or this measured, an interval is left out.
 const LEAST_RUNNING: f64 = 0.7;
@@ -34,15 +34,11 @@ pub(super) struct Record<'a> {
     pub usable_hours: f64,
 }
 
-pub(super) fn time(unix_s: i64) -> DateTime<Utc> {
-    DateTime::from_timestamp(unix_s, 0).unwrap_or_default()
-}
-
 impl<'a> Record<'a> {
     pub fn new(site: &'a Site, market: &'a Market, history: &History, now: DateTime<Utc>) -> Self {
         let known = || history.outputs.iter().filter(|output| output.known_at.max(output.end) <= now);
         let since = known().next_back().map_or(now, |last| last.end) - TRAINING_HISTORY;
-        let plan = Plan::new(site, history.outages, since, now);
+        let plan = OutagePlan::new(site, history.outages, since, now);
         let readings: Vec<_> = known()
             .filter(|output| output.start >= since && output.coverage >= LEAST_COVERAGE)
             .filter_map(|output| potential(&plan, output))
@@ -50,7 +46,7 @@ impl<'a> Record<'a> {
             .collect();
         let start = readings.first().map_or(0, |first| first.start);
         let last_end = readings.last().map_or(0, |last| last.end);
-        let sky = Climate::usual(site).series(site, market, time(start), time(last_end));
+        let sky = Climate::usual(site).series(site, market, from_unix(start), from_unix(last_end));
         let is_lit =
             |r: &&Potential| sky.over(r.start, r.end).is_some_and(|level| level.clear >= LEAST_LIGHT);
         let (usable_s, end) =
@@ -101,7 +97,7 @@ impl<'a> Record<'a> {
             .filter_map(|step| {
                 let weight = self.weight(step.end) * (step.end - step.start) as f64 / HOUR_S as f64;
                 let outcome = self.outcome(step.start, step.end)?;
-                Some((Climate::hour(step.start), weight * outcome, weight * step.level.clear))
+                Some((hour_of_day(step.start), weight * outcome, weight * step.level.clear))
             })
             .collect();
         let mean = |prior: f32, prior_hours: f64, pairs: &mut dyn Iterator<Item = (f64, f64)>| {

@@ -1,59 +1,27 @@
-//! Keeps three things apart: what the weather offers (potential, as a share of capacity), what can run
-//! (available) and what reaches the grid (export).
+//! Turns a forecast of potential into expected export, by applying planned outages and limits, and the stops
+//! and curtailment that only telemetry shows.
 
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::correction::Estimate;
-use crate::math::share;
-use crate::measure::Output;
-use crate::outage::{Allowance, Plan};
+use crate::measure::reading::Output;
+use crate::outage::{Allowance, NEAR_LIMIT, OutagePlan};
+use crate::quantiles::{Q95, Quantiles};
 
-/// Below this share of capacity, what still runs says too little about the weather.
-const LEAST_RUNNING: f64 = 0.2;
-/// Output this close to a planned limit counts as held back by it.
-pub(crate) const NEAR_LIMIT: f64 = 1.05;
+/// An unexplained stop is expected to last at least this much longer.
 const SHORTEST_STOP: TimeDelta = TimeDelta::hours(6);
+/// The same for unexplained curtailment.
 const SHORTEST_CURTAILMENT: TimeDelta = TimeDelta::hours(2);
 /// A shorter stop just before curtailment is taken for the plant ramping down for it.
 const SHORTEST_HIDDEN_STOP: TimeDelta = TimeDelta::hours(1);
-/// The longest interval of a reading, and so how far one level's readings can trail the other's.
+/// The longest interval of a reading, and so how far the assets' readings can trail the site's, or the reverse.
 const LONGEST_LAG: TimeDelta = TimeDelta::hours(1);
-/// The probability that each quantile stands for.
-const QUANTILE_WEIGHTS: [f64; 7] = [0.075, 0.1, 0.2, 0.25, 0.2, 0.1, 0.075];
+/// The probability that each quantile stands for: that between the midpoints to its neighbours.
+const QUANTILE_WEIGHTS: Quantiles = [0.075, 0.1, 0.2, 0.25, 0.2, 0.1, 0.075];
 
-/// What the weather offered over a measured interval, in Unix seconds.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Potential {
-    pub start: i64,
-    pub end: i64,
-    pub value: f64,
-    /// Share of capacity that was running.
-    pub running: f64,
-}
-
-/// `None` where curtailment or unavailability hides the weather.
-pub(crate) fn potential(plan: &Plan, output: &Output) -> Option<Potential> {
-    let allowance = plan.at(output.start);
-    let capacity_mw = plan.site.capacity_at(output.start);
-    // Output above what a notice leaves shows that the work has not begun.
-    let is_plan_kept = output.power_mw <= allowance.running_mw * NEAR_LIMIT;
-    let running_mw = output.available_mw.min(if is_plan_kept { allowance.running_mw } else { capacity_mw });
-    let (value, running) = (share(output.power_mw, running_mw), share(running_mw, capacity_mw));
-    let is_hidden = output.curtailed
-        || running < LEAST_RUNNING
-        || !value.is_finite()
-        || allowance.binds(value.max(0.01) * NEAR_LIMIT)
-        || plan.next_change(output.start, output.end) < output.end;
-    (!is_hidden).then(|| Potential {
-        start: output.start.timestamp(),
-        end: output.end.timestamp(),
-        value: value.clamp(0.0, 1.1),
-        running,
-    })
-}
-
-/// Assets' readings and the whole site's need not arrive together. A stop or limit that the late ones last showed
-/// stays on the newest outputs, unless their power is beyond it.
+/// The assets' readings and the whole site's may arrive at different times, so the newest outputs can lack one
+/// of the two. This copies a stop or limit onto them from the last output that had both, unless their power
+/// exceeds it.
 pub(crate) fn carry_over_lag(outputs: &mut [Output]) {
     let Some(newest_end) = outputs.last().map(|newest| newest.end) else { return };
     let recent = outputs.partition_point(|output| newest_end - output.end > LONGEST_LAG);
@@ -92,15 +60,15 @@ impl Unplanned {
         Some(Self { mw, since, seen_until: last.end, expected_for: shortest.max((last.end - since) * 2) })
     }
 
-    /// 1 for as long as it is expected to last, then falling to 0 over as long again.
+    /// The share of it that applies at `time`: 1 for as long as it is expected to last, then falling to 0 over as long again.
     fn strength(&self, time: DateTime<Utc>) -> f64 {
         (2.0 - (time - self.seen_until).as_seconds_f64() / self.expected_for.as_seconds_f64()).clamp(0.0, 1.0)
     }
 }
 
 /// Planned and unplanned restrictions over the forecast.
-pub(crate) struct Outlook<'a> {
-    plan: &'a Plan<'a>,
+pub(crate) struct Restrictions<'a> {
+    plan: &'a OutagePlan<'a>,
     stop: Option<Unplanned>,
     limit: Option<Unplanned>,
 }
@@ -109,13 +77,13 @@ pub(crate) struct Outlook<'a> {
 #[derive(Default)]
 pub(crate) struct Export {
     pub mean_mw: f64,
-    pub quantiles_mw: [f64; 7],
+    pub quantiles_mw: Quantiles,
     pub available_mw: f64,
 }
 
-impl<'a> Outlook<'a> {
+impl<'a> Restrictions<'a> {
     /// `outputs` are the recent ones in which the plant was meant to run: inverters sleep at night.
-    pub fn new(plan: &'a Plan<'a>, outputs: &[Output]) -> Self {
+    pub fn new(plan: &'a OutagePlan<'a>, outputs: &[Output]) -> Self {
         // A notice that covers any part of an interval explains it.
         let planned =
             |output: &Output| [output.start, output.end - TimeDelta::seconds(1)].map(|t| plan.at(t));
@@ -123,7 +91,8 @@ impl<'a> Outlook<'a> {
             let [first, last] = planned(output).map(|allowance| allowance.running_mw);
             Some(first.min(last) - output.available_mw).filter(|lost_mw| *lost_mw > 1e-6)
         };
-        // Under curtailment an idle asset looks held back, so a stop from before it is not known to be over.
+        // Curtailment hides stops, as an idle asset looks curtailed. So a stop from before it is kept until
+        // output shows that it is over.
         let stop = Unplanned::of(outputs, SHORTEST_STOP, lost_mw).or_else(|| {
             let at = outputs.iter().rposition(|output| !output.curtailed)?;
             let stop = Unplanned::of(&outputs[..=at], SHORTEST_STOP, lost_mw)?;
@@ -172,7 +141,7 @@ impl<'a> Outlook<'a> {
 
 /// A limit cuts off the upper outcomes, so it lowers the mean even when the mean is below it.
 fn mean_export_mw(allowance: &Allowance, potential: &Estimate) -> f64 {
-    if !allowance.binds(potential.quantiles[6]) {
+    if !allowance.binds(potential.quantiles[Q95]) {
         return allowance.export_mw(potential.mean);
     }
     let outcomes = || potential.quantiles.iter().zip(QUANTILE_WEIGHTS);

@@ -1,29 +1,28 @@
-//! Why readings fall short where they do not say so themselves: by limits, the weather, notices and neighbours.
+//! Infers stops and curtailment for assets that report neither, from limits, weather, notices and neighbours.
 
 use chrono::{DateTime, Utc};
 
-use crate::availability::NEAR_LIMIT;
+use super::reading::{AssetReading, NOISE_SHARE, Slice};
+use super::sum::sum;
 use crate::math::share;
-use crate::measure::{self, AssetReading, Slice};
-use crate::outage::{Outage, OutageKind, outages_in_force};
+use crate::outage::{NEAR_LIMIT, Outage, OutageKind, outages_in_force};
 use crate::site::Site;
 
 /// An asset that gives nothing is stopped, not becalmed or dark, while the rest give this share of capacity.
 const PRODUCTIVE_SHARE: f64 = 0.25;
 /// A set point binds when power reaches this share of it.
 const BINDING_SHARE: f64 = 0.9;
-/// Shares of capacity: a set point above the first holds nothing back, and the second is a meter's noise.
+/// A set point above this share of capacity holds nothing back.
 const UNLIMITED_SHARE: f64 = 0.95;
-pub(crate) const NOISE_SHARE: f64 = 0.01;
 
 /// Whether a set point holds power back. Both are shares of capacity.
 pub fn is_curtailed(power: f64, set_point: f64) -> bool {
     set_point < UNLIMITED_SHARE && power.max(0.0) >= BINDING_SHARE * set_point - NOISE_SHARE
 }
 
-/// Marks the readings, which are one an asset, as curtailed or stopped. Limits come first, since plant that is held
-/// at zero has not broken down. A notice counts if it was known and in force at `start`.
-pub(crate) fn shortfalls(
+/// `readings` has at most one for each asset. Limits are checked first, since plant that is curtailed to
+/// zero has not broken down. A notice counts if it was known and in force at `start`.
+pub(super) fn mark_stops_and_curtailment(
     site: &Site,
     notices: &[Outage],
     (start, end): Slice,
@@ -58,13 +57,13 @@ pub(crate) fn shortfalls(
     by_neighbours(site, readings);
 }
 
-/// Plant at a limit is rightly constant, so here no reading is taken for stuck.
+/// The site's power, ignoring `stuck` flags: plant that is held at a limit really is constant.
 fn unstuck_power_mw(site: &Site, slice: Slice, readings: &[AssetReading]) -> Option<f64> {
     let unstuck: Vec<_> = readings.iter().map(|reading| AssetReading { stuck: false, ..*reading }).collect();
-    measure::power_mw(site, slice, &unstuck)
+    sum(site, slice, &unstuck).map(|output| output.power_mw)
 }
 
-fn hold(reading: &mut AssetReading) {
+fn mark_curtailed(reading: &mut AssetReading) {
     (reading.curtailed, reading.stuck) = (true, false);
 }
 
@@ -74,14 +73,14 @@ fn by_set_point(site: &Site, slice: Slice, readings: &mut [AssetReading]) {
     let Some(set_point_kw) = readings[whole].power_limit_kw else { return };
     let power_mw = unstuck_power_mw(site, slice, readings);
     if power_mw.is_some_and(|mw| is_curtailed(of_capacity(mw), of_capacity(set_point_kw / 1e3))) {
-        readings.iter_mut().for_each(hold);
+        readings.iter_mut().for_each(mark_curtailed);
     } else if readings.len() > 1 {
-        // Its own flag came from a meter that the assets may have overruled.
+        // The site's flag was set from its meter alone. The sum, which may use the assets, shows no curtailment.
         readings[whole].curtailed = false;
     }
 }
 
-/// A notice is a plan, so it counts only while output sits at it. Without an asset, it is the site's.
+/// A planned limit counts as curtailment only while output is at it. With no `asset`, it is the site's limit.
 fn by_planned_limit(
     site: &Site,
     slice: Slice,
@@ -101,7 +100,7 @@ fn by_planned_limit(
         return;
     }
     for reading in readings.iter_mut().filter(|reading| asset.is_none() || asset == reading.asset) {
-        hold(reading);
+        mark_curtailed(reading);
         reading.power_limit_kw = reading.power_limit_kw.or(asset.map(|_| limit_mw * 1e3));
     }
 }
@@ -110,7 +109,8 @@ fn is_idle(reading: &AssetReading) -> bool {
     !reading.curtailed && reading.measured_mw().is_some_and(|mw| mw <= 0.0)
 }
 
-/// An asset's own sensor settles whether it should have produced. The site's mast can only show that it should.
+/// Marks idle assets as stopped in productive weather. An asset's own sensor decides either way; the
+/// site's mast counts only when it shows productive weather.
 fn by_weather(readings: &mut [AssetReading]) {
     let mast = readings.iter().find(|reading| reading.asset.is_none()).and_then(|r| r.productive_weather);
     let could_run = |reading: &AssetReading| {
@@ -127,6 +127,7 @@ fn by_weather(readings: &mut [AssetReading]) {
     }
 }
 
+/// A reading with no values, for an asset that sent none.
 fn silent(asset: usize, start: DateTime<Utc>, end: DateTime<Utc>) -> AssetReading {
     AssetReading {
         asset: Some(asset),
@@ -143,7 +144,7 @@ fn silent(asset: usize, start: DateTime<Utc>, end: DateTime<Utc>) -> AssetReadin
     }
 }
 
-/// An asset that reports output shows for itself what it can do.
+/// Applies a planned outage to an asset, unless the asset is producing.
 fn by_planned_outage(asset: usize, share_left: f64, readings: &mut [AssetReading]) {
     let is_quiet = |r: &AssetReading| r.measured_mw().is_none_or(|mw| mw <= 0.0);
     for reading in readings.iter_mut().filter(|r| r.asset == Some(asset) && is_quiet(r)) {
