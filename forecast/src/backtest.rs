@@ -4,13 +4,15 @@ use std::borrow::Cow;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::base::Weather;
+use crate::base::BaseForecaster;
+use crate::correction::target::BASELINE_MARGIN;
 use crate::market::Market;
 use crate::model::Model;
 use crate::scoring::scorecard::Scorecard;
 use crate::site::Site;
 use crate::time::{CORRECTION_HORIZON, WEATHER_REACH};
-use crate::train::{History, Training, train};
+use crate::train::data::History;
+use crate::train::{Training, train};
 use crate::vintage::{Inputs, Vintage, forecast};
 
 #[derive(Clone, Copy, Debug)]
@@ -60,8 +62,9 @@ pub fn backtest<E>(
     mut sink: impl FnMut(&Vintage, Option<DateTime<Utc>>) -> Result<(), E>,
 ) -> Result<Scorecard, E> {
     let horizon = options.horizon.min(WEATHER_REACH);
-    let weather = Weather::new(site, market, history.runs, options.from - WEATHER_REACH, options.to);
-    let arrivals = weather.arrivals();
+    let forecaster =
+        BaseForecaster::new(site, market, history.runs, options.from - WEATHER_REACH, options.to);
+    let arrivals = forecaster.arrivals();
     let mut model = options.model.map_or_else(|| Cow::Owned(Model::default()), Cow::Borrowed);
     let (mut trained_at, mut next_refit) = (None, options.from);
     let (mut base, mut base_arrivals) = (Vec::new(), None);
@@ -74,17 +77,15 @@ pub fn backtest<E>(
             {
                 (model, trained_at, base_arrivals) = (Cow::Owned(*fitted), Some(issued_at), None);
             }
-            // A young site learns the most from each new day.
+            // Each new day matters most while history is short, so refit sooner then.
             let age = history.outputs.first().map_or(TimeDelta::zero(), |first| issued_at - first.start);
             next_refit = issued_at + refit_every.min((age / 2).max(TimeDelta::days(1)));
         }
         let arrived = arrivals.partition_point(|arrival| *arrival <= issued_at);
         if arrived > 0 && base_arrivals.replace(arrived) != Some(arrived) {
             let last_issue = arrivals.get(arrived).copied().unwrap_or(options.to);
-            // The correction looks a little past the period that it forecasts.
-            let until =
-                (last_issue + horizon + TimeDelta::hours(4)).min(arrivals[arrived - 1] + WEATHER_REACH);
-            base = weather.vintage(arrivals[arrived - 1], until, Some(&model.base));
+            let until = (last_issue + horizon + BASELINE_MARGIN).min(arrivals[arrived - 1] + WEATHER_REACH);
+            base = forecaster.vintage(arrivals[arrived - 1], until, Some(&model.base));
         }
         let inputs = Inputs { outputs: history.outputs, base: &base, outages: history.outages };
         let vintage = forecast(site, market, issued_at, &inputs, &model.correction, Some(horizon));

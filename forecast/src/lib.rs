@@ -16,7 +16,9 @@
 
 mod backtest;
 mod base;
+mod baseline;
 mod correction;
+mod features;
 mod market;
 mod math;
 mod measure;
@@ -34,10 +36,10 @@ mod site;
 mod time;
 mod train;
 mod vintage;
+mod weather;
 
 pub use backtest::{BacktestOptions, backtest};
-pub use base::learned::BaseModel;
-pub use base::weather::{WeatherPoint, WeatherRun};
+pub use base::model::BaseModel;
 pub use base::{BasePeriod, base_forecast};
 pub use correction::Correction;
 pub use market::{DEFAULT_GATE_NAME, Gate, GateRule, Market, NextGate, Period};
@@ -55,5 +57,8 @@ pub use scoring::report::report_html;
 pub use scoring::scorecard::{LEAST_SCORED_COVERAGE, Scorecard, Scores, lead_bucket};
 pub use site::{Asset, CapacityChange, Site};
 pub use time::{CORRECTION_HORIZON, HISTORY, RUN_LOOKBACK, TELEMETRY_GRACE, WEATHER_REACH};
-pub use train::{HeldOut, History, TRAINING_HISTORY, Training, train};
+pub use train::data::{History, TRAINING_HISTORY};
+pub use train::validate::HeldOut;
+pub use train::{Training, train};
 pub use vintage::{Basis, ForecastRow, Inputs, Vintage, forecast};
+pub use weather::fields::{WeatherPoint, WeatherRun};

@@ -3,18 +3,19 @@
 //! Stored bytes are a four-byte tag, a little-endian `u16` format version, the fields in postcard's stable
 //! wire format, and a little-endian CRC-32 of all that. The order of the serialised fields and the meaning
 //! of every feature are part of the format: a change to either needs a new version, beside the old one.
+//! A feature added to the end of a list needs only a higher `VERSION`: see `features.rs`.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::base::learned::BaseModel;
+use crate::base::model::BaseModel;
 use crate::correction::Correction;
 
 const VERSION: u16 = 1;
 const BASE_TAG: &[u8; 4] = b"GCBM";
 const CORRECTION_TAG: &[u8; 4] = b"GCCM";
 
-/// The two halves are fitted together, and stored apart so that the fast clock loads no trees.
+/// The two halves are fitted together, and stored apart so that the 5-minute run loads no trees.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
     pub base: BaseModel,
@@ -37,7 +38,7 @@ impl BaseModel {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
-        Some(decode(BASE_TAG, "base model", bytes)?).filter(Self::is_sound).ok_or(ModelError::Damaged)
+        Some(decode(BASE_TAG, "base model", bytes)?).filter(Self::is_valid).ok_or(ModelError::Damaged)
     }
 }
 
@@ -47,7 +48,7 @@ impl Correction {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
-        Some(decode(CORRECTION_TAG, "correction", bytes)?).filter(Self::is_sound).ok_or(ModelError::Damaged)
+        Some(decode(CORRECTION_TAG, "correction", bytes)?).filter(Self::is_valid).ok_or(ModelError::Damaged)
     }
 }
 
@@ -71,4 +72,29 @@ fn decode<T: DeserializeOwned>(tag: &[u8; 4], expected: &'static str, bytes: &[u
         return Err(ModelError::Damaged);
     }
     postcard::from_bytes(fields).map_err(|_| ModelError::Damaged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::correction::{linear_features, network_features};
+    use crate::plant::kind::PlantKind;
+
+    #[test]
+    fn kinds_are_stored_as_the_false_and_true_of_format_1() {
+        assert_eq!(postcard::from_bytes(&[0]), Ok(PlantKind::Wind));
+        assert_eq!(postcard::from_bytes(&[1]), Ok(PlantKind::Solar));
+    }
+
+    #[test]
+    fn the_features_of_a_stored_format_keep_their_positions() {
+        let checksum = |names: &[&str]| crc32fast::hash(names.join(" ").as_bytes());
+        let (base, networks) = (crate::base::features::NAMES, network_features::NAMES);
+        assert_eq!(
+            [checksum(&base[..26]), checksum(&networks[..38]), checksum(linear_features::NAMES)],
+            [0xe18d6ef7, 0xa72faef6, 0x11879c36],
+            "stored models refer to features by position: add new ones at the end"
+        );
+        assert_eq!((VERSION, base.len(), networks.len()), (1, 26, 38), "more features need a higher version");
+    }
 }

@@ -1,20 +1,48 @@
-//! Small neural networks that shape a distribution around a first guess.
+//! Ensembles of small neural networks, which place a mean and quantiles around a point forecast.
 
 use serde::{Deserialize, Serialize};
 
+use crate::quantiles::{QUANTILES, Quantiles};
+
+/// Units in each of the two hidden layers.
 pub(crate) const HIDDEN: usize = 24;
-/// Seven quantiles and the mean.
-pub(crate) const OUTPUTS: usize = 8;
+/// The outputs are one for each quantile, and then the mean.
+pub(crate) const MEAN_OUTPUT: usize = QUANTILES.len();
+pub(crate) const OUTPUTS: usize = MEAN_OUTPUT + 1;
 /// The quantiles of a moderately heavy-tailed error whose mean absolute value is 1.
-pub(crate) const USUAL_QUANTILES: [f64; 7] = [-2.2, -1.55, -0.72, 0.0, 0.72, 1.55, 2.2];
+pub(crate) const DEFAULT_QUANTILES: Quantiles = [-2.2, -1.55, -0.72, 0.0, 0.72, 1.55, 2.2];
+/// Inputs are clamped to this many standard deviations, as a network extrapolates badly.
+const MOST_DEVIATIONS: f32 = 5.0;
 
-/// How far each quantile lies from [`USUAL_QUANTILES`], then the mean from the first guess, in units of
-/// the likely error.
-pub(crate) type Shape = [f32; OUTPUTS];
+/// A network's outputs, in units of the expected error: how far each quantile lies from
+/// [`DEFAULT_QUANTILES`], then how far the mean lies from the point forecast.
+pub(crate) type Offsets = [f32; OUTPUTS];
 
-/// Networks of `INPUTS` inputs whose answers are averaged. With none, every answer is zero.
+/// A point forecast and its expected absolute error, in shares of capacity. [`Offsets`] are relative to it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PointForecast {
+    pub value: f64,
+    pub expected_error: f64,
+}
+
+impl PointForecast {
+    /// Neither sorted nor clipped.
+    pub fn quantiles(&self, offsets: &Offsets) -> Quantiles {
+        std::array::from_fn(|i| {
+            self.value + self.expected_error * (DEFAULT_QUANTILES[i] + f64::from(offsets[i]))
+        })
+    }
+
+    /// What to add to `value` to get the mean.
+    pub fn mean_shift(&self, offsets: &Offsets) -> f64 {
+        self.expected_error * f64::from(offsets[MEAN_OUTPUT])
+    }
+}
+
+/// Networks whose outputs are averaged. With none, every output is zero. A stored ensemble may have been
+/// trained on fewer than `INPUTS` features, and then ignores the last ones.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Committee<const INPUTS: usize> {
+pub(crate) struct Ensemble<const INPUTS: usize> {
     /// Each input's mean, and the inverse of its standard deviation.
     pub norms: Vec<(f32, f32)>,
     pub networks: Vec<Network>,
@@ -33,9 +61,11 @@ pub(crate) struct Network {
 pub(crate) struct Layer<const N: usize>(pub Vec<[f32; N]>);
 
 impl<const N: usize> Layer<N> {
-    pub fn apply<const M: usize>(&self, inputs: &[f32; M]) -> [f32; N] {
-        let mut outputs = self.0[M];
-        for (weights, input) in self.0.iter().zip(inputs) {
+    /// Inputs for which the layer has no weights are ignored.
+    fn predict(&self, inputs: &[f32]) -> [f32; N] {
+        let Some((biases, weights)) = self.0.split_last() else { return [0.0; N] };
+        let mut outputs = *biases;
+        for (weights, input) in weights.iter().zip(inputs) {
             for (output, weight) in outputs.iter_mut().zip(weights) {
                 *output += weight * input;
             }
@@ -43,63 +73,86 @@ impl<const N: usize> Layer<N> {
         outputs
     }
 
-    fn is_sound(&self, inputs: usize) -> bool {
+    fn is_valid(&self, inputs: usize) -> bool {
         self.0.len() == inputs + 1 && self.0.as_flattened().iter().all(|weight| weight.is_finite())
     }
 }
 
-pub(crate) fn rectify(values: &mut [f32]) {
+pub(crate) fn relu(values: &mut [f32]) {
     values.iter_mut().for_each(|value| *value = if *value > 0.0 { *value } else { 0.0 });
 }
 
 impl Network {
-    fn apply<const INPUTS: usize>(&self, normalised: &[f32; INPUTS]) -> Shape {
-        let mut lower = self.first.apply(normalised);
-        rectify(&mut lower);
-        let mut upper = self.second.apply(&lower);
-        rectify(&mut upper);
-        self.last.apply(&upper)
+    fn predict(&self, normalised: &[f32]) -> Offsets {
+        let mut hidden_1 = self.first.predict(normalised);
+        relu(&mut hidden_1);
+        let mut hidden_2 = self.second.predict(&hidden_1);
+        relu(&mut hidden_2);
+        self.last.predict(&hidden_2)
     }
 }
 
-impl<const INPUTS: usize> Committee<INPUTS> {
-    /// Inputs far outside what training saw are held at its edge.
+impl<const INPUTS: usize> Ensemble<INPUTS> {
     pub fn normalise(&self, inputs: &[f32; INPUTS]) -> [f32; INPUTS] {
-        let norms = &self.norms[..INPUTS];
-        std::array::from_fn(|i| ((inputs[i] - norms[i].0) * norms[i].1).clamp(-5.0, 5.0))
+        let mut normalised = *inputs;
+        for (input, (mean, factor)) in normalised.iter_mut().zip(&self.norms) {
+            *input = ((*input - mean) * factor).clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS);
+        }
+        normalised
     }
 
     /// `inputs` is not called if there is no network.
-    pub fn apply(&self, inputs: impl FnOnce() -> [f32; INPUTS]) -> Shape {
+    pub fn predict(&self, inputs: impl FnOnce() -> [f32; INPUTS]) -> Offsets {
         if self.networks.is_empty() {
-            return Shape::default();
+            return Offsets::default();
         }
         let (inputs, count) = (self.normalise(&inputs()), self.networks.len() as f32);
-        let shapes = self.networks.iter().map(|network| network.apply(&inputs));
-        shapes.fold(Shape::default(), |sum, shape| std::array::from_fn(|i| sum[i] + shape[i] / count))
+        let outputs = self.networks.iter().map(|network| network.predict(&inputs));
+        outputs.fold(Offsets::default(), |sum, output| std::array::from_fn(|i| sum[i] + output[i] / count))
     }
 
     /// The networks that were fitted without `fold`.
-    pub fn blind_to(&self, fold: usize, folds: usize) -> Self {
+    pub fn out_of_fold(&self, fold: usize, folds: usize) -> Self {
         let networks = self.networks.iter().skip(fold).step_by(folds).cloned().collect();
         Self { norms: self.norms.clone(), networks }
     }
 
-    /// With every answer multiplied by `factor`.
+    /// With every output multiplied by `factor`.
     pub fn scaled(mut self, factor: f32) -> Self {
         let weights = self.networks.iter_mut().flat_map(|network| network.last.0.as_flattened_mut());
         weights.for_each(|weight| *weight *= factor);
         self
     }
 
-    pub fn is_sound(&self) -> bool {
-        let is_sound = |Network { first, second, last }: &Network| {
-            self.norms.len() == INPUTS
-                && first.is_sound(INPUTS)
-                && second.is_sound(HIDDEN)
-                && last.is_sound(HIDDEN)
+    pub fn is_valid(&self) -> bool {
+        let is_valid = |Network { first, second, last }: &Network| {
+            self.norms.len() <= INPUTS
+                && first.is_valid(self.norms.len())
+                && second.is_valid(HIDDEN)
+                && last.is_valid(HIDDEN)
         };
         self.norms.iter().all(|(mean, factor)| mean.is_finite() && factor.is_finite())
-            && self.networks.iter().all(is_sound)
+            && self.networks.iter().all(is_valid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn layer<const N: usize>(inputs: usize) -> Layer<N> {
+        Layer((0..=inputs).map(|row| std::array::from_fn(|i| ((row * N + i) as f32).sin())).collect())
+    }
+
+    #[test]
+    fn a_stored_ensemble_ignores_features_that_were_added_after_it_was_trained() {
+        let network = Network { first: layer(2), second: layer(HIDDEN), last: layer(HIDDEN) };
+        let trained = Ensemble::<2> { norms: vec![(0.1, 2.0); 2], networks: vec![network] };
+        let bytes = postcard::to_stdvec(&trained).unwrap();
+
+        let with_more: Ensemble<3> = postcard::from_bytes(&bytes).unwrap();
+        assert!(with_more.is_valid());
+        assert_eq!(with_more.predict(|| [0.4, -0.3, 9.0]), trained.predict(|| [0.4, -0.3]));
+        assert!(!postcard::from_bytes::<Ensemble<1>>(&bytes).unwrap().is_valid());
     }
 }

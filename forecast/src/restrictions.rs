@@ -3,7 +3,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::correction::Estimate;
+use crate::correction::corrector::Estimate;
 use crate::measure::reading::Output;
 use crate::outage::{Allowance, NEAR_LIMIT, OutagePlan};
 use crate::quantiles::{Q95, Quantiles};

@@ -4,9 +4,13 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use crate::math::share;
+use crate::physics::solar::{SunGeometry, clear_sky_power};
 use crate::physics::sun::Sun;
 use crate::plant::Plant;
 use crate::plant::kind::PlantKind;
+
+/// The sun is sampled this often within a period.
+const SUN_STEP_S: i64 = 900;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Site {
@@ -57,11 +61,25 @@ impl Site {
     /// Whether the sun is above the horizon at any time from `start` to `end`.
     pub fn sun_is_up(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> bool {
         let (start, end) = (start.timestamp(), end.timestamp());
-        (start..end).step_by(900).chain([end]).any(|time| self.sun(time).is_up())
+        (start..end).step_by(SUN_STEP_S as usize).chain([end]).any(|time| self.sun(time).is_up())
     }
 
     pub(crate) fn sun(&self, unix_s: i64) -> Sun {
         Sun::at(self.latitude, self.longitude, unix_s)
+    }
+
+    /// Mean power under a clear sky as a share of capacity, between Unix seconds. It is 1 for plant that
+    /// does not use the sun, so the same formulas serve every kind.
+    pub(crate) fn clear_power(&self, start: i64, end: i64) -> f64 {
+        match &self.plant {
+            Plant::Wind(_) => 1.0,
+            Plant::Solar(plant) => {
+                let parts = ((end - start) / SUN_STEP_S).max(1);
+                let middles = (0..parts).map(|part| start + (end - start) * (2 * part + 1) / (2 * parts));
+                let power = |time| clear_sky_power(plant, &SunGeometry::new(&plant.mount, self.sun(time)));
+                middles.map(power).sum::<f64>() / parts as f64
+            }
+        }
     }
 
     /// The nameplate total of the assets that stand at `time`. It differs from the site's capacity where

@@ -1,15 +1,16 @@
-//! The fast clock: the standing forecast, corrected by telemetry and cut to what is available.
+//! The forecast of the 5-minute run: a baseline, corrected by telemetry and cut to what is available.
 
 use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::base::BasePeriod;
-use crate::correction::case::Case;
+use crate::base::{self, BasePeriod};
+use crate::baseline::Series;
+use crate::correction::Correction;
+use crate::correction::corrector::{Corrector, Estimate, Source};
 use crate::correction::recent::Recent;
-use crate::correction::series::{Climate, Series, clear_power};
-use crate::correction::{Correction, Estimate, Stage};
+use crate::correction::target::{BASELINE_MARGIN, Target};
 use crate::market::{Market, Period};
 use crate::measure::overlapping;
 use crate::measure::reading::Output;
@@ -99,7 +100,6 @@ pub fn forecast(
     horizon: Option<TimeDelta>,
 ) -> Vintage {
     static UNTRAINED: LazyLock<Correction> = LazyLock::new(Correction::default);
-    static USUAL: LazyLock<[Stage; 2]> = LazyLock::new(|| [Stage::usual(true), Stage::usual(false)]);
     let correction = if correction.suits(site) { correction } else { &UNTRAINED };
     let since = issued_at - HISTORY;
     let base: &[BasePeriod] =
@@ -118,21 +118,17 @@ pub fn forecast(
     let plan = OutagePlan::new(site, inputs.outages, since, issued_at);
     let readings: Vec<_> = outputs.iter().filter(|_| is_fresh).filter_map(|o| potential(&plan, o)).collect();
 
-    let weather = Standing::new(
-        Series::of_base(site, base),
-        &readings,
-        correction.with_weather.as_ref().unwrap_or(&USUAL[0]),
-    );
-    let climate = LazyCell::new(|| {
-        let climate = correction.climate.clone().unwrap_or_else(|| Climate::usual(site));
-        let series = climate.series(site, market, since, until + TimeDelta::hours(4));
-        Standing::new(series, &readings, correction.without_weather.as_ref().unwrap_or(&USUAL[1]))
+    let weather =
+        CorrectedSeries::new(base::to_series(site, base), &readings, correction.corrector(Source::Weather));
+    let climatology = LazyCell::new(|| {
+        let series = correction.climatology(site).series(site, market, since, until + BASELINE_MARGIN);
+        CorrectedSeries::new(series, &readings, correction.corrector(Source::Climatology))
     });
-    if site.is_solar() {
+    if site.kind().needs_daylight() {
         outputs.retain(|output| {
             let (start, end) = (output.start.timestamp(), output.end.timestamp());
-            weather.series.over(start, end).map_or_else(|| clear_power(site, start, end), |l| l.clear)
-                >= WAKING_LIGHT
+            let baseline = weather.series.over(start, end);
+            baseline.map_or_else(|| site.clear_power(start, end), |baseline| baseline.clear) >= WAKING_LIGHT
         });
     }
     let restrictions = Restrictions::new(&plan, &outputs);
@@ -147,7 +143,7 @@ pub fn forecast(
             (false, false) => Basis::Climatology,
         };
         let source = from_weather.and_then(|_| base.get(base.partition_point(|b| b.end <= period.start)));
-        let (base, estimate) = from_weather.or_else(|| climate.estimate(&period)).unwrap_or_default();
+        let (base, estimate) = from_weather.or_else(|| climatology.estimate(&period)).unwrap_or_default();
         let export = restrictions.export(period.start, period.end, &estimate);
         let capacity_mw = site.capacity_at(period.start);
         ForecastRow {
@@ -170,38 +166,38 @@ fn is_fresh(outputs: &[Output], issued_at: DateTime<Utc>) -> bool {
     outputs.last().is_some_and(|last| issued_at - last.end <= (last.end - last.start) + TELEMETRY_GRACE)
 }
 
-/// A standing forecast with what corrects it.
-struct Standing<'a> {
+/// A baseline, with the telemetry and the model that correct it.
+struct CorrectedSeries<'a> {
     series: Series,
     readings: &'a [Potential],
     recent: Option<Recent>,
-    stage: &'a Stage,
+    corrector: &'a Corrector,
 }
 
-impl<'a> Standing<'a> {
-    fn new(series: Series, readings: &'a [Potential], stage: &'a Stage) -> Self {
-        Self { recent: Recent::new(readings, &series), series, readings, stage }
+impl<'a> CorrectedSeries<'a> {
+    fn new(series: Series, readings: &'a [Potential], corrector: &'a Corrector) -> Self {
+        Self { recent: Recent::new(readings, &series), series, readings, corrector }
     }
 
     /// The base and its correction; `None` if the series does not cover `period`.
     fn estimate(&self, period: &Period) -> Option<(f64, Estimate)> {
         let (start, end) = (period.start.timestamp(), period.end.timestamp());
-        let whole = Case::new(&self.series, self.recent.as_ref(), start, end)?;
+        let whole = Target::new(&self.series, self.recent.as_ref(), start, end)?;
         let Some(through) = self.recent.map(|recent| recent.through).filter(|t| (start + 1..end).contains(t))
         else {
-            return Some((whole.level.base, self.stage.estimate(&whole)));
+            return Some((whole.baseline.base, self.corrector.estimate(&whole)));
         };
         // Part of this period is already measured, so only the rest is uncertain.
-        let seen = self.readings.iter().rev().take_while(|reading| reading.end > start);
-        let (sum, seconds) = seen.fold((0.0, 0.0), |(sum, seconds), reading| {
+        let measured = self.readings.iter().rev().take_while(|reading| reading.end > start);
+        let (sum, seconds) = measured.fold((0.0, 0.0), |(sum, seconds), reading| {
             let overlap_s = (reading.end - reading.start.max(start)) as f64;
             (sum + overlap_s * reading.value.min(1.0), seconds + overlap_s)
         });
-        let rest = self.stage.estimate(&Case::new(&self.series, self.recent.as_ref(), through, end)?);
-        let left = (end - through) as f64 / (end - start) as f64;
-        let mix = |value: f64| left * value + (1.0 - left) * sum / seconds;
-        let (mean, bias) = (mix(rest.mean), left * rest.bias);
-        let persistence = mean - whole.level.base - bias;
-        Some((whole.level.base, Estimate { mean, quantiles: rest.quantiles.map(mix), bias, persistence }))
+        let rest = self.corrector.estimate(&Target::new(&self.series, self.recent.as_ref(), through, end)?);
+        let rest_share = (end - through) as f64 / (end - start) as f64;
+        let mix = |value: f64| rest_share * value + (1.0 - rest_share) * sum / seconds;
+        let (mean, bias) = (mix(rest.mean), rest_share * rest.bias);
+        let persistence = mean - whole.baseline.base - bias;
+        Some((whole.baseline.base, Estimate { mean, quantiles: rest.quantiles.map(mix), bias, persistence }))
     }
 }

@@ -4,19 +4,24 @@ use super::sun::Sun;
 use crate::plant::{Mount, SolarPlant, Tracker};
 
 /// Taken where the weather gives no temperature.
-pub(crate) const USUAL_AIR_C: f64 = 15.0;
+pub(crate) const DEFAULT_AIR_C: f64 = 15.0;
 /// Taken for cooling, as forecast wind is seldom given at the height of the modules.
-const USUAL_WIND_MS: f64 = 2.0;
+const DEFAULT_WIND_MS: f64 = 2.0;
+
+// Near the horizon, dividing by the cosine of the zenith angle would blow up. These bound it.
+const COS_87_DEG: f64 = 0.052_336;
+const COS_89_DEG: f64 = 0.01745;
+const LEAST_COS_ZENITH: f64 = 0.065;
 
 /// How modules face the sun at one instant.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Facing {
+pub(crate) struct SunGeometry {
     pub sun: Sun,
     pub cos_tilt: f64,
     pub cos_incidence: f64,
 }
 
-impl Facing {
+impl SunGeometry {
     pub fn new(mount: &Mount, sun: Sun) -> Self {
         let (tilt_deg, azimuth_deg) = match mount {
             Mount::Fixed { tilt_deg, azimuth_deg } => (*tilt_deg, *azimuth_deg),
@@ -48,11 +53,11 @@ pub(crate) fn tracker_angle_deg(tracker: &Tracker, sun: &Sun) -> f64 {
 
 /// Direct normal and diffuse horizontal irradiance. Erbs, Klein and Duffie (1982).
 pub(crate) fn split_wm2(ghi_wm2: f64, sun: &Sun) -> (f64, f64) {
-    const COS_87_DEG: f64 = 0.052_336;
     if sun.up < COS_87_DEG {
         return (0.0, ghi_wm2);
     }
-    let k = (ghi_wm2 / (sun.extraterrestrial_wm2 * sun.up.max(0.065))).clamp(0.0, 1.0);
+    // The clearness index.
+    let k = (ghi_wm2 / (sun.extraterrestrial_wm2 * sun.up.max(LEAST_COS_ZENITH))).clamp(0.0, 1.0);
     let diffuse_share = match k {
         ..=0.22 => 1.0 - 0.09 * k,
         ..=0.8 => 0.9511 + k * (-0.1604 + k * (4.388 + k * (-16.638 + k * 12.336))),
@@ -62,13 +67,13 @@ pub(crate) fn split_wm2(ghi_wm2: f64, sun: &Sun) -> (f64, f64) {
 }
 
 /// Beam and diffuse irradiance on the modules. Hay and Davies (1980).
-pub(crate) fn plane_of_array_wm2(ghi_wm2: f64, facing: &Facing, albedo: f64) -> (f64, f64) {
-    let (dni_wm2, dhi_wm2) = split_wm2(ghi_wm2, &facing.sun);
-    let projection = facing.cos_incidence.max(0.0);
-    let circumsolar = dni_wm2 / facing.sun.extraterrestrial_wm2;
-    let sky = circumsolar * projection / facing.sun.up.max(0.01745)
-        + (1.0 - circumsolar) * (1.0 + facing.cos_tilt) / 2.0;
-    (dni_wm2 * projection, dhi_wm2 * sky + ghi_wm2 * albedo * (1.0 - facing.cos_tilt) / 2.0)
+pub(crate) fn plane_of_array_wm2(ghi_wm2: f64, geometry: &SunGeometry, albedo: f64) -> (f64, f64) {
+    let (dni_wm2, dhi_wm2) = split_wm2(ghi_wm2, &geometry.sun);
+    let projection = geometry.cos_incidence.max(0.0);
+    let circumsolar = dni_wm2 / geometry.sun.extraterrestrial_wm2;
+    let sky = circumsolar * projection / geometry.sun.up.max(COS_89_DEG)
+        + (1.0 - circumsolar) * (1.0 + geometry.cos_tilt) / 2.0;
+    (dni_wm2 * projection, dhi_wm2 * sky + ghi_wm2 * albedo * (1.0 - geometry.cos_tilt) / 2.0)
 }
 
 /// Share of the beam that passes the glass. Souka and Safwat (1966), the ASHRAE model.
@@ -78,21 +83,21 @@ fn transmitted(cos_incidence: f64) -> f64 {
 
 /// Faiman (2008).
 pub(crate) fn cell_temperature_c(plane_wm2: f64, air_c: f64) -> f64 {
-    air_c + plane_wm2 / (25.0 + 6.84 * USUAL_WIND_MS)
+    air_c + plane_wm2 / (25.0 + 6.84 * DEFAULT_WIND_MS)
 }
 
 /// AC power as a share of AC capacity: PVWatts DC (Dobos, 2014), less losses, clipped by the inverter.
-pub(crate) fn power(plant: &SolarPlant, facing: &Facing, ghi_wm2: f64, air_c: f64) -> f64 {
-    if !facing.sun.is_up() {
+pub(crate) fn power(plant: &SolarPlant, geometry: &SunGeometry, ghi_wm2: f64, air_c: f64) -> f64 {
+    if !geometry.sun.is_up() {
         return 0.0;
     }
-    let (beam_wm2, diffuse_wm2) = plane_of_array_wm2(ghi_wm2, facing, plant.albedo);
+    let (beam_wm2, diffuse_wm2) = plane_of_array_wm2(ghi_wm2, geometry, plant.albedo);
     let cell_c = cell_temperature_c(beam_wm2 + diffuse_wm2, air_c);
-    let suns = (beam_wm2 * transmitted(facing.cos_incidence) + diffuse_wm2) / 1000.0;
+    let suns = (beam_wm2 * transmitted(geometry.cos_incidence) + diffuse_wm2) / 1000.0;
     let dc = plant.dc_ac_ratio * suns * (1.0 + plant.temperature_coefficient_per_c * (cell_c - 25.0));
     (dc * (1.0 - plant.losses)).clamp(0.0, 1.0)
 }
 
-pub(crate) fn clear_sky_power(plant: &SolarPlant, facing: &Facing) -> f64 {
-    power(plant, facing, facing.sun.clear_sky_ghi_wm2(), USUAL_AIR_C)
+pub(crate) fn clear_sky_power(plant: &SolarPlant, geometry: &SunGeometry) -> f64 {
+    power(plant, geometry, geometry.sun.clear_sky_ghi_wm2(), DEFAULT_AIR_C)
 }

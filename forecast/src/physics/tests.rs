@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::solar::{self, Facing};
+use super::solar::{self, SunGeometry};
 use super::sun::Sun;
 use super::wind::{self, FarmCurve};
 use crate::plant::{Mount, SolarPlant, Tracker, WindPlant};
@@ -69,9 +69,9 @@ fn transposition_cell_temperature_and_clipped_power_match_pvlib() {
     for (row, sun) in pvlib() {
         assert_matches(&row, "dhi", solar::split_wm2(row["ghi"], &sun).1, 2.0);
         for (name, mount) in mounts {
-            let (plant, facing) =
-                (SolarPlant { dc_ac_ratio: 1.5, ..SolarPlant::new(mount) }, Facing::new(&mount, sun));
-            let (beam, diffuse) = solar::plane_of_array_wm2(row["ghi"], &facing, 0.2);
+            let (plant, geometry) =
+                (SolarPlant { dc_ac_ratio: 1.5, ..SolarPlant::new(mount) }, SunGeometry::new(&mount, sun));
+            let (beam, diffuse) = solar::plane_of_array_wm2(row["ghi"], &geometry, 0.2);
             assert_matches(&row, &format!("{name}_plane"), beam + diffuse, 3.0);
             assert_matches(
                 &row,
@@ -82,7 +82,7 @@ fn transposition_cell_temperature_and_clipped_power_match_pvlib() {
             assert_matches(
                 &row,
                 &format!("{name}_power"),
-                solar::power(&plant, &facing, row["ghi"], row["air"]),
+                solar::power(&plant, &geometry, row["ghi"], row["air"]),
                 0.004,
             );
         }

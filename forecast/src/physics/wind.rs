@@ -3,12 +3,15 @@
 use crate::math::share;
 use crate::plant::WindPlant;
 
+/// Taken where the weather gives no pressure: the standard atmosphere at sea level.
+pub(crate) const DEFAULT_PRESSURE_HPA: f64 = 1013.25;
 const STANDARD_DENSITY_KGM3: f64 = 1.225;
 /// Wind speed inside a farm ÷ that of the free stream.
 const WAKE_SPEED_RATIO: f64 = 0.97;
 const ELECTRICAL_EFFICIENCY: f64 = 0.98;
 /// Standard deviation ÷ mean of the wind over a farm and a period.
 const SPEED_SPREAD: f64 = 0.12;
+/// The smoothed curves are tabulated from 0 to 60 m/s.
 const TABLE_STEP_MS: f64 = 0.25;
 const TABLE_STEPS: u32 = 240;
 /// A turbine of about 330 W per m² of rotor, as a share of rated power.
@@ -63,7 +66,7 @@ pub(crate) fn smoothed(speed_ms: f64, at_speed: impl Fn(f64) -> f64) -> f64 {
     WEIGHTS.iter().map(|(z, weight)| weight * at_speed(speed_ms * (1.0 + SPEED_SPREAD * z))).sum()
 }
 
-/// A farm's smoothed power curve. The storm cut-out is apart, as history seldom has enough storms to learn it.
+/// A farm's smoothed power curve. The storm cut-out is kept separate, as history seldom has enough storms to learn it.
 pub(crate) struct FarmCurve {
     power: Vec<f64>,
     running: Vec<f64>,

@@ -1,6 +1,7 @@
 //! A plant's equipment, as its config describes it.
 
 pub(crate) mod kind;
+pub(crate) mod tuning;
 
 use serde::Serialize;
 

@@ -3,31 +3,38 @@
 use hessboost::prelude::{BoostedModel, DMatrix, TrainingParams, TreeMethod};
 use hessboost::tree::Node;
 
-use crate::base::learned::{Forest, Tree};
-use crate::base::view::FEATURES;
+use crate::base::features::{self, Features};
+use crate::base::trees::{BoostedTrees, Tree};
 
 const TREES: usize = 50;
 const LEARNING_RATE: f64 = 0.1;
+// Regularisation, since history holds few independent spells of weather. Weights are in hours.
 const LEAST_LEAF_HOURS: f64 = 15.0;
+const L2_PENALTY_HOURS: f64 = 20.0;
+const ROWS_PER_TREE: f64 = 0.6;
+const FEATURES_PER_TREE: f64 = 0.5;
+/// Few bins make the fit fast, and features are too noisy to need more.
+const HISTOGRAM_BINS: usize = 48;
 
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
-    pub features: &'a [f32; FEATURES],
+    pub features: &'a Features,
     pub label: f32,
     /// In hours of full-weight history.
     pub weight: f32,
 }
 
-/// With no rows to learn from, the forest is empty.
-pub(super) fn fit(rows: &[Row], seed: u64) -> Forest {
-    // hessboost waits on a thread pool. A caller's rayon worker would take on more sites while it waited.
+/// With no rows to learn from, there are no trees.
+pub(super) fn fit(rows: &[Row], seed: u64) -> BoostedTrees {
+    // Run on a thread of its own. hessboost blocks on its thread pool, and a blocked rayon worker of the caller
+    // would start training other sites meanwhile.
     let fitted = std::thread::scope(|scope| scope.spawn(|| boost(rows, seed).ok()).join().ok().flatten());
-    let trees = fitted.iter().flat_map(BoostedModel::trees).map(|tree| filled(tree.nodes()));
-    Forest(trees.collect())
+    let trees = fitted.iter().flat_map(BoostedModel::trees).map(|tree| to_full_tree(tree.nodes()));
+    BoostedTrees(trees.collect())
 }
 
-/// A leaf that comes early stands for everything below it.
-fn filled(nodes: &[Node]) -> Tree {
+/// Pads a tree to full depth, by copying each shallow leaf into all the leaves below it.
+fn to_full_tree(nodes: &[Node]) -> Tree {
     let (mut tree, mut sources) = (Tree::default(), [0; 2 * Tree::SPLITS + 1]);
     for n in 0..Tree::SPLITS {
         let (node, mut children) = (&nodes[sources[n]], [sources[n]; 2]);
@@ -44,7 +51,7 @@ fn filled(nodes: &[Node]) -> Tree {
 fn boost(rows: &[Row], seed: u64) -> hessboost::error::Result<BoostedModel> {
     let column = |value: fn(&Row) -> f32| rows.iter().map(value).collect::<Vec<_>>();
     let features = rows.iter().flat_map(|row| *row.features).collect();
-    let data = DMatrix::from_dense_vec(features, rows.len(), FEATURES)?
+    let data = DMatrix::from_dense_vec(features, rows.len(), features::COUNT)?
         .with_labels(&column(|row| row.label))?
         .with_weights(&column(|row| row.weight))?;
     let params = TrainingParams::builder()
@@ -55,9 +62,9 @@ fn boost(rows: &[Row], seed: u64) -> hessboost::error::Result<BoostedModel> {
         .max_depth(Tree::DEPTH)
         .eta(LEARNING_RATE)
         .min_child_weight(LEAST_LEAF_HOURS)
-        .lambda(20.0)
-        .subsample(0.6)
-        .colsample_bytree(0.5)
-        .max_bin(48);
+        .lambda(L2_PENALTY_HOURS)
+        .subsample(ROWS_PER_TREE)
+        .colsample_bytree(FEATURES_PER_TREE)
+        .max_bin(HISTOGRAM_BINS);
     hessboost::prelude::train(&params.build()?, &data, TREES)
 }

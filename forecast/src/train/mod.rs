@@ -1,59 +1,36 @@
-//! Fits a site's models from its history.
+//! Fits a site's models from its history. [`train`] shows the steps in order.
 
 mod base;
+mod blend;
 mod boost;
 mod calibrate;
-mod descent;
-mod examples;
+mod climatology;
+mod corrector;
+pub(crate) mod data;
 mod gain;
+mod hindcast;
 mod linear;
-mod record;
-mod stage;
+mod network;
+mod rng;
+mod samples;
+pub(crate) mod validate;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 
-use self::base::Replay;
-use self::examples::{Episode, Example, issues};
-use self::record::Record;
-use crate::base::weather::WeatherRun;
-use crate::correction::series::{Climate, Series};
-use crate::correction::{Correction, Stage, Trial};
+use self::data::{History, NEEDED_HOURS, TrainingData};
+use self::hindcast::{Hindcast, PastBaseline};
+use self::samples::{Issue, Sample};
+use self::validate::HeldOut;
+use crate::correction::corrector::{Corrector, Source};
+use crate::correction::error_trace::{ErrorTrace, TRACE_LEADS_H, TRACE_STEP_S, TRACE_STEPS};
+use crate::correction::{Correction, Validation};
 use crate::market::Market;
-use crate::measure::reading::Output;
 use crate::model::Model;
-use crate::outage::Outage;
-use crate::portfolio::{ErrorTrace, TRACE_LEADS_H, TRACE_STEP_S, TRACE_STEPS, TRACE_UNIT};
-use crate::quantiles::pinball;
 use crate::site::Site;
-use crate::time::HOUR_S;
-use crate::time::from_unix;
+use crate::time::{HOUR_S, from_unix};
 
-/// Training uses this much history at most.
-pub const TRAINING_HISTORY: TimeDelta = TimeDelta::days(3 * 365);
-
-const NEEDED_HOURS: f64 = 24.0;
-/// With less new history than this since the model in use, there is nothing fresh to judge it on.
-const SHORTEST_TRIAL_S: i64 = 12 * HOUR_S;
-/// A refit within this of the model in use is no worse than chance explains, and knows more.
-const TOLERANCE: f64 = 1.05;
-
-/// All that is stored of one site. Whatever was not known at the time in question is ignored.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct History<'a> {
-    pub outputs: &'a [Output],
-    pub runs: &'a [WeatherRun],
-    pub outages: &'a [Outage],
-}
-
-/// Pinball loss in % of capacity, on recent data that neither model was fitted on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HeldOut {
-    pub from: DateTime<Utc>,
-    pub to: DateTime<Utc>,
-    pub candidate_pinball: f64,
-    /// Of the model in use; of physics and the default correction if there is none.
-    pub incumbent_pinball: f64,
-}
+/// A site that has weather seldom falls back on climatology, so that corrector gets this share of the work.
+const FALLBACK_EFFORT: f64 = 0.2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Training {
@@ -65,7 +42,7 @@ pub enum Training {
     TooLittleHistory { usable_hours: f64, needed_hours: f64 },
 }
 
-/// Fits a model on what was known at `now`. The same input gives the same bytes.
+/// Fits a model on what was known at `now`. `incumbent` is the model in use. The same input gives the same bytes.
 pub fn train(
     site: &Site,
     market: &Market,
@@ -73,116 +50,77 @@ pub fn train(
     now: DateTime<Utc>,
     incumbent: Option<&Model>,
 ) -> Training {
-    let record = Record::new(site, market, history, now);
-    let usable_hours = record.usable_hours;
+    let data = &TrainingData::new(site, market, history, now);
+    let usable_hours = data.usable_hours;
     if usable_hours < NEEDED_HOURS {
         return Training::TooLittleHistory { usable_hours, needed_hours: NEEDED_HOURS };
     }
-    let physics = Model::default();
-    let incumbent = incumbent.filter(|model| model.correction.suits(site)).unwrap_or(&physics);
-    // The trial is on days that the model in use has not seen. If there are none, its own trial is rerun.
-    let last_block = record.end - record.block_s();
-    let (from, recorded_pinball) = match incumbent.correction.trial {
-        Some(trial) if trial.until <= record.end - SHORTEST_TRIAL_S => (trial.until.max(last_block), None),
-        Some(trial) if trial.until == record.end => (trial.from, Some(trial.pinball)),
-        _ => (last_block, None),
-    };
 
-    let replay = Replay::new(&record, history.runs, now);
-    let (base, weather) = replay.fit(&record);
-    let climate = record.climate(record.end);
-    let climatology = climate_episodes(&record, &climate);
-    let with_weather = stage::fit(&record, &weather, true, 1.0);
-    // Climatology is seldom called on at a site that has weather.
-    let effort = if with_weather.is_some() { 0.2 } else { 1.0 };
-    let without_weather = stage::fit(&record, &climatology, false, effort);
+    let hindcast = Hindcast::new(data, history.runs, now);
+    let (base, weather_baselines) = base::fit(data, &hindcast);
+    let climatology = climatology::fit(data, data.end);
+    let climatology_baselines = PastBaseline::of_climatology(data, &climatology);
+    let with_weather = corrector::fit(data, &weather_baselines, Source::Weather, 1.0);
+    let effort = if with_weather.is_some() { FALLBACK_EFFORT } else { 1.0 };
+    let without_weather = corrector::fit(data, &climatology_baselines, Source::Climatology, effort);
 
-    let old = &incumbent.correction;
-    let on_weather = || {
-        let episodes = replay.episodes(&record, &incumbent.base, from);
-        let stage = old.with_weather.clone().unwrap_or_else(|| Stage::usual(true));
+    let untrained = Model::default();
+    let old = incumbent.filter(|model| model.correction.suits(site)).unwrap_or(&untrained);
+    let (from, recorded_pinball) = validate::window(data, old.correction.validation);
+    let losses_with_weather = || {
+        let candidate =
+            validate::loss(data, &weather_baselines, &with_weather.as_ref()?.for_validation, from)?;
+        let old_baselines =
+            hindcast.baselines(from, |period| old.base.predict(&period.by_model, site.kind()));
         Some((
-            trial(&record, &weather, &with_weather.as_ref()?.blind, from)?,
-            trial(&record, &episodes, &stage, from)?,
+            candidate,
+            validate::loss(data, &old_baselines, old.correction.corrector(Source::Weather), from)?,
         ))
     };
-    let on_climate = || {
-        let episodes = climate_episodes(&record, old.climate.as_ref().unwrap_or(&Climate::usual(site)));
-        let blind = climate_episodes(&record, &record.climate(from));
-        let stage = old.without_weather.clone().unwrap_or_else(|| Stage::usual(false));
+    let losses_without_weather = || {
+        let baselines = PastBaseline::of_climatology(data, &climatology::fit(data, from));
+        let candidate = validate::loss(data, &baselines, &without_weather.as_ref()?.for_validation, from)?;
+        let old_baselines = PastBaseline::of_climatology(data, &old.correction.climatology(site));
         Some((
-            trial(&record, &blind, &without_weather.as_ref()?.blind, from)?,
-            trial(&record, &episodes, &stage, from)?,
+            candidate,
+            validate::loss(data, &old_baselines, old.correction.corrector(Source::Climatology), from)?,
         ))
     };
-    let (candidate_pinball, incumbent_pinball) = on_weather().or_else(on_climate).unwrap_or_default();
+    let (candidate_pinball, incumbent_pinball) =
+        losses_with_weather().or_else(losses_without_weather).unwrap_or_default();
     let incumbent_pinball = recorded_pinball.unwrap_or(incumbent_pinball);
     let held_out =
-        HeldOut { from: from_unix(from), to: from_unix(record.end), candidate_pinball, incumbent_pinball };
-    if old.trial.is_some() && candidate_pinball > TOLERANCE * incumbent_pinball {
+        HeldOut { from: from_unix(from), to: from_unix(data.end), candidate_pinball, incumbent_pinball };
+    let is_old_trained = old.correction.validation.is_some();
+    if is_old_trained && held_out.is_candidate_worse() {
         return Training::Worse { usable_hours, held_out };
     }
 
     let trace = match (&with_weather, &without_weather) {
-        (Some(fitted), _) => trace(&record, &weather, &fitted.stage),
-        (None, Some(fitted)) => trace(&record, &climatology, &fitted.stage),
+        (Some(fitted), _) => error_trace(data, &weather_baselines, &fitted.corrector),
+        (None, Some(fitted)) => error_trace(data, &climatology_baselines, &fitted.corrector),
         (None, None) => ErrorTrace::default(),
     };
     let correction = Correction {
-        is_solar: site.is_solar(),
-        climate: Some(climate),
-        with_weather: with_weather.map(|fitted| fitted.stage),
-        without_weather: without_weather.map(|fitted| fitted.stage),
+        kind: site.kind(),
+        climatology: Some(climatology),
+        with_weather: with_weather.map(|fitted| fitted.corrector),
+        without_weather: without_weather.map(|fitted| fitted.corrector),
         trace,
-        trial: Some(Trial { from, until: record.end, pinball: candidate_pinball }),
+        validation: Some(Validation { from, until: data.end, pinball: candidate_pinball }),
     };
     Training::Fitted { model: Box::new(Model { base, correction }), usable_hours, held_out }
 }
 
-fn climate_episodes(record: &Record, climate: &Climate) -> [Episode; 1] {
-    let steps = record.sky.0.iter().map(|step| climate.step(step.start, step.end, step.level.clear));
-    [Episode { from: record.start, until: record.end, series: Series(steps.collect()) }]
-}
-
-/// The mean pinball loss, in % of capacity, of hourly forecasts issued from `from` on.
-fn trial(record: &Record, episodes: &[Episode], stage: &Stage, from: i64) -> Option<f64> {
-    let issues = issues(record, episodes, (from..record.end).step_by(HOUR_S as usize));
-    let examples =
-        issues.iter().flat_map(|issue| [0, 1, 2, 4, 8].map(|h| issue.example(record, h * HOUR_S, true)));
-    let losses: Vec<_> =
-        examples.flatten().map(|e| pinball(e.outcome, &stage.estimate(&e.case).quantiles)).collect();
-    (!losses.is_empty()).then(|| 100.0 * losses.iter().sum::<f64>() / losses.len() as f64)
-}
-
-fn trace(record: &Record, episodes: &[Episode], stage: &Stage) -> ErrorTrace {
-    let last_step = record.end.div_euclid(TRACE_STEP_S);
-    let first_step = (last_step + 1 - TRACE_STEPS).max(record.start.div_euclid(TRACE_STEP_S));
+fn error_trace(data: &TrainingData, baselines: &[PastBaseline], corrector: &Corrector) -> ErrorTrace {
+    let last_step = data.end.div_euclid(TRACE_STEP_S);
+    let first_step = (last_step + 1 - TRACE_STEPS).max(data.start.div_euclid(TRACE_STEP_S));
     let error = |step: i64, lead_h: i64| {
-        let issue = issues(record, episodes, [step * TRACE_STEP_S - lead_h * HOUR_S].into_iter()).pop()?;
-        let Example { case, outcome, .. } = issue.example(record, lead_h * HOUR_S, true)?;
-        let units = (outcome - stage.estimate(&case).mean) / case.width() / TRACE_UNIT;
-        // Away from zero, which stands for unknown.
-        Some(units.abs().ceil().max(1.0).copysign(units) as i8)
+        let issue = Issue::new(data, baselines, step * TRACE_STEP_S - lead_h * HOUR_S)?;
+        let Sample { target, outcome, .. } = issue.sample(data, lead_h * HOUR_S)?;
+        Some(ErrorTrace::quantise(outcome - corrector.estimate(&target).mean, target.expected_error()))
     };
-    let errors =
-        (first_step..=last_step).map(|step| TRACE_LEADS_H.map(|lead_h| error(step, lead_h).unwrap_or(0)));
+    let errors = (first_step..=last_step)
+        .map(|step| TRACE_LEADS_H.map(|lead_h| error(step, lead_h).unwrap_or(ErrorTrace::UNKNOWN)));
     ErrorTrace { first_step, errors: errors.collect() }
-}
-
-/// SplitMix64. Training owns its generator, so that no dependency's upgrade changes a fit.
-#[derive(Default)]
-struct Dice(u64);
-
-impl Dice {
-    /// From 0 up to 1.
-    fn unit(&mut self) -> f64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) >> 11) as f64 / (1u64 << 53) as f64
-    }
-
-    fn below(&mut self, count: usize) -> usize {
-        (self.unit() * count as f64) as usize
-    }
 }

@@ -1,0 +1,153 @@
+//! Corrects one source of baseline: a linear model for each lead time gives a point forecast, and networks
+//! place the mean and the quantiles around it.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::linear_features::{self, FIRST_BIAS};
+use super::network_features;
+use super::recent::Recent;
+use super::target::{LONGEST_LEAD_H, Target};
+use crate::features::{position, to_f32};
+use crate::network::{Ensemble, Offsets, PointForecast};
+use crate::quantiles::{MEDIAN, Quantiles};
+
+/// Lead times that have their own weights; those between are interpolated.
+pub(crate) const LEADS_H: [f64; 12] =
+    [0.04, 0.125, 0.25, 0.5, 0.9, 1.5, 2.5, 4.0, 7.0, 12.0, 20.0, LONGEST_LEAD_H];
+/// Before training, this share of the day's mean error is taken to last.
+const UNTRAINED_BIAS_SHARE: f64 = 0.4;
+
+/// Where a baseline comes from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source {
+    Weather,
+    Climatology,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Corrector {
+    /// By lead and linear feature.
+    pub weights: [[f32; linear_features::COUNT]; LEADS_H.len()],
+    pub ensemble: Ensemble<{ network_features::COUNT }>,
+    /// By lead, a factor on each quantile's distance from the median.
+    pub widening: [f32; LEADS_H.len()],
+}
+
+/// Potential output in shares of capacity. Quantiles are in order.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Estimate {
+    pub mean: f64,
+    pub quantiles: Quantiles,
+    pub bias: f64,
+    pub persistence: f64,
+}
+
+impl Estimate {
+    pub fn clipped(self) -> Self {
+        let quantiles = self.quantiles.map(|quantile| quantile.clamp(0.0, 1.0));
+        Self { mean: self.mean.clamp(0.0, 1.0), quantiles, ..self }
+    }
+}
+
+/// Where a lead lies between two of [`LEADS_H`].
+#[derive(Clone, Copy)]
+pub(crate) struct LeadPosition {
+    pub below: usize,
+    /// From 0 at `LEADS_H[below]` to 1 at the next.
+    pub along: f64,
+}
+
+impl LeadPosition {
+    pub fn new(lead_h: f64) -> Self {
+        let below = LEADS_H.partition_point(|lead| *lead <= lead_h).clamp(1, LEADS_H.len() - 1) - 1;
+        let along = ((lead_h - LEADS_H[below]) / (LEADS_H[below + 1] - LEADS_H[below])).clamp(0.0, 1.0);
+        Self { below, along }
+    }
+
+    fn interpolate(self, at_lead: impl Fn(usize) -> f32) -> f64 {
+        f64::from(at_lead(self.below)) * (1.0 - self.along) + f64::from(at_lead(self.below + 1)) * self.along
+    }
+}
+
+/// A target's baseline with the linear correction.
+#[derive(Clone, Copy)]
+pub(crate) struct LinearForecast {
+    /// The base plus `persistence` and `bias`.
+    pub point: PointForecast,
+    pub persistence: f64,
+    pub bias: f64,
+    pub lead: LeadPosition,
+}
+
+impl LinearForecast {
+    pub fn network_inputs(&self, target: &Target) -> [f32; network_features::COUNT] {
+        static NO_TELEMETRY: LazyLock<Recent> = LazyLock::new(Recent::default);
+        to_f32(network_features::compute(target, target.recent.unwrap_or(&NO_TELEMETRY), self.point.value))
+    }
+}
+
+impl Corrector {
+    /// The last error fades within hours, and part of the day's mean error stays.
+    pub fn untrained(source: Source) -> Self {
+        const LAST_ERROR: usize = position(linear_features::NAMES, "last_error");
+        const ERROR_24H: usize = position(linear_features::NAMES, "error_24h");
+        // An error of climatology is the weather itself, which lasts longer than an error of its forecast.
+        let fading_h = match source {
+            Source::Weather => 3.0,
+            Source::Climatology => 8.0,
+        };
+        let weights = LEADS_H.map(|lead_h| {
+            let (mut weights, persistence) = ([0.0; linear_features::COUNT], (-lead_h / fading_h).exp());
+            weights[LAST_ERROR] = persistence as f32;
+            weights[ERROR_24H] =
+                (UNTRAINED_BIAS_SHARE * (1.0 - persistence) * (1.0 - lead_h / LONGEST_LEAD_H)) as f32;
+            weights
+        });
+        Self { weights, ensemble: Ensemble::default(), widening: [1.0; LEADS_H.len()] }
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.weights.as_flattened().iter().chain(&self.widening).all(|weight| weight.is_finite())
+            && self.ensemble.is_valid()
+    }
+
+    /// Clipped to 0 to 1, and zero in the dark.
+    pub fn estimate(&self, target: &Target) -> Estimate {
+        if target.baseline.clear <= 0.0 {
+            return Estimate::default();
+        }
+        let linear = self.linear(target);
+        let offsets = self.ensemble.predict(|| linear.network_inputs(target));
+        self.distribution(target, &linear, &offsets).clipped()
+    }
+
+    pub fn linear(&self, target: &Target) -> LinearForecast {
+        let lead = LeadPosition::new(target.lead_h);
+        let (persistence, bias) = target.recent.map_or((0.0, 0.0), |recent| {
+            let features = linear_features::compute(target, recent);
+            let term = |i: usize| features[i] * lead.interpolate(|at| self.weights[at][i]);
+            let sum = |range: Range<usize>| range.map(term).sum::<f64>();
+            (sum(0..FIRST_BIAS), sum(FIRST_BIAS..features.len()))
+        });
+        let value = target.baseline.base + persistence + bias;
+        let point = PointForecast { value, expected_error: target.expected_error() };
+        LinearForecast { point, persistence, bias, lead }
+    }
+
+    /// The mean and quantiles that the networks' `offsets` give, before clipping.
+    pub fn distribution(&self, target: &Target, linear: &LinearForecast, offsets: &Offsets) -> Estimate {
+        let LinearForecast { point, mut persistence, bias, lead } = *linear;
+        let mut quantiles = point.quantiles(offsets);
+        quantiles.sort_unstable_by(f64::total_cmp);
+        let (median, widening) = (quantiles[MEDIAN], lead.interpolate(|at| self.widening[at]));
+        let quantiles = quantiles.map(|quantile| median + widening * (quantile - median));
+        // With no telemetry, the mean stays the baseline's.
+        if target.recent.is_some() {
+            persistence += point.mean_shift(offsets);
+        }
+        Estimate { mean: target.baseline.base + persistence + bias, quantiles, bias, persistence }
+    }
+}

@@ -1,0 +1,60 @@
+//! Every statistical setting that differs by kind of plant. They are tuning choices, not physical constants:
+//! check a change to one with backtests.
+
+use super::kind::PlantKind;
+
+pub(crate) struct Tuning {
+    /// Mean output of a site with no history, as a share of clear-sky power, and its mean absolute deviation.
+    pub default_output: f32,
+    pub default_deviation: f32,
+    /// In climatology, each hour of the day is shrunk to the site's mean as if that had been seen this long.
+    pub hourly_prior_hours: f64,
+    /// The expected absolute error of physics alone, from physical and clear-sky power.
+    pub physical_spread: fn(physical: f64, clear: f64) -> f64,
+    /// A sample's weight falls from 1 towards this floor as it ages, with this half-life.
+    pub least_sample_weight: f64,
+    pub sample_half_life_days: f64,
+    /// Whether physical power is scaled by the plant's recent performance, which follows dirt and haze.
+    pub tracks_gain: bool,
+    /// How much more than 80% of held-out outcomes the q10 to q90 band should hold, at short and at long leads.
+    pub coverage_margin_near: f64,
+    pub coverage_margin_far: f64,
+}
+
+const WIND: Tuning = Tuning {
+    default_output: 0.3,
+    default_deviation: 0.23,
+    // Wind depends little on the hour of the day.
+    hourly_prior_hours: 30.0,
+    // Errors are largest at half power, where the power curve is steepest.
+    physical_spread: |physical, _| 0.04 + 0.2 * (physical * (1.0 - physical)).max(0.0).sqrt(),
+    least_sample_weight: 0.6,
+    sample_half_life_days: 200.0,
+    tracks_gain: false,
+    coverage_margin_near: 0.0,
+    coverage_margin_far: 0.0,
+};
+
+const SOLAR: Tuning = Tuning {
+    default_output: 0.62,
+    default_deviation: 0.25,
+    // Shade and orientation make the hours differ.
+    hourly_prior_hours: 3.0,
+    physical_spread: |_, clear| 0.14 * clear,
+    // Old samples are from another season, so they fade sooner.
+    least_sample_weight: 0.3,
+    sample_half_life_days: 60.0,
+    tracks_gain: true,
+    // Held-out days share their season with the training days around them, and future days do not.
+    coverage_margin_near: 0.02,
+    coverage_margin_far: 0.075,
+};
+
+impl PlantKind {
+    pub(crate) fn tuning(self) -> &'static Tuning {
+        match self {
+            Self::Wind => &WIND,
+            Self::Solar => &SOLAR,
+        }
+    }
+}

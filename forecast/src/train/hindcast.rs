@@ -1,0 +1,89 @@
+//! The base vintages that past weather runs would have given.
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::data::TrainingData;
+use crate::base::BaseForecaster;
+use crate::base::physical::PeriodForecasts;
+use crate::baseline::{Baseline, Series, Step};
+use crate::correction::climatology::Climatology;
+use crate::time::{HOUR_S, from_unix};
+use crate::weather::fields::WeatherRun;
+
+/// A vintage is used for issue times up to this long after it, and covers this far past the last of them.
+const LONGEST_USE: TimeDelta = TimeDelta::hours(24);
+const REACH: TimeDelta = TimeDelta::hours(24);
+/// The correction's features read the base a little past the last outcome.
+const PAST_THE_END: TimeDelta = TimeDelta::hours(3);
+/// Vintages are thinned to about this many periods in all, which bounds time and memory.
+const MOST_PERIODS: i64 = 150_000;
+/// For that estimate: a day of history, [`REACH`], and half a day of use.
+const TYPICAL_VINTAGE_S: i64 = 60 * HOUR_S;
+/// Keeps every run of a six-hourly model, but only one of several that arrive together.
+const LEAST_SPACING: TimeDelta = TimeDelta::hours(5);
+
+/// The baseline that forecasts issued from `from` to `until` would have corrected. Times are Unix seconds.
+pub(super) struct PastBaseline {
+    pub from: i64,
+    pub until: i64,
+    pub series: Series,
+}
+
+impl PastBaseline {
+    /// One for all of history.
+    pub fn of_climatology(data: &TrainingData, climatology: &Climatology) -> [Self; 1] {
+        let steps = data.sky.0.iter().map(|step| climatology.step(step.start, step.end, step.baseline.clear));
+        [Self { from: data.start, until: data.end, series: Series(steps.collect()) }]
+    }
+}
+
+/// One vintage before learning, and the issue times that it serves.
+struct PastVintage<'a> {
+    from: i64,
+    until: i64,
+    periods: Vec<PeriodForecasts<'a>>,
+}
+
+pub(super) struct Hindcast<'a>(Vec<PastVintage<'a>>);
+
+impl<'a> Hindcast<'a> {
+    pub fn new(data: &TrainingData<'a>, runs: &'a [WeatherRun], now: DateTime<Utc>) -> Self {
+        let (start, end) = (from_unix(data.start), from_unix(data.end));
+        let forecaster = BaseForecaster::new(data.site, data.market, runs, start - LONGEST_USE, end.min(now));
+        let periods_each = TYPICAL_VINTAGE_S / data.market.period_length().num_seconds();
+        let spacing = ((end - start) / (MOST_PERIODS / periods_each) as i32).max(LEAST_SPACING);
+        let mut arrivals = forecaster.arrivals();
+        arrivals.dedup_by(|later, kept| *later - *kept < spacing);
+        let vintages = arrivals.iter().enumerate().filter_map(|(index, &as_of)| {
+            let until = arrivals.get(index + 1).map_or(end, |next| *next).min(as_of + LONGEST_USE);
+            (until + REACH > start).then(|| PastVintage {
+                from: as_of.timestamp(),
+                until: until.timestamp(),
+                periods: forecaster.physical(as_of, (until + REACH).min(end + PAST_THE_END)),
+            })
+        });
+        Self(vintages.collect())
+    }
+
+    /// Every period of every vintage, in order.
+    pub fn periods(&self) -> impl Iterator<Item = &PeriodForecasts<'a>> {
+        self.0.iter().flat_map(|vintage| &vintage.periods)
+    }
+
+    /// The vintages still in use at or after `since`. `baseline` is called for each of their periods, in order.
+    pub fn baselines(
+        &self,
+        since: i64,
+        mut baseline: impl FnMut(&PeriodForecasts) -> Baseline,
+    ) -> Vec<PastBaseline> {
+        let baselines = self.0.iter().filter(|vintage| vintage.until >= since).map(|vintage| {
+            let steps = vintage.periods.iter().map(|forecasts| Step {
+                start: forecasts.period.start.timestamp(),
+                end: forecasts.period.end.timestamp(),
+                baseline: baseline(forecasts),
+            });
+            PastBaseline { from: vintage.from, until: vintage.until, series: Series(steps.collect()) }
+        });
+        baselines.collect()
+    }
+}
