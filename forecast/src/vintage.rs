@@ -134,7 +134,10 @@ pub fn forecast(
     let restrictions = Restrictions::new(&plan, &outputs);
 
     let periods = market.periods_from(issued_at).take_while(|period| period.start < until);
-    let rows = periods.map(|period| {
+    let period_count = (until - issued_at).num_seconds() / market.period_length().num_seconds() + 2;
+    let mut rows = Vec::with_capacity(period_count.max(0) as usize);
+    let mut base_ahead = base;
+    rows.extend(periods.map(|period| {
         let from_weather = weather.estimate(&period);
         let basis = match (from_weather.is_some(), is_fresh) {
             (true, true) => Basis::Corrected,
@@ -142,7 +145,8 @@ pub fn forecast(
             (false, true) => Basis::PersistenceOnly,
             (false, false) => Basis::Climatology,
         };
-        let source = from_weather.and_then(|_| base.get(base.partition_point(|b| b.end <= period.start)));
+        base_ahead = &base_ahead[base_ahead.iter().take_while(|b| b.end <= period.start).count()..];
+        let source = from_weather.and(base_ahead.first());
         let (base, estimate) = from_weather.or_else(|| climatology.estimate(&period)).unwrap_or_default();
         let export = restrictions.export(period.start, period.end, &estimate);
         let capacity_mw = site.capacity_at(period.start);
@@ -157,8 +161,8 @@ pub fn forecast(
             basis,
             nwp_init_at: source.map(|source| source.nwp_init_at),
         }
-    });
-    Vintage { issued_at, telemetry_through, rows: rows.collect() }
+    }));
+    Vintage { issued_at, telemetry_through, rows }
 }
 
 /// Telemetry is stale once the next reading is more than [`TELEMETRY_GRACE`] overdue.

@@ -15,6 +15,7 @@ pub(crate) struct PhysicalForecast {
     /// Of the newest run that went into it.
     pub init_at: DateTime<Utc>,
     pub power: Power,
+    /// All zero in the dark, where nothing is learned or corrected.
     pub features: Features,
 }
 
@@ -51,6 +52,9 @@ impl<'a> PhysicalSeries<'a> {
             power.physical += part.physical / count;
             power.running += part.running / count;
             power.clear += part.clear / count;
+        }
+        if power.clear <= 0.0 {
+            return Some(PhysicalForecast { init_at, power, features: [0.0; features::COUNT] });
         }
         let solar_time_days =
             ((start + end) as f64 / 2.0 / DAY_S as f64 + self.longitude / 360.0).rem_euclid(1.0);

@@ -1,5 +1,7 @@
 //! From wind at some height to a farm's power.
 
+use std::sync::{Arc, LazyLock};
+
 use crate::math::share;
 use crate::plant::WindPlant;
 
@@ -57,7 +59,7 @@ pub(crate) fn turbine_power(curve: &[(f64, f64)], speed_ms: f64) -> f64 {
 
 /// The mean of `at_speed` over a normal spread of speeds. Nørgaard and Holttinen (2004).
 pub(crate) fn smoothed(speed_ms: f64, at_speed: impl Fn(f64) -> f64) -> f64 {
-    static WEIGHTS: std::sync::LazyLock<Vec<(f64, f64)>> = std::sync::LazyLock::new(|| {
+    static WEIGHTS: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| {
         let bell: Vec<_> =
             (-14..=14).map(|i| f64::from(i) / 4.0).map(|z| (z, (-z * z / 2.0).exp())).collect();
         let total: f64 = bell.iter().map(|(_, weight)| weight).sum();
@@ -67,13 +69,21 @@ pub(crate) fn smoothed(speed_ms: f64, at_speed: impl Fn(f64) -> f64) -> f64 {
 }
 
 /// A farm's smoothed power curve. The storm cut-out is kept separate, as history seldom has enough storms to learn it.
+#[derive(Clone)]
 pub(crate) struct FarmCurve {
-    power: Vec<f64>,
-    running: Vec<f64>,
+    power: Arc<[f64]>,
+    running: Arc<[f64]>,
 }
 
 impl FarmCurve {
     pub fn new(plant: &WindPlant) -> Self {
+        // Smoothing takes 14,000 evaluations, so sites with the default turbine share the result.
+        static DEFAULT: LazyLock<FarmCurve> = LazyLock::new(|| FarmCurve::tabulate(&WindPlant::default()));
+        let is_default = plant.power_curve.is_none() && plant.cut_out_ms == WindPlant::default().cut_out_ms;
+        if is_default { DEFAULT.clone() } else { Self::tabulate(plant) }
+    }
+
+    fn tabulate(plant: &WindPlant) -> Self {
         let curve = plant.power_curve.as_deref().unwrap_or(&GENERIC_CURVE);
         let peak = curve.iter().map(|point| point.1).fold(0.0, f64::max);
         // A curve that ends in zeros states its own cut-out.
