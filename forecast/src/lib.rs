@@ -13,6 +13,8 @@
 //! are `[start, end)`, power is in MW unless a name says otherwise, and every result is finite. A function
 //! that is given a time ignores whatever was not known by then. [`Site`] and [`Market`] are taken as valid:
 //! check them where they are read.
+//!
+//! `docs/forecasting.md` explains the methods, the terms and how the modules are layered.
 
 mod backtest;
 mod base;
