@@ -92,6 +92,12 @@ pub enum Command {
     Explain(crate::commands::explain::Explain),
     /// Apply retention, compact, vacuum and clean the logs
     Maintain,
+    /// Check every file of every table, set damage aside, and make again what can be derived
+    Repair {
+        /// Say what is wrong and what would be done, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// The steps by which the Spark package runs train, backtest and rebuild
     #[command(subcommand, hide = true)]
     Cluster(crate::commands::cluster::Cluster),

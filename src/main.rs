@@ -54,7 +54,10 @@ fn main() -> ExitCode {
 
 fn exit_code(error: &anyhow::Error) -> u8 {
     let of_jobs = error.downcast_ref::<gatecast_jobs::Error>();
-    if matches!(of_jobs, Some(gatecast_jobs::Error::Schedule(ScheduleError::Stale(_)))) {
+    if matches!(
+        of_jobs,
+        Some(gatecast_jobs::Error::Schedule(ScheduleError::Stale(_) | ScheduleError::Ahead(_)))
+    ) {
         return LIMIT_BROKEN;
     }
     let is_bad_input = error.is::<Usage>()

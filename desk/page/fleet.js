@@ -1,7 +1,7 @@
 // The fleet at a glance: each market's next gate, and a row for each portfolio and site.
 
 import { byId, html, show, svg, table, tile } from "./dom.js";
-import { DEGRADED, age, countdown, difference, digitsFor, marketClock, ms, number, signed } from "./words.js";
+import { DEGRADED, age, countdown, difference, digitsFor, isAhead, marketClock, ms, number, signed } from "./words.js";
 
 const MOST_ROWS = 100;
 const SEARCH_FROM_ROWS = 8;
@@ -44,7 +44,7 @@ function stateOf({ next, actual, is_granted: isGranted, lacks_notice: lacksNotic
 }
 
 export function drawFleet(fleet, chosenId, now) {
-  const isStale = fleet.vintage && now > ms(fleet.vintage.stale_after);
+  const isStale = fleet.vintage && (now > ms(fleet.vintage.stale_after) || isAhead(fleet.vintage, now));
   const wanted = byId("search").value.trim().toLowerCase();
   const rank = (one) => (one.kind === "portfolio" ? 0 : stateOf(one, false)[0] === "good" ? 2 : 1);
   const found = fleet.subjects.filter(({ id }) => id.toLowerCase().includes(wanted)).sort((a, b) => rank(a) - rank(b));

@@ -3,7 +3,7 @@
 import { byId, html, show } from "./dom.js";
 import { drawFleet, drawGates } from "./fleet.js";
 import { drawSubject } from "./subject.js";
-import { DEGRADED, age, ms } from "./words.js";
+import { DEGRADED, age, isAhead, ms } from "./words.js";
 
 const POLL_MS = 5000;
 const TIMEOUT_MS = 8000;
@@ -84,6 +84,8 @@ function warnings() {
     found.push(["bad", "NO FORECAST", "No run has published one yet."]);
   } else if (now() > ms(vintage.stale_after)) {
     found.push(["bad", "STALE", `The forecast is ${age(now() - ms(vintage.produced_at))} old. Do not trade on it.`]);
+  } else if (isAhead(vintage, now())) {
+    found.push(["bad", "STALE", `The forecast is dated ${age(ms(vintage.produced_at) - now())} from now, so a clock is wrong. Do not trade on it.`]);
   } else if (vintage.replayed && !fleet.is_replay) {
     found.push(["bad", "REPLAY", "The last run was given its time by --now. Its forecast is not a live one."]);
   }
@@ -95,6 +97,8 @@ function warnings() {
     const sites = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.basis === basis);
     if (sites.length) found.push(["warn", "DEGRADED", `${name}, with ${lacks}: ${names(sites)}.`]);
   }
+  const affected = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.unreadable_inputs);
+  if (affected.length) found.push(["warn", "UNREADABLE FILES", `Made while some stored data could not be read: ${names(affected)}.`]);
   const outdated = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.lacks_notice);
   if (outdated.length) found.push(["warn", "NEW OUTAGE", `Not in the forecast until the next run: ${names(outdated)}.`]);
   const missing = fleet.subjects.filter((one) => one.is_granted && !one.next);

@@ -12,6 +12,10 @@ export const DEGRADED = {
   climatology: ["Climatology", "neither telemetry nor weather"],
 };
 
+/** As on the server: how far the clocks of a run and a reader may differ. */
+const CLOCK_TOLERANCE_MS = 300_000;
+export const isAhead = (vintage, now) => ms(vintage.produced_at) > now + CLOCK_TOLERANCE_MS;
+
 /** A missing or masked value is a dash, and never zero. */
 export const number = (value, digits) => (value == null ? "–" : value.toFixed(digits).replace(/^-(?=[0.]+$)/, ""));
 

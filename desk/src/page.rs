@@ -22,13 +22,14 @@ macro_rules! assets {
 const ASSETS: [(&str, &str); 10] = assets!(
     "index.html" "icon.svg" "desk.css" "main.js" "dom.js" "fleet.js" "subject.js" "periods.js" "chart.js" "words.js"
 );
-const AT_A_GLANCE: [&str; 10] = [
+const AT_A_GLANCE: [&str; 11] = [
     "delivery_start",
     "delivery_end",
     "mean_mw",
     "q10_mw",
     "q90_mw",
     "basis",
+    "unreadable_inputs",
     "telemetry_through",
     "power_mw",
     "curtailed",

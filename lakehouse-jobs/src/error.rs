@@ -21,6 +21,10 @@ pub enum Error {
     Weather(#[from] crate::weather::WeatherError),
     #[error("stopped by a signal; the next run goes on from the last commit")]
     Stopped,
+    #[error("{what} crashed: {cause}")]
+    Crashed { what: String, cause: String },
+    #[error("{table} keeps its old rows of {site_ids}, and the next run tries them again")]
+    SitesLeftOut { table: &'static str, site_ids: String },
     #[error("another run is still working on this lake, and will take what this one would have")]
     AnotherRun,
     #[error("cannot write {path}: {cause}")]

@@ -8,7 +8,7 @@ use gatecast_forecast::{OutageKind, Output, WeatherPoint, WeatherRun};
 use crate::Result;
 use crate::config::Site;
 use crate::job::Job;
-use crate::lake::{Filter, Lake, Region, Row, Span, Table, Text, Time};
+use crate::lake::{Filter, Lake, PassOver, Region, Row, Span, Table, Text, Time, if_exists};
 use crate::tables::{Outage, SiteOutput, Weather};
 
 pub(crate) type BySite<T> = HashMap<Text, Vec<T>>;
@@ -48,29 +48,32 @@ pub(crate) fn region<'a>(sites: impl IntoIterator<Item = &'a Site>, span: Span) 
 
 /// Measured output, in order.
 pub(crate) fn outputs(job: &Job, region: &Region) -> Result<BySite<Output>> {
-    let mut outputs = by_site(&job.lake.table::<SiteOutput>()?, &Filter::within(region), |row| {
-        let output = Output {
-            start: row.interval_start,
-            end: row.interval_end,
-            known_at: row.known_at,
-            power_mw: row.power_mw?,
-            available_mw: row.available_mw?,
-            limit_mw: row.limit_mw,
-            curtailed: row.curtailed,
-            coverage: row.coverage,
-            has_both_levels: row.has_both_levels,
-        };
-        Some((row.site_id, output))
-    })?;
+    outputs_passing_over(job, region, PassOver::Nothing)
+}
+
+pub(crate) fn outputs_passing_over(job: &Job, region: &Region, files: PassOver) -> Result<BySite<Output>> {
+    let mut outputs =
+        by_site(&job.lake.table::<SiteOutput>()?.passing_over(files), &Filter::within(region), |row| {
+            let output = Output {
+                start: row.interval_start,
+                end: row.interval_end,
+                known_at: row.known_at,
+                power_mw: row.power_mw?,
+                available_mw: row.available_mw?,
+                limit_mw: row.limit_mw,
+                curtailed: row.curtailed,
+                coverage: row.coverage,
+                has_both_levels: row.has_both_levels,
+            };
+            Some((row.site_id, output))
+        })?;
     outputs.values_mut().for_each(|outputs| outputs.sort_by_key(|output| output.start));
     Ok(outputs)
 }
 
 /// Weather runs by when they became available. Of a step that landed twice, the later values prevail.
-pub(crate) fn weather(job: &Job, region: &Region) -> Result<BySite<WeatherRun>> {
-    let rows = by_site(&job.lake.table::<Weather>()?, &Filter::within(region), |row| {
-        Some((row.site_id.clone(), row))
-    })?;
+pub(crate) fn weather(table: &Table<Weather>, region: &Region) -> Result<BySite<WeatherRun>> {
+    let rows = by_site(table, &Filter::within(region), |row| Some((row.site_id.clone(), row)))?;
     Ok(rows.into_iter().map(|(site_id, rows)| (site_id, runs(rows))).collect())
 }
 
@@ -102,15 +105,15 @@ fn runs(mut rows: Vec<Weather>) -> Vec<WeatherRun> {
 }
 
 /// Every notice, since an old one may still be in force.
-pub(crate) fn outages(job: &Job) -> Result<BySite<forecast::Outage>> {
+pub(crate) fn outages(job: &Job, files: PassOver) -> Result<BySite<forecast::Outage>> {
     let notices = |(site_id, rows): (Text, Vec<Outage>)| (site_id, rows.iter().map(notice).collect());
-    Ok(outage_rows(job.lake)?.into_iter().map(notices).collect())
+    Ok(outage_rows(job.lake, files)?.into_iter().map(notices).collect())
 }
 
 /// The notices that were neither replaced nor cancelled at `now`, past ones included.
 pub fn outages_in_force(lake: &Lake, now: Time) -> Result<Vec<Outage>> {
     let mut in_force = Vec::new();
-    for rows in outage_rows(lake)?.into_values() {
+    for rows in outage_rows(lake, PassOver::Nothing)?.into_values() {
         let notices: Vec<_> = rows.iter().map(notice).collect();
         let standing = forecast::outages_in_force(&notices, now);
         let stands = |(_, notice): &(Outage, &forecast::Outage)| {
@@ -122,8 +125,9 @@ pub fn outages_in_force(lake: &Lake, now: Time) -> Result<Vec<Outage>> {
 }
 
 /// A notice that was imported again is the later copy.
-fn outage_rows(lake: &Lake) -> Result<BySite<Outage>> {
-    let rows = lake.rows::<Outage>(&Filter::ALL)?;
+fn outage_rows(lake: &Lake, files: PassOver) -> Result<BySite<Outage>> {
+    let Some(table) = if_exists(lake.table::<Outage>())? else { return Ok(BySite::new()) };
+    let rows = table.passing_over(files).read(&Filter::ALL)?;
     let key = |row: &Outage| (row.site_id.clone(), row.outage_id.clone(), row.asset_id.clone(), row.known_at);
     let mut last_landed = HashMap::new();
     for row in &rows {
@@ -166,8 +170,8 @@ impl Histories {
             region.map(|_, span| Some(span.widen(forecast::WEATHER_REACH, chrono::TimeDelta::zero())));
         Ok(Self {
             outputs: outputs(job, region)?,
-            runs: weather(job, &weather_region)?,
-            outages: outages(job)?,
+            runs: weather(&job.lake.table()?, &weather_region)?,
+            outages: outages(job, PassOver::Nothing)?,
         })
     }
 

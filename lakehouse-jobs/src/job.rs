@@ -1,6 +1,5 @@
 //! What every step is handed: the config, the lake, the time, and a report to add to.
 
-use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
@@ -13,6 +12,7 @@ use crate::{Config, Error, Result};
 
 /// A step that loses this many races in a row is not going to win one.
 const ATTEMPTS: usize = 5;
+const BAD_FILES_NAMED: usize = 10;
 
 /// One command's work on a lake.
 pub struct Job<'a> {
@@ -84,6 +84,26 @@ impl<'a> Job<'a> {
         self.lake
     }
 
+    /// The same job on another view of the lake, with a report of its own.
+    pub(crate) fn on<'b>(&'b self, lake: &'b Lake) -> Job<'b> {
+        let (id, stop) = (self.id.clone(), self.stop.clone());
+        Job { lake, id, stop, report: Mutex::default(), ..*self }
+    }
+
+    /// What to say of the files that could not be read. Damaged ones are also recorded in the lake, for `status`.
+    pub fn record_bad_files(&self) -> Vec<String> {
+        let files = self.lake.bad_files();
+        let mut lines: Vec<_> = files.iter().take(BAD_FILES_NAMED).map(ToString::to_string).collect();
+        if files.len() > BAD_FILES_NAMED {
+            let others = files.len() - BAD_FILES_NAMED;
+            lines.push(format!(
+                "{others} more files could not be read: `gatecast repair --dry-run` lists them"
+            ));
+        }
+        lines.extend(self.lake.record_damage().err().map(|error| error.to_string()));
+        lines
+    }
+
     /// What the job has done so far.
     pub fn outcome(&self) -> Report {
         self.report(|report| report.clone())
@@ -105,17 +125,9 @@ impl<'a> Job<'a> {
 
     /// Runs one site's computation so that a bug which its data sets off cannot stop the other sites.
     pub(crate) fn isolated<T>(&self, site: &Site, compute: impl FnOnce() -> T) -> Option<T> {
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(compute));
-        let report = |panic: &Box<dyn Any + Send>| {
-            let cause =
-                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            self.problem(format!(
-                "site {}: its computation crashed: {}",
-                site.id,
-                cause.unwrap_or("no cause given")
-            ));
-        };
-        outcome.inspect_err(report).ok()
+        catching_panic(|| format!("site {}: its computation", site.id), compute)
+            .map_err(|error| self.problem(error))
+            .ok()
     }
 
     pub(crate) fn commit(&self, write: Write, rows: usize) -> Result<()> {
@@ -159,4 +171,12 @@ impl<'a> Job<'a> {
         }
         work()
     }
+}
+
+pub(crate) fn catching_panic<T>(what: impl FnOnce() -> String, work: impl FnOnce() -> T) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
+        let cause =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Error::Crashed { what: what(), cause: cause.unwrap_or("no cause given").into() }
+    })
 }

@@ -17,6 +17,7 @@ pub mod lake;
 pub mod lineage;
 mod maintain;
 mod models;
+pub mod repair;
 mod run;
 pub mod schedule;
 pub mod show;

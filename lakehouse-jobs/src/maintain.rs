@@ -2,6 +2,7 @@
 
 use chrono::TimeDelta;
 
+use crate::import::ledger;
 use crate::job::Job;
 use crate::lake::{Follower, Row, Snapshot, Span, TableDef};
 use crate::tables::{self, Gateway, LatestForecast};
@@ -24,6 +25,7 @@ pub struct Maintained {
 /// Maintains every table. One that fails is in the job's problems, and the others go on.
 pub fn maintain(job: &Job) -> Result<Vec<Maintained>> {
     let mut done = Vec::new();
+    job.lake.forget_bad_files();
     for def in tables::ALL {
         job.check_stop()?;
         job.lake.refresh();
@@ -35,11 +37,13 @@ pub fn maintain(job: &Job) -> Result<Vec<Maintained>> {
     if let Err(error) = job.lake.clear_scratch(None, job.clock.now() - ABANDONED_AFTER) {
         job.problem(error);
     }
+    job.record_bad_files().into_iter().for_each(|line| job.problem(line));
     Ok(done)
 }
 
 fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
     let (lake, now) = (job.lake, job.clock.now());
+    ledger::move_marks(job, def)?;
     // Sinks first: a position that was read before its source can only be behind it.
     let sinks =
         steps::in_order().into_iter().filter_map(steps::Step::follows).filter(|(source, _)| *source == def);
@@ -50,11 +54,8 @@ fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
 
     let mut done = Maintained { table: def.name, ..Maintained::default() };
     if let Some(cutoff) = job.config.retention(def).map(|keep| now - keep) {
-        if followers
-            .iter()
-            .map(|follower| follower.has_unread_in(Span::through(cutoff)))
-            .any(|unread| unread.unwrap_or(true))
-        {
+        let unread = followers.iter().map(|follower| follower.has_unread_in(Span::through(cutoff)));
+        if unread.collect::<Result<Vec<_>, _>>()?.contains(&true) {
             tracing::warn!("{} keeps its old rows until the next step has read them", def.name);
         } else {
             done.rows_expired = lake.expire(def, cutoff)?;
@@ -63,6 +64,11 @@ fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
     // Runs replace these whole.
     if ![LatestForecast::TABLE, Gateway::TABLE].contains(&def) {
         done.files_compacted = lake.compact(def, &followers)?;
+    }
+    lake.snapshot(def)?.renew_copies()?;
+    // Files that a repair could still use are among those that vacuum and log cleanup delete.
+    if !lake.unread_files(def).is_empty() {
+        return Ok(done);
     }
     done.files_vacuumed = lake.vacuum(def, now)?;
     done.log_files_removed = lake.clean_log(def, &followers, now)?;

@@ -2,15 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use chrono::TimeDelta;
-use gatecast_forecast::HISTORY;
-
-use crate::broker::{Queue, land, tend_gateways};
+use crate::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::job::{Job, Report};
-use crate::lake::{Lane, Row, Span, TableDef, Time};
-use crate::steps::{self, Scope, publish};
-use crate::tables::{Forecast, Run};
-use crate::{Error, Result, Trigger};
+use crate::lake::{Lane, Row, TableDef, Time};
+use crate::steps::{self, Scope, publish, salvage};
+use crate::tables::{Outage, Run};
+use crate::{Error, Result, Trigger, repair};
 
 /// A backlog is worked on for this long, and then the forecast goes out again.
 const BACKLOG_SLICE: Duration = Duration::from_secs(120);
@@ -22,22 +19,34 @@ const LINGER: Duration = Duration::from_millis(1500);
 pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result<Report> {
     let started = Instant::now();
     job.lake.refresh();
+    job.lake.forget_bad_files();
     job.lake.preload(&tables_in_use());
-    let mut run = Running { job, queue, trigger, queue_has_more: false, linger_until: None };
+    steps::refuse_shortened_sources(job);
+    repair::latest_forecast(job).unwrap_or_else(|error| job.problem(error));
+    let mut run =
+        Running { job, queue, trigger, queue_has_more: false, linger_until: None, unlanded: Vec::new() };
     run.forecast();
     run.tend_gateways();
     while !job.stop.is_cancelled() && run.backlog() {
         run.forecast();
     }
-    let report = job.outcome();
-    let row = record(job, &report, trigger, started.elapsed());
+    // Tables that no step changes would otherwise wait for `maintain`.
+    run.attempt(
+        job.lake.snapshot(Outage::TABLE).and_then(|table| table.copy_older_files()).map_err(Error::from),
+    );
+    let report_bad_files = || job.record_bad_files().into_iter().for_each(|line| job.problem(line));
+    report_bad_files();
+    let row = record(job, &job.outcome(), trigger, started.elapsed());
     let recorded = job.retrying(|| {
         let mut write = job.lake.table::<Run>()?.write(job.lake, Lane::Jobs)?;
         write.append(std::slice::from_ref(&row))?;
         Ok(write.commit()?)
     });
+    if run.attempt(recorded).is_none() {
+        report_bad_files();
+    }
     job.lake.checkpoint_where_due();
-    recorded.map(|()| report)
+    Ok(job.outcome())
 }
 
 struct Running<'a, 'q> {
@@ -46,15 +55,23 @@ struct Running<'a, 'q> {
     trigger: Trigger,
     queue_has_more: bool,
     linger_until: Option<Instant>,
+    /// A delivery that bronze did not take. It has no receipts, and may still serve this run's forecast.
+    unlanded: Vec<Message>,
 }
 
 impl Running<'_, '_> {
     /// The path to the gate: broker, bronze, silver, correction, gold.
     fn forecast(&mut self) {
         self.drain();
-        for step in steps::leading_to(Forecast::TABLE) {
-            self.attempt(step.run(self.job, Scope::Urgent(self.recent())));
+        let job = self.job;
+        for step in steps::before_forecast() {
+            self.attempt(step.run(job, Scope::Urgent));
         }
+        self.attempt(publish::STEP.timed(job, || {
+            let known =
+                salvage::best_known(job, job.clock.cut_off(), |job| land_readings(job, &self.unlanded));
+            publish::publish(job, known)
+        }));
     }
 
     /// Once a run, and after the forecast, so that it cannot delay the gate.
@@ -71,7 +88,7 @@ impl Running<'_, '_> {
         let deadline = Instant::now() + if once { Duration::ZERO } else { BACKLOG_SLICE };
         let mut has_news = false;
         while !once && self.expects_batches() && Instant::now() < deadline {
-            has_news |= self.drain().is_some_and(|newest| newest > self.recent().start());
+            has_news |= self.drain().is_some_and(|newest| newest > steps::recent(self.job).start());
         }
         let mut unfinished = self.queue_has_more || self.linger_until.is_some();
         for step in steps::in_order().into_iter().filter(|step| step.name != publish::STEP.name) {
@@ -88,7 +105,8 @@ impl Running<'_, '_> {
         let delivery = queue.take(limits.max_batches, limits.max_bytes).map_err(Error::from);
         let landed = delivery.and_then(|delivery| {
             self.queue_has_more = delivery.more;
-            land(job, &delivery.messages, |receipts| Ok(queue.send(receipts)?))
+            let landed = land(job, &delivery.messages, |receipts| Ok(queue.send(receipts)?));
+            landed.inspect_err(|_| self.unlanded = delivery.messages)
         });
         job.report(|report| {
             *report.step_seconds.entry("land").or_default() += started.elapsed().as_secs_f64()
@@ -116,11 +134,6 @@ impl Running<'_, '_> {
         let arrived = self.attempt(waited.map_err(Error::from)) == Some(true);
         self.linger_until = Some(until).filter(|until| arrived && Instant::now() < *until);
         arrived
-    }
-
-    /// What the correction looks at.
-    fn recent(&self) -> Span {
-        Span::instant(self.job.clock.cut_off()).widen(HISTORY, TimeDelta::zero())
     }
 
     fn attempt<T>(&self, outcome: Result<T>) -> Option<T> {

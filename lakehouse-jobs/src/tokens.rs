@@ -1,5 +1,7 @@
 //! Access tokens. The lake holds only their hashes.
 
+use std::collections::HashMap;
+
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
@@ -7,11 +9,12 @@ use crate::Result;
 use crate::audit::{self, Event};
 use crate::clock::wall_time;
 use crate::job::Job;
-use crate::lake::{Filter, Lake, LakeError, Lane, Region, Span, Time};
-use crate::tables::Token;
+use crate::lake::{Filter, Lake, LakeError, Lane, Region, Span, Text, Time};
+use crate::tables::{Audit, Token};
 
 /// Lets a token be recognised where it should not be.
 const PREFIX: &str = "gatecast_";
+const REVOKE: &str = "token_revoke";
 const MAX_NAME_CHARS: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
@@ -99,8 +102,29 @@ pub fn revoke(job: &Job, which: &str) -> Result<Token> {
         }
     };
     store(job, &token)?;
-    audit::record(job, event("token_revoke", &token))?;
+    audit::record(job, event(REVOKE, &token))?;
     Ok(token)
+}
+
+/// After a repair of the table's log, which may have lost a revocation or brought back the row before one.
+/// Returns the ids of the tokens that would have worked again.
+pub(crate) fn revoke_again(job: &Job) -> Result<Vec<Text>> {
+    let tokens = list(job.lake)?;
+    let mut revoked_at: HashMap<_, _> =
+        tokens.iter().filter_map(|token| Some((token.token_id.clone(), token.revoked_at?))).collect();
+    job.lake.table::<Audit>()?.for_each(&Filter::ALL, |event| {
+        if let Some(token_id) = event.token_id.filter(|_| &*event.action == REVOKE) {
+            revoked_at.entry(token_id).or_insert(event.at);
+        }
+    })?;
+    let mut ids = Vec::new();
+    for token in tokens.into_iter().filter(|token| token.revoked_at.is_none()) {
+        if let Some(at) = revoked_at.get(&token.token_id) {
+            ids.push(token.token_id.clone());
+            store(job, &Token { revoked_at: Some(*at), ..token })?;
+        }
+    }
+    Ok(ids)
 }
 
 fn event(action: &str, token: &Token) -> Event {

@@ -13,7 +13,7 @@ use gatecast_intake::{
 use crate::Result;
 use crate::import::{Clocks, Origin, from_sink, weather_row};
 use crate::job::Job;
-use crate::lake::{Filter, Span, Table, Text, Time};
+use crate::lake::{Filter, PassOver, Span, Table, Text, Time};
 use crate::tables::Weather;
 
 /// A run this new is committed at once, since the next forecast can use it.
@@ -97,12 +97,16 @@ fn sleep_unless_stopped(job: &Job, wait: Duration) {
     }
 }
 
-/// No run is available before it began, so this finds all that began since then.
+/// No run is available before it began, so this finds all that began since then. One in a bad file is fetched
+/// again, since a step that lands twice does no harm.
 fn landed_since(table: &Table<Weather>, since: Time) -> Result<Landed> {
     let mut landed = Landed::default();
-    table.for_each(&Filter::during(Span::since(since)), |row| {
-        landed.add(&row.site_id, &row.model, row.init_at, row.valid_at);
-    })?;
+    table.passing_over(PassOver::DamagedAndUnreadable).for_each(
+        &Filter::during(Span::since(since)),
+        |row| {
+            landed.add(&row.site_id, &row.model, row.init_at, row.valid_at);
+        },
+    )?;
     Ok(landed)
 }
 

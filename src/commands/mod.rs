@@ -7,6 +7,7 @@ pub mod export;
 mod heavy;
 pub mod import;
 pub mod init;
+mod repair;
 pub mod resend;
 mod run;
 pub mod serve;
@@ -58,6 +59,7 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Lineage { column } => lineage(column.as_deref()).map(|()| ExitCode::SUCCESS),
         Command::Explain(options) => explain::explain(&config()?, &options).map(|()| ExitCode::SUCCESS),
         Command::Maintain => with_job(&config()?, Clock::LIVE, maintain),
+        Command::Repair { dry_run } => repair::repair(&config()?, dry_run),
     }
 }
 
@@ -72,8 +74,17 @@ fn with_job(config: &Config, clock: Clock, work: impl FnOnce(&Job) -> Result<()>
     let lake = config.open_lake()?;
     let job = Job::new(config, &lake, clock).stopped_by(stop_on_signal()?);
     let worked = work(&job);
+    let said = worked.as_ref().err().map(ToString::to_string).into_iter().chain(job.outcome().problems);
+    warn_of(job.record_bad_files(), &Vec::from_iter(said));
     Emitter::new(config).emit(&job);
     worked.map(|()| print_problems(&job.outcome()))
+}
+
+/// Prints the lines that are no part of an error that is printed anyway.
+fn warn_of(lines: Vec<String>, errors: &[String]) {
+    for line in lines.iter().filter(|line| errors.iter().all(|error| !error.contains(*line))) {
+        eprintln!("warning: {}", printable(line));
+    }
 }
 
 /// Records that `work` began, so that even one which is killed leaves a trace, and then how it ended.

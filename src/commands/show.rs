@@ -52,6 +52,7 @@ pub fn show(config: &Config, args: &Show) -> Result<()> {
             }
         }
     }
+    lake.bad_files().iter().for_each(|file| eprintln!("warning: {file}"));
     printer.finish()
 }
 

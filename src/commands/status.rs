@@ -12,7 +12,7 @@ use crate::{LIMIT_BROKEN, args};
 
 pub fn status(config: &Config, args: &args::Status) -> Result<ExitCode> {
     let lake = config.open_lake()?.read_only();
-    let status = gatecast_jobs::status::status(&Job::new(config, &lake, args.now.clock()))?;
+    let status = gatecast_jobs::status::status_after_survey(&Job::new(config, &lake, args.now.clock()))?;
     if let Some(path) = &args.prometheus {
         write_whole(path, &status.to_prometheus())?;
     }

@@ -48,6 +48,18 @@ fn the_api_gives_golds_rows_and_follows_its_commits() {
 }
 
 #[test]
+fn a_forecast_from_a_clock_that_was_ahead_is_stale() {
+    let folder = lake(&config(""));
+    folder.run("run --now 2026-06-02T09:00:00Z");
+    let reply = Served::start(&folder, NOW).get("/v1/forecast?site=hill");
+    assert_eq!(reply.status, 409);
+    assert_has(&reply.text(), &["\"error\":\"stale\"", "2026-06-02T09:00:", "wrong clock"]);
+    let status = folder.try_run(&format!("status --now {NOW}"));
+    assert_eq!(status.code, 3);
+    assert_has(&status.stdout, &["ALERT forecast_stale hill", "wrong clock"]);
+}
+
+#[test]
 fn a_stale_forecast_is_refused_with_its_reason_unless_it_is_asked_for() {
     let folder = lake(&config(""));
     let server = Served::start(&folder, "2026-06-01T09:40:00Z");

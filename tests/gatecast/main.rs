@@ -22,6 +22,7 @@ mod release_lake;
 mod release_paths;
 mod release_surface;
 mod removed;
+mod repair;
 mod resend;
 mod served;
 mod start;

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import random
 import sys
 import time
@@ -162,6 +163,29 @@ def assert_readers_agree(jobs, windows):
     total_kw = sum(map(power_kw, range(3, windows)))
     assert python[:3] == [[windows - 3, total_kw]] * 2 + [[windows // 3 - 1, total_kw / 12_000]]
     assert [rows for rows, _ in python[4:]] == [48, windows - 2]
+
+
+def test_other_readers_open_a_repaired_lake(jobs):
+    run_windows(jobs, range(12))
+    for copies in jobs.lake.glob("*/*/_copies"):
+        shutil.rmtree(copies)
+    damaged = [
+        max(jobs.lake.glob("bronze/telemetry/_delta_log/*.json")),
+        jobs.lake / f"ops/runs/_delta_log/{11:020}.json",
+        jobs.lake / f"gold/forecast_latest/_delta_log/{3:020}.json",
+        max(jobs.lake.glob("gold/forecast/_delta_log/*.checkpoint.parquet")),
+        Path(DeltaTable(jobs.lake / "silver/telemetry").file_uris()[0]),
+        max(jobs.lake.glob("gold/actuals/_delta_log/*.json")),
+    ]
+    for file in damaged:
+        os.truncate(file, file.stat().st_size // 2)
+    assert "gatecast repair" in jobs.command("status", expect=3).stdout
+    repaired = jobs.command("repair").stdout
+    assert all(file.name in repaired for file in damaged) and "Rows lost: 0" in repaired
+    assert_readers_agree(jobs, 12)
+    jobs.command("maintain")
+    run_windows(jobs, range(12, 15))
+    assert_readers_agree(jobs, 15)
 
 
 def test_other_readers_follow_across_a_checkpoint_a_compaction_and_a_log_cleanup(jobs):

@@ -6,7 +6,7 @@ use gatecast_jobs::lake::{LakeError, Row, if_exists};
 use gatecast_jobs::tables::{LatestForecast, PortfolioForecast};
 use gatecast_jobs::vintages;
 
-use super::{Changes, Forecasts, Vintage};
+use super::{Changes, Forecasts, TOTALS, Vintage};
 use crate::http::Desk;
 
 pub(crate) struct Curves(Changes);
@@ -18,7 +18,17 @@ impl Curves {
 
     pub(crate) fn look(&mut self, desk: &Desk) {
         let outcome = self.0.on_change(|lake| {
-            let rows = vintages::current(lake)?;
+            // The sites' forecast is served even while the portfolios' cannot be read.
+            let sites = vintages::current_sites(lake)?;
+            let sums = || {
+                Ok::<_, LakeError>((
+                    vintages::totals_of(lake, &sites)?,
+                    if_exists(lake.snapshot(PortfolioForecast::TABLE))?,
+                ))
+            };
+            let ((totals, sums), problem) =
+                sums().map_or_else(|error| (Default::default(), Err(error)), |read| (read, Ok(())));
+            let rows = [sites, totals];
             let reaches = rows[0].iter().map(|row| row.delivery_end).max();
             let vintage = rows[0].first().zip(reaches).map(|(row, reaches)| Vintage {
                 issued_at: row.issued_at,
@@ -27,7 +37,7 @@ impl Curves {
                 replayed: row.replayed,
                 reaches,
             });
-            let (curves, sums) = (Forecasts::new(rows), if_exists(lake.snapshot(PortfolioForecast::TABLE))?);
+            let curves = Forecasts::new(rows);
             // Freeing the old rows takes a while, so it is done here and not under the lock.
             let old = desk.board();
             let rendered = Arc::new(old.rendered.successor());
@@ -37,6 +47,7 @@ impl Curves {
                     board.previous = replaced;
                 }
                 (board.vintage, board.sums, board.rendered) = (vintage, sums, rendered);
+                board.note(TOTALS, problem);
             });
             Ok::<_, LakeError>(())
         });

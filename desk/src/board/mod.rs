@@ -22,6 +22,9 @@ pub(crate) use self::curves::Curves;
 /// How far actuals reach on either side of [`Board::present`], by default and in memory.
 pub(crate) const RECENT: TimeDelta = TimeDelta::hours(48);
 
+/// The name of `gold/portfolio_forecast` among [`Board::problems`].
+pub(crate) const TOTALS: &str = "portfolios' forecast";
+
 /// Rows by site or portfolio, in delivery order.
 pub(crate) type BySubject<T> = Arc<HashMap<Text, Vec<T>>>;
 

@@ -14,7 +14,7 @@ use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Region, Row, Span, TableDef, Text, Time, if_exists};
 use gatecast_jobs::status::spell;
 use gatecast_jobs::tables::{Actual, FarForecast, Forecast, LatestForecast, PortfolioForecast};
-use gatecast_jobs::vintages::{Moment, Publications};
+use gatecast_jobs::vintages::{Moment, Publications, ahead_of_clock, is_ahead};
 
 use super::query::range;
 use super::{Answer, Call, Detail, Refusal, with_type};
@@ -85,6 +85,9 @@ pub(super) async fn forecast(call: Call) -> Answer {
     call.reader.check(def)?;
     let curve = board.curve(subject);
     match curve.first() {
+        None if matches!(subject, Subject::Portfolio(_)) && board.problems.contains_key(board::TOTALS) => {
+            return Err(no_forecast("gold/portfolio_forecast cannot be read: see `gatecast status`"));
+        }
         _ if allow_stale => {}
         Some(row) => refuse_stale(row.produced_at, row.stale_after, call.desk.now())?,
         None => return Err(no_forecast("no run has yet forecast it as the config has it now")),
@@ -132,6 +135,11 @@ fn no_forecast(why: &str) -> Refusal {
 }
 
 fn refuse_stale(produced_at: Time, stale_after: Time, now: Time) -> Result<(), Refusal> {
+    if is_ahead(produced_at, now) {
+        let cause = ahead_of_clock(produced_at, now);
+        let message = format!("the forecast is stale: {cause}; allow_stale=true gives it all the same");
+        return Err(Refusal::new(StatusCode::CONFLICT, "stale", message));
+    }
     if now <= stale_after {
         return Ok(());
     }

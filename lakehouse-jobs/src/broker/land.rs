@@ -1,19 +1,24 @@
 //! Lands one delivery in bronze, each batch once.
 //!
 //! Bronze is its own ledger: a batch has landed if rows with its id are there. Only files that overlap a
-//! batch's window are read to know, which for a live batch is none.
+//! batch's window are read to know, which for a live batch is none. A gateway that splits a batch gives the
+//! parts new ids, so a reading that bronze already has from that gateway, value for value, is left out too.
+//!
+//! A batch gets its receipt once all of it is committed. A table that cannot take its part holds up only the
+//! receipts of the batches that have such a part.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
 use gatecast_wire::topics::{self, Kind};
-use gatecast_wire::{Batch, BatchId, DecodeError, Quality, Receipt};
+use gatecast_wire::{Batch, BatchId, DecodeError, Point, Quality, Receipt};
 use rayon::prelude::*;
 
 use super::Message;
 use super::heartbeats::keep_heartbeats;
 use crate::job::Job;
-use crate::lake::{Filter, Lane, Region, Span, Text, Time};
+use crate::lake::{Filter, Lane, PassOver, Region, Row, Span, Table, Text, Time};
 use crate::tables::{Gap, Reading, Rejected};
 use crate::{Config, Result};
 
@@ -70,19 +75,35 @@ fn land_batches(
     let mut landed = Landed::default();
     while !rest.is_empty() {
         let sorted = sort(job, &mut rest);
-        job.retrying(|| keep_rejected(job, &sorted.rejected))?;
-        job.retrying(|| keep_gaps(job, &sorted.batches))?;
-        landed.newest = landed.newest.max(job.retrying(|| keep_readings(job, &sorted.batches))?);
+        let is_kept = |kept: Result<()>| kept.map_err(|error| job.problem(error)).is_ok();
+        let keeps_rejected = is_kept(job.retrying(|| keep_rejected(job, &sorted.rejected)));
+        let keeps_gaps = is_kept(job.retrying(|| keep_gaps(job, &sorted.batches)));
+        let Kept { newest, in_doubt } = job.retrying(|| keep_readings(job, &sorted.batches))?;
+        landed.newest = landed.newest.max(newest);
         landed.has_backlog |=
             sorted.batches.iter().any(|batch| batch.window_end < job.clock.now() - LIVE_WITHIN);
-        let mut receipts =
-            Receipt::for_batches(sorted.batches.iter().map(|batch| &batch.id).chain(&sorted.rejected_ids));
+        let is_whole =
+            |batch: &&Batch| (keeps_gaps || batch.gaps.is_empty()) && !in_doubt.contains(&batch.id);
+        let rejected = sorted.rejected_ids.iter().filter(|_| keeps_rejected);
+        let mut receipts = Receipt::for_batches(
+            sorted.batches.iter().filter(is_whole).map(|batch| &batch.id).chain(rejected),
+        );
         for receipt in &mut receipts {
             receipt.rejection = sorted.rejections.get(&receipt.gateway_id).cloned();
         }
         send(&receipts)?;
     }
     Ok(landed)
+}
+
+/// Writes the messages' readings, and sends no receipt.
+pub(crate) fn land_readings(job: &Job, messages: &[Message]) -> Result<()> {
+    let messages = Vec::from_iter(messages);
+    let mut rest = messages.as_slice();
+    while !rest.is_empty() {
+        keep_readings(job, &sort(job, &mut rest).batches)?;
+    }
+    Ok(())
 }
 
 /// Lands the kept messages that the program and the config now accept.
@@ -178,21 +199,86 @@ fn accept(config: &Config, message: &Message) -> Result<Batch, Refusal> {
     Ok(batch)
 }
 
-fn keep_readings(job: &Job, batches: &[Batch]) -> Result<Option<Time>> {
-    let table = job.lake.table::<Reading>()?;
-    // One row proves a batch, since a batch is never split between commits.
-    let witness = |batch: &Batch| {
-        Some((batch.points.first()?.asset_id.clone(), Span::new(batch.window_start, batch.window_end)))
-    };
-    let witnesses: Region = batches.iter().filter_map(witness).collect();
-    let mut seen = HashSet::new();
-    table.for_each(&Filter::within(&witnesses), |row| {
-        seen.extend(row.spool_epoch.map(|epoch| (row.origin, epoch, row.sequence)));
-    })?;
+struct Kept {
+    /// The end of the newest window that was new.
+    newest: Option<Time>,
+    /// Batches that were not written, since a bad file may hold them already.
+    in_doubt: Vec<BatchId>,
+}
 
+/// All of a reading but its batch's id.
+#[derive(PartialEq, Eq, Hash)]
+struct Content {
+    names: [Text; 3],
+    window: [Time; 2],
+    values: [Option<u64>; 5],
+    clock_doubtful: bool,
+}
+
+impl Content {
+    fn of(row: Reading) -> Self {
+        Self {
+            names: [row.origin, row.asset_id, row.signal],
+            window: [row.interval_start, row.interval_end],
+            values: [row.mean, row.min, row.max, row.last, Some(row.coverage)]
+                .map(|value| value.map(f64::to_bits)),
+            clock_doubtful: row.clock_doubtful,
+        }
+    }
+}
+
+fn window(batch: &Batch) -> Span {
+    Span::new(batch.window_start, batch.window_end)
+}
+
+fn places(batch: &Batch) -> impl Iterator<Item = (&Text, Span)> {
+    let by_asset = batch.points.chunk_by(|a, b| a.asset_id == b.asset_id);
+    by_asset.map(|points| (&points[0].asset_id, window(batch)))
+}
+
+/// The batches whose ids are new to bronze, less the readings that are not.
+fn unlanded<'b>(table: &Table<Reading>, batches: &'b [Batch]) -> Result<Vec<Cow<'b, Batch>>> {
+    let windows: Region = batches.iter().flat_map(places).collect();
+    let (mut ids, mut landed_windows) = (HashSet::new(), Region::default());
+    table.for_each(&Filter::within(&windows), |row| {
+        if row.spool_epoch.is_some_and(|epoch| ids.insert((row.origin.clone(), epoch, row.sequence))) {
+            landed_windows.add(&row.origin, Span::new(row.interval_start, row.interval_end));
+        }
+    })?;
     let is_new =
-        |Batch { id, .. }: &&Batch| seen.insert((id.gateway_id.as_str().into(), id.epoch, id.sequence));
-    let fresh: Vec<_> = batches.iter().filter(is_new).collect();
+        |Batch { id, .. }: &&Batch| ids.insert((id.gateway_id.as_str().into(), id.epoch, id.sequence));
+    let new: Vec<_> = batches.iter().filter(is_new).collect();
+
+    // Only batches that share a window with another of their gateway can repeat a reading.
+    let mut counts = HashMap::<_, usize>::new();
+    new.iter().for_each(|batch| *counts.entry((&batch.id.gateway_id, batch.window_start)).or_default() += 1);
+    let has_landed_twin = |batch: &Batch| landed_windows.overlaps(&batch.id.gateway_id, window(batch));
+    let shared: Region =
+        new.iter().filter(|batch| has_landed_twin(batch)).flat_map(|batch| places(batch)).collect();
+    let mut contents = HashSet::new();
+    table.for_each(&Filter::within(&shared), |row| contents.extend([Content::of(row)]))?;
+    let trimmed = |batch: &'b Batch| {
+        if !has_landed_twin(batch) && counts[&(&batch.id.gateway_id, batch.window_start)] == 1 {
+            return Some(Cow::Borrowed(batch));
+        }
+        let rows = readings(batch, batch.window_end).zip(&batch.points);
+        let points: Vec<Point> = rows
+            .filter_map(|(row, point)| contents.insert(Content::of(row)).then(|| point.clone()))
+            .collect();
+        (!points.is_empty() || batch.points.is_empty()).then(|| Cow::Owned(Batch { points, ..batch.clone() }))
+    };
+    Ok(new.into_iter().filter_map(trimmed).collect())
+}
+
+fn keep_readings(job: &Job, batches: &[Batch]) -> Result<Kept> {
+    let table = job.lake.table::<Reading>()?;
+    let new = unlanded(&table.passing_over(PassOver::DamagedAndUnreadable), batches)?;
+    let duplicates = batches.len() - new.len();
+    let unread: Vec<_> =
+        job.lake.unread_files(Reading::TABLE).into_iter().filter_map(|file| file.span).collect();
+    let (in_doubt, fresh): (Vec<_>, Vec<_>) = new.into_iter().partition(|batch| {
+        !job.lake.is_salvaging() && unread.iter().any(|span| span.overlaps(window(batch)))
+    });
     let rows = fresh.iter().map(|batch| batch.points.len()).sum();
     if rows > 0 {
         let (mut write, landed_at) = (table.write(job.lake, Lane::Jobs)?, job.clock.now());
@@ -201,9 +287,10 @@ fn keep_readings(job: &Job, batches: &[Batch]) -> Result<Option<Time>> {
     }
     job.report(|report| {
         report.batches_landed += fresh.len();
-        report.batches_duplicate += batches.len() - fresh.len();
+        report.batches_duplicate += duplicates;
     });
-    Ok(fresh.iter().map(|batch| batch.window_end).max())
+    let in_doubt = in_doubt.iter().map(|batch| batch.id.clone()).collect();
+    Ok(Kept { newest: fresh.iter().map(|batch| batch.window_end).max(), in_doubt })
 }
 
 fn readings(batch: &Batch, landed_at: Time) -> impl Iterator<Item = Reading> {
@@ -251,21 +338,21 @@ fn keep_gaps(job: &Job, batches: &[Batch]) -> Result<()> {
     let table = job.lake.table::<Gap>()?;
     let gateways: Region = carriers.iter().map(|batch| (&batch.id.gateway_id, Span::ALWAYS)).collect();
     let known = table.read(&Filter::within(&gateways))?.into_iter();
-    let mut known: HashSet<_> = known.map(|row| (row.gateway_id, row.spool_epoch, row.sequence)).collect();
-    let mut rows = Vec::new();
-    for batch in carriers {
-        let gateway_id = Text::from(batch.id.gateway_id.as_str());
-        if known.insert((gateway_id.clone(), batch.id.epoch, batch.id.sequence)) {
-            rows.extend(batch.gaps.iter().map(|gap| Gap {
-                gateway_id: gateway_id.clone(),
-                gap_start: gap.span.map(|span| span.0),
-                gap_end: gap.span.map(|span| span.1),
-                reason: gap.to_string().into(),
-                spool_epoch: batch.id.epoch,
-                sequence: batch.id.sequence,
-                landed_at: job.clock.now(),
-            }));
-        }
-    }
-    job.append(&table, &rows)
+    // A notice that names its time is the same whichever batch carries it.
+    let notice = |row: &Gap| {
+        let carrier = row.gap_start.is_none().then_some((row.spool_epoch, row.sequence));
+        (row.gateway_id.clone(), row.gap_start, row.gap_end, row.reason.clone(), carrier)
+    };
+    let mut known: HashSet<_> = known.map(|row| notice(&row)).collect();
+    let row = |batch: &Batch, gap: &gatecast_wire::Gap| Gap {
+        gateway_id: batch.id.gateway_id.as_str().into(),
+        gap_start: gap.span.map(|span| span.0),
+        gap_end: gap.span.map(|span| span.1),
+        reason: gap.to_string().into(),
+        spool_epoch: batch.id.epoch,
+        sequence: batch.id.sequence,
+        landed_at: job.clock.now(),
+    };
+    let rows = carriers.into_iter().flat_map(|batch| batch.gaps.iter().map(move |gap| row(batch, gap)));
+    job.append(&table, &Vec::from_iter(rows.filter(|row| known.insert(notice(row)))))
 }

@@ -13,7 +13,7 @@ mod session;
 
 pub use error::BrokerError;
 pub(crate) use inbox::Inbox;
-pub(crate) use land::{land, reread_rejected};
+pub(crate) use land::{land, land_readings, reread_rejected};
 pub(crate) use session::Session;
 
 use std::collections::HashSet;

@@ -25,7 +25,6 @@ pub(crate) const INCOMPLETE: &str = "incomplete";
 pub(crate) const UNSUPPORTED: &str = "unsupported";
 
 /// Asks a gateway for a span, unless a pending request covers it.
-#[allow(dead_code, reason = "`gatecast repair` calls it")]
 pub(crate) fn request(job: &Job, gateway_id: &str, span: Span) -> Result<()> {
     let (span, now) = (bounded(job, span), job.clock.now());
     let covers = |row: &Resend| {

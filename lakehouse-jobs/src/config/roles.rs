@@ -12,7 +12,7 @@ use crate::lake::{Row, TableDef, Text};
 use crate::tables::{self, Outage, Run, Token};
 
 /// A row could not be placed, or known to be stale or degraded, without these.
-const NEVER_MASKED: [&str; 8] = [
+const NEVER_MASKED: [&str; 9] = [
     "site_id",
     "portfolio_id",
     "delivery_start",
@@ -21,6 +21,7 @@ const NEVER_MASKED: [&str; 8] = [
     "produced_at",
     "stale_after",
     "basis",
+    "unreadable_inputs",
 ];
 
 /// What a token may read. What it does not grant is denied.

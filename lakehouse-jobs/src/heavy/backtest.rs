@@ -126,7 +126,13 @@ impl Backtest {
             if self.out.is_some() {
                 let fitted = trained_at.map(|at| format!("backtest-{}", at.format("%Y%m%dT%H%MZ")));
                 let model_id = fitted.as_deref().unwrap_or(PHYSICAL).into();
-                let issued = Issued { subject_id: &site.id, market: &site.market, model_id, vintage };
+                let issued = Issued {
+                    subject_id: &site.id,
+                    market: &site.market,
+                    model_id,
+                    unreadable_inputs: None,
+                    vintage,
+                };
                 rows.extend(Stamp::new(job, vintage.issued_at).rows(&issued, &vintage.rows));
             }
             if rows.len() >= ROWS_PER_PART {

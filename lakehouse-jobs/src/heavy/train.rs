@@ -51,6 +51,7 @@ pub struct Trained {
 }
 
 pub(super) fn prepare(job: &Job) -> Result<()> {
+    crate::repair::models(job)?;
     steps::catch_up(job, SiteOutput::TABLE)
 }
 
@@ -111,7 +112,7 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<T
     // Done here, so that the next run has no trees to load.
     steps::catch_up(job, BaseForecast::TABLE)?;
     let now = job.clock.cut_off();
-    job.retrying(|| base::standing(job, &InUse::read_corrections(job, subjects(), now)?, now))?;
+    base::standing(job, &InUse::read_corrections(job, subjects(), now)?, now)?;
     Ok(results.into_iter().flat_map(|done| done.trained).chain(portfolios).collect())
 }
 
@@ -127,8 +128,14 @@ fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, plan: &Plan) -> 
     // A model is dated by its data, so that history which ended long ago trains as well as yesterday's.
     let known = history.outputs.iter().map(|output| output.known_at).filter(|at| *at <= now);
     let trained_through = known.max().unwrap_or(now);
-    let incumbent = in_use.base(&site.id).ok().flatten().zip(in_use.correction(&site.id).ok().flatten());
-    let incumbent = incumbent.map(|(base, correction)| forecast::Model { base, correction });
+    let incumbent = in_use.model(&site.id).unwrap_or_else(|error| {
+        tracing::warn!(
+            "site {}: a refit is judged against the physical model, since {}: {error}",
+            site.id,
+            in_use.id(&site.id)
+        );
+        None
+    });
     let scores = |held_out: &HeldOut| {
         format!(
             "held-out pinball loss {:.2}% of capacity, against {:.2}% for {}",
@@ -154,8 +161,13 @@ fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, plan: &Plan) -> 
 
 fn fit_portfolios(job: &Job, in_use: &InUse, plan: &Plan) -> Vec<Outcome> {
     let members = job.config.portfolios.iter().flat_map(|portfolio| &portfolio.sites);
-    let corrections: HashMap<_, Correction> =
-        members.filter_map(|id| Some((id, in_use.correction(id).ok()??))).collect();
+    let correction = |id: &Text| {
+        in_use.correction(id).unwrap_or_else(|error| {
+            job.problem(format!("site {id} is left out of its portfolios' correlation: {error}"));
+            None
+        })
+    };
+    let corrections: HashMap<_, Correction> = members.filter_map(|id| Some((id, correction(id)?))).collect();
     let fit = |portfolio: &crate::config::Portfolio| {
         let trained = |id| Some((&job.config.site(id as &Text)?.spec, corrections.get(id)?));
         let sites: Vec<_> = portfolio.sites.iter().filter_map(trained).collect();
@@ -191,7 +203,7 @@ fn fitted(
         trained_through.format("%Y%m%dT%H%MZ"),
         format!("{digest:x}")
     ));
-    let is_new = model_id != in_use.id(subject_id);
+    let is_new = model_id != in_use.id(subject_id) || in_use.model(subject_id).is_err();
     let row = is_new.then(|| Model {
         model_id: model_id.clone(),
         subject_id: subject_id.clone(),

@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gatecast_intake::{self as intake, BadRow, Progress, Sink, SinkError, Summary};
 
-use super::marks::Marks;
+use super::digests::Digests;
+use super::ledger::Ledger;
 use super::{Files, Imported, Mode, Origin};
 use crate::job::Job;
-use crate::lake::{Lane, Row, Table, Write};
+use crate::lake::{Lane, Row, Write};
 use crate::tables::Rejected;
 use crate::{Error, Result};
 
@@ -42,17 +43,17 @@ pub(super) fn land<Record: Display, R: Row>(
     let (mut bytes_done, total) = (0, parts.iter().map(|paths| bytes(paths)).sum());
     let (mut imported, mut in_this_call) = (Vec::new(), HashSet::new());
     (files.progress)(Progress { done: 0, total });
-    let mut marked = Vec::new();
+    let mut digested = Vec::new();
     for paths in parts {
         job.check_stop()?;
-        let marks = Marks::of(job.config, paths, files.mapping)?;
-        let has_landed = files.mode == Mode::Once && (good.has(&marks.whole)? || good.has(&marks.in_part)?);
+        let digests = Digests::of(job.config, paths, files.mapping)?;
+        let has_landed = files.mode == Mode::Once && (good.has(&digests.whole) || good.has(&digests.in_part));
         if has_landed {
             (kind.pass_over)(paths);
         }
-        marked.push((paths, marks, has_landed));
+        digested.push((paths, digests, has_landed));
     }
-    for (paths, Marks { whole, in_part }, has_landed) in marked {
+    for (paths, Digests { whole, in_part }, has_landed) in digested {
         job.check_stop()?;
         let (before, size): (u64, u64) = (bytes_done, bytes(paths));
         bytes_done += size;
@@ -66,6 +67,7 @@ pub(super) fn land<Record: Display, R: Row>(
             continue;
         }
         let name = paths[0].file_name().unwrap_or_default().to_string_lossy().into();
+        let first_change_id = good.next_change_id();
         let mut sink = Landing {
             job,
             progress: &progress,
@@ -74,7 +76,7 @@ pub(super) fn land<Record: Display, R: Row>(
             good: &mut good,
             keeps_bad_rows: None,
             bad: &mut bad,
-            bad_mark: &in_part,
+            bad_digest: &in_part,
             bad_bytes: 0,
             first_records: Vec::new(),
         };
@@ -84,9 +86,9 @@ pub(super) fn land<Record: Display, R: Row>(
         })?;
         let first_records = sink.first_records;
         if summary.bad_rows > 0 {
-            bad.mark(&in_part);
+            bad.remember(job, &in_part, &paths[0], None);
         }
-        good.mark(if summary.bad_rows > 0 { &in_part } else { &whole });
+        good.remember(job, if summary.bad_rows > 0 { &in_part } else { &whole }, &paths[0], first_change_id);
         imported.push(Imported { paths: paths.clone(), summary: Some(summary), first_records });
     }
     good.flush()?;
@@ -104,7 +106,7 @@ pub(crate) fn from_sink(cause: SinkError) -> Error {
 /// Rows on their way into one commit.
 struct Staged<'a, R> {
     /// `None` in a dry run.
-    target: Option<(Table<R>, Write<'a>)>,
+    target: Option<(Ledger, Write<'a>)>,
     rows: Vec<R>,
     total: usize,
 }
@@ -115,19 +117,26 @@ impl<'a, R: Row> Staged<'a, R> {
         if mode != Mode::DryRun {
             let table = job.lake.table::<R>()?;
             let write = table.write(job.lake, Lane::Imports)?;
-            target = Some((table, write));
+            target = Some((Ledger::read(job, R::TABLE, &table)?, write));
         }
         Ok(Self { target, rows: Vec::new(), total: 0 })
     }
 
-    fn has(&self, mark: &str) -> Result<bool> {
-        let Some((table, _)) = &self.target else { return Ok(false) };
-        Ok(table.mark(mark).is_some())
+    fn has(&self, digest: &str) -> bool {
+        self.target.as_ref().is_some_and(|(ledger, _)| ledger.has(digest))
     }
 
-    fn mark(&mut self, name: &str) {
-        if let Some((_, write)) = &mut self.target {
-            write.mark(name, 1);
+    /// The change id of the next row, in a table that has them.
+    fn next_change_id(&self) -> Option<i64> {
+        let (_, write) = self.target.as_ref().filter(|_| R::TABLE.followed)?;
+        Some(write.change_id_of(self.rows.len()))
+    }
+
+    /// For a file whose rows have all been given, of which the first has `first_change_id`.
+    fn remember(&mut self, job: &Job, digest: &str, path: &Path, first_change_id: Option<i64>) {
+        let change_ids = first_change_id.zip(self.next_change_id()).map(<[i64; 2]>::from);
+        if let Some((ledger, _)) = &mut self.target {
+            ledger.add(job, digest, Some(path), change_ids);
         }
     }
 
@@ -152,7 +161,9 @@ impl<'a, R: Row> Staged<'a, R> {
 
     fn commit(mut self, job: &Job) -> Result<()> {
         self.flush()?;
-        self.target.filter(|_| self.total > 0).map_or(Ok(()), |(_, write)| job.commit(write, self.total))
+        let Some((ledger, mut write)) = self.target.filter(|_| self.total > 0) else { return Ok(()) };
+        ledger.stage(job, &mut write)?;
+        job.commit(write, self.total)
     }
 }
 
@@ -163,7 +174,7 @@ struct Landing<'a, 'w, Record, R> {
     convert: Convert<'a, Record, R>,
     good: &'a mut Staged<'w, R>,
     bad: &'a mut Staged<'w, Rejected>,
-    bad_mark: &'a str,
+    bad_digest: &'a str,
     keeps_bad_rows: Option<bool>,
     bad_bytes: usize,
     first_records: Vec<String>,
@@ -181,7 +192,7 @@ impl<Record: Display, R: Row> Sink<Record> for Landing<'_, '_, Record, R> {
     fn bad_row(&mut self, row: BadRow) -> Result<(), SinkError> {
         // The bad rows commit first, so an import that was cut short may have landed them.
         if self.keeps_bad_rows.is_none() {
-            self.keeps_bad_rows = Some(!self.bad.has(self.bad_mark)?);
+            self.keeps_bad_rows = Some(!self.bad.has(self.bad_digest));
         }
         if self.keeps_bad_rows == Some(true) {
             let (Origin { name, landed_at }, line) = (&self.origin, Some(row.line.cast_signed()));

@@ -1,8 +1,9 @@
 //! Lands files in bronze. All the files of one call land in one commit, or none does.
 
 mod clocks;
+mod digests;
 mod landing;
-mod marks;
+pub(crate) mod ledger;
 mod rows;
 
 use std::cell::RefCell;
@@ -157,8 +158,12 @@ fn listed(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let before = files.len();
         for entry in path.read_dir().map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            if entry.path().is_file() && !entry.file_name().to_string_lossy().starts_with(['.', '~']) {
-                files.push(entry.path());
+            if entry.file_name().to_string_lossy().starts_with(['.', '~']) {
+                continue;
+            }
+            let path = entry.path();
+            if path.metadata().map_err(|source| Error::Input { path: path.clone(), source })?.is_file() {
+                files.push(path);
             }
         }
         if files.len() == before {

@@ -1,4 +1,7 @@
 //! One Parquet file of a table, and the statistics by which reads pass over it.
+//!
+//! A file is named `part-gatecast-UUID-crcCHECKSUM.parquet`, with the CRC-32 of its bytes in hex. The first
+//! release's files, and other writers', have no checksum.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -20,11 +23,12 @@ use serde::{Deserialize, Serialize};
 
 use super::error::InTable;
 use super::schema::CHANGE_ID;
-use super::{Result, Snapshot, TableDef, Time};
+use super::{Result, Snapshot, Span, TableDef, Time, copies};
 use crate::clock::wall_time;
 
 /// Small enough that reading a day from a compacted file decodes little else.
 const ROW_GROUP_ROWS: usize = 32_768;
+pub(super) const NAME_PREFIX: &str = "part-gatecast";
 
 #[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -60,13 +64,26 @@ pub(crate) struct DataFile {
     pub(super) bytes: i64,
     /// For a file of a pinned version: rows that start at this time or later are not read.
     pub(super) pinned_until: Option<i64>,
+    /// The contents of a file that is never stored.
+    pub(super) in_memory: Option<Bytes>,
+    written_at_ms: i64,
     /// As the log has them, and parsed. A run only appends to some tables, and never needs theirs.
     stats: Arc<(Option<String>, OnceLock<Stats>)>,
 }
 
 impl DataFile {
     pub(super) fn new(path: String, bytes: i64, stats: Option<String>) -> Self {
-        Self { path, bytes, pinned_until: None, stats: Arc::new((stats, OnceLock::new())) }
+        let (stats, written_at_ms) = (Arc::new((stats, OnceLock::new())), wall_time().timestamp_millis());
+        Self { path, bytes, pinned_until: None, in_memory: None, written_at_ms, stats }
+    }
+
+    pub(super) fn written_at(self, written_at_ms: i64) -> Self {
+        Self { written_at_ms, ..self }
+    }
+
+    pub(super) fn checksum(&self) -> Option<u32> {
+        let (_, hex) = self.path.strip_prefix(NAME_PREFIX)?.strip_suffix(".parquet")?.rsplit_once("-crc")?;
+        u32::from_str_radix(hex, 16).ok()
     }
 
     /// A file without readable statistics is never passed over.
@@ -99,10 +116,24 @@ impl DataFile {
     /// Other writers cut the maximum to milliseconds. Ours round it up, and are named `part-gatecast`.
     pub(super) fn times(&self, column: &str) -> RangeInclusive<i64> {
         let micros = |text: &str| DateTime::parse_from_rfc3339(text).ok().map(|time| time.timestamp_micros());
-        let slack = if self.path.starts_with("part-gatecast") { 0 } else { 999 };
+        let slack = if self.path.starts_with(NAME_PREFIX) { 0 } else { 999 };
         let range =
             self.texts(column).and_then(|texts| Some(micros(texts.start())?..=micros(texts.end())? + slack));
         range.unwrap_or(i64::MIN..=i64::MAX)
+    }
+
+    /// The lowest and highest value of the table's key column.
+    pub(super) fn keys(&self, def: &TableDef) -> Option<(String, String)> {
+        self.texts(def.key).map(|keys| ((*keys.start()).into(), (*keys.end()).into()))
+    }
+
+    /// From its first row's start to its last one's end.
+    pub(super) fn span(&self, def: &TableDef) -> Span {
+        let (start, end) = def.time;
+        Span {
+            start: *self.times(start).start(),
+            end: self.times(end).end().saturating_add(i64::from(start == end)),
+        }
     }
 
     pub(super) fn changes(&self) -> RangeInclusive<i64> {
@@ -116,7 +147,7 @@ impl DataFile {
         Action::Add(Add {
             path: self.path.clone(),
             size: self.bytes,
-            modification_time: wall_time().timestamp_millis(),
+            modification_time: self.written_at_ms,
             data_change,
             stats: self.stats_json(),
             ..Add::default()
@@ -167,7 +198,7 @@ impl FileWriter {
                     let times = array.as_primitive::<TimestampMicrosecondType>();
                     min(times).and_then(millis_text).zip(max(times).and_then(|high| millis_text(high + 999)))
                 }
-                DataType::Utf8 if name == self.def.key || name == "site_id" => {
+                DataType::Utf8 if [self.def.key, "site_id"].contains(&name.as_str()) => {
                     let texts = array.as_string::<i32>();
                     let bound = |text: &str| Bound::Text(text.into());
                     min_string(texts).map(bound).zip(max_string(texts).map(bound))
@@ -195,8 +226,13 @@ impl FileWriter {
         if self.stats.num_records == 0 {
             return Ok(None);
         }
-        let bytes = self.writer.into_inner().in_table(self.def.name)?.into();
+        let bytes: Bytes = self.writer.into_inner().in_table(self.def.name)?.into();
         Ok(Some(Encoded {
+            name: format!(
+                "{NAME_PREFIX}-{}-crc{:08x}.parquet",
+                uuid::Uuid::new_v4(),
+                crc32fast::hash(&bytes)
+            ),
             bytes,
             stats: serde_json::to_string(&self.stats).ok(),
             rows: self.stats.num_records,
@@ -209,21 +245,34 @@ impl FileWriter {
 }
 
 /// A finished data file, which can go into any table that has its columns.
+/// It has the same name in each, by which a repair finds one table's lost file in another.
 pub(crate) struct Encoded {
+    name: String,
     bytes: Bytes,
     stats: Option<String>,
     pub(crate) rows: usize,
 }
 
 impl Encoded {
+    pub(super) fn describe(&self) -> DataFile {
+        DataFile::new(self.name.clone(), self.bytes.len() as i64, self.stats.clone())
+    }
+
     /// Stores the file. It is part of no table until a commit names it.
     pub(super) fn store(&self, table: &Snapshot) -> Result<DataFile> {
-        let path = format!("part-gatecast-{}.parquet", uuid::Uuid::new_v4());
-        let file = DataFile::new(path, self.bytes.len() as i64, self.stats.clone());
-        table
-            .waiter
-            .wait(table.store.put(&Path::from(file.path.as_str()), self.bytes.clone().into()))
-            .in_table(table.def.name)?;
+        let mut file = self.describe();
+        if table.writes_in_memory {
+            file.in_memory = Some(self.bytes.clone());
+            return Ok(file);
+        }
+        let path = Path::from(self.name.as_str());
+        table.waiter.wait(table.store.put(&path, self.bytes.clone().into())).in_table(table.def.name)?;
+        if table.def.copied {
+            table
+                .waiter
+                .wait(copies::put(&*table.store, &path, self.bytes.clone()))
+                .in_table(table.def.name)?;
+        }
         Ok(file)
     }
 }

@@ -23,9 +23,11 @@ pub enum LakeError {
          turn it off and return the table to reader version 1 and writer version 2"
     )]
     UnsupportedFeature { table: &'static str, feature: String },
-    #[error(
-        "commit {version} of {table} is empty, as after a power cut on an unsynced copy: delete that file"
-    )]
+    #[error(transparent)]
+    BadFile(Box<super::BadFile>),
+    /// Kept for programs that name it. An empty commit is reported as [`Self::BadFile`].
+    #[doc(hidden)]
+    #[error("commit {version} of {table} is empty: run `gatecast repair`")]
     EmptyCommit { table: &'static str, version: u64 },
     #[error(
         "commit {version} of {table} ({operation}) changed rows and was not made by gatecast. Apply it with \

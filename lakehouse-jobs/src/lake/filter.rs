@@ -32,8 +32,7 @@ impl<'a> Filter<'a> {
     pub fn within(region: &'a Region) -> Self {
         let spans = region.iter().flat_map(|(_, spans)| spans);
         let nothing = Span { start: i64::MAX, end: i64::MIN };
-        let span = spans
-            .fold(nothing, |all, one| Span { start: all.start.min(one.start), end: all.end.max(one.end) });
+        let span = spans.copied().fold(nothing, Span::hull);
         Self { region: Some(region), ..Self::during(span) }
     }
 
@@ -54,6 +53,10 @@ impl<'a> Filter<'a> {
     /// Looks only at when a row starts.
     pub(super) fn by_start(self) -> Self {
         Self { by_start: true, ..self }
+    }
+
+    pub(super) fn is_all(&self) -> bool {
+        self.span == Span::ALWAYS && self.region.is_none() && self.changes.is_none()
     }
 
     pub(super) fn key(&self, def: &TableDef) -> &'static str {

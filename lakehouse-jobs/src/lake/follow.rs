@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::log::Action;
+use super::state::Action;
 use super::write::MARK_PREFIX;
 use super::{Filter, LakeError, Lane, Result, Snapshot, Span, Write};
 
@@ -13,7 +13,7 @@ use super::{Filter, LakeError, Lane, Result, Snapshot, Span, Write};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Position {
     pub(super) version: u64,
-    last_ids: [i64; 2],
+    pub(super) last_ids: [i64; 2],
 }
 
 /// A sink's view of one of its sources.
@@ -26,6 +26,14 @@ pub(crate) struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     pub(crate) fn new(source: &'a Snapshot, sink: &Snapshot) -> Result<Self> {
+        let follower = Self::unchecked(source, sink);
+        if follower.read.version > follower.head.version {
+            return Err(LakeError::Conflict { table: source.def.name });
+        }
+        Ok(follower)
+    }
+
+    fn unchecked(source: &'a Snapshot, sink: &Snapshot) -> Self {
         let mut head = Position { version: source.version(), last_ids: [0; 2] };
         let mut read = head;
         for (index, lane) in Lane::ALL.into_iter().enumerate() {
@@ -34,10 +42,16 @@ impl<'a> Follower<'a> {
         }
         // A sink that has read nothing takes the source as it is now, whoever wrote it.
         read.version = sink.mark(&mark(source, "version")).map_or(source.version(), i64::unsigned_abs);
-        if read.version > head.version {
-            return Err(LakeError::Conflict { table: source.def.name });
-        }
-        Ok(Self { source, sink: sink.def.name, read, head })
+        Self { source, sink: sink.def.name, read, head }
+    }
+
+    /// Where the sink has read further than the source reaches: either `source` is an older snapshot than
+    /// `sink`, or the source has lost its last commits.
+    pub(crate) fn overrun(source: &Snapshot, sink: &Snapshot) -> Option<Position> {
+        let Follower { read, head, .. } = Follower::unchecked(source, sink);
+        let is_ahead =
+            read.version > head.version || (0..2).any(|lane| read.last_ids[lane] > head.last_ids[lane]);
+        is_ahead.then_some(read)
     }
 
     pub(crate) fn is_caught_up(&self) -> bool {

@@ -1,241 +1,280 @@
 //! Reads a table's Delta log: the newest checkpoint, and the commits after it.
 //!
 //! A run opens fifteen tables, and the library's general reader spends 5 to 10 ms on each. Tables here are
-//! at reader version 1, where replay is only this. The library still writes commits and checkpoints.
+//! at reader version 1, where replay is short. A file that cannot be read is made up for by its copy, and a
+//! checkpoint also by the commits before it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use deltalake::arrow::json::LineDelimitedWriter;
-use deltalake::kernel::{Metadata, Protocol};
-use deltalake::parquet::arrow::ProjectionMask;
-use deltalake::parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde::Deserialize;
 
-use super::data_file::DataFile;
+use super::bad_files::{BadFile, BadFiles, Fault};
 use super::error::InTable;
-use super::{LakeError, Result, Time};
+use super::state::{Action, Replay, State};
+use super::{Result, Time, checkpoint, copies};
 
-const FOLDER: &str = "_delta_log";
+pub(super) const FOLDER: &str = "_delta_log";
 const VERSION_DIGITS: usize = 20;
 const READS_AT_ONCE: usize = 16;
-const CHECKPOINT_COLUMNS: [&str; 7] =
-    ["add.path", "add.size", "add.stats", "txn.appId", "txn.version", "metaData", "protocol"];
 
-/// One line of a commit, or one row of a checkpoint.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Action {
-    pub(super) commit_info: Option<CommitInfo>,
-    add: Option<FileChange>,
-    remove: Option<FileChange>,
-    txn: Option<Mark>,
-    meta_data: Option<Box<Metadata>>,
-    protocol: Option<Protocol>,
+pub(super) fn commit_path(version: u64) -> Path {
+    Path::from(FOLDER).join(format!("{version:0VERSION_DIGITS$}.json"))
 }
 
-#[derive(Deserialize)]
-pub(super) struct CommitInfo {
-    pub(super) operation: Option<String>,
-    pub(super) gatecast: Option<String>,
+pub(super) fn checkpoint_path(version: u64) -> Path {
+    Path::from(FOLDER).join(format!("{version:0VERSION_DIGITS$}.checkpoint.parquet"))
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct FileChange {
-    path: String,
-    size: Option<i64>,
-    stats: Option<String>,
-    #[serde(default)]
-    data_change: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Mark {
-    app_id: String,
-    version: i64,
-}
-
-impl Action {
-    pub(super) fn changes_rows(&self) -> bool {
-        self.add.iter().chain(&self.remove).any(|file| file.data_change)
-    }
-}
-
-/// What the log says of a table at one version.
-#[derive(Clone)]
-pub(super) struct State {
-    pub(super) version: u64,
-    /// The version of the newest checkpoint, or zero.
-    pub(super) checkpointed: u64,
-    pub(super) protocol: Protocol,
-    pub(super) metadata: Metadata,
-    pub(super) files: Vec<DataFile>,
-    pub(super) marks: BTreeMap<String, i64>,
+pub(super) fn hint_path() -> Path {
+    Path::from(FOLDER).join("_last_checkpoint")
 }
 
 /// The log of the table at the root of `store`.
+#[derive(Clone, Copy)]
 pub(super) struct Log<'a> {
     pub(super) table: &'static str,
     pub(super) store: &'a dyn ObjectStore,
+    pub(super) has_copies: bool,
+    /// Only a new checkpoint and a repair need the files that a checkpoint lists as removed.
+    pub(super) reads_removed_files: bool,
+    pub(super) bad_files: &'a BadFiles,
+}
+
+/// A log, as far as it could be read.
+#[derive(Default)]
+pub(super) struct Replayed {
+    /// `None` when there is no table, or not even its start could be read.
+    pub(super) state: Option<State>,
+    pub(super) removed: BTreeMap<String, i64>,
+    /// What kept the rest from being read.
+    pub(super) broken_at: Option<BadFile>,
 }
 
 impl Log<'_> {
-    /// The newest version up to `last`. `None` when there is no table.
-    pub(super) async fn up_to(&self, last: u64) -> Result<Option<State>> {
-        let hint = self.checkpoint_hint().await?;
+    /// The newest version up to `last`.
+    pub(super) async fn up_to(&self, last: u64) -> Replayed {
+        let (mut replay, mut reached) = (Replay::default(), None);
+        let broken_at = self.replay(last, &mut replay, &mut reached).await.err();
+        let state = reached.and_then(|(version, checkpointed)| replay.state(version, checkpointed));
+        let has_no_start = reached.is_some() && state.is_none();
+        let broken_at = broken_at.or_else(|| {
+            has_no_start.then(|| self.note(&commit_path(0), Fault::of_contents("it defines no table"), false))
+        });
+        Replayed { state, removed: replay.removed, broken_at }
+    }
+
+    /// `reached` is the last version that was applied, and the checkpoint's.
+    async fn replay(
+        &self,
+        last: u64,
+        replay: &mut Replay,
+        reached: &mut Option<(u64, u64)>,
+    ) -> Result<(), BadFile> {
+        let hint = self.checkpoint_hint().await.unwrap_or(0);
         let mut listing = self.list(hint, last).await?;
-        if hint > 0 && listing.checkpoint().is_none() {
+        let mut failed = Vec::new();
+        let mut start = self.newest_checkpoint(&listing, u64::MAX, &mut failed).await;
+        if start.is_none() && hint > 0 {
             listing = self.list(0, last).await?;
+            start = self.newest_checkpoint(&listing, hint - 1, &mut failed).await;
+            if hint <= last && !listing.checkpoints().any(|(version, _)| version == hint) {
+                failed.push((checkpoint_path(hint), Fault::missing()));
+            }
         }
-        let (checkpointed, parts) = listing.checkpoint().unzip();
-        let Some(version) = listing.last_commit.max(checkpointed) else { return Ok(None) };
-
-        let mut actions = Vec::new();
-        for name in parts.into_iter().flatten() {
-            let bytes = self.get(name).await?.ok_or_else(|| self.damaged(format!("lacks {name}")))?;
-            actions.extend(self.parse(&self.checkpoint_as_json(bytes)?)?);
+        let checkpointed = start.as_ref().map(|(version, _)| *version);
+        if let Some((version, actions)) = start {
+            replay.apply(actions);
+            *reached = Some((version, version));
         }
-        let commits = stream::iter(checkpointed.map_or(0, |version| version + 1)..=version);
-        let mut commits = commits.map(|version| self.whole_commit(version)).buffered(READS_AT_ONCE);
-        while let Some(commit) = commits.try_next().await? {
-            actions.extend(commit);
+        let first = checkpointed.map_or(0, |version| version + 1);
+        let past = listing.last_version().map_or(0, |version| version + 1);
+        let read = |version| async move { (version, self.read(&commit_path(version)).await) };
+        let mut commits = stream::iter(first..past).map(read).buffered(READS_AT_ONCE);
+        while let Some((version, commit)) = commits.next().await {
+            match commit {
+                Ok(actions) => replay.apply(actions),
+                Err(fault) => {
+                    // Commits before a checkpoint may have been cleaned up, so then that is what is at fault.
+                    let needed = failed.drain(..).find(|(path, _)| {
+                        LogFile::of(path).is_some_and(|checkpoint| checkpoint.version >= version)
+                    });
+                    let (path, fault) = needed.unwrap_or((commit_path(version), fault));
+                    return Err(self.note(&path, fault, false));
+                }
+            }
+            *reached = Some((version, checkpointed.unwrap_or(0)));
         }
-        self.replay(actions, version, checkpointed.unwrap_or(0)).map(Some)
+        // A hint that names no checkpoint is allowed, and so is no fault by itself.
+        for (path, fault) in failed.into_iter().filter(|(_, fault)| *fault != Fault::missing()) {
+            self.note(&path, fault, true);
+        }
+        Ok(())
     }
 
-    /// `None` when the commit has been cleaned up.
+    async fn newest_checkpoint(
+        &self,
+        listing: &Listing,
+        last: u64,
+        failed: &mut Vec<(Path, Fault)>,
+    ) -> Option<(u64, Vec<Action>)> {
+        'checkpoints: for (version, parts) in
+            listing.checkpoints().rev().filter(|(version, _)| *version <= last)
+        {
+            let mut actions = Vec::new();
+            for path in parts {
+                match self.read(path).await {
+                    Ok(part) => actions.extend(part),
+                    Err(fault) => {
+                        failed.push((path.clone(), fault));
+                        continue 'checkpoints;
+                    }
+                }
+            }
+            return Some((version, actions));
+        }
+        None
+    }
+
+    /// `None` when the commit has been cleaned up, or is yet to come.
     pub(super) async fn commit(&self, version: u64) -> Result<Option<Vec<Action>>> {
-        self.get(&format!("{version:0VERSION_DIGITS$}.json")).await?.map(|json| self.parse(&json)).transpose()
+        match self.read(&commit_path(version)).await {
+            Ok(actions) => Ok(Some(actions)),
+            Err(fault) if fault == Fault::missing() => Ok(None),
+            Err(fault) => Err(self.note(&commit_path(version), fault, false).into()),
+        }
     }
 
-    /// When storage took the commit. `None` when it has been cleaned up.
-    pub(super) async fn landed_at(&self, version: u64) -> Result<Option<Time>> {
-        match self.store.head(&Path::from(FOLDER).join(format!("{version:0VERSION_DIGITS$}.json"))).await {
+    /// When storage took the file. `None` when there is none.
+    pub(super) async fn landed_at(&self, path: &Path) -> Result<Option<Time>> {
+        match self.store.head(path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             found => Ok(Some(found.in_table(self.table)?.last_modified)),
         }
     }
 
-    async fn whole_commit(&self, version: u64) -> Result<Vec<Action>> {
-        match self.commit(version).await? {
-            None => Err(self.damaged(format!("lacks commit {version}"))),
-            Some(actions) if actions.is_empty() => Err(LakeError::EmptyCommit { table: self.table, version }),
-            Some(actions) => Ok(actions),
-        }
+    /// The actions of a commit or checkpoint, or else those of its copy.
+    pub(super) async fn read(&self, path: &Path) -> Result<Vec<Action>, Fault> {
+        let original = || async { self.parse(path, self.get(path).await?) };
+        let fault = match original().await {
+            Err(fault) if self.has_copies => fault,
+            read => return read,
+        };
+        let copy = self.get(&copies::path_of(path)).await.and_then(|bytes| self.parse(path, bytes));
+        let actions = copy.map_err(|_| fault)?;
+        // The commit and its copy may both have landed since the first look.
+        original().await.or_else(|fault| {
+            self.note(path, fault, true);
+            Ok(actions)
+        })
     }
 
-    fn replay(&self, actions: Vec<Action>, version: u64, checkpointed: u64) -> Result<State> {
-        let (mut protocol, mut metadata) = (None, None);
-        let (mut live, mut marks) = (HashMap::new(), BTreeMap::new());
-        for (order, action) in actions.into_iter().enumerate() {
-            protocol = action.protocol.or(protocol);
-            metadata = action.meta_data.or(metadata);
-            marks.extend(action.txn.map(|mark| (mark.app_id, mark.version)));
-            if let Some(file) = action.remove {
-                live.remove(&self.decode_path(&file.path)?);
-            }
-            if let Some(FileChange { path, size, stats, .. }) = action.add {
-                let size = size.ok_or_else(|| self.damaged(format!("gives no size for {path}")))?;
-                live.insert(self.decode_path(&path)?, (order, size, stats));
-            }
-        }
-        let (protocol, metadata) =
-            protocol.zip(metadata).ok_or_else(|| self.damaged("lacks a protocol or metadata".into()))?;
-        let mut live: Vec<_> = live.into_iter().collect();
-        live.sort_unstable_by_key(|(_, (order, ..))| *order);
-        let files = live.into_iter().map(|(path, (_, size, stats))| DataFile::new(path, size, stats));
-        Ok(State { version, checkpointed, protocol, metadata: *metadata, files: files.collect(), marks })
+    /// The bytes at `path`, if they parse as the file of the log that it names or is a copy of.
+    pub(super) async fn sound_bytes(&self, path: &Path) -> Result<Bytes, Fault> {
+        let bytes = self.get(path).await?;
+        self.parse(path, bytes.clone()).map(|_| bytes)
     }
 
-    fn decode_path(&self, uri: &str) -> Result<String> {
-        Path::from_url_path(uri).map(String::from).map_err(object_store::Error::from).in_table(self.table)
+    fn parse(&self, path: &Path, bytes: Bytes) -> Result<Vec<Action>, Fault> {
+        if path.as_ref().contains(".checkpoint.") {
+            checkpoint::parse(bytes, self.reads_removed_files)
+        } else {
+            Action::parse_commit(&bytes)
+        }
     }
 
     /// Where listing may start. The protocol lets the hint be absent, stale or half written.
-    async fn checkpoint_hint(&self) -> Result<u64> {
+    pub(super) async fn checkpoint_hint(&self) -> Result<u64, Fault> {
         #[derive(Deserialize)]
         struct Hint {
             version: u64,
         }
-        let hint = self.get("_last_checkpoint").await?.and_then(|json| serde_json::from_slice(&json).ok());
-        Ok(hint.map_or(0, |Hint { version }| version))
+        let hint: Hint =
+            serde_json::from_slice(&self.get(&hint_path()).await?).map_err(Fault::of_contents)?;
+        Ok(hint.version)
     }
 
-    async fn list(&self, from: u64, last: u64) -> Result<Listing> {
+    /// The files of the versions `from..=last`, with those of which only a copy is left.
+    pub(super) async fn list(&self, from: u64, last: u64) -> Result<Listing, BadFile> {
         let folder = Path::from(FOLDER);
         let offset = folder.clone().join(format!("{from:0VERSION_DIGITS$}"));
-        let mut files = self.store.list_with_offset(Some(&folder), &offset);
-        let mut listing = Listing::default();
-        while let Some(file) = files.try_next().await.in_table(self.table)? {
-            listing.add(&file.location.as_ref()[FOLDER.len() + 1..], file.size);
+        let files = self.store.list_with_offset(Some(&folder), &offset).map_ok(|file| file.location);
+        let mut paths: Vec<_> =
+            files.try_collect().await.map_err(|error| self.note(&folder, Fault::of_storage(error), false))?;
+        if self.has_copies {
+            match copies::list(self.store).await {
+                Ok(copies) => paths.extend(copies.into_keys().map(|name| folder.clone().join(name))),
+                Err(error) => drop(self.note(&copies::FOLDER.into(), Fault::of_storage(error), true)),
+            }
         }
-        listing.checkpoints.retain(|(version, _), _| *version <= last);
-        listing.last_commit = listing.last_commit.map(|version| version.min(last));
+        let mut listing = Listing::default();
+        for path in paths {
+            if let Some(file) = LogFile::of(&path).filter(|file| (from..=last).contains(&file.version)) {
+                listing.add(file, path);
+            }
+        }
         Ok(listing)
     }
 
-    async fn get(&self, name: &str) -> Result<Option<Bytes>> {
-        match self.store.get(&Path::from(FOLDER).join(name)).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            found => found.in_table(self.table)?.bytes().await.map(Some).in_table(self.table),
-        }
+    async fn get(&self, path: &Path) -> Result<Bytes, Fault> {
+        async { self.store.get(path).await?.bytes().await }.await.map_err(Fault::of_storage)
     }
 
-    fn parse(&self, json: &[u8]) -> Result<Vec<Action>> {
-        serde_json::Deserializer::from_slice(json).into_iter().collect::<Result<_, _>>().in_table(self.table)
-    }
-
-    /// A checkpoint's rows are actions, so one parser serves both.
-    fn checkpoint_as_json(&self, parquet: Bytes) -> Result<Vec<u8>> {
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let reader =
-            ParquetRecordBatchReaderBuilder::try_new_with_options(parquet, options).in_table(self.table)?;
-        let columns = ProjectionMask::columns(reader.parquet_schema(), CHECKPOINT_COLUMNS);
-        let mut json = LineDelimitedWriter::new(Vec::new());
-        for batch in reader.with_projection(columns).build().in_table(self.table)? {
-            batch.and_then(|batch| json.write(&batch)).in_table(self.table)?;
-        }
-        Ok(json.into_inner())
-    }
-
-    fn damaged(&self, problem: String) -> LakeError {
-        LakeError::Storage { table: self.table, cause: format!("its Delta log {problem}").into() }
+    pub(super) fn note(&self, path: &Path, fault: Fault, is_made_up_for: bool) -> BadFile {
+        self.bad_files.note(BadFile { is_made_up_for, ..BadFile::in_log(self.table, path, fault) })
     }
 }
 
+/// What the name of a commit or checkpoint says.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LogFile {
+    pub(super) version: u64,
+    /// How many files make the checkpoint. `None` for a commit.
+    pub(super) parts: Option<usize>,
+}
+
+impl LogFile {
+    pub(super) fn of(path: &Path) -> Option<Self> {
+        Self::parse(path.filename()?)
+    }
+
+    pub(super) fn parse(name: &str) -> Option<Self> {
+        let words: Vec<_> = name.split('.').collect();
+        let version = words[0].parse().ok().filter(|_| words[0].len() == VERSION_DIGITS)?;
+        let parts = match words[1..] {
+            ["json"] => None,
+            ["checkpoint", "parquet"] => Some(1),
+            ["checkpoint", _, parts, "parquet"] => Some(parts.parse().ok()?),
+            _ => return None,
+        };
+        Some(Self { version, parts })
+    }
+}
+
+/// Commits and checkpoints, oldest first.
 #[derive(Default)]
-struct Listing {
-    last_commit: Option<u64>,
-    /// File names, by version and by how many parts make the whole.
-    checkpoints: BTreeMap<(u64, usize), Vec<String>>,
-}
+pub(super) struct Listing(pub(super) BTreeMap<LogFile, Vec<Path>>);
 
 impl Listing {
-    fn add(&mut self, name: &str, bytes: u64) {
-        let words: Vec<_> = name.split('.').collect();
-        let Some(version) = words[0].parse().ok().filter(|_| words[0].len() == VERSION_DIGITS) else {
-            return;
-        };
-        let parts = match words[1..] {
-            ["json"] => return self.last_commit = self.last_commit.max(Some(version)),
-            ["checkpoint", "parquet"] => Some(1),
-            ["checkpoint", _, parts, "parquet"] => parts.parse().ok(),
-            _ => None,
-        };
-        if let Some(parts) = parts.filter(|_| bytes > 0) {
-            self.checkpoints.entry((version, parts)).or_default().push(name.into());
+    fn add(&mut self, file: LogFile, path: Path) {
+        let paths = self.0.entry(file).or_default();
+        if !paths.contains(&path) {
+            paths.push(path);
         }
     }
 
-    /// The newest one that has all its parts.
-    fn checkpoint(&self) -> Option<(u64, &[String])> {
-        let mut whole = self.checkpoints.iter().filter(|((_, parts), names)| names.len() >= *parts);
-        whole.next_back().map(|((version, _), names)| (*version, names.as_slice()))
+    pub(super) fn last_version(&self) -> Option<u64> {
+        self.0.keys().next_back().map(|file| file.version)
+    }
+
+    /// Those that have all their parts.
+    pub(super) fn checkpoints(&self) -> impl DoubleEndedIterator<Item = (u64, &[Path])> {
+        let whole =
+            self.0.iter().filter(|(file, paths)| file.parts.is_some_and(|parts| paths.len() >= parts));
+        whole.map(|(file, paths)| (file.version, paths.as_slice()))
     }
 }
 
@@ -244,23 +283,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_newest_whole_checkpoint_is_chosen() {
+    fn only_checkpoints_with_all_their_parts_count() {
         let mut listing = Listing::default();
-        for (version, rest, bytes) in [
-            (10, "checkpoint.parquet", 1),
-            (20, "checkpoint.0000000001.0000000002.parquet", 1),
-            (20, "checkpoint.0000000002.0000000002.parquet", 1),
-            (30, "checkpoint.0000000001.0000000002.parquet", 1),
-            (40, "checkpoint.parquet", 0),
-            (41, "json", 1),
-            (42, "json.tmp", 1),
-            (42, "crc", 1),
-            (42, "00000000000000000044.compacted.json", 1),
+        for (version, rest) in [
+            (10, "checkpoint.parquet"),
+            (20, "checkpoint.0000000001.0000000002.parquet"),
+            (20, "checkpoint.0000000002.0000000002.parquet"),
+            (30, "checkpoint.0000000001.0000000002.parquet"),
+            (41, "json"),
+            (42, "json.tmp"),
+            (42, "crc"),
+            (42, "00000000000000000044.compacted.json"),
         ] {
-            listing.add(&format!("{version:020}.{rest}"), bytes);
+            let path = Path::from(format!("{version:020}.{rest}"));
+            LogFile::of(&path).into_iter().for_each(|file| listing.add(file, path.clone()));
         }
-        listing.add("_last_checkpoint", 1);
-        assert_eq!(listing.checkpoint().map(|(version, parts)| (version, parts.len())), Some((20, 2)));
-        assert_eq!(listing.last_commit, Some(41));
+        let whole: Vec<_> = listing.checkpoints().map(|(version, parts)| (version, parts.len())).collect();
+        assert_eq!(whole, [(10, 1), (20, 2)]);
+        assert_eq!(listing.last_version(), Some(41));
     }
 }

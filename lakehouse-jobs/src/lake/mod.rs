@@ -4,10 +4,14 @@
 //! - A write lands whole or not at all, and only on top of the writes that its author saw.
 //! - A step's position in its source is part of the commit that holds the step's rows.
 //! - Data files are never deleted on an error, since an error does not prove that the commit failed.
+//! - A file that cannot be read fails the read, unless the reader asked to pass over it. Either way it is noted.
 //!
 //! The interface blocks. Call it from plain threads, never from an async task.
 
+mod bad_files;
 mod cell;
+mod checkpoint;
+mod copies;
 mod data_file;
 mod encode;
 mod error;
@@ -15,14 +19,18 @@ mod files;
 mod filter;
 mod follow;
 mod log;
+mod mend;
 mod metadata;
 mod pinned;
 mod probe;
 mod region;
+mod salvage;
 mod scan;
 mod schema;
 mod scratch;
 mod snapshot;
+mod source;
+mod state;
 mod store;
 mod synced_disk;
 mod upkeep;
@@ -33,17 +41,23 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use object_store::ObjectStore;
+use object_store::path::Path;
 use rayon::prelude::*;
 use tokio::runtime::Runtime;
 use url::Url;
 
+pub use bad_files::BadFile;
+use bad_files::BadFiles;
+pub(crate) use bad_files::PassOver;
 pub(crate) use cell::Cell;
 pub use cell::{Blob, Text, Time};
 pub(crate) use data_file::Encoded;
+use error::InTable;
 pub use error::LakeError;
 pub use files::StoredFile;
 pub use filter::Filter;
 pub(crate) use follow::{Follower, Position};
+pub(crate) use mend::{Contents, Finding, Recovery, Remedy, Rows};
 pub(crate) use pinned::{Pins, StagedFile};
 pub use region::{Region, Span};
 pub use scan::Table;
@@ -65,6 +79,12 @@ pub struct Lake {
     creates_tables: bool,
     /// With these, tables are read as they were, and commits stay in memory.
     pins: Option<Pins>,
+    /// Tables are read as far as they can be, and both files and commits stay in memory.
+    is_salvaging: bool,
+    pass_over: PassOver,
+    bad_files: Arc<BadFiles>,
+    /// Tables that open, and yet are known to have lost commits.
+    refused: Mutex<HashMap<&'static str, BadFile>>,
     snapshots: Mutex<HashMap<&'static str, Arc<Snapshot>>>,
 }
 
@@ -86,6 +106,10 @@ impl Lake {
             keep_history,
             creates_tables: true,
             pins: None,
+            is_salvaging: false,
+            pass_over: PassOver::Nothing,
+            bad_files: Arc::default(),
+            refused: Mutex::default(),
             snapshots: Mutex::default(),
         })
     }
@@ -100,7 +124,19 @@ impl Lake {
     #[must_use]
     pub fn view(&self) -> Self {
         let (root, store, waiter) = (self.root.clone(), self.store.clone(), self.waiter.clone());
-        Self { root, store, waiter, pins: self.pins.clone(), snapshots: Mutex::default(), ..*self }
+        let (pins, bad_files) = (self.pins.clone(), self.bad_files.clone());
+        let (refused, snapshots) = Default::default();
+        Self { root, store, waiter, pins, bad_files, refused, snapshots, ..*self }
+    }
+
+    /// A view whose reads leave such files out.
+    pub(crate) fn passing_over(&self, files: PassOver) -> Self {
+        Self { pass_over: files, ..self.view() }
+    }
+
+    /// A read-only view that notes bad files apart from this lake, and leaves out those that `pass_over` covers.
+    pub(crate) fn apart(&self, pass_over: PassOver) -> Self {
+        Self { pass_over, bad_files: Arc::default(), ..self.view().read_only() }
     }
 
     /// A `lake.uri` that means this lake from any folder.
@@ -111,6 +147,17 @@ impl Lake {
     /// Where a table is.
     pub(crate) fn url_of(&self, def: &TableDef) -> Url {
         self.root.join(def.name).unwrap_or_else(|_| self.root.clone())
+    }
+
+    /// A path below the lake, as its store names it.
+    fn path<'a>(&self, parts: impl IntoIterator<Item = &'a str>) -> Result<Path> {
+        let root =
+            Path::from_url_path(self.root.path()).map_err(object_store::Error::from).in_table("lake")?;
+        Ok(parts.into_iter().fold(root, Path::join))
+    }
+
+    fn commits_in_memory(&self) -> bool {
+        self.pins.is_some() || self.is_salvaging
     }
 
     /// Routes every storage call through a wrapper, as fault tests do.
@@ -132,6 +179,9 @@ impl Lake {
 
     /// A table as last seen, with untyped rows.
     pub fn snapshot(&self, def: &'static TableDef) -> Result<Arc<Snapshot>> {
+        if let Some(lost) = self.refused().get(def.name) {
+            return Err(lost.clone().into());
+        }
         if let Some(known) = self.remembered().get(def.name) {
             return Ok(known.clone());
         }
@@ -142,7 +192,7 @@ impl Lake {
 
     /// Makes the next use of each table see other processes' commits.
     pub fn refresh(&self) {
-        if self.pins.is_none() {
+        if !self.commits_in_memory() {
             self.remembered().clear();
         }
     }
@@ -164,6 +214,10 @@ impl Lake {
 
     pub(crate) fn runtime(&self) -> &Arc<Runtime> {
         &self.waiter.runtime
+    }
+
+    fn refused(&self) -> MutexGuard<'_, HashMap<&'static str, BadFile>> {
+        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn remembered(&self) -> MutexGuard<'_, HashMap<&'static str, Arc<Snapshot>>> {

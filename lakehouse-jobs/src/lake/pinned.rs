@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::data_file::DataFile;
-use super::log::State;
+use super::state::State;
 use super::{Lake, LakeError, Result, TableDef, Time, Write};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -73,6 +73,10 @@ impl Pin {
 impl Lake {
     pub(crate) fn pinned(&self, pins: &Pins) -> Self {
         Self { pins: Some(pins.clone()), ..self.view().read_only() }
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.pins.is_some()
     }
 
     /// What has been committed in memory to a pinned lake.

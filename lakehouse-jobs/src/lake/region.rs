@@ -57,6 +57,11 @@ impl Span {
             .then(|| Self { start: self.start.max(other.start), end: self.end.min(other.end) })
     }
 
+    /// The shortest span that holds both.
+    pub(crate) fn hull(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     pub(crate) fn widen(self, before: TimeDelta, after: TimeDelta) -> Self {
         let micros = |delta: TimeDelta| delta.num_microseconds().unwrap_or(i64::MAX);
         Self { start: self.start.saturating_sub(micros(before)), end: self.end.saturating_add(micros(after)) }

@@ -2,31 +2,24 @@
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use chrono::TimeDelta;
-use deltalake::arrow::array::{RecordBatch, new_null_array};
-use deltalake::arrow::compute::{cast, filter_record_batch};
+use deltalake::arrow::array::RecordBatch;
+use deltalake::arrow::compute::filter_record_batch;
 use deltalake::arrow::datatypes::SchemaRef;
-use deltalake::parquet::DecodeResult;
-use deltalake::parquet::arrow::ProjectionMask;
-use deltalake::parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
-use deltalake::parquet::file::metadata::{
-    PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder, RowGroupMetaData,
-};
+use deltalake::parquet::file::metadata::RowGroupMetaData;
 use deltalake::parquet::file::statistics::Statistics;
 use object_store::path::Path;
 use rayon::prelude::*;
 
+use super::bad_files::{BadFile, Fault, PassOver};
 use super::data_file::DataFile;
 use super::error::InTable;
-use super::{Filter, LakeError, Region, Result, Row, Snapshot, Span, Text, Time};
-
-const BATCH_ROWS: usize = 8192;
-/// One request fetches this much of a file's end, which is the whole of most files.
-const TAIL_BYTES: u64 = 256 * 1024;
+use super::source::{Source, TAIL_BYTES};
+use super::{Filter, Region, Result, Row, Snapshot, Span, Text, Time, copies};
 
 /// A snapshot whose rows are `R`.
 pub struct Table<R> {
@@ -46,6 +39,11 @@ impl<R: Row> Table<R> {
     /// The snapshot's table must have columns of the same types as `R`.
     pub fn new(snapshot: Arc<Snapshot>) -> Self {
         Self { snapshot, row: PhantomData }
+    }
+
+    /// The same table, whose reads leave such files out. The lake still notes them.
+    pub(crate) fn passing_over(&self, files: PassOver) -> Self {
+        Self::new(Arc::new(Snapshot { pass_over: files.max(self.pass_over), ..Snapshot::clone(self) }))
     }
 
     /// The wanted rows, in no particular order.
@@ -164,43 +162,62 @@ impl Snapshot {
         skipped: &[&str],
         take: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        let table = self.def.name;
-        let source = Source::open(self, file)?;
-        let footer = Arc::new(source.footer()?);
-        let row_groups = footer.row_groups().iter().enumerate();
-        let row_groups =
-            row_groups.filter(|(_, group)| self.admits_group(filter, group)).map(|(index, _)| index);
-        let names =
-            schema.fields().iter().map(|field| field.name().as_str()).filter(|name| !skipped.contains(name));
-        let mut decoder = ParquetPushDecoderBuilder::try_new_decoder(footer.clone())
-            .in_table(table)?
-            .with_projection(ProjectionMask::columns(footer.file_metadata().schema_descr(), names))
-            .with_row_groups(row_groups.collect())
-            .with_batch_size(BATCH_ROWS)
-            .build()
-            .in_table(table)?;
-        loop {
-            match decoder.try_decode().in_table(table)? {
-                DecodeResult::NeedsData(ranges) => {
-                    let bytes = source.fetch(&ranges)?;
-                    decoder.push_ranges(ranges, bytes).in_table(table)?;
-                }
-                DecodeResult::Data(stored) => {
-                    let batch = self.conform(&stored, schema)?;
-                    let mut wanted =
-                        filter_record_batch(&batch, &filter.mask(self.def, &batch)).in_table(table)?;
-                    if let Some(end) = file.pinned_until.filter(|end| *end < i64::MAX) {
-                        let before = Filter::during(Span { start: i64::MIN, end });
-                        wanted = filter_record_batch(&wanted, &before.starts_within(self.def, &wanted))
-                            .in_table(table)?;
-                    }
-                    if wanted.num_rows() > 0 {
-                        take(wanted)?;
-                    }
-                }
-                DecodeResult::Finished => return Ok(()),
+        // Whatever reads all of a file may be rewriting it, and must not give damage a new checksum.
+        let tail_bytes = if filter.is_all() && skipped.is_empty() { u64::MAX } else { TAIL_BYTES };
+        let path = self.location(file)?;
+        let source = match self.def.copied {
+            true => self.original_or_copy(file, &path).map(|bytes| Source::of(self, &path, bytes)),
+            false => Source::open(self, file, &path, tail_bytes),
+        };
+        let mut batches = source
+            .and_then(|source| source.batches(schema, skipped, |group| self.admits_group(filter, group)));
+        let fault = loop {
+            let batch = match batches.as_mut().map_err(|fault| fault.clone()).and_then(|all| all.try_next()) {
+                Ok(Some(batch)) => batch,
+                Ok(None) => return Ok(()),
+                Err(fault) => break fault,
+            };
+            let mut wanted =
+                filter_record_batch(&batch, &filter.mask(self.def, &batch)).in_table(self.def.name)?;
+            if let Some(end) = file.pinned_until.filter(|end| *end < i64::MAX) {
+                let before = Filter::during(Span { start: i64::MIN, end });
+                wanted = filter_record_batch(&wanted, &before.starts_within(self.def, &wanted))
+                    .in_table(self.def.name)?;
             }
+            if wanted.num_rows() > 0 {
+                take(wanted)?;
+            }
+        };
+        let bad = self.note(file, fault, false);
+        if self.pass_over.covers(&bad) { Ok(()) } else { Err(bad.into()) }
+    }
+
+    pub(super) fn location(&self, file: &DataFile) -> Result<Path> {
+        Path::parse(&file.path).map_err(object_store::Error::from).in_table(self.def.name)
+    }
+
+    /// The whole of the file at `path`, if it is a sound copy of `file`.
+    pub(super) fn verified(&self, file: &DataFile, path: &Path) -> Result<Bytes, Fault> {
+        let source = Source::open(self, file, path, u64::MAX)?;
+        let bytes = source.tail.clone();
+        // With no checksum, only decoding can tell.
+        if file.checksum().is_none() {
+            let mut batches = source.batches(&self.def.arrow_schema(), &[], |_| true)?;
+            while batches.try_next()?.is_some() {}
         }
+        Ok(bytes)
+    }
+
+    fn original_or_copy(&self, file: &DataFile, path: &Path) -> Result<Bytes, Fault> {
+        self.verified(file, path).or_else(|fault| {
+            let bytes = self.verified(file, &copies::path_of(path)).map_err(|_| fault.clone())?;
+            self.note(file, fault, true);
+            Ok(bytes)
+        })
+    }
+
+    pub(super) fn note(&self, file: &DataFile, fault: Fault, is_made_up_for: bool) -> BadFile {
+        self.bad_files.note(BadFile { is_made_up_for, ..BadFile::of_data(self.def, file, fault) })
     }
 
     fn admits_group(&self, filter: &Filter, group: &RowGroupMetaData) -> bool {
@@ -219,75 +236,5 @@ impl Snapshot {
         stats(start)
             .zip(stats(end))
             .is_none_or(|(starts, ends)| filter.admits_times(self.def, starts.0, ends.1))
-    }
-
-    /// Gives a stored batch today's columns: one that was added after the file was written is null.
-    fn conform(&self, stored: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-        let columns = schema.fields().iter().map(|field| match stored.column_by_name(field.name()) {
-            Some(array) => cast(array, field.data_type()),
-            None => Ok(new_null_array(field.data_type(), stored.num_rows())),
-        });
-        let batch = columns
-            .collect::<Result<_, _>>()
-            .and_then(|columns| RecordBatch::try_new(schema.clone(), columns));
-        batch.in_table(self.def.name)
-    }
-}
-
-/// The bytes of one file.
-struct Source<'a> {
-    table: &'a Snapshot,
-    path: Path,
-    size: u64,
-    tail: Bytes,
-}
-
-impl<'a> Source<'a> {
-    fn open(table: &'a Snapshot, file: &DataFile) -> Result<Self> {
-        let path = Path::parse(&file.path).map_err(object_store::Error::from).in_table(table.def.name)?;
-        let size = file.bytes.unsigned_abs();
-        let mut source = Self { table, path, size, tail: Bytes::new() };
-        let tail = size.saturating_sub(TAIL_BYTES)..size;
-        source.tail = source.fetch(std::slice::from_ref(&tail))?.pop().unwrap_or_default();
-        if source.tail.len() as u64 != tail.end - tail.start {
-            let cause = format!("{} is shorter than the log says", file.path).into();
-            return Err(LakeError::Storage { table: table.def.name, cause });
-        }
-        Ok(source)
-    }
-
-    fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let tail_start = self.size - self.tail.len() as u64;
-        if ranges
-            .iter()
-            .all(|range| tail_start <= range.start && range.start <= range.end && range.end <= self.size)
-        {
-            let slice =
-                |range: &Range<u64>| (range.start - tail_start) as usize..(range.end - tail_start) as usize;
-            return Ok(ranges.iter().map(|range| self.tail.slice(slice(range))).collect());
-        }
-        self.table.waiter.wait(self.table.store.get_ranges(&self.path, ranges)).in_table(self.table.def.name)
-    }
-
-    fn footer(&self) -> Result<ParquetMetaData> {
-        let table = self.table.def.name;
-        let mut decoder = ParquetMetaDataPushDecoder::try_new(self.size)
-            .in_table(table)?
-            .with_page_index_policy(PageIndexPolicy::Skip);
-        loop {
-            match decoder.try_decode().in_table(table)? {
-                DecodeResult::NeedsData(ranges) => {
-                    let bytes = self.fetch(&ranges)?;
-                    decoder.push_ranges(ranges, bytes).in_table(table)?;
-                }
-                DecodeResult::Data(footer) => return Ok(footer),
-                DecodeResult::Finished => {
-                    return Err(LakeError::Storage {
-                        table,
-                        cause: format!("{} has no footer", self.path).into(),
-                    });
-                }
-            }
-        }
     }
 }

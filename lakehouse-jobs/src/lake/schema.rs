@@ -55,6 +55,8 @@ pub struct TableDef {
     pub(crate) time: (&'static str, &'static str),
     /// Whether another table is derived from this one, which then has a `change_id` column.
     pub(crate) followed: bool,
+    /// Whether each data file is stored twice. For small tables whose rows nothing else can bring back.
+    pub(crate) copied: bool,
 }
 
 impl TableDef {
@@ -101,7 +103,8 @@ pub trait Row: Sized + Send + Sync {
 macro_rules! table {
     (
         $(#[doc = $doc:literal])+
-        $row:ident in $name:literal, key $key:ident, time $start:ident..$end:ident, followed $followed:literal {
+        $row:ident in $name:literal, key $key:ident, time $start:ident..$end:ident, followed $followed:literal
+        $(, copied $copied:literal)? {
             $($(#[doc = $field_doc:literal])+ $field:ident: $type:ty,)+
         }
     ) => {
@@ -125,6 +128,7 @@ macro_rules! table {
                 key: stringify!($key),
                 time: (stringify!($start), stringify!($end)),
                 followed: $followed,
+                copied: false $(|| $copied)?,
             };
 
             fn encode(rows: &[Self]) -> Vec<deltalake::arrow::array::ArrayRef> {

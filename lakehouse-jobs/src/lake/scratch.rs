@@ -12,9 +12,7 @@ const FOLDER: &str = "_work";
 
 impl Lake {
     fn scratch_path<'a>(&self, parts: impl IntoIterator<Item = &'a str>) -> Result<Path> {
-        let root =
-            Path::from_url_path(self.root.path()).map_err(object_store::Error::from).in_table(FOLDER)?;
-        Ok(parts.into_iter().fold(root.join(FOLDER), Path::join))
+        self.path(std::iter::once(FOLDER).chain(parts))
     }
 
     pub(crate) fn put_scratch(&self, plan_id: &str, name: &str, bytes: Vec<u8>) -> Result<()> {

@@ -45,19 +45,23 @@ fn create_synced_folder(folder: &DiskPath) -> io::Result<()> {
 
 fn put_synced(path: &DiskPath, payload: &PutPayload, overwrite: bool) -> io::Result<()> {
     let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    // Nothing waits on a copy, and one that a power cut spoils is only a copy less.
+    let needs_sync = !folder.ends_with(super::copies::FOLDER);
     create_synced_folder(folder)?;
     // Readers of the log pass over this name, and vacuum clears one that a crash leaves among the data.
     let staged = folder.join(format!("staged-{}.tmp", uuid::Uuid::new_v4()));
     let published = File::create_new(&staged).and_then(|mut file| {
         payload.iter().try_for_each(|bytes| file.write_all(bytes))?;
-        file.sync_data()?;
+        if needs_sync {
+            file.sync_data()?;
+        }
         if overwrite { fs::rename(&staged, path) } else { fs::hard_link(&staged, path) }
     });
     if published.is_err() || !overwrite {
         fs::remove_file(&staged).ok();
     }
     published?;
-    File::open(folder)?.sync_all()
+    if needs_sync { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 /// The files of one folder that sort after `offset`. Names are compared before anything else is done
@@ -138,7 +142,8 @@ impl ObjectStore for SyncedDisk {
         prefix: Option<&Path>,
         offset: &Path,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
-        let log = prefix.filter(|prefix| prefix.filename() == Some("_delta_log"));
+        let is_flat = |name| [super::log::FOLDER, super::copies::FOLDER].contains(&name);
+        let log = prefix.filter(|prefix| prefix.filename().is_some_and(is_flat));
         let folder = log.and_then(|log| self.0.path_to_filesystem(log).ok());
         let (Some(log), Some(folder), Some(after)) =
             (log.cloned(), folder, offset.filename().map(str::to_owned))

@@ -1,18 +1,16 @@
-//! Checkpoints, compaction, retention, log cleanup and vacuum of one table.
+//! Compaction, retention, log cleanup and vacuum of one table.
 
 use std::sync::Arc;
 
 use chrono::TimeDelta;
 use deltalake::DeltaTable;
-use deltalake::checkpoints::{cleanup_expired_logs_for, create_checkpoint};
+use deltalake::checkpoints::cleanup_expired_logs_for;
 use deltalake::operations::vacuum::{Clock, VacuumMode};
 use deltalake::parquet::basic::{Compression, ZstdLevel};
-use rayon::prelude::*;
 
 use super::data_file::{DataFile, FileWriter};
 use super::error::InTable;
-use super::metadata::CHECKPOINT_INTERVAL;
-use super::{Filter, Follower, Lake, Lane, Result, Snapshot, Span, TableDef, Time, Write};
+use super::{Filter, Follower, Lake, LakeError, Lane, Result, Snapshot, Span, TableDef, Time, Write};
 
 /// Bounds what a late row makes a run rewrite, and what compaction holds in memory.
 const COMPACT_FILE_ROWS: usize = 2_000_000;
@@ -32,11 +30,11 @@ impl Snapshot {
     fn reload(&self) -> Result<DeltaTable> {
         let mut table = DeltaTable::new(self.log.clone());
         self.waiter.runtime.block_on(table.load()).in_table(self.def.name)?;
+        // The library reads no copies. If it saw fewer commits, it would take their files for orphans.
+        if table.version() < Some(self.version()) {
+            return Err(LakeError::Conflict { table: self.def.name });
+        }
         Ok(table)
-    }
-
-    fn checkpoint(&self) -> Result<()> {
-        self.waiter.runtime.block_on(create_checkpoint(&self.reload()?, None)).in_table(self.def.name)
     }
 
     /// Rows from before this time have been deleted by retention.
@@ -46,21 +44,6 @@ impl Snapshot {
 }
 
 impl Lake {
-    /// Checkpoints the tables in use that have passed a multiple of the interval since their last. It is left until the
-    /// work is done so that it delays no forecast, and a failure costs only speed.
-    pub(crate) fn checkpoint_where_due(&self) {
-        let passed = |table: &&Arc<Snapshot>| {
-            table.version() / CHECKPOINT_INTERVAL > table.state.checkpointed / CHECKPOINT_INTERVAL
-        };
-        let due: Vec<_> = self.remembered().values().filter(passed).cloned().collect();
-        due.par_iter().for_each(|table| {
-            self.remembered().remove(table.def.name);
-            if let Err(error) = table.checkpoint() {
-                tracing::warn!("no checkpoint was written: {error}");
-            }
-        });
-    }
-
     /// Deletes the rows that start before `cutoff`, and returns how many there were.
     pub(crate) fn expire(&self, def: &'static TableDef, cutoff: Time) -> Result<usize> {
         let table = self.snapshot(def)?;
@@ -94,13 +77,17 @@ impl Lake {
             for group in fill_files(small).into_iter().filter(|group| group.len() > 1) {
                 let mut write = Write::new(self, self.snapshot(def)?, None)?;
                 let mut merged = FileWriter::new(def, Compression::ZSTD(ZstdLevel::default()))?;
-                for file in &group {
-                    write.read_whole(file, &mut |batch| merged.write(&batch))?;
+                for file in group {
+                    if let Some(batches) = write.read_if_sound(file)? {
+                        batches.iter().try_for_each(|batch| merged.write(batch))?;
+                        write.removed.push(file.clone());
+                    }
                 }
-                write.added.extend(merged.store(&table)?);
-                merged_files += group.len();
-                write.removed.extend(group.into_iter().cloned());
-                write.commit()?;
+                if write.removed.len() > 1 {
+                    write.added.extend(merged.store(&table)?);
+                    merged_files += write.removed.len();
+                    write.commit()?;
+                }
             }
         }
         Ok(merged_files)
@@ -116,7 +103,11 @@ impl Lake {
             .with_enforce_retention_duration(false);
         let vacuumed = self.runtime().block_on(vacuum.into_future());
         self.remembered().remove(def.name);
-        Ok(vacuumed.in_table(def.name)?.1.files_deleted.len())
+        let deleted = vacuumed.in_table(def.name)?.1.files_deleted;
+        if def.copied {
+            table.prune_data_copies(&deleted)?;
+        }
+        Ok(deleted.len())
     }
 
     /// Deletes commits older than the kept history, except those that a follower has yet to check.
@@ -127,7 +118,7 @@ impl Lake {
         now: Time,
     ) -> Result<usize> {
         let table = self.snapshot(def)?;
-        table.checkpoint()?;
+        self.checkpoint(&table)?;
         let keep_from =
             followers.iter().map(|follower| follower.read.version).fold(table.version(), u64::min);
         let cutoff = (now - self.kept_history()).timestamp_millis();

@@ -15,10 +15,11 @@ use deltalake::protocol::{DeltaOperation, SaveMode};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
+use super::bad_files::PassOver;
 use super::data_file::{DataFile, Encoded, FileWriter};
 use super::encode::{self, ENCODED_AT_ONCE, PART_ROWS};
 use super::error::InTable;
-use super::snapshot::put_commit;
+use super::state::DROPPED_MARK;
 use super::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, Span, Time, metadata};
 
 /// A revised table folds files below this size into the next write.
@@ -57,7 +58,7 @@ impl Lane {
         }
     }
 
-    fn mark(self) -> String {
+    pub(super) fn mark(self) -> String {
         format!("{MARK_PREFIX}{}", self.name())
     }
 
@@ -87,6 +88,11 @@ impl Snapshot {
 impl<'a> Write<'a> {
     pub(super) fn new(lake: &'a Lake, table: Arc<Snapshot>, lane: Option<Lane>) -> Result<Self> {
         metadata::check_writable(table.def, &table.state.protocol, &table.state.metadata)?;
+        // A rewrite that passed over a file would lose its rows.
+        let table = match table.pass_over {
+            PassOver::Nothing => table,
+            _ => Arc::new(Snapshot { pass_over: PassOver::Nothing, ..Snapshot::clone(&table) }),
+        };
         let last_id = lane.map_or(0, |lane| lane.last_id(&table));
         Ok(Self {
             lake,
@@ -111,6 +117,15 @@ impl<'a> Write<'a> {
     /// Commits a number under a name, together with the rows.
     pub(crate) fn mark(&mut self, name: impl Into<String>, value: i64) {
         self.marks.insert(name.into(), value);
+    }
+
+    pub(crate) fn drop_mark(&mut self, name: impl Into<String>) {
+        self.mark(name, DROPPED_MARK);
+    }
+
+    /// The change id that the row at `index` will get if it is among those appended next.
+    pub(crate) fn change_id_of(&self, index: usize) -> i64 {
+        self.last_id + 1 + (index / PART_ROWS) as i64
     }
 
     pub(crate) fn append<R: Row>(&mut self, rows: &[R]) -> Result<()> {
@@ -187,12 +202,12 @@ impl<'a> Write<'a> {
             if file.rows() == 0 || file.rows() > rows_so_far || rows_so_far >= 2 * SMALL_FILE_ROWS {
                 break;
             }
-            rows_so_far += file.rows();
-            self.read_whole(file, &mut |batch| {
-                carried.push(batch);
-                Ok(())
-            })?;
-            self.removed.push(file.clone());
+            // Merging can wait, so a bad file stays where it is.
+            if let Some(batches) = self.read_if_sound(file)? {
+                rows_so_far += file.rows();
+                carried.extend(batches);
+                self.removed.push(file.clone());
+            }
         }
         self.last_id += 1;
         for rows in rest.chunks(ENCODED_AT_ONCE) {
@@ -245,6 +260,19 @@ impl<'a> Write<'a> {
         self.table.scan_file(file, &Filter::ALL, &self.table.def.arrow_schema(), &[], take)
     }
 
+    /// `None` for a bad file, which the lake notes.
+    pub(super) fn read_if_sound(&self, file: &DataFile) -> Result<Option<Vec<RecordBatch>>> {
+        let mut batches = Vec::new();
+        let read = self.read_whole(file, &mut |batch| {
+            batches.push(batch);
+            Ok(())
+        });
+        match read {
+            Err(LakeError::BadFile(_)) => Ok(None),
+            read => read.map(|()| Some(batches)),
+        }
+    }
+
     pub(super) fn store<'b>(
         &self,
         batches: impl IntoIterator<Item = &'b RecordBatch>,
@@ -261,7 +289,7 @@ impl<'a> Write<'a> {
         if let Some((lane, started_from)) = self.lane.zip(started_from) {
             self.mark(lane.mark(), self.last_id.max(started_from + 1));
         }
-        if self.lake.pins.is_some() {
+        if self.lake.commits_in_memory() {
             self.lake.remembered().insert(def.name, Arc::new(self.applied(None)));
             return Ok(());
         }
@@ -303,9 +331,9 @@ impl<'a> Write<'a> {
         } else {
             DeltaOperation::Optimize { predicate: None, target_size: 0 }
         };
-        let landed =
-            table.waiter.wait(put_commit(&table.log, table.version() + 1, actions.collect(), operation));
-        Ok(landed.in_table(table.def.name)?.then(|| self.applied(upgrade)))
+        Ok(table
+            .put_commit(table.version() + 1, actions.collect(), operation)?
+            .then(|| self.applied(upgrade)))
     }
 
     /// The table with this write in it.
@@ -315,6 +343,7 @@ impl<'a> Write<'a> {
             state.files.retain(|file| !removed.contains(file.path.as_str()));
             state.files.extend_from_slice(&self.added);
             state.marks.extend(self.marks.clone());
+            state.marks.retain(|_, value| *value != DROPPED_MARK);
             if let Some(metadata) = upgrade {
                 state.metadata = metadata;
             }

@@ -10,10 +10,10 @@ use gatecast_forecast::Period;
 
 use crate::config::{Portfolio, Subject};
 use crate::job::Job;
-use crate::lake::{Filter, Region, Row, Span, Text, Time};
+use crate::lake::{Filter, PassOver, Region, Row, Span, Text, Time};
 use crate::lineage::Flow;
 use crate::tables::{Forecast, PortfolioForecast, Publication, Scheduled};
-use crate::vintages::{Moment, Publications, members};
+use crate::vintages::{self, Moment, Publications, ahead_of_clock, is_ahead, members};
 use crate::{Error, Result};
 
 /// An ESS document's revision number has three digits.
@@ -84,6 +84,8 @@ pub enum ScheduleError {
         "the forecast has been stale since {0}: run `gatecast run`, or export it all the same with --force"
     )]
     Stale(Time),
+    #[error("the forecast is stale: {0}. Set the clock right, and run `gatecast run`")]
+    Ahead(String),
     #[error("{0} has no forecast as the config has it now: `gatecast run` makes one")]
     NoForecast(Text),
     #[error(
@@ -161,7 +163,8 @@ fn revise(
         return Err(ScheduleError::OutOfRevisions(day).into());
     }
     let last = in_force(earlier, job.clock.is_replayed());
-    let publications = Publications::read(job.lake)?;
+    // A bad file of past vintages must not cost a gate. The command warns of it.
+    let publications = Publications::read(&job.lake.passing_over(PassOver::DamagedAndUnreadable))?;
     let forecast = |moment| -> Result<HashMap<Time, Forecast>> {
         let mut by_start = HashMap::new();
         publications.known(job.lake, &[Subject::Portfolio(portfolio)], moment, span, |rows| {
@@ -171,6 +174,12 @@ fn revise(
         Ok(by_start)
     };
     let standing = publications.issued_by(now, job.clock.is_replayed());
+    let ahead = vintages::produced_at(job.lake)?.filter(|at| !job.clock.is_replayed() && is_ahead(*at, now));
+    if let Some(produced_at) =
+        ahead.filter(|_| standing.is_none_or(|one| one.stale_after < now) && !request.force)
+    {
+        return Err(ScheduleError::Ahead(ahead_of_clock(produced_at, now)).into());
+    }
     let sums = job.lake.snapshot(PortfolioForecast::TABLE)?;
     let standing = standing.filter(|_| members::since(&sums, portfolio).is_some());
     let standing = standing.ok_or_else(|| ScheduleError::NoForecast(portfolio.id.clone()))?;
@@ -182,9 +191,10 @@ fn revise(
         return Err(ScheduleError::NoForecast(portfolio.id.clone()).into());
     }
     let is_open = |period: &Period| now < portfolio.market.last_gate(period);
-    let is_stale = standing.stale_after < now && periods.iter().any(is_open);
+    let is_stale =
+        (standing.stale_after < now || standing.clock_doubtful == Some(true)) && periods.iter().any(is_open);
     if is_stale && !request.force {
-        return Err(ScheduleError::Stale(standing.stale_after).into());
+        return Err(ScheduleError::Stale(standing.stale_after.min(now)).into());
     }
     let at_gate = if last.is_empty() && !periods.iter().all(is_open) {
         forecast(Moment::LastGate)?

@@ -5,7 +5,7 @@ use gatecast_forecast::Basis;
 use super::Quantile;
 use crate::config::Portfolio;
 use crate::job::Job;
-use crate::lake::Time;
+use crate::lake::{PassOver, Time};
 use crate::tables::{Forecast, Scheduled};
 use crate::{Result, outages_in_force};
 
@@ -16,7 +16,8 @@ pub(super) fn of_open_periods(job: &Job, portfolio: &Portfolio, open: &[&Forecas
     let degraded = degraded
         .first()
         .map(|basis| format!("{} open periods have a degraded forecast ({basis})", degraded.len()));
-    let mut notices = outages_in_force(job.lake, job.clock.cut_off())?;
+    let mut notices =
+        outages_in_force(&job.lake.passing_over(PassOver::DamagedAndUnreadable), job.clock.cut_off())?;
     notices.retain(|notice| {
         portfolio.sites.contains(&notice.site_id)
             && notice.is_news_to(first)
@@ -25,7 +26,10 @@ pub(super) fn of_open_periods(job: &Job, portfolio: &Portfolio, open: &[&Forecas
     let missing = notices.iter().map(|notice| {
         format!("the {} of {} is newer than the forecast, and is not in it", notice.kind, notice.site_id)
     });
-    Ok(degraded.into_iter().chain(missing).collect())
+    let unreadable = first.unreadable_inputs.as_ref().map(|tables| {
+        format!("the forecast was made while files of {tables} could not be read: see `gatecast status`")
+    });
+    Ok(degraded.into_iter().chain(unreadable).chain(missing).collect())
 }
 
 pub(super) fn of_closed_periods<'a>(

@@ -1,5 +1,6 @@
 //! How fresh everything is, and which limits that breaks.
 
+mod damage;
 mod gateways;
 mod prometheus;
 mod read;
@@ -15,9 +16,9 @@ use self::gateways::{backlog, gateways};
 use self::read::{current_forecasts, last_outputs, last_run, or_empty};
 pub use self::resends::ResendStatus;
 use crate::job::Job;
-use crate::lake::{Span, Text, Time};
-use crate::tables::Weather;
-use crate::vintages::{MissedGate, Publications};
+use crate::lake::{LakeError, PassOver, Row, Span, TableDef, Text, Time};
+use crate::tables::{self, LatestForecast, SiteOutput, Weather};
+use crate::vintages::{MissedGate, Publications, ahead_of_clock, is_ahead};
 use crate::{Config, Result};
 
 /// How far back [`Status::gates_missed`] looks.
@@ -46,7 +47,7 @@ pub struct Status {
 #[non_exhaustive]
 pub struct Alert {
     pub name: &'static str,
-    /// The site or gateway; `run` for the job.
+    /// The site, gateway or table; `run` for the job.
     pub subject: Text,
     pub message: String,
 }
@@ -77,12 +78,38 @@ pub struct SiteStatus {
 
 /// Reads the lake and changes nothing in it.
 pub fn status(job: &Job) -> Result<Status> {
+    judge(&job.on(&job.lake.apart(PassOver::DamagedAndUnreadable)))
+}
+
+/// Like [`status`], after a look at every table's log and at the ends of its files. So it also finds damage that
+/// no job has met yet.
+pub fn status_after_survey(job: &Job) -> Result<Status> {
+    let lake = job.lake.apart(PassOver::DamagedAndUnreadable);
+    for def in tables::ALL {
+        match lake.survey(def) {
+            // The lake has noted a bad file, and `check` is the place for a table that is not ours.
+            Ok(())
+            | Err(
+                LakeError::BadFile(_)
+                | LakeError::NotOurs { .. }
+                | LakeError::NewerFormat { .. }
+                | LakeError::UnsupportedFeature { .. },
+            ) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    judge(&job.on(&lake))
+}
+
+fn judge(job: &Job) -> Result<Status> {
     let now = job.clock.cut_off();
     let site_ids = || job.config.sites.iter().map(|site| &*site.id);
     let telemetry = or_empty(last_outputs(job, now))?;
     let weather = or_empty((|| Ok(job.lake.table::<Weather>()?.newest(site_ids(), Span::through(now))?))())?;
     let forecasts = or_empty(current_forecasts(job, now))?;
-    let missed = Publications::read(job.lake)?.missed(job.config, now - MISSED_GATES_COUNTED_FOR, now);
+    let missed =
+        Publications::read(job.lake).map(|all| all.missed(job.config, now - MISSED_GATES_COUNTED_FOR, now));
+    let missed = or_empty(missed.map_err(Into::into))?;
     let next_gates: HashMap<_, _> =
         job.config.markets().iter().map(|market| (&market.id, market.next_gate(now))).collect();
     let mut status = Status {
@@ -101,9 +128,16 @@ pub fn status(job: &Job) -> Result<Status> {
         let (output, forecast) = (telemetry.get(&site.id), forecasts.get(&site.id));
         // An hourly meter is an hour old just before its next reading.
         let interval = output.map_or(TimeDelta::zero(), |output| output.known_at - output.start);
-        let mut age = |name, what, time: Option<Time>, limit: TimeDelta| {
+        if let Some(row) = forecast.filter(|row| is_ahead(row.produced_at, now)) {
+            let cause = ahead_of_clock(row.produced_at, now);
+            status.alert("forecast_stale", &site.id, format!("its forecast is stale: {cause}"));
+        }
+        let mut age = |name, (what, def): (&str, &TableDef), time: Option<Time>, limit: TimeDelta| {
             let age = time.map(|time| (now - time).max(TimeDelta::zero()));
             match age {
+                None if !job.lake.unread_files(def).is_empty() => {
+                    status.alert(name, &site.id, format!("its {what} cannot be read"));
+                }
                 None => status.alert(name, &site.id, format!("there is no {what}")),
                 Some(age) if age > limit => status.alert(
                     name,
@@ -118,22 +152,23 @@ pub fn status(job: &Job) -> Result<Status> {
             site_id: site.id.clone(),
             telemetry_age_seconds: age(
                 "telemetry_stale",
-                "telemetry",
+                ("telemetry", SiteOutput::TABLE),
                 output.map(|o| o.end),
                 limits.max_telemetry_age + interval,
             ),
             weather_age_seconds: age(
                 "weather_stale",
-                "weather",
+                ("weather", Weather::TABLE),
                 weather.get(&site.id).copied(),
                 limits.max_weather_age,
             ),
             forecast_age_seconds: age(
                 "forecast_stale",
-                "forecast",
+                ("forecast", LatestForecast::TABLE),
                 forecast.map(|row| row.produced_at),
                 limits.max_forecast_age,
-            ),
+            )
+            .filter(|_| forecast.is_some_and(|row| !is_ahead(row.produced_at, now))),
             basis: forecast.map(|row| row.basis.clone()),
             backlog_batches: backlog(site, &status.gateways),
             next_gate_closes_at: next_gates
@@ -146,6 +181,7 @@ pub fn status(job: &Job) -> Result<Status> {
     }
     status.check_run(job);
     status.check_gateways(job)?;
+    status.check_files(job)?;
     Ok(status)
 }
 

@@ -11,9 +11,10 @@ use crate::lake::{Filter, LakeError, Region, Span, Text, Time};
 use crate::tables::{LatestForecast, Run, SiteOutput};
 use crate::{Error, Result, inputs};
 
+/// A bad file is not passed over in silence: the lake has noted it, and it becomes an alert.
 pub(super) fn or_empty<T: Default>(read: Result<T>) -> Result<T> {
     match read {
-        Err(Error::Lake(LakeError::NoTable { .. })) => Ok(T::default()),
+        Err(Error::Lake(LakeError::NoTable { .. } | LakeError::BadFile(_))) => Ok(T::default()),
         read => read,
     }
 }

@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use gatecast_forecast::actual;
 
 use super::Step;
-use super::derive::{Derivation, for_sites};
+use super::derive::{Computed, Derivation, for_sites};
 use crate::job::Job;
 use crate::lake::{Region, Row, Span};
 use crate::lineage::Flow;
@@ -32,12 +32,15 @@ pub(super) const STEP: Step = Step {
     },
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
+    needed: DERIVATION.needed,
     rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
 };
 
-const DERIVATION: Derivation<Actual> = Derivation {
+pub(super) const DERIVATION: Derivation<Actual> = Derivation {
     source: SiteOutput::TABLE,
     affected: |job, changed| Ok(whole_periods(job, &changed)),
+    reach: TimeDelta::zero(),
+    needed: |job| Ok(super::recent(job)),
     rows_per_hour: |_| 12,
     compute,
 };
@@ -50,7 +53,7 @@ fn whole_periods(job: &Job, region: &Region) -> Region {
     })
 }
 
-fn compute(job: &Job, region: &mut Region) -> Result<Vec<Actual>> {
+fn compute(job: &Job, region: &mut Region) -> Result<Computed<Actual>> {
     let outputs = inputs::outputs(job, &whole_periods(job, region))?;
     Ok(for_sites(job, region, |site, spans| {
         let outputs = outputs.get(&site.id).map_or(&[][..], Vec::as_slice);

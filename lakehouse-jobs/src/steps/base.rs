@@ -6,12 +6,12 @@
 use chrono::TimeDelta;
 use gatecast_forecast::{BasePeriod, RUN_LOOKBACK, WEATHER_REACH, base_forecast};
 
-use super::derive::{Derivation, for_sites};
-use super::{Scope, Step};
+use super::Step;
+use super::derive::{Computed, Derivation, for_sites};
 use crate::Result;
 use crate::inputs::{self, BySite, by_site};
 use crate::job::Job;
-use crate::lake::{Filter, Region, Row, Span, Time};
+use crate::lake::{Filter, PassOver, Region, Row, Span, Table, Time};
 use crate::lineage::Flow;
 use crate::models::InUse;
 use crate::tables::{BaseForecast, Model, Weather};
@@ -47,12 +47,8 @@ pub(super) const STEP: Step = Step {
         ],
     },
     rules: &[],
-    run: |job, scope| match scope {
-        Scope::Urgent(recent) => {
-            DERIVATION.run(job, Scope::Urgent(recent.widen(WEATHER_REACH, TimeDelta::zero())))
-        }
-        _ => DERIVATION.run(job, scope),
-    },
+    run: |job, scope| DERIVATION.run(job, scope),
+    needed: DERIVATION.needed,
     rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
 };
 
@@ -61,19 +57,44 @@ const DERIVATION: Derivation<BaseForecast> = Derivation {
     // A run that lands late also fills holes in the vintages after it.
     affected: |job, changed| {
         let reach = changed.map(|_, span| Some(span.widen(TimeDelta::zero(), RUN_LOOKBACK)));
-        Ok(job.lake.table::<Weather>()?.region(&Filter::within(&reach))?)
+        Ok(weather(job)?.region(&Filter::within(&reach))?)
     },
+    reach: RUN_LOOKBACK,
+    needed: newest_arrivals,
     rows_per_hour: |_| 400,
     compute,
 };
 
-fn compute(job: &Job, region: &mut Region) -> Result<Vec<BaseForecast>> {
+/// Older runs only fill holes, so a damaged file of them need not hold up the new ones. A rebuild has deleted
+/// what it makes again, and so may pass over nothing.
+fn weather(job: &Job) -> Result<Table<Weather>> {
+    let files = if job.lake.is_pinned() { PassOver::Nothing } else { PassOver::Damaged };
+    Ok(job.lake.table::<Weather>()?.passing_over(files))
+}
+
+fn within_reach(now: Time) -> Span {
+    Span::instant(now).widen(WEATHER_REACH, TimeDelta::zero())
+}
+
+/// A span that holds the newest arrival of every site's weather.
+fn newest_arrivals(job: &Job) -> Result<Span> {
+    let (now, site_ids) = (job.clock.cut_off(), job.config.sites.iter().map(|site| &*site.id));
+    let newest = weather(job)?.newest(site_ids, within_reach(now))?;
+    Ok(newest.into_values().map(Span::instant).fold(Span::instant(now), Span::hull))
+}
+
+fn compute(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>> {
     if region.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Vec::new().into());
     }
-    let runs =
-        inputs::weather(job, &region.map(|_, span| Some(span.widen(RUN_LOOKBACK, TimeDelta::zero()))))?;
-    let models = InUse::read(job, region.keys().map(|id| &**id), job.clock.cut_off())?;
+    let with_older_runs = region.map(|_, span| Some(span.widen(RUN_LOOKBACK, TimeDelta::zero())));
+    let runs = inputs::weather(&weather(job)?, &with_older_runs)?;
+    // A vintage whose weather is gone stays as it is.
+    let arrivals =
+        runs.iter().flat_map(|(id, runs)| runs.iter().map(move |run| (id, Span::instant(run.available_at))));
+    *region = arrivals.filter(|(site_id, arrival)| region.overlaps(site_id, *arrival)).collect();
+    // A vintage that is made without its model is made again once the model can be read.
+    let models = InUse::readable(job, region.keys().map(|id| &**id), job.clock.cut_off());
     Ok(for_sites(job, region, |site, _| {
         let model_id = models.id(&site.id);
         let model = models.base(&site.id).unwrap_or_else(|error| {
@@ -107,26 +128,26 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<BaseForecast>> {
     }))
 }
 
-/// Each site's newest vintage at `now`. One that was made with another model or config is made again first.
+/// Each site's newest vintage at `now`. One that was made with another model or config is made again first,
+/// and stands as it is if that fails.
 pub(crate) fn standing(job: &Job, models: &InUse, now: Time) -> Result<BySite<BasePeriod>> {
-    let (mut standing, outdated) = read_standing(job, models, now)?;
-    if !outdated.is_empty() {
-        DERIVATION.replace(job, &outdated, None)?;
-        standing = read_standing(job, models, now)?.0;
+    let (standing, outdated) = read_standing(job, models, now)?;
+    if outdated.is_empty() {
+        return Ok(standing);
     }
-    Ok(standing)
+    job.retrying(|| DERIVATION.replace(job, &outdated, None)).unwrap_or_else(|error| job.problem(error));
+    Ok(read_standing(job, models, now)?.0)
 }
 
 fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePeriod>, Region)> {
-    let table = job.lake.table::<BaseForecast>()?;
-    let site_ids = job.config.sites.iter().map(|site| &*site.id);
-    let newest = table.newest(site_ids, Span::instant(now).widen(WEATHER_REACH, TimeDelta::zero()))?;
+    let table = job.lake.table::<BaseForecast>()?.passing_over(PassOver::DamagedAndUnreadable);
+    let newest = table.newest(job.config.sites.iter().map(|site| &*site.id), within_reach(now))?;
     let region: Region = newest.iter().map(|(site_id, at)| (site_id, Span::instant(*at))).collect();
     let mut outdated = Region::default();
     let mut checked = None;
     let mut standing = by_site(&table, &Filter::within(&region), |row| {
         if checked.replace(row.site_id.clone()).is_none_or(|last| last != row.site_id)
-            && (row.model_id != models.id(&row.site_id)
+            && (row.model_id != models.id(&row.site_id) && !models.may_lack(&row.site_id)
                 || row.config_hash != job.config.site(&row.site_id)?.config_hash)
         {
             outdated.add(&row.site_id, Span::instant(row.available_at));

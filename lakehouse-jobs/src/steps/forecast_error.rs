@@ -4,10 +4,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use chrono::NaiveDate;
+use chrono::{NaiveDate, TimeDelta};
 use gatecast_forecast::{Errors, LEAST_SCORED_COVERAGE, Market, lead_bucket};
 
-use super::derive::Derivation;
+use super::derive::{Computed, Derivation};
 use super::{Scope, Step};
 use crate::job::Job;
 use crate::lake::{Filter, Lane, Region, Row, Span, Text, Time};
@@ -41,11 +41,23 @@ pub(super) const STEP: Step = Step {
     },
     rules: &[],
     run,
-    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
+    needed: DERIVATION.needed,
+    // A day's score stands at its start, and is made from all of it.
+    rebuild: Some(|job, sites, span| {
+        DERIVATION.rebuild(job, sites, span.widen(TimeDelta::zero(), LONGEST_DAY))
+    }),
 };
 
-const DERIVATION: Derivation<ForecastError> =
-    Derivation { source: Actual::TABLE, affected: day_starts, rows_per_hour: |_| 100, compute };
+const DERIVATION: Derivation<ForecastError> = Derivation {
+    source: Actual::TABLE,
+    affected: day_starts,
+    reach: TimeDelta::zero(),
+    needed: |job| Ok(super::recent(job)),
+    rows_per_hour: |_| 100,
+    compute: |job, day_starts| compute(job, day_starts).map(Computed::from),
+};
+
+const LONGEST_DAY: TimeDelta = TimeDelta::hours(25);
 
 const SCORED_THROUGH: &str = "gatecast.at.scored";
 
@@ -98,7 +110,7 @@ fn day_starts(job: &Job, region: Region) -> Result<Region> {
     Ok(starts)
 }
 
-fn compute(job: &Job, day_starts: &mut Region) -> Result<Vec<ForecastError>> {
+fn compute(job: &Job, day_starts: &Region) -> Result<Vec<ForecastError>> {
     let ended = Span::through(job.clock.cut_off());
     let days = day_starts.map(|id, start| day_around(&job.config.site(id)?.market, start.start()));
     let mut actuals = HashMap::new();

@@ -5,15 +5,20 @@ pub(crate) mod base;
 mod derive;
 mod forecast_error;
 pub(crate) mod publish;
+pub(crate) mod salvage;
 mod site_output;
 mod telemetry;
 
 use std::time::Instant;
 
+use chrono::TimeDelta;
+use gatecast_forecast::HISTORY;
+
 use crate::config::Site;
-use crate::job::Job;
-use crate::lake::{Follower, Span, TableDef};
+use crate::job::{Job, catching_panic};
+use crate::lake::{Follower, Row, Span, TableDef};
 use crate::lineage::Flow;
+use crate::tables::Forecast;
 use crate::{Error, Result};
 
 const STEPS: [&Step; 6] = [
@@ -32,8 +37,10 @@ pub struct Step {
     pub flow: Flow,
     pub rules: &'static [Rule],
     run: fn(&Job, Scope) -> Result<()>,
-    /// Writes some sites' rows that start in a span, where there are none. `None` where the output is a record
-    /// of what was said at the time.
+    /// The part of its output that the next forecast reads.
+    needed: fn(&Job) -> Result<Span>,
+    /// Writes some sites' rows that start in a span again. `None` where the output is a record of what was said
+    /// at the time.
     pub(crate) rebuild: Option<Rebuild>,
 }
 
@@ -47,8 +54,8 @@ pub struct Rule {
 /// How much of its backlog a step takes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scope {
-    /// All of it if that is one micro-batch; otherwise what the next forecast needs, which is this span.
-    Urgent(Span),
+    /// All of it if that is one micro-batch; otherwise what the next forecast needs.
+    Urgent,
     /// One micro-batch, and more until this moment.
     Until(Instant),
     All,
@@ -65,7 +72,7 @@ impl std::ops::Deref for Step {
 impl Scope {
     fn has_time_left(self) -> bool {
         match self {
-            Self::Urgent(_) => false,
+            Self::Urgent => false,
             Self::Until(deadline) => Instant::now() < deadline,
             Self::All => true,
         }
@@ -82,8 +89,18 @@ impl Rule {
 
 impl Step {
     pub(crate) fn run(&self, job: &Job, scope: Scope) -> Result<()> {
+        self.timed(job, || (self.run)(job, scope))
+    }
+
+    /// Makes every site's rows that start in a span again.
+    pub(crate) fn redo(&self, job: &Job, span: Span) -> Result<()> {
+        self.rebuild.map_or(Ok(()), |rebuild| self.timed(job, || rebuild(job, &job.config.sites, span)))
+    }
+
+    /// Does some of the step's work, and adds its time and any failure to the job's report.
+    pub(crate) fn timed(&self, job: &Job, work: impl FnMut() -> Result<()>) -> Result<()> {
         let started = Instant::now();
-        let outcome = job.retrying(|| (self.run)(job, scope));
+        let outcome = catching_panic(|| format!("the step {}", self.name), || job.retrying(work)).flatten();
         job.report(|report| {
             *report.step_seconds.entry(self.name).or_default() += started.elapsed().as_secs_f64();
             if outcome.as_ref().is_err_and(|error| !matches!(error, Error::Stopped)) {
@@ -112,6 +129,28 @@ pub fn in_order() -> Vec<&'static Step> {
     let mut order = Vec::new();
     STEPS.iter().for_each(|step| visit(step, &mut order));
     order
+}
+
+/// The day that the correction looks at.
+pub(crate) fn recent(job: &Job) -> Span {
+    Span::instant(job.clock.cut_off()).widen(HISTORY, TimeDelta::zero())
+}
+
+/// The steps that make the forecast's inputs, in order.
+pub(crate) fn before_forecast() -> Vec<&'static Step> {
+    let mut steps = leading_to(Forecast::TABLE);
+    steps.pop();
+    steps
+}
+
+/// Keeps the job off any table whose last commits have vanished, as its follower's position shows.
+pub(crate) fn refuse_shortened_sources(job: &Job) {
+    for (source, sink) in STEPS.into_iter().filter_map(Step::follows) {
+        // A table that does not open fails its own steps.
+        if let Ok(Some(_)) = job.lake.lost_commits(source, sink) {
+            job.lake.refuse_for_lost_commits(source).unwrap_or_else(|error| job.problem(error));
+        }
+    }
 }
 
 /// The steps that lead to a table, in order.

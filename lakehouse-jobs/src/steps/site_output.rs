@@ -1,15 +1,16 @@
 //! `silver/telemetry` to `silver/site_output`.
 
+use chrono::TimeDelta;
 use gatecast_forecast::{AssetReading, Output, site_outputs};
 
 use super::Step;
-use super::derive::{Derivation, for_sites};
+use super::derive::{Computed, Derivation, for_sites};
 use super::telemetry::{is_constant, productive_weather};
 use crate::Result;
 use crate::config::Site;
 use crate::inputs::{self, by_site};
 use crate::job::Job;
-use crate::lake::{Filter, Region, Row, Span};
+use crate::lake::{Filter, PassOver, Region, Row, Span};
 use crate::lineage::Flow;
 use crate::tables::{Outage, SiteOutput, Telemetry};
 
@@ -43,17 +44,20 @@ pub(super) const STEP: Step = Step {
     },
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
+    needed: DERIVATION.needed,
     rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
 };
 
 const DERIVATION: Derivation<SiteOutput> = Derivation {
     source: Telemetry::TABLE,
     affected: |_, changed| Ok(changed),
+    reach: TimeDelta::zero(),
+    needed: |job| Ok(super::recent(job)),
     rows_per_hour: |site| 12 * site.spec.assets.len().max(1),
     compute,
 };
 
-fn compute(job: &Job, region: &mut Region) -> Result<Vec<SiteOutput>> {
+fn compute(job: &Job, region: &mut Region) -> Result<Computed<SiteOutput>> {
     // A new reading can cut a stored row in two, and then both halves are written again.
     let stored = job.lake.table::<SiteOutput>()?.region(&Filter::within(region))?;
     region.extend(&stored);
@@ -78,7 +82,7 @@ fn compute(job: &Job, region: &mut Region) -> Result<Vec<SiteOutput>> {
         };
         Some((row.site_id, reading))
     })?;
-    let notices = inputs::outages(job)?;
+    let notices = inputs::outages(job, PassOver::Nothing)?;
     Ok(for_sites(job, region, |site, spans| {
         let mut readings = readings.get(&site.id).cloned().unwrap_or_default();
         // Sums must not depend on which file a row is in.

@@ -74,7 +74,7 @@ table! {
 
 table! {
     /// One notice of an outage or export limit. Of the notices with one outage_id and asset, the last known is in force.
-    Outage in "bronze/outages", key site_id, time known_at..known_at, followed false {
+    Outage in "bronze/outages", key site_id, time known_at..known_at, followed false, copied true {
         /// The site.
         site_id: Text,
         /// The asset, or null for the whole site.

@@ -126,6 +126,8 @@ macro_rules! forecast_table {
                 run_id: Text,
                 /// Made by --now or a backtest, and not at the time that it names.
                 replayed: bool,
+                /// The tables behind it that had a file which could not be read, separated by commas. Null if none had.
+                unreadable_inputs: Option<Text>,
             }
         }
     };
@@ -180,12 +182,14 @@ table! {
         replayed: bool,
         /// When it was written here, by the true clock.
         recorded_at: Time,
+        /// True if a later run's clock read earlier than produced_at, so that one of the two was wrong. It then gives way to any fresh vintage without this mark.
+        clock_doubtful: Option<bool>,
     }
 }
 
 table! {
     /// One period of one exported schedule. Append-only.
-    Scheduled in "gold/schedules", key portfolio_id, time delivery_start..delivery_end, followed false {
+    Scheduled in "gold/schedules", key portfolio_id, time delivery_start..delivery_end, followed false, copied true {
         /// The portfolio.
         portfolio_id: Text,
         /// The date in the market's time zone.

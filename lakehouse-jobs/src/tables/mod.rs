@@ -10,12 +10,12 @@ pub use gold::{
     Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
     Publication, Scheduled,
 };
-pub use ops::{Audit, Gateway, Model, Resend, Run, Token};
+pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
 pub use silver::{SiteOutput, Telemetry};
 
 use crate::lake::{Row, TableDef};
 
-pub const ALL: [&TableDef; 22] = [
+pub const ALL: [&TableDef; 23] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -38,6 +38,7 @@ pub const ALL: [&TableDef; 22] = [
     Resend::TABLE,
     Audit::TABLE,
     Token::TABLE,
+    ImportedFile::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

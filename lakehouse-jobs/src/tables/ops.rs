@@ -123,7 +123,7 @@ table! {
         role: Option<Text>,
         /// The address that the request came from. Null for a command.
         client: Option<Text>,
-        /// read, export, import, rebuild, policy, token_create or token_revoke.
+        /// read, export, import, rebuild, repair, policy, token_create or token_revoke.
         action: Text,
         /// The request, or what the command worked on.
         object: Text,
@@ -138,7 +138,7 @@ table! {
 
 table! {
     /// One access token. No role can read this table.
-    Token in "ops/tokens", key token_id, time created_at..created_at, followed false {
+    Token in "ops/tokens", key token_id, time created_at..created_at, followed false, copied true {
         /// Names it in lists and in ops/audit.
         token_id: Text,
         /// Who holds it.
@@ -153,5 +153,31 @@ table! {
         expires_at: Option<Time>,
         /// When it was revoked.
         revoked_at: Option<Time>,
+    }
+}
+
+table! {
+    /// One file that an import took, by which it is passed over next time. It has landed if its import_id is the table's latest, or another row's after_import_id.
+    ImportedFile in "ops/imports", key table_name, time imported_at..imported_at, followed false {
+        /// The table that its rows went to.
+        table_name: Text,
+        /// That table's Delta id.
+        table_id: Text,
+        /// SHA-256 of the file and of the settings that it was read with.
+        digest: Text,
+        /// Where the file was. Null if the first release imported it.
+        path: Option<Text>,
+        /// Shared by the files of one call.
+        import_id: i64,
+        /// The import that had landed last when this one began.
+        after_import_id: Option<i64>,
+        /// The lowest change_id of its rows, where the table has that column.
+        first_change_id: Option<i64>,
+        /// The highest.
+        last_change_id: Option<i64>,
+        /// A repair found some of its rows lost, so it can be imported again.
+        lost: bool,
+        /// When it was written here.
+        imported_at: Time,
     }
 }

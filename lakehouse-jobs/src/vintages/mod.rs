@@ -17,6 +17,25 @@ pub(crate) const PRODUCED_AT: &str = "gatecast.at.produced";
 /// After a longer stop than this, only its last part is searched for missed gates.
 const LONGEST_COUNTED: TimeDelta = TimeDelta::days(31);
 
+/// How far the clocks of a run and a reader may differ.
+pub const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(5);
+
+/// Whether a forecast says that it was made after `now`. One of the two clocks is then wrong, and nothing shows
+/// how old the forecast is, so it counts as stale.
+pub fn is_ahead(produced_at: Time, now: Time) -> bool {
+    produced_at > now + CLOCK_TOLERANCE
+}
+
+/// The cause to give when [`is_ahead`] holds.
+pub fn ahead_of_clock(produced_at: Time, now: Time) -> String {
+    format!(
+        "it says that it was produced at {}, which is {} from now, so its run had a wrong clock or --now, or this \
+         machine's clock is behind",
+        produced_at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
+        crate::status::spell(produced_at - now)
+    )
+}
+
 /// The vintage in `gold/forecast_latest`.
 pub(crate) enum Standing {
     Recorded(Publication),
@@ -24,11 +43,15 @@ pub(crate) enum Standing {
     Unrecorded(Publication),
 }
 
+/// When the vintage in `gold/forecast_latest` says that it was produced.
+pub(crate) fn produced_at(lake: &Lake) -> Result<Option<Time>, LakeError> {
+    let latest = if_exists(lake.snapshot(LatestForecast::TABLE))?;
+    Ok(latest.and_then(|latest| latest.mark(PRODUCED_AT)).and_then(Time::from_timestamp_micros))
+}
+
 pub(crate) fn standing(lake: &Lake) -> Result<Option<Standing>, LakeError> {
-    let Some(latest) = if_exists(lake.table::<LatestForecast>())? else { return Ok(None) };
-    let Some(produced_at) = latest.mark(PRODUCED_AT).and_then(Time::from_timestamp_micros) else {
-        return Ok(None);
-    };
+    let Some(produced_at) = produced_at(lake)? else { return Ok(None) };
+    let latest = lake.table::<LatestForecast>()?;
     if let Some(recorded) = lake.rows(&Filter::during(Span::instant(produced_at)))?.pop() {
         return Ok(Some(Standing::Recorded(recorded)));
     }
@@ -44,22 +67,32 @@ pub(crate) fn standing(lake: &Lake) -> Result<Option<Standing>, LakeError> {
         table_versions: None,
         replayed: row.replayed,
         recorded_at: landed_at.unwrap_or_else(wall_time),
+        clock_doubtful: None,
     })))
 }
 
 /// The rows of `gold/forecast_latest`, and the portfolio totals of the same vintage with their ids in `site_id`.
 pub fn current(lake: &Lake) -> Result<[Vec<Forecast>; 2], LakeError> {
-    let Some(latest) = if_exists(lake.snapshot(LatestForecast::TABLE))? else {
-        return Ok(Default::default());
-    };
-    let sites = Table::<Forecast>::new(latest).read(&Filter::ALL)?;
+    let sites = current_sites(lake)?;
+    let totals = totals_of(lake, &sites)?;
+    Ok([sites, totals])
+}
+
+/// The first half of [`current`].
+pub fn current_sites(lake: &Lake) -> Result<Vec<Forecast>, LakeError> {
+    let latest = if_exists(lake.snapshot(LatestForecast::TABLE))?;
+    latest.map_or(Ok(Vec::new()), |latest| Table::<Forecast>::new(latest).read(&Filter::ALL))
+}
+
+/// The second half of [`current`], given the first.
+pub fn totals_of(lake: &Lake, sites: &[Forecast]) -> Result<Vec<Forecast>, LakeError> {
     let mut totals = Vec::new();
     if let Some((one, sums)) = sites.first().zip(if_exists(lake.snapshot(PortfolioForecast::TABLE))?) {
         totals = Table::<Forecast>::new(sums)
             .read(&Filter::during(Span::instant(one.produced_at)).timed_by("produced_at"))?;
         totals.retain(|row| row.run_id == one.run_id);
     }
-    Ok([sites, totals])
+    Ok(totals)
 }
 
 /// A gate that closed without a fresh forecast in gold.
@@ -103,7 +136,10 @@ impl Publications {
     pub fn at(&self, time: Time) -> Option<&Publication> {
         let [live, replayed] = [&self.live, &self.replayed].map(|kind| {
             let issued = &kind[..kind.partition_point(|one| one.issued_at <= time)];
-            issued.iter().rfind(|one| one.committed_at <= time)
+            let mut committed = issued.iter().rev().filter(|one| one.committed_at <= time);
+            let last = committed.clone().next()?;
+            let trusted = committed.find(|one| one.clock_doubtful != Some(true));
+            Some(trusted.filter(|one| time <= one.stale_after).unwrap_or(last))
         });
         let replaced_it = |replay: &&Publication| {
             live.is_none_or(|live| (live.recorded_at..=time).contains(&replay.recorded_at))

@@ -69,8 +69,14 @@ impl World<'_> {
     /// A new process's view of the lake.
     fn lake(&self, seed: u64, write_failures: f64) -> Lake {
         let (inner, random) = (self.store.clone(), Mutex::new(StdRng::seed_from_u64(seed)));
-        let store =
-            FaultyStore { inner, random, write_failures, read_failures: write_failures / 10.0, stall: None };
+        let store = FaultyStore {
+            inner,
+            random,
+            write_failures,
+            read_failures: write_failures / 10.0,
+            stall: None,
+            denied: None,
+        };
         self.config.open_lake().unwrap().wrap_store(|_| Arc::new(store))
     }
 
@@ -133,9 +139,7 @@ impl World<'_> {
 
 #[test]
 fn faults_at_any_step_lose_nothing_and_double_nothing() {
-    let seeds = std::env::var("GATECAST_FAULT_SEEDS").unwrap_or_else(|_| "0..8".into());
-    let (first, past) =
-        seeds.split_once("..").map(|(a, b)| (a.parse().unwrap(), b.parse::<u64>().unwrap())).unwrap();
+    let seeds = fault_seeds();
     let roomy = Farm::new();
     let cramped = Farm::with(&format!("{CONFIG}\n[run]\nmax_batches = 7\nmax_rows = 30\nmax_files = 2"));
     // The tables are in memory, and the library still looks for their folders.
@@ -155,7 +159,7 @@ fn faults_at_any_step_lose_nothing_and_double_nothing() {
     );
 
     let mut failed_runs = 0;
-    for seed in first..past {
+    for seed in seeds.clone() {
         let world = World {
             config: if seed % 4 == 3 { &cramped.config } else { &roomy.config },
             store: Arc::new(InMemory::new()),
@@ -165,6 +169,6 @@ fn faults_at_any_step_lose_nothing_and_double_nothing() {
         let difference = found.iter().zip(&expected).find(|(found, expected)| found != expected);
         assert_eq!((difference, found.len()), (None, expected.len()), "seed {seed}");
     }
-    println!("{} schedules, in which {failed_runs} runs met a fault", past - first);
+    println!("{} schedules, in which {failed_runs} runs met a fault", seeds.count());
     assert!(failed_runs > 0);
 }

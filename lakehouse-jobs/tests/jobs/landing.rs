@@ -101,7 +101,7 @@ fn no_receipt_is_sent_when_bronze_cannot_be_written_and_the_forecast_still_goes_
     let report = farm.try_run(5, &mut queue);
     assert!(report.problems[0].contains("bronze/telemetry"), "{:?}", report.problems);
     assert_eq!(queue.receipted, []);
-    assert_eq!(&*farm.latest("hill")[0].basis, "climatology");
+    assert_eq!(&*farm.latest("hill")[0].basis, "persistence_only");
     assert_eq!(&*farm.rows::<Run>()[0].outcome, "failed");
 }
 

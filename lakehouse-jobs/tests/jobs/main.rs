@@ -4,19 +4,24 @@
 
 mod backlog;
 mod config;
+mod damage;
 mod faults;
+mod file_faults;
 mod forecasts;
 mod gateways;
 mod heavy;
+mod imports;
 mod landing;
 mod lineage;
 mod maintenance;
 mod manual;
 mod measurements;
 mod other_writers;
+mod repair;
 mod resend;
 mod schedules;
 mod silent_broker;
 mod status;
 mod support;
 mod vintages;
+mod wrong_clock;

@@ -145,7 +145,7 @@ fn an_empty_last_commit_is_an_error() {
     let farm = Farm::new();
     farm.run(5, &hill_windows(0..5));
     std::fs::write(commit_path::<Reading>(&farm, 2), "").unwrap();
-    assert!(problems(&farm, 10).contains("commit 2 of bronze/telemetry is empty"));
+    assert_has(&problems(&farm, 10), &["00002.json is damaged (it is empty)", "gatecast repair"]);
 }
 
 #[test]
@@ -157,23 +157,19 @@ fn a_column_added_since_a_table_was_written_needs_no_rebuild() {
 
     // Silver as a release without that column would have left it.
     let mut add = action::<Telemetry>(&farm, 1, "add");
-    let path = farm.table_folder::<Telemetry>().join(add["path"].as_str().unwrap());
-    let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap()).unwrap();
+    let newer = std::mem::replace(&mut add["path"], json!("older.parquet"));
+    let [stored, path] =
+        [&newer, &add["path"]].map(|name| farm.table_folder::<Telemetry>().join(name.as_str().unwrap()));
+    let reader = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(stored).unwrap()).unwrap();
     let mut batch = reader.build().unwrap().next().unwrap().unwrap();
     batch.remove_column(batch.schema().index_of(ADDED).unwrap());
     let mut writer =
         ArrowWriter::try_new(std::fs::File::create(&path).unwrap(), batch.schema(), None).unwrap();
     writer.write(&batch).and_then(|()| writer.close()).unwrap();
     add["size"] = json!(path.metadata().unwrap().len());
-    commit::<Telemetry>(
-        &farm,
-        "OPTIMIZE",
-        &[json!({"add": add})
-            .to_string()
-            .replace("\"dataChange\":true", "\"dataChange\":false")
-            .parse()
-            .unwrap()],
-    );
+    add["dataChange"] = json!(false);
+    let remove = json!({"remove": {"path": newer, "dataChange": false}});
+    commit::<Telemetry>(&farm, "OPTIMIZE", &[remove, json!({"add": add})]);
     change_metadata::<Telemetry>(&farm, |metadata| {
         let mut schema: Value = metadata["schemaString"].as_str().unwrap().parse().unwrap();
         schema["fields"].as_array_mut().unwrap().retain(|field| field["name"] != ADDED);
@@ -216,5 +212,5 @@ fn a_commit_missing_from_the_log_is_an_error() {
     farm.run(5, &hill_windows(0..5));
     farm.run(10, &hill_windows(5..10));
     std::fs::remove_file(commit_path::<Reading>(&farm, 1)).unwrap();
-    assert!(problems(&farm, 15).contains("bronze/telemetry: its Delta log lacks commit 1"));
+    assert!(problems(&farm, 15).contains("00001.json is damaged (it is missing)"));
 }

@@ -111,5 +111,5 @@ fn unreadable_requests_stop_neither_landing_nor_the_forecast_nor_status() {
     let report = farm.try_run(65, &mut TestQueue::of(&hill_windows(0..65)));
     assert!(matches!(&report.problems[..], [problem] if problem.contains("ops/resends")), "{report:?}");
     assert_eq!((report.batches_landed, report.issued_at), (13, Some(at(65))));
-    assert_eq!(shown(&farm, 66).1, ["resend_unanswered"]);
+    assert_has(&farm.lake_alerts(66), &["lake_damaged ops/resends"]);
 }

@@ -83,7 +83,7 @@ fn a_vintage_stamped_before_the_gate_and_committed_after_it_was_late() {
     let (random, stall) =
         (Mutex::new(StdRng::seed_from_u64(0)), Some(("latest/_delta_log", Duration::from_secs(11))));
     let slow = farm.lake.view().wrap_store(|inner| {
-        Arc::new(FaultyStore { inner, random, write_failures: 0.0, read_failures: 0.0, stall })
+        Arc::new(FaultyStore { inner, random, write_failures: 0.0, read_failures: 0.0, stall, denied: None })
     });
     let job = Job::new(&farm.config, &slow, Clock::replaying(gate - TimeDelta::seconds(10)));
     gatecast_jobs::run(&job, None, Trigger::AvailableNow).unwrap();

@@ -11,9 +11,9 @@ use super::{Issued, Stamp};
 use crate::Result;
 use crate::clock::wall_time;
 use crate::job::Job;
-use crate::lake::{Encoded, Lane, Region, Row, Span, TableDef, Text, Time, Write};
+use crate::lake::{Encoded, Filter, Lane, Region, Row, Span, TableDef, Text, Time, Write};
 use crate::tables::{FarForecast, Forecast, LatestForecast, PortfolioForecast, Publication};
-use crate::vintages::{self, PRODUCED_AT, Publications, Standing, members};
+use crate::vintages::{self, PRODUCED_AT, Publications, Standing, is_ahead, members};
 
 const LIVE_ISSUED_AT: &str = "gatecast.at.live-issue";
 
@@ -69,8 +69,14 @@ pub(super) fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &
             table_versions: Some(table_versions),
             replayed: job.clock.is_replayed(),
             recorded_at: wall_time(),
+            clock_doubtful: None,
         };
         record(job, &published)?;
+        if previous.as_ref().is_some_and(|one| !one.replayed && is_ahead(one.produced_at, committed_at))
+            && !published.replayed
+        {
+            doubt_later_vintages(job, committed_at)?;
+        }
         count_missed_gates(job, previous, published);
     }
     near_kept.and(far_kept).and(sums_kept)
@@ -149,6 +155,22 @@ fn record(job: &Job, published: &Publication) -> Result<()> {
         let mut write = job.lake.table::<Publication>()?.write(job.lake, Lane::Jobs)?;
         write.replace(&place, std::slice::from_ref(published))?;
         job.commit(write, 1)
+    })
+}
+
+/// If they were stamped by a clock that was ahead, they would otherwise come into force when their time came.
+fn doubt_later_vintages(job: &Job, now: Time) -> Result<()> {
+    job.retrying(|| {
+        let table = job.lake.table::<Publication>()?;
+        let mut later = table.read(&Filter::during(Span::since(now)))?;
+        later.retain(|one| !one.replayed && is_ahead(one.produced_at, now));
+        later.iter_mut().for_each(|one| one.clock_doubtful = Some(true));
+        let mut write = table.write(job.lake, Lane::Jobs)?;
+        write.replace(
+            &later.iter().map(|one| (&one.run_id, Span::instant(one.produced_at))).collect(),
+            &later,
+        )?;
+        job.commit(write, 0)
     })
 }
 

@@ -1,26 +1,28 @@
 //! The fast clock: corrects each site's standing forecast with its latest output, and writes it to gold.
 
 mod commit;
+mod known;
 mod rows;
 
 use std::collections::HashMap;
 
-use gatecast_forecast::{Correction, HISTORY, Inputs, Vintage, forecast, portfolio};
+use gatecast_forecast::{Correction, Inputs, Vintage, forecast, portfolio};
 use rayon::prelude::*;
 
 use self::commit::commit;
+pub(crate) use self::known::Known;
 pub(crate) use self::rows::{Issued, Stamp};
-use super::{Step, base};
+use super::Step;
+use crate::Result;
 use crate::config::{Portfolio, Site};
 use crate::job::Job;
-use crate::lake::{Row, Span, Text, Time};
+use crate::lake::{Row, Text, Time};
 use crate::lineage::Flow;
 use crate::models::{InUse, PHYSICAL};
 use crate::tables::{
     BaseForecast, FarForecast, Forecast, LatestForecast, Model, Outage, PortfolioForecast, Publication,
     SiteOutput,
 };
-use crate::{Result, inputs};
 
 pub(crate) const STEP: Step = Step {
     flow: Flow {
@@ -64,53 +66,34 @@ pub(crate) const STEP: Step = Step {
             ("model_id", &["ops/models: model_id"]),
             ("stale_after", &["config", "run"]),
             (
-                "started_at issued_at produced_at committed_at recorded_at run_id replayed table_versions",
+                "started_at issued_at produced_at committed_at recorded_at clock_doubtful run_id replayed table_versions unreadable_inputs",
                 &["run"],
             ),
         ],
     },
     rules: &[],
-    run: |job, _| publish(job),
+    run: |job, _| publish(job, Known::read(job, job.clock.cut_off())),
+    needed: |job| Ok(super::recent(job)),
     rebuild: None,
 };
 
-fn publish(job: &Job) -> Result<()> {
-    let issued_at = job.clock.cut_off();
-    let config = job.config;
-    let subjects = config.sites.iter().map(|site| &*site.id).chain(config.portfolios.iter().map(|p| &*p.id));
-    // An input that cannot be read lowers the basis. It does not stop the forecast.
-    let models = InUse::read_corrections(job, subjects, issued_at).map_err(|error| job.problem(error));
-    let models = models.unwrap_or_else(|()| InUse::none());
-    let recent = inputs::region(&config.sites, Span::new(issued_at - HISTORY, issued_at));
-    let (base, outputs) = rayon::join(
-        || {
-            job.retrying(|| base::standing(job, &models, issued_at))
-                .map_err(|error| job.problem(error))
-                .unwrap_or_default()
-        },
-        || inputs::outputs(job, &recent).map_err(|error| job.problem(error)).unwrap_or_default(),
-    );
-    // Nothing in a row would show that its outages were left out.
-    let outages = inputs::outages(job)?;
-
+pub(crate) fn publish(job: &Job, known: Known) -> Result<()> {
+    let (config, issued_at, unreadable) = (job.config, known.issued_at, known.unreadable(job));
     let forecast_site = |site: &Site| {
-        let known = Inputs {
-            outputs: inputs::of(&outputs, site),
-            base: inputs::of(&base, site),
-            outages: inputs::of(&outages, site),
-        };
-        site_forecast(job, site, &known, &models, issued_at).map(|made| (site.id.clone(), made))
+        site_forecast(job, site, &known.of(site), &known.models, issued_at)
+            .map(|made| (site.id.clone(), made))
     };
     let vintages: HashMap<Text, (Text, Vintage)> =
         config.sites.par_iter().filter_map(forecast_site).collect();
-    drop((base, outputs));
+    let models = known.into_models();
     let sums: Vec<_> =
         config.portfolios.par_iter().filter_map(|p| Some((p, sum(job, p, &vintages, &models)?))).collect();
 
     let sites: Vec<_> = (config.sites.iter())
         .filter_map(|site| {
             let (model_id, vintage) = vintages.get(&site.id)?;
-            Some(Issued { subject_id: &site.id, market: &site.market, model_id: model_id.clone(), vintage })
+            let (model_id, unreadable_inputs) = (model_id.clone(), unreadable.of(std::iter::once(site)));
+            Some(Issued { subject_id: &site.id, market: &site.market, model_id, unreadable_inputs, vintage })
         })
         .collect();
     let portfolios: Vec<_> = (sums.iter())
@@ -118,6 +101,7 @@ fn publish(job: &Job) -> Result<()> {
             subject_id: &p.id,
             market: &p.market,
             model_id: models.id(&p.id),
+            unreadable_inputs: unreadable.of(p.sites.iter().filter_map(|id| config.site(id))),
             vintage,
         })
         .collect();

@@ -11,6 +11,7 @@ pub(crate) struct Issued<'a> {
     pub(crate) subject_id: &'a Text,
     pub(crate) market: &'a Market,
     pub(crate) model_id: Text,
+    pub(crate) unreadable_inputs: Option<Text>,
     pub(crate) vintage: &'a Vintage,
 }
 
@@ -81,6 +82,7 @@ impl Stamp {
                 model_id: issued.model_id.clone(),
                 run_id: run_id.clone(),
                 replayed: self.replayed,
+                unreadable_inputs: issued.unreadable_inputs.clone(),
             }
         })
     }

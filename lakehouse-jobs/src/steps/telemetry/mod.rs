@@ -50,6 +50,7 @@ pub(super) const STEP: Step = Step {
     },
     rules: &[UNKNOWN_ASSET, WRONG_GATEWAY, TOO_LATE, GAP, IMPOSSIBLE, STUCK, CLOCK_DOUBTFUL],
     run,
+    needed: |job| Ok(super::recent(job)),
     rebuild: Some(rebuild),
 };
 
@@ -85,10 +86,8 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
         job.check_history(&follower)?;
         let limits = &job.config.run;
         let next = follower.next(limits.max_rows, limits.max_files, limits.max_bytes);
-        if let Scope::Urgent(recent) = scope
-            && next != follower.head()
-        {
-            return take_ahead(job, &follower, recent);
+        if matches!(scope, Scope::Urgent) && next != follower.head() {
+            return take_ahead(job, &follower, super::recent(job));
         }
         let mut arrivals = Arrivals::read(
             job.config,
@@ -192,7 +191,11 @@ fn rebuild(job: &Job, sites: &[Site], span: Span) -> Result<()> {
             |(_, (asset, arrived))| merged(Timeline::default(), arrived, asset, |_| true).into_rows();
         let starts_in_window = |row: &Telemetry| window.overlaps(Span::instant(row.interval_start));
         let rows: Vec<_> = by_asset.into_par_iter().flat_map_iter(rebuilt).filter(starts_in_window).collect();
-        job.append(&job.lake.table()?, &rows)?;
+        if !rows.is_empty() {
+            let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
+            write.replace(&rows.iter().map(|row| (&row.asset_id, row.span())).collect(), &rows)?;
+            job.commit(write, rows.len())?;
+        }
     }
     Ok(())
 }

@@ -22,6 +22,8 @@ pub struct FaultyStore {
     pub read_failures: f64,
     /// Writes whose path has this text wait this long.
     pub stall: Option<(&'static str, Duration)>,
+    /// A file whose path ends in this may not be read. Permissions would not stop a test that runs as root.
+    pub denied: Option<String>,
 }
 
 impl std::fmt::Display for FaultyStore {
@@ -31,6 +33,11 @@ impl std::fmt::Display for FaultyStore {
 }
 
 impl FaultyStore {
+    pub fn calm(inner: Arc<dyn ObjectStore>) -> Self {
+        let random = Mutex::new(StdRng::seed_from_u64(0));
+        Self { inner, random, write_failures: 0.0, read_failures: 0.0, stall: None, denied: None }
+    }
+
     fn roll(&self, chance: f64) -> Result<()> {
         let fails = self.random.lock().unwrap().random_bool(chance);
         if fails { Err(Error::Generic { store: "faulty", source: "injected fault".into() }) } else { Ok(()) }
@@ -59,6 +66,10 @@ impl ObjectStore for FaultyStore {
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         self.roll(self.read_failures)?;
+        if self.denied.as_ref().is_some_and(|path| location.as_ref().ends_with(path)) {
+            let source = std::io::Error::from(std::io::ErrorKind::PermissionDenied).into();
+            return Err(Error::Generic { store: "faulty", source });
+        }
         self.inner.get_opts(location, options).await
     }
 

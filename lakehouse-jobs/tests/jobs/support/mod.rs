@@ -2,6 +2,7 @@
 
 pub mod faulty_store;
 pub mod gateway_queue;
+pub mod used_lake;
 
 use std::fmt::Write as _;
 use std::path::PathBuf;
@@ -161,7 +162,7 @@ impl Farm {
         Self::in_folder(self.folder, config)
     }
 
-    fn in_folder(folder: tempfile::TempDir, config: &str) -> Self {
+    pub fn in_folder(folder: tempfile::TempDir, config: &str) -> Self {
         let path = folder.path().join("gatecast.toml");
         std::fs::write(&path, config).unwrap();
         let config = Config::load(path).unwrap();
@@ -266,6 +267,18 @@ pub fn telemetry_csv<'a>(rows: impl IntoIterator<Item = (&'a str, i64, i64, f64)
     std::iter::once("asset_id,interval_start,interval_end,power_kw\n".into())
         .chain(rows.into_iter().map(line))
         .collect()
+}
+
+/// `GATECAST_FAULT_SEEDS=0..1000` runs more schedules than the default.
+pub fn fault_seeds() -> std::ops::Range<u64> {
+    let seeds = std::env::var("GATECAST_FAULT_SEEDS").unwrap_or_else(|_| "0..8".into());
+    let (first, past) = seeds.split_once("..").unwrap();
+    first.parse().unwrap()..past.parse().unwrap()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
 }
 
 #[track_caller]

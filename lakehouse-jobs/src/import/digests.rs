@@ -1,4 +1,4 @@
-//! The names under which an import is remembered, in the commit that holds its rows.
+//! The digests by which an imported file is remembered.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{Config, Error, Result};
 
-pub(super) struct Marks {
+pub(super) struct Digests {
     /// Every row landed.
     pub(super) whole: String,
     /// Some did not. It changes with the config's ids, so that a file can be imported again once its
@@ -15,7 +15,7 @@ pub(super) struct Marks {
     pub(super) in_part: String,
 }
 
-impl Marks {
+impl Digests {
     pub(super) fn of(config: &Config, paths: &[PathBuf], mapping: &Mapping) -> Result<Self> {
         let mut hash = Sha256::new();
         for path in paths {
@@ -31,7 +31,7 @@ impl Marks {
         hash.update(settings.to_string());
         let ids = config.sites.iter().flat_map(|site| site.telemetry_ids());
         let with_ids = ids.fold(hash.clone(), |hash, id| hash.chain_update(id).chain_update("\n"));
-        let [whole, in_part] = [hash, with_ids].map(|hash| format!("gatecast.import.{:x}", hash.finalize()));
+        let [whole, in_part] = [hash, with_ids].map(|hash| format!("{:x}", hash.finalize()));
         Ok(Self { whole, in_part })
     }
 }
