@@ -1,16 +1,10 @@
-//! The only place that asks what time it is.
+//! The time that a job works by, and durations in words.
 
 use std::time::Instant;
 
-use chrono::{SubsecRound, TimeDelta, Utc};
-
-use crate::lake::Time;
-
-/// The true time, to the microsecond that tables keep.
-#[allow(clippy::disallowed_methods)]
-pub fn wall_time() -> Time {
-    Utc::now().trunc_subsecs(6)
-}
+use chrono::{SubsecRound, TimeDelta};
+use gatecast_lake::Time;
+pub use gatecast_lake::wall_time;
 
 /// The time that a job works by.
 #[derive(Clone, Copy, Debug)]
@@ -47,5 +41,16 @@ impl Clock {
     /// The cut-off for what a forecast may use: in a replay, exactly the time asked for.
     pub(crate) fn cut_off(&self) -> Time {
         self.replay.map_or_else(wall_time, |(start, _)| start)
+    }
+}
+
+/// To the second below two minutes, and otherwise to the minute.
+pub fn spell(duration: TimeDelta) -> String {
+    let seconds = duration.num_seconds().unsigned_abs();
+    match (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60) {
+        (0, 0, 0..=1) => format!("{seconds} s"),
+        (0, 0, minutes) => format!("{minutes} min"),
+        (0, hours, minutes) => format!("{hours} h {minutes} min"),
+        (days, hours, _) => format!("{days} d {hours} h"),
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
+use gatecast_lake::{Follower, Lake, LakeError, Lane, Row, Table, Text, Time, Write};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::config::Site;
-use crate::lake::{Follower, Lake, LakeError, Lane, Row, Table, Text, Time, Write};
 use crate::{Config, Error, Result};
 
 /// A step that loses this many races in a row is not going to win one.

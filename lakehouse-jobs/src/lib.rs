@@ -1,42 +1,56 @@
-//! The Delta lake, its tables, and the jobs that fill them.
+//! The lake's tables, and the jobs that fill them.
 //!
 //! [`run`] is the 5-minute path. [`tables`] declares every schema, and [`steps`] how each table is made.
+//!
+//! The source is in layers, and each uses only those before it:
+//!
+//! | Layer | Holds |
+//! |---|---|
+//! | `tables`, `config`, `job` and the other single files | What every job needs |
+//! | `ingest` | Getting data in: [`broker`], [`import`], [`weather`] |
+//! | `pipeline` | [`steps`] and [`vintages`] |
+//! | `heavy`, `trading` | Training, backtests and rebuilds; [`schedule`] and [`show`] |
+//! | `governance` | [`audit`], [`tokens`], [`lineage`] |
+//! | `operations` | [`init`], [`check`], [`status`], [`maintain`], [`repair`] |
+//! | `run`, `runner` | One run, and when to start one |
 
-pub mod audit;
-pub mod broker;
-pub mod check;
 pub mod clock;
 pub mod config;
 mod error;
+mod flow;
+mod governance;
 pub mod heavy;
-pub mod import;
-pub mod init;
-mod inputs;
+mod ingest;
 mod job;
-pub mod lake;
-pub mod lineage;
-mod maintain;
-mod models;
-pub mod repair;
+mod operations;
+mod pipeline;
 mod run;
-pub mod schedule;
-pub mod show;
-pub mod status;
-pub mod steps;
+mod runner;
 pub mod tables;
-pub mod tokens;
+mod trading;
 mod trigger;
-pub mod vintages;
-pub mod weather;
 mod whole_file;
-mod whose;
+
+/// Reading the lake's tables.
+pub mod lake {
+    pub use gatecast_lake::{
+        BadFile, Blob, Column, Filter, Lake, LakeError, Location, Region, Row, Snapshot, Span, StoredFile,
+        Table, TableDef, Text, Time, if_exists,
+    };
+}
 
 pub use config::Config;
 pub use error::{Error, Result};
-pub use inputs::outages_in_force;
+pub use governance::{audit, lineage, tokens};
+pub use ingest::{broker, import, weather};
 pub use job::{Job, Report};
-pub use maintain::{Maintained, maintain};
+pub use operations::maintain::{Maintained, maintain};
+pub use operations::{check, init, repair, status};
+pub use pipeline::inputs::outages_in_force;
+pub use pipeline::vintages::whose::Whose;
+pub use pipeline::{steps, vintages};
 pub use run::run;
-pub use trigger::{Runner, Trigger, UnknownTrigger};
+pub use runner::Runner;
+pub use trading::{schedule, show};
+pub use trigger::{Trigger, UnknownTrigger};
 pub use whole_file::stage;
-pub use whose::Whose;

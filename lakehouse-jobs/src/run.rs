@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use crate::broker::{Message, Queue, land, land_readings, tend_gateways};
+use gatecast_lake::{Lane, Row, TableDef, Time};
+
+use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::job::{Job, Report};
-use crate::lake::{Lane, Row, TableDef, Time};
-use crate::steps::{self, Scope, publish, salvage};
+use crate::pipeline::recovery;
+use crate::pipeline::steps::{self, Scope, forecast, salvage};
 use crate::tables::{Outage, Run};
-use crate::{Error, Result, Trigger, repair};
+use crate::{Error, Result, Trigger};
 
 /// A backlog is worked on for this long, and then the forecast goes out again.
 const BACKLOG_SLICE: Duration = Duration::from_secs(120);
@@ -22,7 +24,7 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
     job.lake.forget_bad_files();
     job.lake.preload(&tables_in_use());
     steps::refuse_shortened_sources(job);
-    repair::latest_forecast(job).unwrap_or_else(|error| job.problem(error));
+    recovery::mend_latest_forecast(job).unwrap_or_else(|error| job.problem(error));
     let mut run =
         Running { job, queue, trigger, queue_has_more: false, linger_until: None, unlanded: Vec::new() };
     run.forecast();
@@ -67,10 +69,10 @@ impl Running<'_, '_> {
         for step in steps::before_forecast() {
             self.attempt(step.run(job, Scope::Urgent));
         }
-        self.attempt(publish::STEP.timed(job, || {
+        self.attempt(forecast::STEP.timed(job, || {
             let known =
                 salvage::best_known(job, job.clock.cut_off(), |job| land_readings(job, &self.unlanded));
-            publish::publish(job, known)
+            forecast::publish(job, known)
         }));
     }
 
@@ -91,7 +93,7 @@ impl Running<'_, '_> {
             has_news |= self.drain().is_some_and(|newest| newest > steps::recent(self.job).start());
         }
         let mut unfinished = self.queue_has_more || self.linger_until.is_some();
-        for step in steps::in_order().into_iter().filter(|step| step.name != publish::STEP.name) {
+        for step in steps::in_order().into_iter().filter(|step| step.name != forecast::STEP.name) {
             let worked = self.attempt(step.run(self.job, Scope::Until(deadline))).is_some();
             unfinished |= worked && self.attempt(step.has_backlog(self.job)) == Some(true);
         }

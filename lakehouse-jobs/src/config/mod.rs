@@ -23,6 +23,7 @@ use serde::Deserialize;
 
 pub use gatecast_files::config::ConfigError;
 pub use gatecast_intake::parse_time;
+use gatecast_lake::{Lake, LakeError, Location, TableDef, Text, Time};
 pub use portfolios::{Ess, Portfolio, Subject};
 pub use roles::Role;
 pub(crate) use services::LineageSettings;
@@ -32,8 +33,7 @@ pub(crate) use sites::Asset;
 pub use sites::Site;
 
 use self::settings::LakeEntry;
-use crate::broker::BrokerError;
-use crate::lake::{Lake, LakeError, Location, TableDef, Text, Time};
+use crate::error::BrokerError;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -2,11 +2,11 @@
 
 use gatecast_files::config::Problems;
 use gatecast_forecast::Market;
+use gatecast_lake::Text;
 use serde::Deserialize;
 
 use super::Site;
 use super::values::{Entry, one_of};
-use crate::lake::Text;
 
 const EIC_ALPHABET: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ-";
 const PROCESS_TYPES: [&str; 5] = ["A01", "A02", "A17", "A18", "A19"];

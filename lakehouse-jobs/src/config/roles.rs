@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use gatecast_files::config::Problems;
+use gatecast_lake::{Row, TableDef, Text};
 use serde::{Deserialize, Serialize};
 
 use super::values::Entry;
 use super::{Portfolio, Site};
-use crate::lake::{Row, TableDef, Text};
 use crate::tables::{self, Outage, Run, Token};
 
 /// A row could not be placed, or known to be stale or degraded, without these.

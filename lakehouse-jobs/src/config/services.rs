@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use gatecast_files::config::Problems;
+use gatecast_lake::Location;
 use serde::Deserialize;
 use url::Url;
 
 use super::values::Entry;
-use crate::lake::Location;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use gatecast_files::config::Problems;
+use gatecast_lake::{Location, Row};
 use serde::Deserialize;
 
 use super::values::{Entry, Written, duration, duration_or_zero};
-use crate::lake::{Location, Row};
 use crate::tables::{self, ImportedFile, Model, Outage, Token};
 
 const DEFAULT_KEEP_HISTORY: TimeDelta = TimeDelta::days(1);

@@ -7,10 +7,9 @@ use std::ops::RangeInclusive;
 use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use gatecast_files::config::Problems;
 use gatecast_intake::parse_time;
+use gatecast_lake::Time;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
-
-use crate::lake::Time;
 
 const MAX_ID_CHARS: usize = 128;
 const LONGEST_DURATION: TimeDelta = TimeDelta::days(100 * 366);

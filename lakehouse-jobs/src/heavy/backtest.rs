@@ -11,18 +11,19 @@ use deltalake::parquet::errors::ParquetError;
 use deltalake::parquet::file::metadata::ParquetMetaDataReader;
 use deltalake::parquet::file::properties::WriterProperties;
 use gatecast_forecast::{self as forecast, BacktestOptions, Scorecard, TRAINING_HISTORY, Vintage};
+use gatecast_lake::{Row, Span, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, Plan, damaged};
 use crate::config::Site;
-use crate::inputs::{self, Histories};
 use crate::job::Job;
-use crate::lake::{Row, Span, Time};
-use crate::models::PHYSICAL;
-use crate::steps::publish::{Issued, Stamp};
+use crate::pipeline::inputs::{self, Histories};
+use crate::pipeline::models::PHYSICAL;
+use crate::pipeline::steps;
+use crate::pipeline::steps::forecast::{Issued, Stamp};
 use crate::tables::{Forecast, SiteOutput};
-use crate::{Config, Error, Result, stage, steps};
+use crate::{Config, Error, Result, stage};
 
 /// Bounds the rows that one site holds in memory.
 const ROWS_PER_PART: usize = 65_536;

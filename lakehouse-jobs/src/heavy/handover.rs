@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use gatecast_lake::Lake;
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, PlanError, RELEASE, damaged};
-use crate::lake::Lake;
 use crate::{Config, Error, Result};
 
 const FILE: &str = "plan.json";

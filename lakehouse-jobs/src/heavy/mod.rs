@@ -14,6 +14,7 @@ mod train;
 use std::ops::Range;
 
 use gatecast_forecast::Scorecard;
+use gatecast_lake::{Lake, Pins, StagedFile, Text, Time};
 use serde::{Deserialize, Serialize};
 
 pub use self::backtest::Backtest;
@@ -21,11 +22,10 @@ pub(crate) use self::train::FLOW as TRAIN;
 pub use self::train::Trained;
 use crate::clock::{Clock, wall_time};
 use crate::config::Site;
+pub use crate::error::PlanError;
+use crate::error::RELEASE;
 use crate::job::Job;
-use crate::lake::{Lake, Pins, StagedFile, Text, Time};
 use crate::{Error, Result, tables};
-
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -67,31 +67,6 @@ pub struct Done {
 pub struct Outcome {
     pub trained: Vec<Trained>,
     pub scorecard: Scorecard,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum PlanError {
-    #[error("{sites}: {cause}")]
-    Unit { sites: String, cause: String },
-    #[error("{0}")]
-    Sites(String),
-    #[error("the plan has no unit {0}")]
-    NoSuchUnit(usize),
-    #[error("there is no result for {0}, so nothing was committed")]
-    Unfinished(String),
-    #[error("the job was planned by gatecast {0}, and this is {RELEASE}: use one version on every machine")]
-    OtherRelease(String),
-    #[error("the config has changed since the job was planned, so nothing was committed")]
-    ConfigChanged,
-    #[error("another training has committed its models since this one began, so nothing was committed")]
-    TrainedMeanwhile,
-    #[error(
-        "the job took longer than lake.keep_history, so vacuum may have taken its files; nothing was committed"
-    )]
-    TookTooLong,
-    #[error("a file that the job's steps hand each other is damaged: {0}")]
-    Damaged(String),
 }
 
 fn damaged(cause: impl ToString) -> Error {
@@ -156,8 +131,11 @@ pub fn plan(job: &Job, task: Task, sites_per_unit: Option<usize>) -> Result<Plan
         rebuild::mark_remade(job.config, &job.lake.pinned(&pins), &mut pins, table, *from)?;
     }
     let count = job.config.sites.len();
-    let usual =
-        if matches!(task, Task::Rebuild { .. }) { count } else { crate::inputs::Histories::SITES_AT_ONCE };
+    let usual = if matches!(task, Task::Rebuild { .. }) {
+        count
+    } else {
+        crate::pipeline::inputs::Histories::SITES_AT_ONCE
+    };
     let size = sites_per_unit.unwrap_or(usual).max(1);
     let units = (0..count).step_by(size).map(|first| first..count.min(first.saturating_add(size))).collect();
     Ok(Plan { id: job.id.clone(), task, now: job.clock.cut_off(), made_at: wall_time(), pins, units })

@@ -5,13 +5,13 @@
 
 use chrono::{DurationRound, TimeDelta};
 use gatecast_forecast::Market;
+use gatecast_lake::{Filter, Follower, Lake, Lane, Pins, Row, Span, TableDef, Time};
 
 use super::{Done, Plan};
-use crate::broker::reread_rejected;
 use crate::config::Site;
+use crate::ingest::broker::reread_rejected;
 use crate::job::Job;
-use crate::lake::{Filter, Follower, Lake, Lane, Pins, Row, Span, TableDef, Time};
-use crate::steps::{self, Step};
+use crate::pipeline::steps::{self, Step};
 use crate::tables::{self, Actual, ForecastError, Reading, SiteOutput, Telemetry};
 use crate::{Config, Error, Result};
 

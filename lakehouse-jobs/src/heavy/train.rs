@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use gatecast_forecast::{self as forecast, Correction, Correlation, HeldOut, TRAINING_HISTORY, Training};
+use gatecast_lake::{Lane, Region, Row, Span, Text, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -11,12 +12,11 @@ use sha2::{Digest, Sha256};
 use super::{Done, Plan, PlanError};
 use crate::Result;
 use crate::config::Site;
-use crate::inputs::Histories;
+use crate::flow::Flow;
 use crate::job::Job;
-use crate::lake::{Lane, Region, Row, Span, Text, Time};
-use crate::lineage::Flow;
-use crate::models::{self, InUse};
-use crate::steps::{self, base};
+use crate::pipeline::inputs::Histories;
+use crate::pipeline::models::{self, InUse};
+use crate::pipeline::steps::{self, base};
 use crate::tables::{BaseForecast, Model, Outage, SiteOutput, Weather};
 
 pub(crate) const FLOW: Flow = Flow {
@@ -51,7 +51,7 @@ pub struct Trained {
 }
 
 pub(super) fn prepare(job: &Job) -> Result<()> {
-    crate::repair::models(job)?;
+    crate::pipeline::recovery::set_damaged_models_aside(job)?;
     steps::catch_up(job, SiteOutput::TABLE)
 }
 

@@ -1,8 +1,7 @@
 //! What arrived, unchanged.
 
+use gatecast_lake::{Blob, Text, Time, table};
 use sha2::{Digest, Sha256};
-
-use crate::lake::{Blob, Text, Time, table};
 
 table! {
     /// One signal of one asset over one interval, as a gateway or an import delivered it.

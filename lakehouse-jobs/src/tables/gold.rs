@@ -1,8 +1,7 @@
 //! What traders read.
 
 use chrono::NaiveDate;
-
-use crate::lake::{Text, Time, table};
+use gatecast_lake::{Text, Time, table};
 
 table! {
     /// What one site exported in one delivery period. Late data revises it; a period with no measurement has no row.

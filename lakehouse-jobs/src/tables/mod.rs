@@ -6,14 +6,13 @@ mod ops;
 mod silver;
 
 pub use bronze::{Gap, Outage, Reading, Rejected, Weather};
+use gatecast_lake::{Row, TableDef};
 pub use gold::{
     Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
     Publication, Scheduled,
 };
 pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
 pub use silver::{SiteOutput, Telemetry};
-
-use crate::lake::{Row, TableDef};
 
 pub const ALL: [&TableDef; 23] = [
     Reading::TABLE,

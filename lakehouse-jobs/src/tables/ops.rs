@@ -1,6 +1,6 @@
 //! What the jobs and gateways did.
 
-use crate::lake::{Blob, Text, Time, table};
+use gatecast_lake::{Blob, Text, Time, table};
 
 table! {
     /// One run of the 5-minute job.

@@ -1,6 +1,6 @@
 //! Measurements, typed and checked.
 
-use crate::lake::{Span, Text, Time, table};
+use gatecast_lake::{Span, Text, Time, table};
 
 table! {
     /// One asset over one interval. An asset's intervals never overlap, and late data revises them.

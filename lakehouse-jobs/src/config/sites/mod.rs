@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use gatecast_files::config::Problems;
 use gatecast_forecast::{self as forecast, CapacityChange, Market};
+use gatecast_lake::{Text, Time};
 use gatecast_wire::topics;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use self::plant::{Kind, TrackerEntry, plant};
 use super::values::{Entry, Written, one_of};
-use crate::lake::{Text, Time};
 
 const CAPACITY_MW: std::ops::RangeInclusive<f64> = 0.001..=50_000.0;
 

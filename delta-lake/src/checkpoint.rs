@@ -1,0 +1,168 @@
+//! Delta checkpoints: a table's state as one Parquet file, with an action a row.
+//!
+//! They are written here, and not by the library, which would keep every dropped mark and could not read a
+//! log in which a copy stands in for a file.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use deltalake::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use deltalake::arrow::json::{LineDelimitedWriter, ReaderBuilder};
+use deltalake::kernel::{self, Remove, Transaction};
+use deltalake::parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use deltalake::parquet::arrow::arrow_writer::ArrowWriterOptions;
+use deltalake::parquet::arrow::{ArrowWriter, ProjectionMask};
+use deltalake::parquet::basic::Compression;
+use deltalake::parquet::errors::ParquetError;
+use deltalake::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use object_store::ObjectStoreExt;
+use rayon::prelude::*;
+
+use crate::bad_files::Fault;
+use crate::error::InTable;
+use crate::log::{self, Log};
+use crate::metadata::{self, CHECKPOINT_INTERVAL};
+use crate::state::Action;
+use crate::wall_time;
+use crate::{Lake, LakeError, Result, Snapshot, copies};
+
+const STATE_COLUMNS: [&str; 8] = [
+    "add.path",
+    "add.size",
+    "add.stats",
+    "add.modificationTime",
+    "txn.appId",
+    "txn.version",
+    "metaData",
+    "protocol",
+];
+const REMOVED_COLUMNS: [&str; 2] = ["remove.path", "remove.deletionTimestamp"];
+
+/// A checkpoint's rows are actions, so they go through the parser of commits.
+pub(crate) fn parse(parquet: Bytes, with_removed_files: bool) -> Result<Vec<Action>, Fault> {
+    let json = Fault::decoding(|| {
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(parquet, options)?;
+        let names =
+            STATE_COLUMNS.into_iter().chain(REMOVED_COLUMNS.into_iter().filter(|_| with_removed_files));
+        let columns = ProjectionMask::columns(reader.parquet_schema(), names);
+        let mut json = LineDelimitedWriter::new(Vec::new());
+        for batch in reader.with_projection(columns).build()? {
+            json.write(&batch?)?;
+        }
+        Ok::<_, ParquetError>(json.into_inner())
+    })?;
+    Action::parse_lines(&json)
+}
+
+/// The protocol's checkpoint schema, as far as writer version 2 uses it.
+fn schema() -> SchemaRef {
+    use DataType::{Boolean, Int32, Int64, Utf8};
+    let field = |name, data_type| Field::new(name, data_type, true);
+    let group = |name, fields: Vec<Field>| Field::new_struct(name, fields, true);
+    let map = |name| {
+        Field::new_map(name, "key_value", Field::new("key", Utf8, false), field("value", Utf8), false, true)
+    };
+    let added = vec![
+        field("path", Utf8),
+        map("partitionValues"),
+        field("size", Int64),
+        field("modificationTime", Int64),
+        field("dataChange", Boolean),
+        field("stats", Utf8),
+    ];
+    let metadata = vec![
+        field("id", Utf8),
+        field("name", Utf8),
+        field("description", Utf8),
+        group("format", vec![field("provider", Utf8), map("options")]),
+        field("schemaString", Utf8),
+        Field::new_list("partitionColumns", field("element", Utf8), true),
+        field("createdTime", Int64),
+        map("configuration"),
+    ];
+    Arc::new(Schema::new(vec![
+        group("txn", vec![field("appId", Utf8), field("version", Int64), field("lastUpdated", Int64)]),
+        group("add", added),
+        group(
+            "remove",
+            vec![field("path", Utf8), field("deletionTimestamp", Int64), field("dataChange", Boolean)],
+        ),
+        group("metaData", metadata),
+        group("protocol", vec![field("minReaderVersion", Int32), field("minWriterVersion", Int32)]),
+    ]))
+}
+
+fn encode(actions: &[kernel::Action]) -> Result<Bytes, ParquetError> {
+    let mut rows = ReaderBuilder::new(schema()).with_batch_size(actions.len()).build_decoder()?;
+    rows.serialize(actions)?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::None);
+    let options =
+        ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+    let mut file = ArrowWriter::try_new_with_options(Vec::new(), schema(), options)?;
+    rows.flush()?.map_or(Ok(()), |batch| file.write(&batch))?;
+    Ok(file.into_inner()?.into())
+}
+
+impl Lake {
+    /// Writes a checkpoint of the snapshot's version.
+    pub(crate) fn checkpoint(&self, table: &Snapshot) -> Result<()> {
+        let (name, version) = (table.def.name, table.version());
+        metadata::check_writable(table.def, &table.state.protocol, &table.state.metadata)?;
+        let log = Log { reads_removed_files: true, ..table.log_reader() };
+        let replayed = table.waiter.wait(log.up_to(version));
+        replayed.broken_at.map_or(Ok(()), Err)?;
+        let state = replayed.state.filter(|state| state.version == version);
+        let state = state.ok_or(LakeError::Conflict { table: name })?;
+
+        // Vacuum spares a removed file for as long as the log names it.
+        let kept_from_ms = (wall_time() - self.kept_history()).timestamp_millis();
+        let removed = replayed.removed.into_iter().filter(|(_, at_ms)| *at_ms >= kept_from_ms);
+        let removed = removed.map(|(path, at_ms)| Remove {
+            path,
+            deletion_timestamp: Some(at_ms),
+            ..Remove::default()
+        });
+        let actions: Vec<_> =
+            [kernel::Action::Protocol(state.protocol), kernel::Action::Metadata(state.metadata)]
+                .into_iter()
+                .chain(
+                    state
+                        .marks
+                        .iter()
+                        .map(|(name, value)| kernel::Action::Txn(Transaction::new(name, *value))),
+                )
+                .chain(state.files.iter().map(|file| file.add_action(false)))
+                .chain(removed.map(kernel::Action::Remove))
+                .collect();
+        let (path, bytes) = (log::checkpoint_path(version), encode(&actions).in_table(name)?);
+        let hint = serde_json::json!({"version": version, "size": actions.len()}).to_string();
+        let written = table.waiter.wait(async {
+            table.store.put(&path, bytes.clone().into()).await?;
+            if log.has_copies {
+                copies::put(&*table.store, &path, bytes).await?;
+            }
+            table.store.put(&log::hint_path(), hint.into()).await
+        });
+        written.in_table(name)?;
+        if log.has_copies { table.prune_log_copies(version) } else { Ok(()) }
+    }
+
+    /// Checkpoints the tables in use that have passed a multiple of the interval since their last. It is left until the
+    /// work is done so that it delays no forecast, and a failure costs only speed.
+    pub fn checkpoint_where_due(&self) {
+        let passed = |table: &&Arc<Snapshot>| {
+            table.version() / CHECKPOINT_INTERVAL > table.state.checkpointed / CHECKPOINT_INTERVAL
+        };
+        let due: Vec<_> = self.remembered().values().filter(passed).cloned().collect();
+        due.par_iter().for_each(|table| {
+            self.remembered().remove(table.def.name);
+            if let Err(error) = self.checkpoint(table) {
+                tracing::warn!("no checkpoint was written: {error}");
+            }
+        });
+    }
+}

@@ -1,0 +1,305 @@
+//! Reads a table's Delta log: the newest checkpoint, and the commits after it.
+//!
+//! A run opens fifteen tables, and the library's general reader spends 5 to 10 ms on each. Tables here are
+//! at reader version 1, where replay is short. A file that cannot be read is made up for by its copy, and a
+//! checkpoint also by the commits before it.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::Deserialize;
+
+use crate::bad_files::{BadFile, BadFiles, Fault};
+use crate::error::InTable;
+use crate::state::{Action, Replay, State};
+use crate::{Result, Time, checkpoint, copies};
+
+pub(crate) const FOLDER: &str = "_delta_log";
+const VERSION_DIGITS: usize = 20;
+const READS_AT_ONCE: usize = 16;
+
+pub(crate) fn commit_path(version: u64) -> Path {
+    Path::from(FOLDER).join(format!("{version:0VERSION_DIGITS$}.json"))
+}
+
+pub(crate) fn checkpoint_path(version: u64) -> Path {
+    Path::from(FOLDER).join(format!("{version:0VERSION_DIGITS$}.checkpoint.parquet"))
+}
+
+pub(crate) fn hint_path() -> Path {
+    Path::from(FOLDER).join("_last_checkpoint")
+}
+
+/// The log of the table at the root of `store`.
+#[derive(Clone, Copy)]
+pub(crate) struct Log<'a> {
+    pub(crate) table: &'static str,
+    pub(crate) store: &'a dyn ObjectStore,
+    pub(crate) has_copies: bool,
+    /// Only a new checkpoint and a repair need the files that a checkpoint lists as removed.
+    pub(crate) reads_removed_files: bool,
+    pub(crate) bad_files: &'a BadFiles,
+}
+
+/// A log, as far as it could be read.
+#[derive(Default)]
+pub(crate) struct Replayed {
+    /// `None` when there is no table, or not even its start could be read.
+    pub(crate) state: Option<State>,
+    pub(crate) removed: BTreeMap<String, i64>,
+    /// What kept the rest from being read.
+    pub(crate) broken_at: Option<BadFile>,
+}
+
+impl Log<'_> {
+    /// The newest version up to `last`.
+    pub(crate) async fn up_to(&self, last: u64) -> Replayed {
+        let (mut replay, mut reached) = (Replay::default(), None);
+        let broken_at = self.replay(last, &mut replay, &mut reached).await.err();
+        let state = reached.and_then(|(version, checkpointed)| replay.state(version, checkpointed));
+        let has_no_start = reached.is_some() && state.is_none();
+        let broken_at = broken_at.or_else(|| {
+            has_no_start.then(|| self.note(&commit_path(0), Fault::of_contents("it defines no table"), false))
+        });
+        Replayed { state, removed: replay.removed, broken_at }
+    }
+
+    /// `reached` is the last version that was applied, and the checkpoint's.
+    async fn replay(
+        &self,
+        last: u64,
+        replay: &mut Replay,
+        reached: &mut Option<(u64, u64)>,
+    ) -> Result<(), BadFile> {
+        let hint = self.checkpoint_hint().await.unwrap_or(0);
+        let mut listing = self.list(hint, last).await?;
+        let mut failed = Vec::new();
+        let mut start = self.newest_checkpoint(&listing, u64::MAX, &mut failed).await;
+        if start.is_none() && hint > 0 {
+            listing = self.list(0, last).await?;
+            start = self.newest_checkpoint(&listing, hint - 1, &mut failed).await;
+            if hint <= last && !listing.checkpoints().any(|(version, _)| version == hint) {
+                failed.push((checkpoint_path(hint), Fault::missing()));
+            }
+        }
+        let checkpointed = start.as_ref().map(|(version, _)| *version);
+        if let Some((version, actions)) = start {
+            replay.apply(actions);
+            *reached = Some((version, version));
+        }
+        let first = checkpointed.map_or(0, |version| version + 1);
+        let past = listing.last_version().map_or(0, |version| version + 1);
+        let read = |version| async move { (version, self.read(&commit_path(version)).await) };
+        let mut commits = stream::iter(first..past).map(read).buffered(READS_AT_ONCE);
+        while let Some((version, commit)) = commits.next().await {
+            match commit {
+                Ok(actions) => replay.apply(actions),
+                Err(fault) => {
+                    // Commits before a checkpoint may have been cleaned up, so then that is what is at fault.
+                    let needed = failed.drain(..).find(|(path, _)| {
+                        LogFile::of(path).is_some_and(|checkpoint| checkpoint.version >= version)
+                    });
+                    let (path, fault) = needed.unwrap_or((commit_path(version), fault));
+                    return Err(self.note(&path, fault, false));
+                }
+            }
+            *reached = Some((version, checkpointed.unwrap_or(0)));
+        }
+        // A hint that names no checkpoint is allowed, and so is no fault by itself.
+        for (path, fault) in failed.into_iter().filter(|(_, fault)| *fault != Fault::missing()) {
+            self.note(&path, fault, true);
+        }
+        Ok(())
+    }
+
+    async fn newest_checkpoint(
+        &self,
+        listing: &Listing,
+        last: u64,
+        failed: &mut Vec<(Path, Fault)>,
+    ) -> Option<(u64, Vec<Action>)> {
+        'checkpoints: for (version, parts) in
+            listing.checkpoints().rev().filter(|(version, _)| *version <= last)
+        {
+            let mut actions = Vec::new();
+            for path in parts {
+                match self.read(path).await {
+                    Ok(part) => actions.extend(part),
+                    Err(fault) => {
+                        failed.push((path.clone(), fault));
+                        continue 'checkpoints;
+                    }
+                }
+            }
+            return Some((version, actions));
+        }
+        None
+    }
+
+    /// `None` when the commit has been cleaned up, or is yet to come.
+    pub(crate) async fn commit(&self, version: u64) -> Result<Option<Vec<Action>>> {
+        match self.read(&commit_path(version)).await {
+            Ok(actions) => Ok(Some(actions)),
+            Err(fault) if fault == Fault::missing() => Ok(None),
+            Err(fault) => Err(self.note(&commit_path(version), fault, false).into()),
+        }
+    }
+
+    /// When storage took the file. `None` when there is none.
+    pub(crate) async fn landed_at(&self, path: &Path) -> Result<Option<Time>> {
+        match self.store.head(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found.in_table(self.table)?.last_modified)),
+        }
+    }
+
+    /// The actions of a commit or checkpoint, or else those of its copy.
+    pub(crate) async fn read(&self, path: &Path) -> Result<Vec<Action>, Fault> {
+        let original = || async { self.parse(path, self.get(path).await?) };
+        let fault = match original().await {
+            Err(fault) if self.has_copies => fault,
+            read => return read,
+        };
+        let copy = self.get(&copies::path_of(path)).await.and_then(|bytes| self.parse(path, bytes));
+        let actions = copy.map_err(|_| fault)?;
+        // The commit and its copy may both have landed since the first look.
+        original().await.or_else(|fault| {
+            self.note(path, fault, true);
+            Ok(actions)
+        })
+    }
+
+    /// The bytes at `path`, if they parse as the file of the log that it names or is a copy of.
+    pub(crate) async fn sound_bytes(&self, path: &Path) -> Result<Bytes, Fault> {
+        let bytes = self.get(path).await?;
+        self.parse(path, bytes.clone()).map(|_| bytes)
+    }
+
+    fn parse(&self, path: &Path, bytes: Bytes) -> Result<Vec<Action>, Fault> {
+        if path.as_ref().contains(".checkpoint.") {
+            checkpoint::parse(bytes, self.reads_removed_files)
+        } else {
+            Action::parse_commit(&bytes)
+        }
+    }
+
+    /// Where listing may start. The protocol lets the hint be absent, stale or half written.
+    pub(crate) async fn checkpoint_hint(&self) -> Result<u64, Fault> {
+        #[derive(Deserialize)]
+        struct Hint {
+            version: u64,
+        }
+        let hint: Hint =
+            serde_json::from_slice(&self.get(&hint_path()).await?).map_err(Fault::of_contents)?;
+        Ok(hint.version)
+    }
+
+    /// The files of the versions `from..=last`, with those of which only a copy is left.
+    pub(crate) async fn list(&self, from: u64, last: u64) -> Result<Listing, BadFile> {
+        let folder = Path::from(FOLDER);
+        let offset = folder.clone().join(format!("{from:0VERSION_DIGITS$}"));
+        let files = self.store.list_with_offset(Some(&folder), &offset).map_ok(|file| file.location);
+        let mut paths: Vec<_> =
+            files.try_collect().await.map_err(|error| self.note(&folder, Fault::of_storage(error), false))?;
+        if self.has_copies {
+            match copies::list(self.store).await {
+                Ok(copies) => paths.extend(copies.into_keys().map(|name| folder.clone().join(name))),
+                Err(error) => drop(self.note(&copies::FOLDER.into(), Fault::of_storage(error), true)),
+            }
+        }
+        let mut listing = Listing::default();
+        for path in paths {
+            if let Some(file) = LogFile::of(&path).filter(|file| (from..=last).contains(&file.version)) {
+                listing.add(file, path);
+            }
+        }
+        Ok(listing)
+    }
+
+    async fn get(&self, path: &Path) -> Result<Bytes, Fault> {
+        async { self.store.get(path).await?.bytes().await }.await.map_err(Fault::of_storage)
+    }
+
+    pub(crate) fn note(&self, path: &Path, fault: Fault, is_made_up_for: bool) -> BadFile {
+        self.bad_files.note(BadFile { is_made_up_for, ..BadFile::in_log(self.table, path, fault) })
+    }
+}
+
+/// What the name of a commit or checkpoint says.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LogFile {
+    pub(crate) version: u64,
+    /// How many files make the checkpoint. `None` for a commit.
+    pub(crate) parts: Option<usize>,
+}
+
+impl LogFile {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        Self::parse(path.filename()?)
+    }
+
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        let words: Vec<_> = name.split('.').collect();
+        let version = words[0].parse().ok().filter(|_| words[0].len() == VERSION_DIGITS)?;
+        let parts = match words[1..] {
+            ["json"] => None,
+            ["checkpoint", "parquet"] => Some(1),
+            ["checkpoint", _, parts, "parquet"] => Some(parts.parse().ok()?),
+            _ => return None,
+        };
+        Some(Self { version, parts })
+    }
+}
+
+/// Commits and checkpoints, oldest first.
+#[derive(Default)]
+pub(crate) struct Listing(pub(crate) BTreeMap<LogFile, Vec<Path>>);
+
+impl Listing {
+    fn add(&mut self, file: LogFile, path: Path) {
+        let paths = self.0.entry(file).or_default();
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+
+    pub(crate) fn last_version(&self) -> Option<u64> {
+        self.0.keys().next_back().map(|file| file.version)
+    }
+
+    /// Those that have all their parts.
+    pub(crate) fn checkpoints(&self) -> impl DoubleEndedIterator<Item = (u64, &[Path])> {
+        let whole =
+            self.0.iter().filter(|(file, paths)| file.parts.is_some_and(|parts| paths.len() >= parts));
+        whole.map(|(file, paths)| (file.version, paths.as_slice()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_checkpoints_with_all_their_parts_count() {
+        let mut listing = Listing::default();
+        for (version, rest) in [
+            (10, "checkpoint.parquet"),
+            (20, "checkpoint.0000000001.0000000002.parquet"),
+            (20, "checkpoint.0000000002.0000000002.parquet"),
+            (30, "checkpoint.0000000001.0000000002.parquet"),
+            (41, "json"),
+            (42, "json.tmp"),
+            (42, "crc"),
+            (42, "00000000000000000044.compacted.json"),
+        ] {
+            let path = Path::from(format!("{version:020}.{rest}"));
+            LogFile::of(&path).into_iter().for_each(|file| listing.add(file, path.clone()));
+        }
+        let whole: Vec<_> = listing.checkpoints().map(|(version, parts)| (version, parts.len())).collect();
+        assert_eq!(whole, [(10, 1), (20, 2)]);
+        assert_eq!(listing.last_version(), Some(41));
+    }
+}

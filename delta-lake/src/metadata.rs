@@ -1,0 +1,109 @@
+//! A table's Delta metadata: what a new table gets, and what an existing one must have.
+
+use std::time::Duration;
+
+use deltalake::kernel::{Metadata, MetadataExt, Protocol, StructType, new_metadata};
+use serde_json::{Value, json};
+
+use crate::error::InTable;
+use crate::{Column, LakeError, Result, TableDef};
+
+/// Raised when a change is more than an added nullable column.
+const FORMAT_VERSION: u32 = 1;
+const FORMAT_KEY: &str = "gatecast.formatVersion";
+pub(crate) const CHECKPOINT_INTERVAL: u64 = 10;
+
+pub(crate) fn field(column: &Column, nullable: bool) -> Value {
+    json!({
+        "name": column.name,
+        "type": column.type_name(),
+        "nullable": nullable,
+        "metadata": {"comment": column.comment()},
+    })
+}
+
+fn schema(fields: Vec<Value>) -> serde_json::Result<StructType> {
+    serde_json::from_value(json!({"type": "struct", "fields": fields}))
+}
+
+fn history_properties(keep_history: Duration) -> [(String, String); 2] {
+    let interval = format!("interval {} hours", keep_history.as_secs().div_ceil(3600));
+    ["delta.deletedFileRetentionDuration", "delta.logRetentionDuration"]
+        .map(|key| (key.into(), interval.clone()))
+}
+
+/// The first commit of a table.
+pub(crate) fn creation(def: &TableDef, keep_history: Duration) -> Result<(Protocol, Metadata)> {
+    let protocol = serde_json::from_value(json!({"minReaderVersion": 1, "minWriterVersion": 2}));
+    let schema = schema(def.columns().map(|column| field(column, column.nullable)).collect());
+    let properties = [
+        (FORMAT_KEY.into(), FORMAT_VERSION.to_string()),
+        ("delta.checkpointInterval".into(), CHECKPOINT_INTERVAL.to_string()),
+        // Only `maintain` knows which commits a lagging step still has to read.
+        ("delta.enableExpiredLogCleanup".into(), "false".into()),
+    ];
+    let properties = properties.into_iter().chain(history_properties(keep_history));
+    let metadata = new_metadata(&schema.in_table(def.name)?, [""; 0], properties)
+        .and_then(|metadata| metadata.with_description(def.comment().into()));
+    Ok((protocol.in_table(def.name)?, metadata.in_table(def.name)?))
+}
+
+pub(crate) fn check_readable(def: &TableDef, protocol: &Protocol, metadata: &Metadata) -> Result<()> {
+    let table = def.name;
+    let found = metadata.configuration().get(FORMAT_KEY).ok_or(LakeError::NotOurs { table })?;
+    if !found.parse().is_ok_and(|version: u32| version <= FORMAT_VERSION) {
+        return Err(LakeError::NewerFormat { table, found: found.clone(), known: FORMAT_VERSION });
+    }
+    // Column mapping and deletion vectors change what a data file means.
+    if protocol.min_reader_version() > 1 {
+        return Err(unsupported(def, metadata));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_writable(def: &TableDef, protocol: &Protocol, metadata: &Metadata) -> Result<()> {
+    let append_only = metadata.configuration().get("delta.appendOnly").is_some_and(|value| value == "true");
+    if protocol.min_writer_version() > 2 || append_only {
+        return Err(unsupported(def, metadata));
+    }
+    Ok(())
+}
+
+fn unsupported(def: &TableDef, metadata: &Metadata) -> LakeError {
+    const FEATURES: [(&str, &str); 5] = [
+        ("delta.enableChangeDataFeed", "change data feed"),
+        ("delta.constraints.", "a constraint"),
+        ("delta.columnMapping.mode", "column mapping"),
+        ("delta.enableDeletionVectors", "deletion vectors"),
+        ("delta.appendOnly", "append-only mode"),
+    ];
+    let is_on =
+        |prefix: &str| metadata.configuration().iter().any(|(k, v)| k.starts_with(prefix) && v != "false");
+    let feature =
+        FEATURES.iter().find(|(key, _)| is_on(key)).map_or("a newer Delta protocol", |(_, name)| name);
+    LakeError::UnsupportedFeature { table: def.name, feature: feature.into() }
+}
+
+/// The metadata that gives an older table the columns added since, and the configured history.
+pub(crate) fn upgrade(
+    def: &TableDef,
+    metadata: &Metadata,
+    keep_history: Duration,
+) -> Result<Option<Metadata>> {
+    let stored: Value = serde_json::from_str(metadata.schema_string()).in_table(def.name)?;
+    let mut fields = stored["fields"].as_array().cloned().unwrap_or_default();
+    let added: Vec<_> =
+        def.columns().filter(|column| fields.iter().all(|f| f["name"] != column.name)).collect();
+    let properties = history_properties(keep_history);
+    if added.is_empty()
+        && properties.iter().all(|(key, value)| metadata.configuration().get(key) == Some(value))
+    {
+        return Ok(None);
+    }
+    fields.extend(added.into_iter().map(|column| field(column, true)));
+    let mut upgraded = metadata.clone().with_schema(&schema(fields).in_table(def.name)?);
+    for (key, value) in properties {
+        upgraded = upgraded.and_then(|metadata| metadata.add_config_key(key, value));
+    }
+    upgraded.map(Some).in_table(def.name)
+}

@@ -1,0 +1,170 @@
+//! Warns of history whose stamps are wrong: those in the future, and those off by whole hours. Solar output is judged
+//! against the sun, and wind output against the weather, whichever of the two lands second.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::{NaiveDate, TimeDelta};
+use gatecast_intake::shift::{Hourly, Shift, SolarNoon};
+use gatecast_intake::{self as intake, Values};
+use gatecast_lake::{Filter, LakeError, Region, Span, Text, Time};
+
+use super::Imported;
+use crate::clock::wall_time;
+use crate::tables::{Reading, Weather};
+use crate::{Config, Result};
+
+/// Less than this cannot be judged, so the lake is not read for it.
+const LEAST_HISTORY: TimeDelta = TimeDelta::days(20);
+/// New weather is compared with this much of the stored output, and this many assets of each site.
+const STORED_HISTORY: TimeDelta = TimeDelta::days(366);
+const STORED_ASSETS: usize = 4;
+/// An export may end with the interval that was under way.
+const LONGEST_OPEN_INTERVAL: TimeDelta = TimeDelta::hours(1);
+
+/// What one import or backfill brought, by site.
+pub(crate) struct Clocks<'a> {
+    config: &'a Config,
+    solar: BTreeMap<&'a str, SolarNoon>,
+    wind: BTreeMap<&'a str, Series>,
+}
+
+struct Series {
+    hourly: Hourly,
+    first: Time,
+    last: Time,
+}
+
+impl<'a> Clocks<'a> {
+    pub(crate) fn new(config: &'a Config) -> Self {
+        Self { config, solar: BTreeMap::new(), wind: BTreeMap::new() }
+    }
+
+    fn wind_at(&mut self, site_id: &'a str, time: Time) -> &mut Hourly {
+        let new = || Series { hourly: Hourly::default(), first: time, last: time };
+        let series = self.wind.entry(site_id).or_insert_with(new);
+        (series.first, series.last) = (series.first.min(time), series.last.max(time));
+        &mut series.hourly
+    }
+
+    pub(super) fn add_output(&mut self, record: &intake::Telemetry) {
+        let Some(asset) = self.config.asset(&record.asset_id) else { return };
+        if asset.site.spec.is_solar() {
+            self.solar.entry(&asset.site.id).or_default().add(record, asset.capacity_kw);
+        } else {
+            self.wind_at(&asset.site.id, record.interval_start).add_output(record, asset.capacity_kw);
+        }
+    }
+
+    pub(crate) fn add_weather(&mut self, step: &intake::Weather) {
+        let site = self.config.site(&step.site_id).filter(|site| !site.spec.is_solar());
+        if let Some((site, speed_ms)) = site.zip(step.wind_speed_ms) {
+            self.wind_at(&site.id, step.valid_at).add_wind(step.valid_at, speed_ms);
+        }
+    }
+
+    /// For use after [`Self::add_output`].
+    pub(super) fn judge_new_output(&self) -> Vec<String> {
+        let solar = self.solar.iter().filter_map(|(id, noon)| {
+            warning(id, "solar noon", &noon.shifts(self.config.site(id)?.spec.longitude))
+        });
+        let wind = self.judge_wind(Self::stored_weather, |output, weather| output.shifts_against(weather));
+        solar.chain(wind).collect()
+    }
+
+    /// For use after [`Self::add_weather`].
+    pub(crate) fn judge_by_new_weather(&self) -> Vec<String> {
+        self.judge_wind(Self::stored_output, |weather, output| output.shifts_against(weather))
+    }
+
+    fn judge_wind(
+        &self,
+        stored: fn(&Self) -> Result<HashMap<Text, Hourly>>,
+        compare: fn(&Hourly, &Hourly) -> Vec<Shift>,
+    ) -> Vec<String> {
+        if self.long_series().next().is_none() {
+            return Vec::new();
+        }
+        match stored(self) {
+            Ok(stored) => (self.long_series())
+                .filter_map(|(id, new)| warning(id, "the weather", &compare(&new.hourly, stored.get(id)?)))
+                .collect(),
+            Err(crate::Error::Lake(LakeError::NoTable { .. })) => Vec::new(),
+            // The rows have landed, so this is no reason to fail.
+            Err(error) => vec![format!("output could not be compared with the weather: {error}")],
+        }
+    }
+
+    fn long_series(&self) -> impl Iterator<Item = (&str, &Series)> {
+        let all = self.wind.iter().map(|(id, series)| (*id, series));
+        all.filter(|(_, series)| series.last - series.first >= LEAST_HISTORY)
+    }
+
+    fn stored_weather(&self) -> Result<HashMap<Text, Hourly>> {
+        let reach = gatecast_forecast::WEATHER_REACH;
+        let spans = self.long_series().map(|(id, series)| (id, Span::new(series.first - reach, series.last)));
+        let (region, mut weather) = (spans.collect::<Region>(), HashMap::<Text, Hourly>::new());
+        let lake = self.config.open_lake()?.read_only();
+        lake.table::<Weather>()?.for_each(&Filter::within(&region), |row| {
+            if let Some(speed_ms) = row.wind_speed_ms {
+                weather.entry(row.site_id).or_default().add_wind(row.valid_at, speed_ms);
+            }
+        })?;
+        Ok(weather)
+    }
+
+    /// From bronze, since silver may be behind. Of each day, only the last import counts.
+    fn stored_output(&self) -> Result<HashMap<Text, Hourly>> {
+        let mut region = Region::default();
+        for (id, series) in self.long_series() {
+            let span = Span::new(series.first.max(series.last - STORED_HISTORY), series.last);
+            let assets = self.config.site(id).into_iter().flat_map(|site| site.asset_ids());
+            assets.take(STORED_ASSETS).chain([id]).for_each(|asset| region.add(asset, span));
+        }
+        let table = self.config.open_lake()?.read_only().table::<Reading>()?;
+        let each_imported_power = |take: &mut dyn FnMut((Text, NaiveDate), Reading)| {
+            table.for_each(&Filter::within(&region), |row| {
+                if row.spool_epoch.is_none() && &*row.signal == gatecast_wire::signals::POWER_KW {
+                    take((row.asset_id.clone(), row.interval_start.date_naive()), row);
+                }
+            })
+        };
+        let mut last_import = HashMap::<_, Time>::new();
+        each_imported_power(&mut |day, row| {
+            let landed_at = last_import.entry(day).or_insert(row.landed_at);
+            *landed_at = row.landed_at.max(*landed_at);
+        })?;
+        let mut output = HashMap::<Text, Hourly>::new();
+        each_imported_power(&mut |day, row| {
+            let is_last = last_import.get(&day) == Some(&row.landed_at);
+            if let Some(asset) = self.config.asset(&row.asset_id).filter(|_| is_last) {
+                let Reading { asset_id, interval_start, interval_end, mean: power_kw, .. } = row;
+                let values = Values { power_kw, ..Values::default() };
+                let record = intake::Telemetry { asset_id, interval_start, interval_end, values, line: 0 };
+                output.entry(asset.site.id.clone()).or_default().add_output(&record, asset.capacity_kw);
+            }
+        })?;
+        Ok(output)
+    }
+}
+
+/// Runs would take such rows for fresh measurements when their time came.
+pub(super) fn ahead_of_now(file: &Imported) -> Option<String> {
+    let (_, last) = file.summary.as_ref()?.span?;
+    let path = file.paths.first()?.display();
+    (last > wall_time() + LONGEST_OPEN_INTERVAL).then(|| {
+        format!(
+            "{path} has measurements until {last:?}, which is in the future. Check its dates, and --timezone"
+        )
+    })
+}
+
+fn warning(site_id: &str, reference: &str, shifts: &[Shift]) -> Option<String> {
+    let stretches: Vec<String> = shifts.iter().map(Shift::to_string).collect();
+    (!shifts.is_empty()).then(|| {
+        format!(
+            "against {reference}, the output of {site_id} is {}. Check the site's longitude, and the \
+             export's --timezone and --stamp; a logger that ignores summer time needs an offset such as +01:00",
+            stretches.join(", and ")
+        )
+    })
+}

@@ -1,0 +1,87 @@
+//! The readers' records as rows of bronze.
+
+use gatecast_intake::{self as intake, Values};
+use gatecast_lake::{Text, Time};
+use gatecast_wire::Quality;
+
+use crate::Config;
+use crate::tables::{Outage, Reading, Weather};
+
+/// Where a record came from.
+pub(crate) struct Origin {
+    pub(crate) name: Text,
+    pub(crate) landed_at: Time,
+}
+
+/// The texts that all readings share.
+pub(super) struct Readings {
+    signals: [Text; 7],
+    good: Text,
+    no_data: Text,
+}
+
+impl Readings {
+    pub(super) fn new() -> Self {
+        let (good, no_data) = (Quality::Good.as_str().into(), Quality::NoData.as_str().into());
+        Self { signals: Values::SIGNALS.map(Text::from), good, no_data }
+    }
+
+    pub(super) fn add(&self, record: &intake::Telemetry, origin: &Origin, rows: &mut Vec<Reading>) {
+        let signals = self.signals.iter().zip(record.values.in_order()).enumerate();
+        // Power gets a row even when empty, so that silver shows the gap.
+        let present = signals.filter(|(index, (_, mean))| *index == 0 || mean.is_some());
+        rows.extend(present.map(|(_, (signal, mean))| Reading {
+            asset_id: record.asset_id.clone(),
+            signal: signal.clone(),
+            interval_start: record.interval_start,
+            interval_end: record.interval_end,
+            mean,
+            min: None,
+            max: None,
+            last: None,
+            coverage: if mean.is_some() { 1.0 } else { 0.0 },
+            quality: if mean.is_some() { self.good.clone() } else { self.no_data.clone() },
+            clock_doubtful: false,
+            origin: origin.name.clone(),
+            spool_epoch: None,
+            sequence: record.line.cast_signed(),
+            landed_at: origin.landed_at,
+        }));
+    }
+}
+
+pub(crate) fn weather_row(record: intake::Weather, origin: &Origin) -> Weather {
+    Weather {
+        site_id: record.site_id,
+        model: record.model,
+        init_at: record.init_at,
+        available_at: record.available_at,
+        valid_at: record.valid_at,
+        wind_speed_ms: record.wind_speed_ms,
+        wind_direction_deg: record.wind_direction_deg,
+        wind_height_m: record.wind_height_m,
+        ghi_wm2: record.ghi_wm2,
+        temperature_c: record.temperature_c,
+        pressure_hpa: record.pressure_hpa,
+        origin: origin.name.clone(),
+        landed_at: origin.landed_at,
+    }
+}
+
+pub(super) fn outage_row(config: &Config, record: intake::Outage, origin: &Origin) -> Option<Outage> {
+    let asset = record.asset_id.as_ref().and_then(|id| config.asset(id));
+    Some(Outage {
+        site_id: asset.map(|asset| asset.site.id.clone()).or(record.site_id)?,
+        // The site's own id stands for all of it.
+        asset_id: record.asset_id.filter(|_| asset.is_some_and(|asset| asset.index.is_some())),
+        outage_id: record.outage_id.into(),
+        kind: record.kind.as_str().into(),
+        start_at: record.start,
+        end_at: record.end,
+        available_mw: record.available_mw,
+        cancelled: record.cancelled,
+        known_at: record.known_at,
+        origin: origin.name.clone(),
+        landed_at: origin.landed_at,
+    })
+}

@@ -1,0 +1,158 @@
+//! Lands new weather runs in `bronze/nwp`, once each. It shares nothing with `run` but that table, so a
+//! slow or failed fetch delays no forecast.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use chrono::TimeDelta;
+use gatecast_intake::open_meteo::Client;
+use gatecast_intake::{
+    self as intake, FeedReport, Landed, Progress, RunSink, SinkError, WeatherConfig, grib,
+};
+use gatecast_lake::{Filter, PassOver, Span, Table, Text, Time};
+
+use crate::Result;
+pub use crate::error::WeatherError;
+use crate::ingest::import::{Clocks, Origin, from_sink, weather_row};
+use crate::job::Job;
+use crate::tables::Weather;
+
+/// A run this new is committed at once, since the next forecast can use it.
+const FRESH: TimeDelta = TimeDelta::days(1);
+/// Older runs are gathered, up to this many rows or for this long.
+const ROWS_PER_COMMIT: usize = 100_000;
+const COMMIT_EVERY: Duration = Duration::from_secs(60);
+const STOP_CHECK_EVERY: Duration = Duration::from_millis(50);
+
+/// What came of a fetch. What failed is among the job's problems.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Fetched {
+    pub runs: u64,
+    pub rows: u64,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Fetches each source's newest runs, and Open-Meteo's runs that began in `past`.
+pub fn fetch(job: &Job, past: Option<Range<Time>>, progress: &dyn Fn(Progress)) -> Result<Fetched> {
+    let settings = job.config.weather.as_ref().ok_or(WeatherError::NoSource)?;
+    if past.is_some() && settings.models.is_empty() {
+        return Err(WeatherError::NoArchive.into());
+    }
+    let (api_key, sites) = (api_key(settings)?, job.config.site_locations());
+    let landed = |since| Ok(landed_since(&job.lake.table()?, since)?);
+    let mut landing = Landing {
+        job,
+        progress,
+        source: "grib-folder".into(),
+        seen: job.lake.table()?,
+        waiting: Vec::new(),
+        committed: Instant::now(),
+        clocks: Clocks::new(job.config),
+        fetched: Fetched::default(),
+    };
+    // Files first, since they cannot be slow.
+    if let Some(folder) = &settings.grib_dir {
+        let (folder, now) = (job.config.folder.join(folder), job.clock.now());
+        let report = grib::watch(&folder, settings.grib_settle, &sites, &landed, now, &mut landing);
+        landing.finish(report)?;
+    }
+    if !settings.models.is_empty() {
+        landing.source = "open-meteo".into();
+        let sleep = |wait| sleep_unless_stopped(job, wait);
+        let client = Client::new(settings, api_key, &sleep);
+        let report = client.fetch(&sites, &landed, job.clock.now(), past.as_ref(), &mut landing);
+        landing.finish(report)?;
+    }
+    job.lake.checkpoint_where_due();
+    Ok(Fetched { warnings: landing.clocks.judge_by_new_weather(), ..landing.fetched })
+}
+
+pub(crate) fn api_key(settings: &WeatherConfig) -> Result<Option<String>, WeatherError> {
+    let read = |name| {
+        let key = std::env::var(name).ok().map(|key| key.trim().to_owned());
+        key.filter(|key| !key.is_empty()).ok_or(WeatherError::NoKey)
+    };
+    settings.api_key_env.as_deref().map(read).transpose()
+}
+
+fn sleep_unless_stopped(job: &Job, wait: Duration) {
+    let until = Instant::now() + wait;
+    while !job.stop.is_cancelled() && Instant::now() < until {
+        std::thread::sleep(until.saturating_duration_since(Instant::now()).min(STOP_CHECK_EVERY));
+    }
+}
+
+/// No run is available before it began, so this finds all that began since then. One in a bad file is fetched
+/// again, since a step that lands twice does no harm.
+fn landed_since(table: &Table<Weather>, since: Time) -> Result<Landed> {
+    let mut landed = Landed::default();
+    table.passing_over(PassOver::DamagedAndUnreadable).for_each(
+        &Filter::during(Span::since(since)),
+        |row| {
+            landed.add(&row.site_id, &row.model, row.init_at, row.valid_at);
+        },
+    )?;
+    Ok(landed)
+}
+
+struct Landing<'a> {
+    job: &'a Job<'a>,
+    progress: &'a dyn Fn(Progress),
+    source: Text,
+    /// The table before the fetch.
+    seen: Table<Weather>,
+    waiting: Vec<intake::Weather>,
+    committed: Instant,
+    clocks: Clocks<'a>,
+    fetched: Fetched,
+}
+
+impl Landing<'_> {
+    /// What was fetched is kept, however the fetch ended.
+    fn finish(&mut self, report: Result<FeedReport, SinkError>) -> Result<()> {
+        self.commit()?;
+        let report = report.map_err(from_sink)?;
+        report.failures.into_iter().for_each(|failure| self.job.problem(failure));
+        self.fetched.notes.extend(report.notes);
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let (job, steps) = (self.job, std::mem::take(&mut self.waiting));
+        let Some(oldest) = steps.iter().map(|step| step.init_at).min() else { return Ok(()) };
+        let rows = job.retrying(|| {
+            let table = job.lake.table::<Weather>()?;
+            // Another fetch may have landed the same runs meanwhile.
+            let is_unchanged = table.row_count() == self.seen.row_count() + self.fetched.rows as usize;
+            let landed = if is_unchanged { Landed::default() } else { landed_since(&table, oldest)? };
+            let origin = Origin { name: self.source.clone(), landed_at: job.clock.now() };
+            let new = steps.iter().filter(|step| !landed.holds(step));
+            let rows: Vec<_> = new.map(|step| weather_row(step.clone(), &origin)).collect();
+            job.append(&table, &rows).map(|()| rows)
+        })?;
+        self.fetched.rows += rows.len() as u64;
+        self.fetched.runs +=
+            rows.chunk_by(|a, b| (&a.model, a.init_at) == (&b.model, b.init_at)).count() as u64;
+        self.committed = Instant::now();
+        Ok(())
+    }
+}
+
+impl RunSink for Landing<'_> {
+    fn run(&mut self, steps: Vec<intake::Weather>) -> Result<(), SinkError> {
+        let is_fresh = steps.first().is_some_and(|step| self.job.clock.now() - step.available_at < FRESH);
+        steps.iter().for_each(|step| self.clocks.add_weather(step));
+        self.waiting.extend(steps);
+        if is_fresh || self.waiting.len() >= ROWS_PER_COMMIT || self.committed.elapsed() >= COMMIT_EVERY {
+            self.commit()?;
+        }
+        Ok(())
+    }
+
+    fn progress(&mut self, progress: Progress) -> Result<(), SinkError> {
+        (self.progress)(progress);
+        Ok(self.job.check_stop()?)
+    }
+}

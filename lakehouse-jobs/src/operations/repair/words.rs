@@ -1,0 +1,135 @@
+//! Says what became of a bad file, which rows are lost, and how to bring them back.
+
+use chrono::{DurationRound, SecondsFormat, TimeDelta};
+use gatecast_lake::{Contents, Finding, Remedy, Row, Rows, Span, TableDef, Time};
+
+use super::{Loss, RepairedFile};
+use crate::ingest::import::ledger;
+use crate::job::Job;
+use crate::pipeline::recovery::rows_of;
+use crate::pipeline::steps;
+use crate::tables::{ImportedFile, Model, Outage, Reading, Token, Weather};
+
+const FILES_NAMED: usize = 20;
+
+pub(super) fn describe(job: &Job, def: &'static TableDef, finding: &Finding) -> RepairedFile {
+    let source = steps::writer_of(def).map_or("", |step| step.inputs[0].name);
+    let mut loss = None;
+    let action = match (&finding.remedy, rows_of(def)) {
+        (Remedy::None, _) => {
+            "left alone, since it may be sound. Mend its owner and permissions, or the storage. \
+             If it is lost for good, move it out of the table's folder and repair again"
+                .into()
+        }
+        (Remedy::RestoredFromCopy, _) => "restored from its copy".into(),
+        (Remedy::RestoredFrom(twin), _) => format!("restored from the same file in {}", twin.name),
+        (Remedy::Rewritten, _) => "written anew".into(),
+        (Remedy::HistoryCut { first_version }, _) => {
+            format!("set aside with the log before it, so time travel starts at version {first_version}")
+        }
+        (Remedy::Reset { version, .. }, Rows::Derived) => {
+            format!("replaced, and what was written from version {version} on is made again from {source}")
+        }
+        (Remedy::Reset { .. }, Rows::Replaced) => "replaced, and the next run fills the table".into(),
+        (Remedy::Reset { rows_recovered, .. }, Rows::Recorded | Rows::Accepted) => {
+            format!(
+                "replaced, with {rows_recovered} rows recovered from the data files in the table's folder"
+            )
+        }
+        (Remedy::TakenOut(_), Rows::Replaced) => "set aside, and the next run fills the table".into(),
+        (Remedy::TakenOut(rows), Rows::Derived) => {
+            loss = beyond_retention(job, def, rows);
+            format!("set aside, and its {} are made again from {source}", description(def, rows))
+        }
+        (Remedy::TakenOut(rows), Rows::Recorded | Rows::Accepted) => {
+            loss = Some(Loss {
+                rows: rows.rows,
+                description: description(def, rows),
+                remedy: remedy(job, def, rows),
+            });
+            "set aside".into()
+        }
+    };
+    RepairedFile {
+        problem: finding.file.describe(),
+        action,
+        loss,
+        is_mended: !matches!(finding.remedy, Remedy::None),
+    }
+}
+
+/// To whole seconds, outward.
+pub(super) fn bounds(span: Span) -> [String; 2] {
+    let second = TimeDelta::seconds(1);
+    let times = [span.start().duration_trunc(second), span.end().duration_round_up(second)];
+    times.map(|time| time.unwrap_or(Time::UNIX_EPOCH).to_rfc3339_opts(SecondsFormat::Secs, true))
+}
+
+fn description(def: &TableDef, rows: &Contents) -> String {
+    let Some((first, last)) = &rows.keys else { return "rows, of which the log says nothing more,".into() };
+    let keys = if first == last { first.clone() } else { format!("{first} to {last}") };
+    let [from, to] = bounds(rows.span);
+    format!("{} rows ({} {keys}; {} from {from} to {to})", rows.rows, def.key, def.time.0)
+}
+
+/// Derived rows cannot be made again where retention has deleted their source.
+fn beyond_retention(job: &Job, def: &'static TableDef, rows: &Contents) -> Option<Loss> {
+    // An input that does not open is reported by the step that then fails on it.
+    let expired =
+        |input: &&'static TableDef| Some((job.lake.snapshot(input).ok()?.expired_before()?, input.name));
+    let (kept_from, source) = steps::writer_of(def)?.inputs.iter().filter_map(expired).max()?;
+    let [from, to] = bounds(rows.span.intersect(Span::new(Time::MIN_UTC, kept_from))?);
+    Some(Loss {
+        rows: rows.rows,
+        description: format!("those of its rows from {from} to {to}, which {source} no longer keeps"),
+        remedy: "import that time again, or restore the lake from a backup".into(),
+    })
+}
+
+fn remedy(job: &Job, def: &'static TableDef, lost: &Contents) -> String {
+    let [from, to] = bounds(lost.span);
+    let import = |kind: &str| {
+        let files = match ledger::files_behind(job, def, lost) {
+            Ok(paths) if paths.is_empty() => "FILES".into(),
+            Ok(paths) => {
+                let named = Vec::from_iter(paths.iter().take(FILES_NAMED).map(|path| quoted(path))).join(" ");
+                if paths.len() > FILES_NAMED { format!("{named} …") } else { named }
+            }
+            Err(error) => format!("FILES ({error})"),
+        };
+        format!("import their files again, with the same options: `gatecast import {kind} {files}`")
+    };
+    let either = |kind: &str, live: String| {
+        let ways = [lost.may_hold_imports().then(|| import(kind)), lost.may_hold_live_rows().then_some(live)];
+        Vec::from_iter(ways.into_iter().flatten()).join("; or ")
+    };
+    match def {
+        _ if def == Reading::TABLE => either(
+            "telemetry",
+            format!(
+                "gateways send them again if they still hold them: `gatecast resend --from {from} --to {to}`, which a repair does by itself"
+            ),
+        ),
+        _ if def == Weather::TABLE => {
+            let [begun, _] = bounds(lost.span.widen(TimeDelta::days(1), TimeDelta::zero()));
+            either("nwp", format!("fetch them again: `gatecast weather --from {begun}`"))
+        }
+        _ if def == Outage::TABLE => format!("forecasts lack these notices until you {}", import("outages")),
+        _ if def == Model::TABLE => {
+            "`gatecast train` fits new models; until then an older one or physics stands in".into()
+        }
+        _ if def == Token::TABLE => {
+            "these tokens no longer work: `gatecast token create` makes new ones".into()
+        }
+        _ if def == ImportedFile::TABLE => {
+            "nothing need be done: those files would land twice if imported again".into()
+        }
+        _ => "they are a record of what happened, so only a backup has them".into(),
+    }
+}
+
+/// As a shell takes it.
+fn quoted(path: &str) -> String {
+    let is_plain = path.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter));
+    if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
+}

@@ -1,0 +1,36 @@
+//! Alerts for files that are damaged, or cannot be read.
+
+use gatecast_lake::BadFile;
+
+use super::Status;
+use crate::job::Job;
+use crate::{Result, tables};
+
+impl Status {
+    /// Call it last, since it reports what the other checks have met.
+    pub(super) fn check_files(&mut self, job: &Job) -> Result<()> {
+        let (met, recorded) = (job.lake.bad_files(), job.lake.recorded_damage()?);
+        for table in tables::ALL.map(|def| def.name) {
+            let (damaged, unreadable): (Vec<&BadFile>, _) =
+                met.iter().filter(|file| file.table == table).partition(|file| file.is_damaged());
+            let recorded = recorded.iter().find(|damage| damage.table == table).map(|damage| {
+                format!("a job found {table}'s file {} damaged: run `gatecast repair`", damage.file_name)
+            });
+            if let Some(message) = first_of(&damaged).or(recorded) {
+                self.alert("lake_damaged", table, message);
+            }
+            if let Some(message) = first_of(&unreadable) {
+                self.alert("lake_unreadable", table, message);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn first_of(files: &[&BadFile]) -> Option<String> {
+    match files {
+        [] => None,
+        [one] => Some(one.to_string()),
+        [first, ..] => Some(format!("the first of {} files: {first}", files.len())),
+    }
+}

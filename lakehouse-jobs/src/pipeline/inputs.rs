@@ -1,0 +1,185 @@
+//! Reads tables into the forecasting crate's types, by site.
+
+use std::collections::HashMap;
+
+use gatecast_forecast as forecast;
+use gatecast_forecast::{OutageKind, Output, WeatherPoint, WeatherRun};
+use gatecast_lake::{Filter, Lake, PassOver, Region, Row, Span, Table, Text, Time, if_exists};
+
+use crate::Result;
+use crate::config::Site;
+use crate::job::Job;
+use crate::tables::{Outage, SiteOutput, Weather};
+
+pub(crate) type BySite<T> = HashMap<Text, Vec<T>>;
+
+pub(crate) const OUTAGE_KIND_LIMIT: &str = "limit";
+
+/// Groups what `place` makes of each row under the site that it names.
+pub(crate) fn by_site<R: Row, T>(
+    table: &Table<R>,
+    filter: &Filter,
+    mut place: impl FnMut(R) -> Option<(Text, T)>,
+) -> Result<BySite<T>> {
+    // A site's rows mostly follow each other, so it is looked up once for each such run.
+    let (mut places, mut groups) = (HashMap::new(), Vec::<(Text, Vec<T>)>::new());
+    let mut current = 0;
+    table.for_each(filter, |row| {
+        let Some((site_id, item)) = place(row) else { return };
+        if groups.get(current).is_none_or(|(id, _)| *id != site_id) {
+            current = *places.entry(site_id).or_insert_with_key(|site_id| {
+                groups.push((site_id.clone(), Vec::new()));
+                groups.len() - 1
+            });
+        }
+        groups[current].1.push(item);
+    })?;
+    Ok(groups.into_iter().collect())
+}
+
+pub(crate) fn of<'a, T>(grouped: &'a BySite<T>, site: &Site) -> &'a [T] {
+    grouped.get(&site.id).map_or(&[], Vec::as_slice)
+}
+
+/// The same span of each site.
+pub(crate) fn region<'a>(sites: impl IntoIterator<Item = &'a Site>, span: Span) -> Region {
+    sites.into_iter().map(|site| (&site.id, span)).collect()
+}
+
+/// Measured output, in order.
+pub(crate) fn outputs(job: &Job, region: &Region) -> Result<BySite<Output>> {
+    outputs_passing_over(job, region, PassOver::Nothing)
+}
+
+pub(crate) fn outputs_passing_over(job: &Job, region: &Region, files: PassOver) -> Result<BySite<Output>> {
+    let mut outputs =
+        by_site(&job.lake.table::<SiteOutput>()?.passing_over(files), &Filter::within(region), |row| {
+            let output = Output {
+                start: row.interval_start,
+                end: row.interval_end,
+                known_at: row.known_at,
+                power_mw: row.power_mw?,
+                available_mw: row.available_mw?,
+                limit_mw: row.limit_mw,
+                curtailed: row.curtailed,
+                coverage: row.coverage,
+                has_both_levels: row.has_both_levels,
+            };
+            Some((row.site_id, output))
+        })?;
+    outputs.values_mut().for_each(|outputs| outputs.sort_by_key(|output| output.start));
+    Ok(outputs)
+}
+
+/// Weather runs by when they became available. Of a step that landed twice, the later values prevail.
+pub(crate) fn weather(table: &Table<Weather>, region: &Region) -> Result<BySite<WeatherRun>> {
+    let rows = by_site(table, &Filter::within(region), |row| Some((row.site_id.clone(), row)))?;
+    Ok(rows.into_iter().map(|(site_id, rows)| (site_id, runs(rows))).collect())
+}
+
+fn runs(mut rows: Vec<Weather>) -> Vec<WeatherRun> {
+    fn run(row: &Weather) -> (Time, &str, Time) {
+        (row.available_at, &row.model, row.init_at)
+    }
+    let step = |row: &Weather| (row.valid_at, row.wind_height_m.map(f64::to_bits));
+    rows.sort_by(|a, b| (run(a), step(a), a.landed_at).cmp(&(run(b), step(b), b.landed_at)));
+    let point = |copies: &[Weather]| {
+        let newest = |field: fn(&Weather) -> Option<f64>| copies.iter().rev().find_map(field);
+        WeatherPoint {
+            valid_at: copies[0].valid_at,
+            wind_speed_ms: newest(|row| row.wind_speed_ms),
+            wind_direction_deg: newest(|row| row.wind_direction_deg),
+            wind_height_m: copies[0].wind_height_m,
+            ghi_wm2: newest(|row| row.ghi_wm2),
+            temperature_c: newest(|row| row.temperature_c),
+            pressure_hpa: newest(|row| row.pressure_hpa),
+        }
+    };
+    let whole_run = |rows: &[Weather]| WeatherRun {
+        model: rows[0].model.to_string(),
+        init_at: rows[0].init_at,
+        available_at: rows[0].available_at,
+        points: rows.chunk_by(|a, b| step(a) == step(b)).map(point).collect(),
+    };
+    rows.chunk_by(|a, b| run(a) == run(b)).map(whole_run).collect()
+}
+
+/// Every notice, since an old one may still be in force.
+pub(crate) fn outages(job: &Job, files: PassOver) -> Result<BySite<forecast::Outage>> {
+    let notices = |(site_id, rows): (Text, Vec<Outage>)| (site_id, rows.iter().map(notice).collect());
+    Ok(outage_rows(job.lake, files)?.into_iter().map(notices).collect())
+}
+
+/// The notices that were neither replaced nor cancelled at `now`, past ones included.
+pub fn outages_in_force(lake: &Lake, now: Time) -> Result<Vec<Outage>> {
+    let mut in_force = Vec::new();
+    for rows in outage_rows(lake, PassOver::Nothing)?.into_values() {
+        let notices: Vec<_> = rows.iter().map(notice).collect();
+        let standing = forecast::outages_in_force(&notices, now);
+        let stands = |(_, notice): &(Outage, &forecast::Outage)| {
+            standing.iter().any(|one| std::ptr::eq(*one, *notice))
+        };
+        in_force.extend(rows.into_iter().zip(&notices).filter(stands).map(|(row, _)| row));
+    }
+    Ok(in_force)
+}
+
+/// A notice that was imported again is the later copy.
+fn outage_rows(lake: &Lake, files: PassOver) -> Result<BySite<Outage>> {
+    let Some(table) = if_exists(lake.table::<Outage>())? else { return Ok(BySite::new()) };
+    let rows = table.passing_over(files).read(&Filter::ALL)?;
+    let key = |row: &Outage| (row.site_id.clone(), row.outage_id.clone(), row.asset_id.clone(), row.known_at);
+    let mut last_landed = HashMap::new();
+    for row in &rows {
+        let last = last_landed.entry(key(row)).or_insert(row.landed_at);
+        *last = row.landed_at.max(*last);
+    }
+    let mut by_site = BySite::new();
+    for row in rows.into_iter().filter(|row| last_landed.get(&key(row)) == Some(&row.landed_at)) {
+        by_site.entry(row.site_id.clone()).or_default().push(row);
+    }
+    Ok(by_site)
+}
+
+fn notice(row: &Outage) -> forecast::Outage {
+    forecast::Outage {
+        outage_id: row.outage_id.to_string(),
+        asset_id: row.asset_id.as_deref().map(str::to_owned),
+        kind: if &*row.kind == OUTAGE_KIND_LIMIT { OutageKind::Limit } else { OutageKind::Outage },
+        start: row.start_at,
+        end: row.end_at,
+        available_mw: row.available_mw,
+        known_at: row.known_at,
+        cancelled: row.cancelled,
+    }
+}
+
+/// All that training and backtests read of some sites.
+pub(crate) struct Histories {
+    outputs: BySite<Output>,
+    runs: BySite<WeatherRun>,
+    outages: BySite<forecast::Outage>,
+}
+
+impl Histories {
+    /// How many sites' histories are held in memory at once.
+    pub(crate) const SITES_AT_ONCE: usize = 16;
+
+    pub(crate) fn read(job: &Job, region: &Region) -> Result<Self> {
+        let weather_region =
+            region.map(|_, span| Some(span.widen(forecast::WEATHER_REACH, chrono::TimeDelta::zero())));
+        Ok(Self {
+            outputs: outputs(job, region)?,
+            runs: weather(&job.lake.table()?, &weather_region)?,
+            outages: outages(job, PassOver::Nothing)?,
+        })
+    }
+
+    pub(crate) fn of(&self, site: &Site) -> forecast::History<'_> {
+        forecast::History {
+            outputs: of(&self.outputs, site),
+            runs: of(&self.runs, site),
+            outages: of(&self.outages, site),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! From bronze to the published forecast: the steps, what they read, and the record of what they published.
+
+pub(crate) mod inputs;
+pub(crate) mod models;
+pub(crate) mod recovery;
+pub mod steps;
+pub mod vintages;

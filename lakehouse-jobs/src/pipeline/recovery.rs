@@ -1,0 +1,65 @@
+//! How each table is mended, and the two that jobs mend by themselves.
+
+use gatecast_lake::{Finding, LakeError, Recovery, Remedy, Row, Rows, TableDef, Time};
+
+use crate::Result;
+use crate::clock::wall_time;
+use crate::job::Job;
+use crate::pipeline::steps::{self, Step};
+use crate::tables::{
+    FarForecast, Forecast, Gateway, LatestForecast, Model, Outage, Reading, Scheduled, Weather,
+};
+
+pub(crate) fn rows_of(def: &'static TableDef) -> Rows {
+    if steps::writer_of(def).is_some_and(|step| step.rebuild.is_some()) {
+        Rows::Derived
+    } else if [LatestForecast::TABLE, Gateway::TABLE].contains(&def) {
+        Rows::Replaced
+    } else if [Reading::TABLE, Weather::TABLE, Outage::TABLE, Scheduled::TABLE].contains(&def) {
+        Rows::Accepted
+    } else {
+        Rows::Recorded
+    }
+}
+
+pub(crate) fn mend(
+    job: &Job,
+    def: &'static TableDef,
+    dry_run: bool,
+    started_at: Time,
+) -> (Vec<Finding>, Result<(), LakeError>) {
+    const FORECASTS: [&TableDef; 3] = [LatestForecast::TABLE, Forecast::TABLE, FarForecast::TABLE];
+    let twins: Vec<_> =
+        FORECASTS.into_iter().filter(|twin| FORECASTS.contains(&def) && *twin != def).collect();
+    let sinks = steps::in_order().into_iter().filter_map(Step::follows).filter(|(source, _)| *source == def);
+    // Where either table does not open, its own check finds out why.
+    let read_through = sinks.into_iter().find_map(|(_, sink)| job.lake.lost_commits(def, sink).ok()?);
+    let recovery = Recovery { rows: rows_of(def), twins: &twins, read_through, dry_run, started_at };
+    let mut findings = Vec::new();
+    let outcome = job.lake.mend(def, recovery, &mut findings);
+    (findings, outcome)
+}
+
+/// Mends the log of `gold/forecast_latest` if it keeps a run from publishing. The run replaces all its rows.
+pub(crate) fn mend_latest_forecast(job: &Job) -> Result<()> {
+    match job.lake.snapshot(LatestForecast::TABLE) {
+        Err(LakeError::BadFile(bad)) if bad.is_damaged() => {
+            Ok(mend(job, LatestForecast::TABLE, false, wall_time()).1?)
+        }
+        // Any other error is reported by the step that meets it.
+        _ => Ok(()),
+    }
+}
+
+/// Sets damaged models aside, so that training can replace them.
+pub(crate) fn set_damaged_models_aside(job: &Job) -> Result<()> {
+    let (findings, outcome) = mend(job, Model::TABLE, false, wall_time());
+    for finding in &findings {
+        if matches!(finding.remedy, Remedy::None) {
+            return Err(LakeError::from(finding.file.clone()).into());
+        }
+        tracing::warn!("{}, and has been set aside", finding.file.describe());
+    }
+    outcome?;
+    Ok(job.lake.clear_damage(Model::TABLE)?)
+}

@@ -1,0 +1,83 @@
+//! `silver/site_output` to `gold/actuals`.
+
+use chrono::TimeDelta;
+use gatecast_forecast::actual;
+use gatecast_lake::{Region, Row, Span};
+
+use super::Step;
+use super::derive::{Computed, Derivation, for_sites};
+use crate::Result;
+use crate::flow::Flow;
+use crate::job::Job;
+use crate::pipeline::inputs;
+use crate::tables::{Actual, SiteOutput};
+
+pub(super) const STEP: Step = Step {
+    flow: Flow {
+        name: "actuals",
+        inputs: &[SiteOutput::TABLE],
+        outputs: &[Actual::TABLE],
+        columns: &[
+            ("site_id", &["silver/site_output: site_id"]),
+            ("market_id", &["config"]),
+            (
+                "delivery_start delivery_end market_day period_number",
+                &["silver/site_output: interval_start interval_end", "config"],
+            ),
+            ("power_mw energy_mwh", &["silver/site_output: power_mw interval_start interval_end"]),
+            ("available_mw", &["silver/site_output: available_mw"]),
+            ("curtailed", &["silver/site_output: curtailed"]),
+            ("coverage", &["silver/site_output: coverage interval_start interval_end"]),
+            ("change_id", &["run"]),
+        ],
+    },
+    rules: &[],
+    run: |job, scope| DERIVATION.run(job, scope),
+    needed: DERIVATION.needed,
+    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
+};
+
+pub(super) const DERIVATION: Derivation<Actual> = Derivation {
+    source: SiteOutput::TABLE,
+    affected: |job, changed| Ok(whole_periods(job, &changed)),
+    reach: TimeDelta::zero(),
+    needed: |job| Ok(super::recent(job)),
+    rows_per_hour: |_| 12,
+    compute,
+};
+
+fn whole_periods(job: &Job, region: &Region) -> Region {
+    region.map(|site_id, span| {
+        let market = &job.config.site(site_id)?.market;
+        let last_moment = span.end() - TimeDelta::microseconds(1);
+        Some(Span::new(market.period_at(span.start()).start, market.period_at(last_moment).end))
+    })
+}
+
+fn compute(job: &Job, region: &mut Region) -> Result<Computed<Actual>> {
+    let outputs = inputs::outputs(job, &whole_periods(job, region))?;
+    Ok(for_sites(job, region, |site, spans| {
+        let outputs = outputs.get(&site.id).map_or(&[][..], Vec::as_slice);
+        let periods = spans.iter().flat_map(|span| {
+            let periods =
+                site.market.periods_from(span.start()).skip_while(|period| period.start < span.start());
+            periods.take_while(|period| period.start < span.end())
+        });
+        let measured =
+            periods.filter_map(|period| Some((period, actual(outputs, period.start, period.end)?)));
+        let row = |(period, actual): (gatecast_forecast::Period, gatecast_forecast::Actual)| Actual {
+            site_id: site.id.clone(),
+            market_id: site.market_id.clone(),
+            delivery_start: period.start,
+            delivery_end: period.end,
+            market_day: period.market_day,
+            period_number: period.number.cast_signed(),
+            power_mw: actual.power_mw,
+            energy_mwh: actual.energy_mwh,
+            available_mw: actual.available_mw,
+            curtailed: actual.curtailed,
+            coverage: actual.coverage,
+        };
+        measured.map(row).collect()
+    }))
+}

@@ -1,0 +1,169 @@
+//! The slow clock: `bronze/nwp` to `gold/base_forecast`.
+//!
+//! Each weather run gives a vintage that is complete in itself, with older runs filling its holes and the
+//! day before it included. So the fast clock reads one vintage a site, and no weather.
+
+use chrono::TimeDelta;
+use gatecast_forecast::{BasePeriod, RUN_LOOKBACK, WEATHER_REACH, base_forecast};
+use gatecast_lake::{Filter, PassOver, Region, Row, Span, Table, Time};
+
+use super::Step;
+use super::derive::{Computed, Derivation, for_sites};
+use crate::Result;
+use crate::flow::Flow;
+use crate::job::Job;
+use crate::pipeline::inputs::{self, BySite, by_site};
+use crate::pipeline::models::InUse;
+use crate::tables::{BaseForecast, Model, Weather};
+
+pub(super) const STEP: Step = Step {
+    flow: Flow {
+        name: "base",
+        inputs: &[Weather::TABLE, Model::TABLE],
+        outputs: &[BaseForecast::TABLE],
+        columns: &[
+            ("site_id", &["bronze/nwp: site_id"]),
+            ("available_at", &["bronze/nwp: available_at"]),
+            ("delivery_start delivery_end", &["bronze/nwp: valid_at", "config"]),
+            (
+                "base_mw spread_mw",
+                &[
+                    "bronze/nwp: valid_at wind_speed_ms wind_direction_deg wind_height_m ghi_wm2 temperature_c pressure_hpa",
+                    "ops/models: base_model",
+                    "config",
+                ],
+            ),
+            (
+                "physical_mw",
+                &[
+                    "bronze/nwp: valid_at wind_speed_ms wind_height_m ghi_wm2 temperature_c pressure_hpa",
+                    "config",
+                ],
+            ),
+            ("clear_sky_mw config_hash", &["config"]),
+            ("nwp_model", &["bronze/nwp: model"]),
+            ("nwp_init_at", &["bronze/nwp: init_at"]),
+            ("model_id", &["ops/models: model_id"]),
+        ],
+    },
+    rules: &[],
+    run: |job, scope| DERIVATION.run(job, scope),
+    needed: DERIVATION.needed,
+    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
+};
+
+const DERIVATION: Derivation<BaseForecast> = Derivation {
+    source: Weather::TABLE,
+    // A run that lands late also fills holes in the vintages after it.
+    affected: |job, changed| {
+        let reach = changed.map(|_, span| Some(span.widen(TimeDelta::zero(), RUN_LOOKBACK)));
+        Ok(weather(job)?.region(&Filter::within(&reach))?)
+    },
+    reach: RUN_LOOKBACK,
+    needed: newest_arrivals,
+    rows_per_hour: |_| 400,
+    compute,
+};
+
+/// Older runs only fill holes, so a damaged file of them need not hold up the new ones. A rebuild has deleted
+/// what it makes again, and so may pass over nothing.
+fn weather(job: &Job) -> Result<Table<Weather>> {
+    let files = if job.lake.is_pinned() { PassOver::Nothing } else { PassOver::Damaged };
+    Ok(job.lake.table::<Weather>()?.passing_over(files))
+}
+
+fn within_reach(now: Time) -> Span {
+    Span::instant(now).widen(WEATHER_REACH, TimeDelta::zero())
+}
+
+/// A span that holds the newest arrival of every site's weather.
+fn newest_arrivals(job: &Job) -> Result<Span> {
+    let (now, site_ids) = (job.clock.cut_off(), job.config.sites.iter().map(|site| &*site.id));
+    let newest = weather(job)?.newest(site_ids, within_reach(now))?;
+    Ok(newest.into_values().map(Span::instant).fold(Span::instant(now), Span::hull))
+}
+
+fn compute(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>> {
+    if region.is_empty() {
+        return Ok(Vec::new().into());
+    }
+    let with_older_runs = region.map(|_, span| Some(span.widen(RUN_LOOKBACK, TimeDelta::zero())));
+    let runs = inputs::weather(&weather(job)?, &with_older_runs)?;
+    // A vintage whose weather is gone stays as it is.
+    let arrivals =
+        runs.iter().flat_map(|(id, runs)| runs.iter().map(move |run| (id, Span::instant(run.available_at))));
+    *region = arrivals.filter(|(site_id, arrival)| region.overlaps(site_id, *arrival)).collect();
+    // A vintage that is made without its model is made again once the model can be read.
+    let models = InUse::readable(job, region.keys().map(|id| &**id), job.clock.cut_off());
+    Ok(for_sites(job, region, |site, _| {
+        let model_id = models.id(&site.id);
+        let model = models.base(&site.id).unwrap_or_else(|error| {
+            job.problem(format!("site {}: the physical model stands in for {model_id}: {error}", site.id));
+            None
+        });
+        let runs = inputs::of(&runs, site);
+        let mut arrivals: Vec<_> = runs.iter().map(|run| run.available_at).collect();
+        arrivals.dedup();
+        arrivals.retain(|at| region.overlaps(&site.id, Span::instant(*at)));
+        let row = |available_at, period: BasePeriod| BaseForecast {
+            site_id: site.id.clone(),
+            available_at,
+            delivery_start: period.start,
+            delivery_end: period.end,
+            base_mw: period.base_mw,
+            physical_mw: period.physical_mw,
+            clear_sky_mw: period.clear_sky_mw,
+            spread_mw: period.spread_mw,
+            nwp_model: period.nwp_model.into(),
+            nwp_init_at: period.nwp_init_at,
+            model_id: model_id.clone(),
+            config_hash: site.config_hash.clone(),
+        };
+        let vintage = |at| {
+            base_forecast(&site.spec, &site.market, runs, at, model.as_ref())
+                .into_iter()
+                .map(move |p| row(at, p))
+        };
+        arrivals.into_iter().flat_map(vintage).collect()
+    }))
+}
+
+/// Each site's newest vintage at `now`. One that was made with another model or config is made again first,
+/// and stands as it is if that fails.
+pub(crate) fn standing(job: &Job, models: &InUse, now: Time) -> Result<BySite<BasePeriod>> {
+    let (standing, outdated) = read_standing(job, models, now)?;
+    if outdated.is_empty() {
+        return Ok(standing);
+    }
+    job.retrying(|| DERIVATION.replace(job, &outdated, None)).unwrap_or_else(|error| job.problem(error));
+    Ok(read_standing(job, models, now)?.0)
+}
+
+fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePeriod>, Region)> {
+    let table = job.lake.table::<BaseForecast>()?.passing_over(PassOver::DamagedAndUnreadable);
+    let newest = table.newest(job.config.sites.iter().map(|site| &*site.id), within_reach(now))?;
+    let region: Region = newest.iter().map(|(site_id, at)| (site_id, Span::instant(*at))).collect();
+    let mut outdated = Region::default();
+    let mut checked = None;
+    let mut standing = by_site(&table, &Filter::within(&region), |row| {
+        if checked.replace(row.site_id.clone()).is_none_or(|last| last != row.site_id)
+            && (row.model_id != models.id(&row.site_id) && !models.may_lack(&row.site_id)
+                || row.config_hash != job.config.site(&row.site_id)?.config_hash)
+        {
+            outdated.add(&row.site_id, Span::instant(row.available_at));
+        }
+        let period = BasePeriod {
+            start: row.delivery_start,
+            end: row.delivery_end,
+            nwp_init_at: row.nwp_init_at,
+            nwp_model: row.nwp_model.to_string(),
+            base_mw: row.base_mw,
+            physical_mw: row.physical_mw,
+            clear_sky_mw: row.clear_sky_mw,
+            spread_mw: row.spread_mw,
+        };
+        Some((row.site_id, period))
+    })?;
+    standing.values_mut().for_each(|periods| periods.sort_by_key(|period| period.start));
+    Ok((standing, outdated))
+}

@@ -1,0 +1,121 @@
+//! What is possible for each signal, and the flags of a row.
+//!
+//! A flag looks only at its row and the one before it, so nothing later can change what a backtest sees.
+
+use std::ops::RangeInclusive;
+
+use chrono::TimeDelta;
+use gatecast_forecast::{Plant, is_curtailed};
+
+use crate::config::Asset;
+use crate::tables::Telemetry;
+
+/// Counting stops here, which bounds how many later rows a late one can change.
+pub(super) const HELD_LIMIT: TimeDelta = TimeDelta::hours(3);
+/// Power is stuck once it has had one value for longer than this, and for this many intervals. An hourly row
+/// that was cut to fit finer ones holds its value for exactly this long.
+const STUCK_MINUTES: f64 = 60.0;
+const STUCK_INTERVALS: f64 = 3.0;
+/// Shares of capacity at which power is rightly constant.
+const IDLE_SHARE: f64 = 0.01;
+const RATED_SHARE: f64 = 0.95;
+/// An asset is taken to be stopped when it gives nothing in this much wind or sun.
+const PRODUCTIVE_WIND_MS: f64 = 6.0;
+const PRODUCTIVE_IRRADIANCE_WM2: f64 = 200.0;
+/// Turbines restart well below cut-out, so a standstill near it is weather.
+const STORM_MARGIN_MS: f64 = 5.0;
+
+pub(super) struct Signal {
+    pub(super) name: &'static str,
+    pub(super) field: fn(&mut Telemetry) -> &mut Option<f64>,
+    /// Given the asset's capacity in kW.
+    possible: fn(f64) -> RangeInclusive<f64>,
+}
+
+pub(super) const POWER: &str = "power_kw";
+
+pub(super) const SIGNALS: [Signal; 7] = [
+    Signal { name: POWER, field: |row| &mut row.power_kw, possible: |kw| -0.1 * kw..=1.25 * kw },
+    Signal { name: "wind_speed_ms", field: |row| &mut row.wind_speed_ms, possible: |_| 0.0..=75.0 },
+    Signal {
+        name: "wind_direction_deg",
+        field: |row| &mut row.wind_direction_deg,
+        possible: |_| 0.0..=360.0,
+    },
+    Signal { name: "irradiance_wm2", field: |row| &mut row.irradiance_wm2, possible: |_| -50.0..=2000.0 },
+    Signal { name: "temperature_c", field: |row| &mut row.temperature_c, possible: |_| -70.0..=100.0 },
+    Signal { name: "available", field: |row| &mut row.available, possible: |_| 0.0..=1.0 },
+    Signal { name: "power_limit_kw", field: |row| &mut row.power_limit_kw, possible: |_| 0.0..=f64::MAX },
+];
+
+impl Signal {
+    pub(super) fn record(&self, row: &mut Telemetry, value: f64, coverage: f64, asset: Asset) {
+        if (self.possible)(asset.capacity_kw).contains(&value) {
+            *(self.field)(row) = Some(value);
+            if self.name == POWER {
+                row.coverage = coverage;
+            }
+        } else {
+            self.set_impossible(row, true);
+        }
+    }
+
+    pub(super) fn is_impossible(&self, row: &Telemetry) -> bool {
+        row.impossible_signals.as_ref().is_some_and(|names| names.split(',').any(|name| name == self.name))
+    }
+
+    pub(super) fn set_impossible(&self, row: &mut Telemetry, impossible: bool) {
+        if self.is_impossible(row) == impossible {
+            return;
+        }
+        let listed =
+            |signal: &&Self| if signal.name == self.name { impossible } else { signal.is_impossible(row) };
+        let names: Vec<_> = SIGNALS.iter().filter(listed).map(|signal| signal.name).collect();
+        row.impossible = !names.is_empty();
+        row.impossible_signals = row.impossible.then(|| names.join(",").into());
+    }
+}
+
+/// `previous` is the asset's row before this one, adjacent or not.
+pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asset) {
+    let previous = previous.filter(|previous| previous.interval_end == row.interval_start);
+    let minutes = (row.interval_end - row.interval_start).as_seconds_f64() / 60.0;
+    let share = row.power_kw.map(|kw| kw / asset.capacity_kw);
+    let limit_share = row.power_limit_kw.map(|kw| kw / asset.capacity_kw);
+
+    row.gap = row.coverage < 1.0 && (share.is_some() || !asset.is_beside_assets());
+    row.follows_gap = previous.is_none();
+    row.curtailed = share.zip(limit_share).is_some_and(|(share, limit)| is_curtailed(share, limit));
+
+    let held_before =
+        previous.filter(|previous| previous.power_kw == row.power_kw).map_or(0.0, |p| p.held_minutes);
+    row.held_minutes =
+        row.power_kw.map_or(0.0, |_| (held_before + minutes).min(HELD_LIMIT.as_seconds_f64() / 60.0));
+    // A site that has since grown was at its rated output sooner.
+    let rated_share = RATED_SHARE * asset.rated_kw_at(row.interval_start) / asset.capacity_kw;
+    row.stuck = is_constant(row)
+        && share.is_some_and(|share| IDLE_SHARE < share && share < rated_share)
+        && !row.curtailed;
+
+    let should_produce = productive_weather(row, asset) == Some(true);
+    row.unavailable = match row.available {
+        Some(available) => available < 1.0,
+        None => should_produce && !row.curtailed && row.power_kw.is_some_and(|kw| kw <= 0.0),
+    };
+}
+
+/// Whether power has had one value for long enough to be stuck, at a level where it should vary.
+pub(in crate::pipeline::steps) fn is_constant(row: &Telemetry) -> bool {
+    let minutes = (row.interval_end - row.interval_start).as_seconds_f64() / 60.0;
+    row.held_minutes > STUCK_MINUTES && row.held_minutes >= STUCK_INTERVALS * minutes
+}
+
+/// Whether the row's own wind or sun is enough to produce, if it has a value for that.
+pub(in crate::pipeline::steps) fn productive_weather(row: &Telemetry, asset: Asset) -> Option<bool> {
+    match &asset.site.spec.plant {
+        Plant::Wind(wind) => {
+            row.wind_speed_ms.map(|ms| (PRODUCTIVE_WIND_MS..wind.cut_out_ms - STORM_MARGIN_MS).contains(&ms))
+        }
+        Plant::Solar(_) => row.irradiance_wm2.map(|wm2| wm2 >= PRODUCTIVE_IRRADIANCE_WM2),
+    }
+}

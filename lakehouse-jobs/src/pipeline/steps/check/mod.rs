@@ -1,0 +1,206 @@
+//! `bronze/telemetry` to `silver/telemetry`.
+//!
+//! The result does not depend on the order in which batches land or on how they are grouped, and applying
+//! a reading twice changes nothing. That is what lets a run take recent data ahead of a backlog.
+
+mod arrivals;
+mod flags;
+mod timeline;
+
+use std::collections::HashMap;
+
+use chrono::TimeDelta;
+use gatecast_lake::{Filter, Follower, Lane, Region, Row, Span, Text, Write};
+use rayon::prelude::*;
+
+use self::arrivals::{Arrival, Arrivals};
+use self::flags::HELD_LIMIT;
+pub(super) use self::flags::{is_constant, productive_weather};
+use self::timeline::Timeline;
+use super::{Rule, Scope, Step};
+use crate::Result;
+use crate::config::{Asset, Site};
+use crate::flow::Flow;
+use crate::job::Job;
+use crate::tables::{Reading, Telemetry};
+
+pub(super) const STEP: Step = Step {
+    flow: Flow {
+        name: "check",
+        inputs: &[Reading::TABLE],
+        outputs: &[Telemetry::TABLE],
+        columns: &[
+            ("asset_id", &["bronze/telemetry: asset_id"]),
+            ("site_id", &["bronze/telemetry: asset_id", "config"]),
+            ("interval_start interval_end follows_gap", &["bronze/telemetry: interval_start interval_end"]),
+            (
+                "power_kw wind_speed_ms wind_direction_deg irradiance_wm2 temperature_c available power_limit_kw",
+                &["bronze/telemetry: signal mean coverage clock_doubtful landed_at", "config"],
+            ),
+            (
+                "impossible impossible_signals unavailable curtailed",
+                &["bronze/telemetry: signal mean", "config"],
+            ),
+            ("coverage gap", &["bronze/telemetry: signal mean coverage"]),
+            ("stuck held_minutes", &["bronze/telemetry: signal mean interval_start interval_end", "config"]),
+            ("clock_doubtful", &["bronze/telemetry: clock_doubtful interval_end landed_at"]),
+            ("landed_at", &["bronze/telemetry: landed_at"]),
+            ("change_id", &["run"]),
+        ],
+    },
+    rules: &[UNKNOWN_ASSET, WRONG_GATEWAY, TOO_LATE, GAP, IMPOSSIBLE, STUCK, CLOCK_DOUBTFUL],
+    run,
+    needed: |job| Ok(super::recent(job)),
+    rebuild: Some(rebuild),
+};
+
+const UNKNOWN_ASSET: Rule =
+    Rule { name: "unknown_asset", meaning: "No site lists the asset. It stays in bronze." };
+const WRONG_GATEWAY: Rule = Rule {
+    name: "wrong_gateway",
+    meaning: "The asset's site does not list the gateway. It stays in bronze.",
+};
+const TOO_LATE: Rule = Rule {
+    name: "too_late",
+    meaning: "A gateway's interval landed more than `run.max_lateness` after it ended. It stays in bronze.",
+};
+const GAP: Rule = Rule { name: "gap", meaning: "Power is missing for part or all of the interval." };
+const IMPOSSIBLE: Rule =
+    Rule { name: "impossible", meaning: "A value is outside its physical range, and is null in silver." };
+const STUCK: Rule =
+    Rule { name: "stuck", meaning: "Power has not changed for too long, and is left out of site totals." };
+const CLOCK_DOUBTFUL: Rule = Rule {
+    name: "clock_doubtful",
+    meaning: "The interval's time cannot be trusted, and it is left out of site totals.",
+};
+
+const LONGEST_INTERVAL: TimeDelta = TimeDelta::hours(1);
+
+fn run(job: &Job, scope: Scope) -> Result<()> {
+    loop {
+        let (bronze, silver) = (job.lake.table::<Reading>()?, job.lake.table::<Telemetry>()?);
+        let follower = Follower::new(&bronze, &silver)?;
+        if follower.is_caught_up() {
+            return Ok(());
+        }
+        job.check_history(&follower)?;
+        let limits = &job.config.run;
+        let next = follower.next(limits.max_rows, limits.max_files, limits.max_bytes);
+        if matches!(scope, Scope::Urgent) && next != follower.head() {
+            return take_ahead(job, &follower, super::recent(job));
+        }
+        let mut arrivals = Arrivals::read(
+            job.config,
+            Some(limits.max_lateness),
+            &bronze,
+            follower.unread(next, Span::ALWAYS),
+        )?;
+        let held_back = std::mem::take(&mut arrivals.held_back);
+        let mut write = silver.write(job.lake, Lane::Jobs)?;
+        let rows = revise(job, arrivals, &mut write)?;
+        follower.advance(&mut write, next);
+        job.commit(write, rows)?;
+        held_back.into_iter().for_each(|(rule, readings)| rule.count(job, readings));
+        if !scope.has_time_left() {
+            return Ok(());
+        }
+        job.check_stop()?;
+    }
+}
+
+/// Applies the recent part of a backlog now. The position stays, so it is read again in its turn.
+fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
+    let bronze = job.lake.table::<Reading>()?;
+    let assets = job.config.telemetry_ids().map(|id| (id, recent));
+    let everything: Region = assets.collect();
+    for window in windows(job, &everything).into_iter().rev() {
+        job.check_stop()?;
+        let unread = follower.unread(follower.head(), window);
+        let arrivals = Arrivals::read(job.config, Some(job.config.run.max_lateness), &bronze, unread)?;
+        if !arrivals.by_asset.is_empty() {
+            let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
+            let rows = revise(job, arrivals, &mut write)?;
+            if rows > 0 {
+                job.commit(write, rows)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Stages the rows that the arrivals add or change, and returns how many there are.
+fn revise(job: &Job, arrivals: Arrivals, write: &mut Write) -> Result<usize> {
+    // A row's flags depend on the row before it, and on how long its value had been held.
+    let spans = arrivals
+        .by_asset
+        .iter()
+        .flat_map(|(id, (_, rows))| rows.iter().map(move |arrival| (id, arrival.row.span())));
+    let affected = spans.collect::<Region>().map(|_, span| Some(span.widen(TimeDelta::zero(), HELD_LIMIT)));
+    let context = affected.map(|_, span| Some(span.widen(TimeDelta::microseconds(1), TimeDelta::zero())));
+    let mut stored = HashMap::<Text, Vec<Telemetry>>::new();
+    for row in job.lake.table::<Telemetry>()?.read(&Filter::within(&context))? {
+        stored.entry(row.asset_id.clone()).or_default().push(row);
+    }
+    let revised = |(id, (asset, arrived)): (Text, (Asset, Vec<Arrival>))| {
+        let before = Timeline::new(stored.get(&id).into_iter().flatten().cloned());
+        let after = merged(before.clone(), arrived, asset, |row| affected.overlaps(&id, row.span()));
+        after.into_rows().filter(move |row| !before.holds(row)).collect::<Vec<_>>()
+    };
+    let rows: Vec<Telemetry> = arrivals.by_asset.into_par_iter().flat_map_iter(revised).collect();
+    write.replace(&rows.iter().map(|row| (&row.asset_id, row.span())).collect(), &rows)?;
+    count_flags(job, &rows);
+    Ok(rows.len())
+}
+
+fn merged(
+    mut timeline: Timeline,
+    mut arrived: Vec<Arrival>,
+    asset: Asset,
+    affected: impl Fn(&Telemetry) -> bool,
+) -> Timeline {
+    arrived.sort_by_key(|arrival| (arrival.row.landed_at, arrival.sequence));
+    arrived.into_iter().for_each(|arrival| timeline.apply(arrival.row));
+    timeline.revisit(|previous, row| {
+        if affected(row) {
+            flags::set(row, previous, asset);
+        }
+    });
+    timeline
+}
+
+fn count_flags(job: &Job, rows: &[Telemetry]) {
+    let count = |flag: fn(&Telemetry) -> bool| rows.iter().filter(|row| flag(row)).count();
+    GAP.count(job, count(|row| row.gap));
+    IMPOSSIBLE.count(job, count(|row| row.impossible));
+    STUCK.count(job, count(|row| row.stuck));
+    CLOCK_DOUBTFUL.count(job, count(|row| row.clock_doubtful));
+}
+
+/// Makes silver again from bronze alone, with today's config and however late the data came.
+fn rebuild(job: &Job, sites: &[Site], span: Span) -> Result<()> {
+    let bronze = job.lake.table::<Reading>()?;
+    let assets = |span| sites.iter().flat_map(Site::telemetry_ids).map(|id| (id, span)).collect::<Region>();
+    let measured = bronze.region(&Filter::within(&assets(span)))?;
+    for window in windows(job, &measured).into_iter().filter_map(|window| window.intersect(span)) {
+        job.check_stop()?;
+        let with_context = assets(window.widen(HELD_LIMIT + LONGEST_INTERVAL, LONGEST_INTERVAL));
+        let arrivals = Arrivals::read(job.config, None, &bronze, [Filter::within(&with_context)])?;
+        let mut by_asset = Vec::from_iter(arrivals.by_asset);
+        by_asset.sort_by(|a, b| a.0.cmp(&b.0));
+        let rebuilt =
+            |(_, (asset, arrived))| merged(Timeline::default(), arrived, asset, |_| true).into_rows();
+        let starts_in_window = |row: &Telemetry| window.overlaps(Span::instant(row.interval_start));
+        let rows: Vec<_> = by_asset.into_par_iter().flat_map_iter(rebuilt).filter(starts_in_window).collect();
+        if !rows.is_empty() {
+            let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
+            write.replace(&rows.iter().map(|row| (&row.asset_id, row.span())).collect(), &rows)?;
+            job.commit(write, rows.len())?;
+        }
+    }
+    Ok(())
+}
+
+fn windows(job: &Job, region: &Region) -> Vec<Span> {
+    const FIVE_MINUTE_ROWS_PER_HOUR: usize = 12;
+    region.windows(job.config.run.max_rows, |_| FIVE_MINUTE_ROWS_PER_HOUR)
+}

@@ -1,0 +1,93 @@
+//! One asset's rows, and the rule for data that covers the same time twice.
+//!
+//! For each signal and moment one value prevails: that with a trusted clock, then that with more of the
+//! interval measured, then that which landed last. An empty value replaces nothing. Where two intervals
+//! overlap in part, both are cut at each other's ends.
+
+use std::collections::BTreeMap;
+
+use gatecast_lake::Time;
+
+use super::flags::{POWER, SIGNALS};
+use crate::tables::Telemetry;
+
+/// Rows that do not overlap, by start.
+#[derive(Clone, Default)]
+pub(super) struct Timeline(BTreeMap<Time, Telemetry>);
+
+impl Timeline {
+    pub(super) fn new(rows: impl Iterator<Item = Telemetry>) -> Self {
+        Self(rows.map(|row| (row.interval_start, row)).collect())
+    }
+
+    pub(super) fn holds(&self, row: &Telemetry) -> bool {
+        self.0.get(&row.interval_start) == Some(row)
+    }
+
+    pub(super) fn into_rows(self) -> impl Iterator<Item = Telemetry> {
+        self.0.into_values()
+    }
+
+    pub(super) fn apply(&mut self, new: Telemetry) {
+        let (start, end) = (new.interval_start, new.interval_end);
+        if self.0.last_key_value().is_none_or(|(_, last)| last.interval_end <= start) {
+            self.0.insert(start, new);
+            return;
+        }
+        self.cut_at(start);
+        self.cut_at(end);
+        let piece = |interval_start, interval_end| Telemetry { interval_start, interval_end, ..new.clone() };
+        let mut holes = Vec::new();
+        let mut filled_to = start;
+        for known in self.0.range_mut(start..end).map(|(_, row)| row) {
+            holes.push((filled_to, known.interval_start));
+            filled_to = known.interval_end;
+            *known = combine(known.clone(), piece(known.interval_start, known.interval_end));
+        }
+        holes.push((filled_to, end));
+        self.0.extend(
+            holes.into_iter().filter(|(from, to)| from < to).map(|(from, to)| (from, piece(from, to))),
+        );
+    }
+
+    fn cut_at(&mut self, time: Time) {
+        if let Some((_, row)) =
+            self.0.range_mut(..time).next_back().filter(|(_, row)| row.interval_end > time)
+        {
+            let rest = Telemetry { interval_start: time, ..row.clone() };
+            row.interval_end = time;
+            self.0.insert(time, rest);
+        }
+    }
+
+    /// Visits the rows in order, each with the one before it.
+    pub(super) fn revisit(&mut self, mut visit: impl FnMut(Option<&Telemetry>, &mut Telemetry)) {
+        let mut previous = None;
+        for row in self.0.values_mut() {
+            visit(previous, row);
+            previous = Some(&*row);
+        }
+    }
+}
+
+fn combine(known: Telemetry, new: Telemetry) -> Telemetry {
+    if known.clock_doubtful != new.clock_doubtful {
+        return if new.clock_doubtful { known } else { new };
+    }
+    let both_have_power = known.power_kw.is_some() && new.power_kw.is_some();
+    let rank = |row: &Telemetry| (if both_have_power { row.coverage } else { 0.0 }, row.landed_at);
+    let (mut winner, mut loser) = if rank(&new) >= rank(&known) { (new, known) } else { (known, new) };
+    for signal in &SIGNALS {
+        if (signal.field)(&mut winner).is_some() {
+            continue;
+        }
+        let value = *(signal.field)(&mut loser);
+        *(signal.field)(&mut winner) = value;
+        let impossible = value.is_none() && (signal.is_impossible(&winner) || signal.is_impossible(&loser));
+        signal.set_impossible(&mut winner, impossible);
+        if signal.name == POWER {
+            winner.coverage = loser.coverage;
+        }
+    }
+    winner
+}

@@ -1,0 +1,97 @@
+//! What a forecast is made from. An input that cannot be read lowers the basis, and does not stop it.
+
+use std::collections::BTreeSet;
+
+use gatecast_forecast::{self as forecast, BasePeriod, HISTORY, Inputs, Output};
+use gatecast_lake::{BadFile, PassOver, Row, Span, Text, Time};
+
+use crate::Result;
+use crate::config::Site;
+use crate::job::Job;
+use crate::pipeline::inputs::{self, BySite};
+use crate::pipeline::models::InUse;
+use crate::pipeline::steps::{self, base};
+use crate::tables::{BaseForecast, Forecast, Outage, SiteOutput};
+
+pub(crate) struct Known {
+    pub(super) issued_at: Time,
+    pub(super) models: InUse,
+    base: BySite<BasePeriod>,
+    outputs: BySite<Output>,
+    outages: BySite<forecast::Outage>,
+    /// Tables whose reading failed as a whole.
+    failed: Vec<&'static str>,
+}
+
+impl Known {
+    pub(crate) fn read(job: &Job, issued_at: Time) -> Self {
+        let (config, pass_over) = (job.config, PassOver::DamagedAndUnreadable);
+        let subjects =
+            config.sites.iter().map(|site| &*site.id).chain(config.portfolios.iter().map(|p| &*p.id));
+        let models = InUse::readable_corrections(job, subjects, issued_at);
+        let recent = inputs::region(&config.sites, Span::new(issued_at - HISTORY, issued_at));
+        let (base, outputs) = rayon::join(
+            || base::standing(job, &models, issued_at),
+            || inputs::outputs_passing_over(job, &recent, pass_over),
+        );
+        let outages = inputs::outages(job, pass_over);
+        let mut failed = Vec::new();
+        Self {
+            issued_at,
+            models,
+            base: or_nothing(job, base, BaseForecast::TABLE.name, &mut failed),
+            outputs: or_nothing(job, outputs, SiteOutput::TABLE.name, &mut failed),
+            outages: or_nothing(job, outages, Outage::TABLE.name, &mut failed),
+            failed,
+        }
+    }
+
+    pub(super) fn of(&self, site: &Site) -> Inputs<'_> {
+        Inputs {
+            outputs: inputs::of(&self.outputs, site),
+            base: inputs::of(&self.base, site),
+            outages: inputs::of(&self.outages, site),
+        }
+    }
+
+    /// Frees the rest.
+    pub(super) fn into_models(self) -> InUse {
+        self.models
+    }
+
+    pub(super) fn unreadable(&self, job: &Job) -> Unreadable {
+        let steps = steps::leading_to(Forecast::TABLE);
+        let mut files = job.lake.bad_files();
+        files.retain(|file| steps.iter().flat_map(|step| step.inputs).any(|def| def.name == file.table));
+        Unreadable { files, tables: self.failed.clone() }
+    }
+}
+
+fn or_nothing<T: Default>(
+    job: &Job,
+    read: Result<T>,
+    table: &'static str,
+    failed: &mut Vec<&'static str>,
+) -> T {
+    read.unwrap_or_else(|error| {
+        job.problem(error);
+        failed.push(table);
+        T::default()
+    })
+}
+
+/// What could not be read on the way to a forecast.
+pub(super) struct Unreadable {
+    files: Vec<BadFile>,
+    tables: Vec<&'static str>,
+}
+
+impl Unreadable {
+    /// The `unreadable_inputs` of a site, or of a portfolio with these sites.
+    pub(super) fn of<'a>(&self, sites: impl Iterator<Item = &'a Site> + Clone) -> Option<Text> {
+        let keys = || sites.clone().flat_map(|site| site.telemetry_ids().chain([&*site.id]));
+        let files = self.files.iter().filter(|file| keys().any(|key| file.may_hold(key)));
+        let tables: BTreeSet<_> = files.map(BadFile::table).chain(self.tables.iter().copied()).collect();
+        (!tables.is_empty()).then(|| Vec::from_iter(tables).join(",").into())
+    }
+}

@@ -1,0 +1,89 @@
+//! A vintage as the rows of the forecast tables, which all have columns of the same types.
+
+use gatecast_forecast::{Basis, CORRECTION_HORIZON, ForecastRow, Market, Vintage};
+use gatecast_lake::{Text, Time};
+
+use crate::job::Job;
+use crate::tables::Forecast;
+
+/// A vintage, and what its rows say of where it came from.
+pub(crate) struct Issued<'a> {
+    pub(crate) subject_id: &'a Text,
+    pub(crate) market: &'a Market,
+    pub(crate) model_id: Text,
+    pub(crate) unreadable_inputs: Option<Text>,
+    pub(crate) vintage: &'a Vintage,
+}
+
+impl Issued<'_> {
+    /// The periods of `gold/forecast`, and those of `gold/forecast_far`.
+    pub(super) fn near_and_far(&self) -> (&[ForecastRow], &[ForecastRow]) {
+        let Vintage { issued_at, rows, .. } = self.vintage;
+        rows.split_at(rows.partition_point(|row| row.period.start < *issued_at + CORRECTION_HORIZON))
+    }
+}
+
+/// What all the rows of one publication share.
+pub(crate) struct Stamp {
+    pub(super) produced_at: Time,
+    pub(super) stale_after: Time,
+    run_id: Text,
+    replayed: bool,
+}
+
+impl Stamp {
+    pub(crate) fn new(job: &Job, produced_at: Time) -> Self {
+        Self {
+            produced_at,
+            stale_after: produced_at + job.config.run.stale_after,
+            run_id: job.id.clone(),
+            replayed: job.clock.is_replayed(),
+        }
+    }
+
+    pub(crate) fn rows<'a>(
+        &'a self,
+        issued: &'a Issued,
+        rows: &'a [ForecastRow],
+    ) -> impl Iterator<Item = Forecast> + 'a {
+        let vintage = issued.vintage;
+        // Each subject counts its own references, so that threads do not contend for one counter.
+        let (market_id, run_id) = (Text::from(issued.market.id.as_str()), Text::from(&*self.run_id));
+        let bases = Basis::ALL.map(|basis| Text::from(basis.as_str()));
+        rows.iter().map(move |row| {
+            let [q05_mw, q10_mw, q25_mw, q50_mw, q75_mw, q90_mw, q95_mw] = row.quantiles_mw;
+            Forecast {
+                site_id: issued.subject_id.clone(),
+                market_id: market_id.clone(),
+                delivery_start: row.period.start,
+                delivery_end: row.period.end,
+                market_day: row.period.market_day,
+                period_number: row.period.number.cast_signed(),
+                issued_at: vintage.issued_at,
+                produced_at: self.produced_at,
+                gate_closes_at: issued.market.last_gate(&row.period),
+                stale_after: self.stale_after,
+                mean_mw: row.mean_mw,
+                energy_mwh: row.energy_mwh(),
+                q05_mw,
+                q10_mw,
+                q25_mw,
+                q50_mw,
+                q75_mw,
+                q90_mw,
+                q95_mw,
+                base_mw: row.base_mw,
+                bias_mw: row.bias_mw,
+                persistence_mw: row.persistence_mw,
+                available_mw: row.available_mw,
+                basis: bases[row.basis as usize].clone(),
+                telemetry_through: vintage.telemetry_through,
+                nwp_init_at: row.nwp_init_at,
+                model_id: issued.model_id.clone(),
+                run_id: run_id.clone(),
+                replayed: self.replayed,
+                unreadable_inputs: issued.unreadable_inputs.clone(),
+            }
+        })
+    }
+}

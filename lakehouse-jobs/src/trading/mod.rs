@@ -1,0 +1,4 @@
+//! What traders take out: schedules, and any table's rows.
+
+pub mod schedule;
+pub mod show;

@@ -1,0 +1,56 @@
+//! What a trader should know before submitting a schedule.
+
+use gatecast_forecast::Basis;
+use gatecast_lake::{PassOver, Time};
+
+use super::Quantile;
+use crate::Result;
+use crate::config::Portfolio;
+use crate::job::Job;
+use crate::pipeline::inputs::outages_in_force;
+use crate::tables::{Forecast, Scheduled};
+
+pub(super) fn of_open_periods(job: &Job, portfolio: &Portfolio, open: &[&Forecast]) -> Result<Vec<String>> {
+    let Some((first, last)) = open.first().zip(open.last()) else { return Ok(Vec::new()) };
+    let degraded: Vec<_> =
+        open.iter().map(|row| &row.basis).filter(|basis| ***basis != *Basis::Corrected.as_str()).collect();
+    let degraded = degraded
+        .first()
+        .map(|basis| format!("{} open periods have a degraded forecast ({basis})", degraded.len()));
+    let mut notices =
+        outages_in_force(&job.lake.passing_over(PassOver::DamagedAndUnreadable), job.clock.cut_off())?;
+    notices.retain(|notice| {
+        portfolio.sites.contains(&notice.site_id)
+            && notice.is_news_to(first)
+            && notice.start_at < last.delivery_end
+    });
+    let missing = notices.iter().map(|notice| {
+        format!("the {} of {} is newer than the forecast, and is not in it", notice.kind, notice.site_id)
+    });
+    let unreadable = first.unreadable_inputs.as_ref().map(|tables| {
+        format!("the forecast was made while files of {tables} could not be read: see `gatecast status`")
+    });
+    Ok(degraded.into_iter().chain(unreadable).chain(missing).collect())
+}
+
+pub(super) fn of_closed_periods<'a>(
+    rows: &[Scheduled],
+    at_gate: impl Iterator<Item = &'a Forecast>,
+    now: Time,
+) -> impl Iterator<Item = String> {
+    let unknown = rows.iter().filter(|row| row.produced_at.is_none()).count();
+    let stale =
+        at_gate.filter(|row| row.gate_closes_at <= now && row.stale_after < row.gate_closes_at).count();
+    [
+        (unknown, "closed before any forecast or export of them, and are zero"),
+        (stale, "closed on a forecast that was stale"),
+    ]
+    .into_iter()
+    .filter(|(count, _)| *count > 0)
+    .map(|(count, what)| format!("{count} periods {what}"))
+}
+
+pub(super) fn of_another_quantile(quantile: Quantile, exported: &Scheduled) -> Option<String> {
+    (*exported.quantile != *quantile.name)
+        .then(|| format!("this is {}, and the last export was {}", quantile.name, exported.quantile))
+}
