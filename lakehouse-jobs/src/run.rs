@@ -7,7 +7,7 @@ use gatecast_lake::{Lane, Row, TableDef, Time};
 use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::job::{Job, Report};
 use crate::pipeline::recovery;
-use crate::pipeline::steps::{self, Scope, forecast, salvage};
+use crate::pipeline::steps::{self, Scope, base, check, forecast, salvage, sum};
 use crate::tables::{Outage, Run};
 use crate::{Error, Result, Trigger};
 
@@ -62,13 +62,13 @@ struct Running<'a, 'q> {
 }
 
 impl Running<'_, '_> {
-    /// The path to the gate: broker, bronze, silver, correction, gold.
+    /// The path to the gate.
     fn forecast(&mut self) {
-        self.drain();
         let job = self.job;
-        for step in steps::before_forecast() {
-            self.attempt(step.run(job, Scope::Urgent));
-        }
+        self.land();
+        self.attempt(base::STEP.run(job, Scope::Urgent));
+        self.attempt(check::STEP.run(job, Scope::Urgent));
+        self.attempt(sum::STEP.run(job, Scope::Urgent));
         self.attempt(forecast::STEP.timed(job, || {
             let known =
                 salvage::best_known(job, job.clock.cut_off(), |job| land_readings(job, &self.unlanded));
@@ -90,10 +90,10 @@ impl Running<'_, '_> {
         let deadline = Instant::now() + if once { Duration::ZERO } else { BACKLOG_SLICE };
         let mut has_news = false;
         while !once && self.expects_batches() && Instant::now() < deadline {
-            has_news |= self.drain().is_some_and(|newest| newest > steps::recent(self.job).start());
+            has_news |= self.land().is_some_and(|newest| newest > steps::recent(self.job).start());
         }
         let mut unfinished = self.queue_has_more || self.linger_until.is_some();
-        for step in steps::in_order().into_iter().filter(|step| step.name != forecast::STEP.name) {
+        for step in steps::in_order().into_iter().filter(|step| step.follows().is_some()) {
             let worked = self.attempt(step.run(self.job, Scope::Until(deadline))).is_some();
             unfinished |= worked && self.attempt(step.has_backlog(self.job)) == Some(true);
         }
@@ -101,7 +101,7 @@ impl Running<'_, '_> {
     }
 
     /// Lands one delivery, and returns the end of its newest window.
-    fn drain(&mut self) -> Option<Time> {
+    fn land(&mut self) -> Option<Time> {
         let (job, queue, started) = (self.job, self.queue.as_deref_mut()?, Instant::now());
         let limits = &job.config.run;
         let delivery = queue.take(limits.max_batches, limits.max_bytes).map_err(Error::from);

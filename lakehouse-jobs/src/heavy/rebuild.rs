@@ -3,8 +3,6 @@
 //! Runs may go on meanwhile. The commit replaces what they wrote too, and so sets each table's position in its
 //! source back to where it was when the plan was made. The steps then take again what has arrived since.
 
-use chrono::{DurationRound, TimeDelta};
-use gatecast_forecast::Market;
 use gatecast_lake::{Filter, Follower, Lake, Lane, Pins, Row, Span, TableDef, Time};
 
 use super::{Done, Plan};
@@ -12,27 +10,33 @@ use crate::config::Site;
 use crate::ingest::broker::reread_rejected;
 use crate::job::Job;
 use crate::pipeline::steps::{self, Step};
-use crate::tables::{self, Actual, ForecastError, Reading, SiteOutput, Telemetry};
+use crate::tables::{self, Actual, Reading};
 use crate::{Config, Error, Result};
-
-/// These hold one set of measurements, and would disagree if only some were rebuilt.
-const MEASUREMENTS: [&TableDef; 4] = [Reading::TABLE, Telemetry::TABLE, SiteOutput::TABLE, Actual::TABLE];
 
 /// The steps that a rebuild of the table does again, in order.
 pub(super) fn steps(table: &str) -> Result<Vec<&'static Step>> {
-    let of = |def: &'static TableDef| {
-        let chain = [Telemetry::TABLE, SiteOutput::TABLE, Actual::TABLE, ForecastError::TABLE];
-        let tables = if MEASUREMENTS.contains(&def) { &chain[..] } else { &[def] };
-        Vec::from_iter(
-            tables.iter().filter_map(|def| steps::writer_of(def)).filter(|step| step.rebuild.is_some()),
-        )
-    };
-    let found =
-        tables::ALL.into_iter().find(|def| def.name == table).map(of).filter(|steps| !steps.is_empty());
-    found.ok_or_else(|| {
-        let allowed = tables::ALL.into_iter().filter(|def| !of(def).is_empty()).map(|def| def.name);
+    let found = tables::ALL.into_iter().find(|def| def.name == table).map(steps_for);
+    found.filter(|steps| !steps.is_empty()).ok_or_else(|| {
+        let allowed = tables::ALL.into_iter().filter(|def| !steps_for(def).is_empty()).map(|def| def.name);
         Error::NotRebuildable { table: table.into(), allowed: Vec::from_iter(allowed).join(", ") }
     })
+}
+
+/// The table's own step, those that restate the same rows, and every step that follows any of them.
+fn steps_for(mut table: &'static TableDef) -> Vec<&'static Step> {
+    let restates = |step: &&Step| step.rebuild.as_ref().is_some_and(|rebuild| rebuild.with_source);
+    while let Some(step) = steps::writer_of(table).filter(restates) {
+        table = step.inputs[0];
+    }
+    let mut chain = Vec::<&Step>::new();
+    for step in steps::in_order().into_iter().filter(|step| step.rebuild.is_some()) {
+        let source = step.inputs[0];
+        let follows_chain = chain.iter().any(|earlier| earlier.outputs.contains(&source));
+        if follows_chain || step.outputs.contains(&table) || source == table && restates(&step) {
+            chain.push(step);
+        }
+    }
+    chain
 }
 
 /// For `bronze/telemetry`, lands the batches rejected since `from` that are now acceptable.
@@ -58,13 +62,8 @@ pub(super) fn mark_remade(
         if index == 0 && from < kept_from {
             return Err(Error::Expired { table: source.name, kept_from });
         }
-        let earlier = match sink {
-            _ if sink == SiteOutput::TABLE => from.duration_trunc(TimeDelta::hours(1)).unwrap_or(from),
-            _ if sink == Telemetry::TABLE => between_rows(lake, &[source, sink], &[], from)?,
-            _ if sink == Actual::TABLE => between_rows(lake, &[sink], config.markets(), from)?,
-            _ if index > 0 => from - TimeDelta::hours(25),
-            _ => from,
-        };
+        let Some(rebuild) = &step.rebuild else { continue };
+        let earlier = (rebuild.start)(config, lake, if index == 0 { from } else { from - rebuild.lead })?;
         from = earlier.max(kept_from.min(from));
         for other in &step.inputs[1..] {
             from = from.max(lake.snapshot(other)?.expired_before().unwrap_or(from));
@@ -82,34 +81,13 @@ pub(super) fn mark_remade(
     Ok(())
 }
 
-/// `time`, or a little earlier so that no row or period lies across it: old and new rows must meet exactly.
-fn between_rows(
-    lake: &Lake,
-    tables: &[&'static TableDef],
-    markets: &[Market],
-    mut time: Time,
-) -> Result<Time> {
-    // Hourly rows that start on the hour at one site and at half past at another have no such time.
-    const TRIES: usize = 4;
-    for _ in 0..TRIES {
-        let mut starts: Vec<_> = markets.iter().map(|market| market.period_at(time).start).collect();
-        for def in tables {
-            let across = lake.snapshot(def)?.region(&Filter::during(Span::instant(time)))?;
-            starts.extend(across.keys().flat_map(|key| across.spans(key)).map(|span| span.start()));
-        }
-        let Some(earlier) = starts.into_iter().min().filter(|start| *start < time) else { break };
-        time = earlier;
-    }
-    Ok(time)
-}
-
 fn remade(plan: &Plan) -> impl Iterator<Item = (&'static Step, Time)> {
     steps::in_order().into_iter().filter_map(|step| Some((step, plan.pins.remade_from(step.outputs[0])?)))
 }
 
 pub(super) fn work(job: &Job, plan: &Plan, sites: &[Site]) -> Result<()> {
     remade(plan).try_for_each(|(step, from)| {
-        step.rebuild.map_or(Ok(()), |rebuild| rebuild(job, sites, Span::since(from)))
+        step.rebuild.as_ref().map_or(Ok(()), |rebuild| (rebuild.write)(job, sites, Span::since(from)))
     })
 }
 

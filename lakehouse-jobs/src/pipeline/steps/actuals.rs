@@ -6,13 +6,14 @@ use gatecast_lake::{Region, Row, Span};
 
 use super::Step;
 use super::derive::{Computed, Derivation, for_sites};
+use super::rebuild::{Rebuild, between_rows};
 use crate::Result;
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::pipeline::inputs;
 use crate::tables::{Actual, SiteOutput};
 
-pub(super) const STEP: Step = Step {
+pub(crate) static STEP: Step = Step {
     flow: Flow {
         name: "actuals",
         inputs: &[SiteOutput::TABLE],
@@ -34,7 +35,12 @@ pub(super) const STEP: Step = Step {
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
     needed: DERIVATION.needed,
-    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
+    has_deadline: false,
+    rebuild: Some(Rebuild {
+        start: |config, lake, time| between_rows(lake, &[Actual::TABLE], config.markets(), time),
+        with_source: true,
+        ..Rebuild::by(|job, sites, span| DERIVATION.rebuild(job, sites, span))
+    }),
 };
 
 pub(super) const DERIVATION: Derivation<Actual> = Derivation {

@@ -9,6 +9,7 @@ use gatecast_lake::{Filter, PassOver, Region, Row, Span, Table, Time};
 
 use super::Step;
 use super::derive::{Computed, Derivation, for_sites};
+use super::rebuild::Rebuild;
 use crate::Result;
 use crate::flow::Flow;
 use crate::job::Job;
@@ -16,7 +17,7 @@ use crate::pipeline::inputs::{self, BySite, by_site};
 use crate::pipeline::models::InUse;
 use crate::tables::{BaseForecast, Model, Weather};
 
-pub(super) const STEP: Step = Step {
+pub(crate) static STEP: Step = Step {
     flow: Flow {
         name: "base",
         inputs: &[Weather::TABLE, Model::TABLE],
@@ -49,7 +50,8 @@ pub(super) const STEP: Step = Step {
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
     needed: DERIVATION.needed,
-    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
+    has_deadline: false,
+    rebuild: Some(Rebuild::by(|job, sites, span| DERIVATION.rebuild(job, sites, span))),
 };
 
 const DERIVATION: Derivation<BaseForecast> = Derivation {

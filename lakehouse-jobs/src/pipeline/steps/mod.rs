@@ -5,6 +5,7 @@ pub(crate) mod base;
 pub(crate) mod check;
 mod derive;
 pub(crate) mod forecast;
+mod rebuild;
 pub(crate) mod salvage;
 mod score;
 pub(crate) mod sum;
@@ -15,16 +16,14 @@ use chrono::TimeDelta;
 use gatecast_forecast::HISTORY;
 use gatecast_lake::{Follower, Row, Span, TableDef};
 
-use crate::config::Site;
+use self::rebuild::Rebuild;
 use crate::flow::Flow;
 use crate::job::{Job, catching_panic};
 use crate::tables::Forecast;
 use crate::{Error, Result};
 
-const STEPS: [&Step; 6] =
+static STEPS: [&Step; 6] =
     [&forecast::STEP, &actuals::STEP, &score::STEP, &base::STEP, &sum::STEP, &check::STEP];
-
-type Rebuild = fn(&Job, &[Site], Span) -> Result<()>;
 
 pub struct Step {
     /// The step follows the changes of its first input, if that has a `change_id`, and looks up the rest.
@@ -33,8 +32,9 @@ pub struct Step {
     run: fn(&Job, Scope) -> Result<()>,
     /// The part of its output that the next forecast reads.
     needed: fn(&Job) -> Result<Span>,
-    /// Writes some sites' rows that start in a span again. `None` where the output is a record of what was said
-    /// at the time.
+    /// It takes a backlog in micro-batches, and may stop at its deadline with more to do.
+    has_deadline: bool,
+    /// `None` where the output is a record of what was said at the time.
     pub(crate) rebuild: Option<Rebuild>,
 }
 
@@ -88,7 +88,9 @@ impl Step {
 
     /// Makes every site's rows that start in a span again.
     pub(crate) fn redo(&self, job: &Job, span: Span) -> Result<()> {
-        self.rebuild.map_or(Ok(()), |rebuild| self.timed(job, || rebuild(job, &job.config.sites, span)))
+        self.rebuild
+            .as_ref()
+            .map_or(Ok(()), |rebuild| self.timed(job, || (rebuild.write)(job, &job.config.sites, span)))
     }
 
     /// Does some of the step's work, and adds its time and any failure to the job's report.
@@ -109,9 +111,9 @@ impl Step {
         self.inputs.first().copied().filter(|source| source.followed).zip(self.outputs.first().copied())
     }
 
-    /// Whether it stopped at its deadline with more to do. Only the first step takes its input in pieces.
+    /// Whether it stopped at its deadline with more to do.
     pub(crate) fn has_backlog(&self, job: &Job) -> Result<bool> {
-        let Some((source, sink)) = self.follows().filter(|_| self.name == check::STEP.name) else {
+        let Some((source, sink)) = self.follows().filter(|_| self.has_deadline) else {
             return Ok(false);
         };
         Ok(!Follower::new(&*job.lake.snapshot(source)?, &*job.lake.snapshot(sink)?)?.is_caught_up())
@@ -159,7 +161,7 @@ pub(crate) fn writer_of(table: &TableDef) -> Option<&'static Step> {
 }
 
 fn visit(step: &'static Step, order: &mut Vec<&'static Step>) {
-    if order.iter().all(|known| known.name != step.name) {
+    if order.iter().all(|known| !std::ptr::eq(*known, step)) {
         step.inputs.iter().filter_map(|input| writer_of(input)).for_each(|earlier| visit(earlier, order));
         order.push(step);
     }

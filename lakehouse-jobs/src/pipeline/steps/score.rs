@@ -9,6 +9,7 @@ use gatecast_forecast::{Errors, LEAST_SCORED_COVERAGE, Market, lead_bucket};
 use gatecast_lake::{Filter, Lane, Region, Row, Span, Text, Time};
 
 use super::derive::{Computed, Derivation};
+use super::rebuild::Rebuild;
 use super::{Scope, Step};
 use crate::Result;
 use crate::flow::Flow;
@@ -16,7 +17,7 @@ use crate::job::Job;
 use crate::pipeline::inputs;
 use crate::tables::{Actual, Forecast, ForecastError};
 
-pub(super) const STEP: Step = Step {
+pub(crate) static STEP: Step = Step {
     flow: Flow {
         name: "score",
         inputs: &[Actual::TABLE, Forecast::TABLE],
@@ -43,9 +44,13 @@ pub(super) const STEP: Step = Step {
     rules: &[],
     run,
     needed: DERIVATION.needed,
+    has_deadline: false,
     // A day's score stands at its start, and is made from all of it.
-    rebuild: Some(|job, sites, span| {
-        DERIVATION.rebuild(job, sites, span.widen(TimeDelta::zero(), LONGEST_DAY))
+    rebuild: Some(Rebuild {
+        lead: LONGEST_DAY,
+        ..Rebuild::by(|job, sites, span| {
+            DERIVATION.rebuild(job, sites, span.widen(TimeDelta::zero(), LONGEST_DAY))
+        })
     }),
 };
 

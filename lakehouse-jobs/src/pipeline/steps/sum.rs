@@ -1,12 +1,13 @@
 //! `silver/telemetry` to `silver/site_output`.
 
-use chrono::TimeDelta;
+use chrono::{DurationRound, TimeDelta};
 use gatecast_forecast::{AssetReading, Output, site_outputs};
 use gatecast_lake::{Filter, PassOver, Region, Row, Span};
 
 use super::Step;
 use super::check::{is_constant, productive_weather};
 use super::derive::{Computed, Derivation, for_sites};
+use super::rebuild::Rebuild;
 use crate::Result;
 use crate::config::Site;
 use crate::flow::Flow;
@@ -14,7 +15,7 @@ use crate::job::Job;
 use crate::pipeline::inputs::{self, by_site};
 use crate::tables::{Outage, SiteOutput, Telemetry};
 
-pub(super) const STEP: Step = Step {
+pub(crate) static STEP: Step = Step {
     flow: Flow {
         name: "sum",
         inputs: &[Telemetry::TABLE, Outage::TABLE],
@@ -45,7 +46,12 @@ pub(super) const STEP: Step = Step {
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
     needed: DERIVATION.needed,
-    rebuild: Some(|job, sites, span| DERIVATION.rebuild(job, sites, span)),
+    has_deadline: false,
+    rebuild: Some(Rebuild {
+        start: |_, _, time| Ok(time.duration_trunc(TimeDelta::hours(1)).unwrap_or(time)),
+        with_source: true,
+        ..Rebuild::by(|job, sites, span| DERIVATION.rebuild(job, sites, span))
+    }),
 };
 
 const DERIVATION: Derivation<SiteOutput> = Derivation {

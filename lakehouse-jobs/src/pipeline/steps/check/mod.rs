@@ -17,6 +17,7 @@ use self::arrivals::{Arrival, Arrivals};
 use self::flags::HELD_LIMIT;
 pub(super) use self::flags::{is_constant, productive_weather};
 use self::timeline::Timeline;
+use super::rebuild::{Rebuild, between_rows};
 use super::{Rule, Scope, Step};
 use crate::Result;
 use crate::config::{Asset, Site};
@@ -24,7 +25,7 @@ use crate::flow::Flow;
 use crate::job::Job;
 use crate::tables::{Reading, Telemetry};
 
-pub(super) const STEP: Step = Step {
+pub(crate) static STEP: Step = Step {
     flow: Flow {
         name: "check",
         inputs: &[Reading::TABLE],
@@ -51,7 +52,12 @@ pub(super) const STEP: Step = Step {
     rules: &[UNKNOWN_ASSET, WRONG_GATEWAY, TOO_LATE, GAP, IMPOSSIBLE, STUCK, CLOCK_DOUBTFUL],
     run,
     needed: |job| Ok(super::recent(job)),
-    rebuild: Some(rebuild),
+    has_deadline: true,
+    rebuild: Some(Rebuild {
+        start: |_, lake, time| between_rows(lake, &[Reading::TABLE, Telemetry::TABLE], &[], time),
+        with_source: true,
+        ..Rebuild::by(rebuild)
+    }),
 };
 
 const UNKNOWN_ASSET: Rule =

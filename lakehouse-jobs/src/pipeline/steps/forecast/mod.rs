@@ -24,7 +24,7 @@ use crate::tables::{
     SiteOutput,
 };
 
-pub(crate) const STEP: Step = Step {
+pub(crate) static STEP: Step = Step {
     flow: Flow {
         name: "forecast",
         inputs: &[BaseForecast::TABLE, SiteOutput::TABLE, Outage::TABLE, Model::TABLE],
@@ -74,6 +74,7 @@ pub(crate) const STEP: Step = Step {
     rules: &[],
     run: |job, _| publish(job, Known::read(job, job.clock.cut_off())),
     needed: |job| Ok(super::recent(job)),
+    has_deadline: false,
     rebuild: None,
 };
 

@@ -1,0 +1,48 @@
+//! What a step declares so that its output can be made again.
+
+use chrono::TimeDelta;
+use gatecast_forecast::Market;
+use gatecast_lake::{Filter, Lake, Span, TableDef, Time};
+
+use crate::config::Site;
+use crate::job::Job;
+use crate::{Config, Result};
+
+pub(crate) struct Rebuild {
+    /// Writes some sites' rows that start in a span again.
+    pub(crate) write: fn(&Job, &[Site], Span) -> Result<()>,
+    /// The given time, or an earlier one that no row lies across: old and new rows must meet exactly.
+    pub(crate) start: fn(&Config, &Lake, Time) -> Result<Time>,
+    /// How long before a rebuilt row of its source a row that is made from it can start.
+    pub(crate) lead: TimeDelta,
+    /// Its rows restate those of its source, so a rebuild of either is a rebuild of both.
+    pub(crate) with_source: bool,
+}
+
+impl Rebuild {
+    /// For rows at an instant, which are rebuilt by themselves.
+    pub(super) const fn by(write: fn(&Job, &[Site], Span) -> Result<()>) -> Self {
+        Self { write, start: |_, _, time| Ok(time), lead: TimeDelta::zero(), with_source: false }
+    }
+}
+
+/// `time`, or a little earlier so that no row of the tables and no period of the markets lies across it.
+pub(super) fn between_rows(
+    lake: &Lake,
+    tables: &[&'static TableDef],
+    markets: &[Market],
+    mut time: Time,
+) -> Result<Time> {
+    // Hourly rows that start on the hour at one site and at half past at another have no such time.
+    const TRIES: usize = 4;
+    for _ in 0..TRIES {
+        let mut starts: Vec<_> = markets.iter().map(|market| market.period_at(time).start).collect();
+        for def in tables {
+            let across = lake.snapshot(def)?.region(&Filter::during(Span::instant(time)))?;
+            starts.extend(across.keys().flat_map(|key| across.spans(key)).map(|span| span.start()));
+        }
+        let Some(earlier) = starts.into_iter().min().filter(|start| *start < time) else { break };
+        time = earlier;
+    }
+    Ok(time)
+}
