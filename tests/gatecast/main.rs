@@ -12,6 +12,7 @@ mod exports;
 #[path = "../../intake/tests/intake/fake_open_meteo.rs"]
 mod fake_open_meteo;
 mod import;
+mod layout;
 mod lineage;
 mod models;
 mod open_outages;

@@ -1,0 +1,8 @@
+//! The lake on a real folder, with two tables of its own.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod following;
+mod support;
+mod upkeep;
+mod writing;
