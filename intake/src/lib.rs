@@ -2,7 +2,7 @@
 //!
 //! | To read | Call |
 //! |---|---|
-//! | telemetry, CSV or Parquet | [`read_telemetry`], or [`TelemetryFiles`] for several |
+//! | telemetry, CSV or Parquet | [`TelemetryFiles::read_measurements`] |
 //! | weather, CSV, Parquet or one GRIB2 file | [`read_nwp`] |
 //! | a weather run in many GRIB2 files | [`grib::read`], [`grib::watch`] |
 //! | weather from Open-Meteo | [`open_meteo::Client`] |
@@ -19,7 +19,8 @@
 //! # use gatecast_intake::*;
 //! let assets = KnownAssets::from([("T1".to_owned(), 2050.0)]);
 //! let mut rows = Collected::default();
-//! let summary = read_telemetry("t1.csv".as_ref(), &Mapping::default(), &assets, &mut rows)?;
+//! let mapping = Mapping::default();
+//! let summary = TelemetryFiles::new(&mapping, &assets, &[]).read_measurements("t1.csv".as_ref(), &mut rows)?;
 //! println!("{summary}");
 //! # Ok::<(), Error>(())
 //! ```
@@ -33,6 +34,7 @@ mod nwp;
 pub mod open_meteo;
 mod outages;
 mod record;
+mod released;
 pub mod shift;
 mod summary;
 mod table;
@@ -43,13 +45,15 @@ mod wind;
 pub use error::{Cause, Error};
 pub use feed::{FeedReport, Landed, LandedSince, RunSink, WeatherConfig};
 pub use gatecast_files::number::DecimalMark;
+pub use gatecast_wire::signals::Signal;
 pub use mapping::{DateOrder, Mapping, Stamp, UnknownZone, Zone};
 pub use nwp::read_nwp;
 pub use outages::read_outages;
 pub use record::{
-    BadRow, Collected, KnownAssets, Outage, OutageKind, Plant, Progress, Sink, SinkError, SiteKind,
-    SiteLocation, Telemetry, Values, Weather,
+    BadRow, Collected, KnownAssets, Measurement, Outage, OutageKind, Plant, Progress, SignalValues, Sink,
+    SinkError, SiteKind, SiteLocation, Weather,
 };
+pub use released::{Telemetry, Values, read_telemetry};
 pub use summary::Summary;
-pub use telemetry::{TelemetryFiles, read_telemetry};
+pub use telemetry::TelemetryFiles;
 pub use time::{OPEN_END, UnreadableTime, parse_time};

@@ -9,28 +9,28 @@ use crate::{
     error::{Cause, Fault},
     grib,
     ids::{IdSource, Ids},
-    table::{Cells, Column, Columns, Row, Signal, Table, Unit},
+    table::{Cells, Column, ColumnSpec, Columns, Row, Table, Unit},
     time::{HOUR, MINUTE, Openings, Spacing, WallClock, utc},
     wind,
 };
 
-const SIGNALS: &[Signal] = &[
-    Signal::new("site_id", Unit::None, &["site"]),
-    Signal::new("model", Unit::None, &[]),
-    Signal::new("init_at", Unit::None, &["init_time", "run", "run_time", "reference_time"]),
-    Signal::new("available_at", Unit::None, &["published_at"]),
-    Signal::new("valid_at", Unit::None, &[]),
-    Signal::new("time", Unit::None, &["valid_time", "timestamp", "date_time"]),
-    Signal::new("date", Unit::None, &[]),
-    Signal::new("lead_hours", Unit::None, &[]),
-    Signal::new("wind_speed_ms", Unit::Speed, &["wind_speed"]),
-    Signal::new("wind_direction_deg", Unit::None, &["wind_direction"]),
-    Signal::new("wind_u_ms", Unit::Speed, &[]),
-    Signal::new("wind_v_ms", Unit::Speed, &[]),
-    Signal::new("wind_height_m", Unit::None, &[]),
-    Signal::new("ghi_wm2", Unit::Irradiance, &["ghi", "shortwave_radiation"]),
-    Signal::new("temperature_c", Unit::Temperature, &["temperature", "temperature_2m"]),
-    Signal::new("pressure_hpa", Unit::Pressure, &["surface_pressure"]),
+const SIGNALS: &[ColumnSpec] = &[
+    ColumnSpec::new("site_id", Unit::None, &["site"]),
+    ColumnSpec::new("model", Unit::None, &[]),
+    ColumnSpec::new("init_at", Unit::None, &["init_time", "run", "run_time", "reference_time"]),
+    ColumnSpec::new("available_at", Unit::None, &["published_at"]),
+    ColumnSpec::new("valid_at", Unit::None, &[]),
+    ColumnSpec::new("time", Unit::None, &["valid_time", "timestamp", "date_time"]),
+    ColumnSpec::new("date", Unit::None, &[]),
+    ColumnSpec::new("lead_hours", Unit::None, &[]),
+    ColumnSpec::new("wind_speed_ms", Unit::Speed, &["wind_speed"]),
+    ColumnSpec::new("wind_direction_deg", Unit::None, &["wind_direction"]),
+    ColumnSpec::new("wind_u_ms", Unit::Speed, &[]),
+    ColumnSpec::new("wind_v_ms", Unit::Speed, &[]),
+    ColumnSpec::new("wind_height_m", Unit::None, &[]),
+    ColumnSpec::new("ghi_wm2", Unit::Irradiance, &["ghi", "shortwave_radiation"]),
+    ColumnSpec::new("temperature_c", Unit::Temperature, &["temperature", "temperature_2m"]),
+    ColumnSpec::new("pressure_hpa", Unit::Pressure, &["surface_pressure"]),
 ];
 const NUMBERS: [&str; 8] = [
     "wind_speed_ms",
@@ -56,7 +56,7 @@ pub fn read_nwp(
         return grib::read(&[path.to_owned()], mapping, sites, sink);
     }
     let sites = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
-    let table = Table::open(path, mapping, Signal::headers(SIGNALS, mapping))?;
+    let table = Table::open(path, mapping, ColumnSpec::headers(SIGNALS, mapping))?;
     let mut columns = Columns::new(&table.header, SIGNALS, mapping).map_err(|cause| table.refuse(cause))?;
     let layout = Layout::new(&mut columns, mapping, &sites).map_err(|cause| table.refuse(cause))?;
     let times: Vec<Column> =

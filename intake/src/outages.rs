@@ -8,21 +8,21 @@ use crate::{
     Error, KnownAssets, Mapping, Outage, OutageKind, Plant, Sink, Summary,
     error::{Cause, Fault},
     ids::{IdSource, Ids},
-    table::{Cells, Column, Columns, Row, Signal, Table, Unit},
+    table::{Cells, Column, ColumnSpec, Columns, Row, Table, Unit},
     time::{OPEN_END, is_open_end, utc},
 };
 
-const SIGNALS: &[Signal] = &[
-    Signal::new("outage_id", Unit::None, &["id", "reference", "event_id"]),
-    Signal::new("site_id", Unit::None, &["site"]),
-    Signal::new("asset_id", Unit::None, &["asset", "turbine"]),
-    Signal::new("kind", Unit::None, &["type"]),
-    Signal::new("start", Unit::None, &["start_at", "starts_at", "start_time", "from", "interval_start"]),
-    Signal::new("end", Unit::None, &["end_at", "ends_at", "end_time", "to", "until", "interval_end"]),
-    Signal::new("available_mw", Unit::Electric("mw", 1e3), &["available_capacity_mw", "limit_mw"]),
-    Signal::new("available_kw", Unit::Electric("kw", 1.0), &["available_capacity_kw", "limit_kw"]),
-    Signal::new("known_at", Unit::None, &["published_at", "announced_at", "updated_at", "known"]),
-    Signal::new("cancelled", Unit::None, &["canceled", "status"]),
+const SIGNALS: &[ColumnSpec] = &[
+    ColumnSpec::new("outage_id", Unit::None, &["id", "reference", "event_id"]),
+    ColumnSpec::new("site_id", Unit::None, &["site"]),
+    ColumnSpec::new("asset_id", Unit::None, &["asset", "turbine"]),
+    ColumnSpec::new("kind", Unit::None, &["type"]),
+    ColumnSpec::new("start", Unit::None, &["start_at", "starts_at", "start_time", "from", "interval_start"]),
+    ColumnSpec::new("end", Unit::None, &["end_at", "ends_at", "end_time", "to", "until", "interval_end"]),
+    ColumnSpec::new("available_mw", Unit::Electric("mw", 1e3), &["available_capacity_mw", "limit_mw"]),
+    ColumnSpec::new("available_kw", Unit::Electric("kw", 1.0), &["available_capacity_kw", "limit_kw"]),
+    ColumnSpec::new("known_at", Unit::None, &["published_at", "announced_at", "updated_at", "known"]),
+    ColumnSpec::new("cancelled", Unit::None, &["canceled", "status"]),
 ];
 const KINDS: &[(&str, OutageKind)] = &[
     ("outage", OutageKind::Outage),
@@ -58,7 +58,7 @@ pub fn read_outages(
 ) -> Result<Summary, Error> {
     let sites = Ids::new("a site", plants.iter().map(|plant| plant.site_id.as_str()), mapping);
     let asset_ids = Ids::new("an asset", assets.keys().map(String::as_str), mapping);
-    let table = Table::open(path, mapping, Signal::headers(SIGNALS, mapping))?;
+    let table = Table::open(path, mapping, ColumnSpec::headers(SIGNALS, mapping))?;
     let mut columns = Columns::new(&table.header, SIGNALS, mapping).map_err(|cause| table.refuse(cause))?;
     let layout = Layout::new(&mut columns, mapping, sites, asset_ids).map_err(|cause| table.refuse(cause))?;
     let times: Vec<Column> = [layout.start, layout.end].into_iter().chain(layout.known_at).collect();

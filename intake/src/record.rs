@@ -1,24 +1,29 @@
 //! What the readers hand out, and where they hand it.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    ops::{Index, IndexMut},
+    sync::Arc,
+};
 
 use chrono::{DateTime, Utc};
+use gatecast_wire::signals::Signal;
 
 /// One asset over `[interval_start, interval_end)`, which is 1 to 60 minutes long.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Telemetry {
+pub struct Measurement {
     pub asset_id: Arc<str>,
     pub interval_start: DateTime<Utc>,
     pub interval_end: DateTime<Utc>,
-    pub values: Values,
+    pub values: SignalValues,
     /// The line of a CSV file or the row of a Parquet file, from 1.
     pub line: u64,
 }
 
-impl fmt::Display for Telemetry {
+impl fmt::Display for Measurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?} to {:?}", self.asset_id, self.interval_start, self.interval_end)?;
-        write_values(f, Values::SIGNALS.into_iter().zip(self.values.in_order()))
+        write_values(f, Signal::ALL.map(|signal| (signal.name(), self.values[signal])))
     }
 }
 
@@ -30,41 +35,34 @@ fn write_values<'a>(
     present.try_for_each(|(name, value)| write!(f, " {name}={}", (value * 1e3).round() / 1e3))
 }
 
-/// Means over an interval. They are finite, but not checked for plausibility.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Values {
-    pub power_kw: Option<f64>,
-    pub wind_speed_ms: Option<f64>,
-    pub wind_direction_deg: Option<f64>,
-    pub irradiance_wm2: Option<f64>,
-    pub temperature_c: Option<f64>,
-    /// From 0 (stopped) to 1 (available).
-    pub available: Option<f64>,
-    pub power_limit_kw: Option<f64>,
+/// Each signal's mean over an interval, indexed by [`Signal`]. Values are finite, but not checked for plausibility.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct SignalValues([Option<f64>; Signal::COUNT]);
+
+impl SignalValues {
+    /// Takes from `other` the signals that are missing here.
+    pub(crate) fn fill_from(&mut self, other: &Self) {
+        Signal::ALL.into_iter().for_each(|signal| self[signal] = self[signal].or(other[signal]));
+    }
 }
 
-impl Values {
-    pub const SIGNALS: [&str; 7] = [
-        "power_kw",
-        "wind_speed_ms",
-        "wind_direction_deg",
-        "irradiance_wm2",
-        "temperature_c",
-        "available",
-        "power_limit_kw",
-    ];
+impl Default for SignalValues {
+    fn default() -> Self {
+        Self([None; Signal::COUNT])
+    }
+}
 
-    /// In the order of [`Self::SIGNALS`].
-    pub fn in_order(&self) -> [Option<f64>; 7] {
-        [
-            self.power_kw,
-            self.wind_speed_ms,
-            self.wind_direction_deg,
-            self.irradiance_wm2,
-            self.temperature_c,
-            self.available,
-            self.power_limit_kw,
-        ]
+impl Index<Signal> for SignalValues {
+    type Output = Option<f64>;
+
+    fn index(&self, signal: Signal) -> &Option<f64> {
+        &self.0[signal.index()]
+    }
+}
+
+impl IndexMut<Signal> for SignalValues {
+    fn index_mut(&mut self, signal: Signal) -> &mut Option<f64> {
+        &mut self.0[signal.index()]
     }
 }
 

@@ -5,9 +5,10 @@
 use std::{collections::BTreeMap, f64::consts::TAU, fmt};
 
 use chrono::{DateTime, Datelike, Timelike, Utc};
+use gatecast_wire::signals::Signal;
 
 use crate::{
-    Telemetry,
+    Measurement,
     time::{DAY, HOUR, utc},
 };
 
@@ -50,7 +51,7 @@ fn shifts(offsets: impl Iterator<Item = ((i32, u32), (i32, u32), f64)>) -> Vec<S
     shifts
 }
 
-fn middle(row: &Telemetry) -> DateTime<Utc> {
+fn middle(row: &Measurement) -> DateTime<Utc> {
     row.interval_start + (row.interval_end - row.interval_start) / 2
 }
 
@@ -70,8 +71,8 @@ struct Daylight {
 }
 
 impl SolarNoon {
-    pub fn add(&mut self, row: &Telemetry, capacity_kw: f64) {
-        if row.values.power_kw.is_none_or(|power| power <= 0.002 * capacity_kw) {
+    pub fn add_measurement(&mut self, row: &Measurement, capacity_kw: f64) {
+        if row.values[Signal::PowerKw].is_none_or(|power| power <= 0.002 * capacity_kw) {
             return;
         }
         let time = middle(row);
@@ -108,9 +109,10 @@ const MIN_CORRELATION: f64 = 0.2;
 pub struct Hourly(BTreeMap<i64, Box<[(f32, f32); BLOCK_HOURS as usize]>>);
 
 impl Hourly {
-    pub fn add_output(&mut self, row: &Telemetry, capacity_kw: f64) {
-        let Some(share) =
-            row.values.power_kw.map(|kw| kw / capacity_kw).filter(|share| (-0.1..1.5).contains(share))
+    pub fn add_measurement(&mut self, row: &Measurement, capacity_kw: f64) {
+        let Some(share) = row.values[Signal::PowerKw]
+            .map(|kw| kw / capacity_kw)
+            .filter(|share| (-0.1..1.5).contains(share))
         else {
             return;
         };

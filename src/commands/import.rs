@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gatecast_files::printable;
-use gatecast_intake::{DateOrder, DecimalMark, Mapping, Progress, Stamp, Zone};
+use gatecast_intake::{DateOrder, DecimalMark, Mapping, Progress, Signal, Stamp, Zone};
 use gatecast_jobs::config::parse_time;
 use gatecast_jobs::import::{Files, Imported, Mode, import_nwp, import_outages, import_telemetry};
 use gatecast_jobs::lake::Time;
@@ -14,21 +14,28 @@ use gatecast_jobs::{Config, Job};
 use crate::Usage;
 use crate::terminal::progress_bar;
 
-const TELEMETRY_SIGNALS: &str =
-    "Signals: time, date, interval_start, interval_end, asset_id; one of power_w, power_kw, power_mw,
-energy_wh, energy_kwh, energy_mwh (per interval), counter_wh, counter_kwh, counter_mwh (running total);
-wind_speed_ms, wind_direction_deg, irradiance_wm2, temperature_c, power_limit_kw,
-available (0 to 1) or available_percent.
-Where each asset has its own column, put {asset} in HEADER.";
 const NWP_SIGNALS: &str =
     "Signals: site_id, model, init_at, available_at, valid_at or time, date, lead_hours, wind_speed_ms,
 wind_direction_deg, wind_u_ms, wind_v_ms, wind_height_m, ghi_wm2, temperature_c, pressure_hpa.";
 const OUTAGE_SIGNALS: &str = "Signals: site_id, asset_id, start, end, available_mw, available_kw, known_at, outage_id, kind, cancelled.";
 
+fn telemetry_signals() -> String {
+    let is_plain = |signal: &Signal| !matches!(signal, Signal::PowerKw | Signal::Available);
+    let plain: Vec<_> = Signal::ALL.into_iter().filter(is_plain).map(Signal::name).collect();
+    format!(
+        "Signals: time, date, interval_start, interval_end, asset_id; one of power_w, power_kw, power_mw,
+energy_wh, energy_kwh, energy_mwh (per interval), counter_wh, counter_kwh, counter_mwh (running total);
+{},
+available (0 to 1) or available_percent.
+Where each asset has its own column, put {{asset}} in HEADER.",
+        plain.join(", ")
+    )
+}
+
 #[derive(clap::Subcommand)]
 pub enum Import {
     /// Measured power and other signals, from CSV or Parquet
-    #[command(after_help = TELEMETRY_SIGNALS)]
+    #[command(after_help = telemetry_signals())]
     Telemetry {
         /// The asset, if no column names it
         #[arg(long, value_name = "ID")]

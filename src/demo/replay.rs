@@ -4,13 +4,13 @@ use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
-use gatecast_intake::Telemetry;
+use gatecast_intake::{Measurement, Signal};
 use gatecast_jobs::lake::Time;
 use gatecast_plant_sim::{Broker, Plant, Site, WINDOW};
 use tokio::runtime::Runtime;
 
 use super::gatecast;
-use super::samples::{CONFIG, REPLAY_START, SIGNALS, SOLAR_SITE, Samples, Signal, WIND_SITE};
+use super::samples::{CONFIG, REPLAY_START, SIGNALS, SOLAR_SITE, Samples, WIND_SITE};
 use crate::terminal::{progress_bar, to_second};
 
 /// The broker ends with the demo, so the config that is left behind does not name it.
@@ -85,7 +85,7 @@ impl<'a> Replayed<'a> {
         let assets: Vec<_> =
             samples.config.site(site_id).context("a sample site is missing")?.asset_ids().collect();
         let signals: &[Signal] = if site_id == WIND_SITE { &SIGNALS } else { &SIGNALS[..1] };
-        let names: Vec<_> = signals.iter().map(|signal| signal.0).collect();
+        let names: Vec<_> = signals.iter().map(|signal| signal.name()).collect();
         let plant = match site_id {
             WIND_SITE => Plant::opcua(&assets, &names).await?,
             _ => Plant::modbus(&assets, &names).await?,
@@ -94,14 +94,14 @@ impl<'a> Replayed<'a> {
     }
 
     /// Serves what was recorded for the next window, and gives that window's end.
-    async fn play(&mut self, recorded: &[Telemetry]) -> Result<Time> {
+    async fn play(&mut self, recorded: &[Measurement]) -> Result<Time> {
         let now = self.site.now();
         for asset in &self.assets {
             let row = recorded.iter().find(|row| {
                 *row.asset_id == **asset && (row.interval_start..row.interval_end).contains(&now)
             });
-            for (signal, of) in self.signals {
-                self.site.plant().set(asset, signal, row.and_then(|row| of(&row.values)))?;
+            for &signal in self.signals {
+                self.site.plant().set(asset, signal.name(), row.and_then(|row| row.values[signal]))?;
             }
         }
         Ok(self.site.play_window().await?)

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use gatecast_intake::{Collected, KnownAssets, Mapping, Telemetry, Values, read_telemetry};
+use gatecast_intake::{Collected, KnownAssets, Mapping, Measurement, Signal, TelemetryFiles};
 use gatecast_jobs::Config;
 use gatecast_jobs::lake::Time;
 
@@ -43,20 +43,14 @@ const TELEMETRY: [&[u8]; 2] = [
     include_bytes!("../../sample-data/solar-telemetry.parquet"),
 ];
 
-pub type Signal = (&'static str, fn(&Values) -> Option<f64>);
-
 /// The wind farm has all of these, and the solar plant the first.
-pub const SIGNALS: [Signal; 4] = [
-    ("power_kw", |values| values.power_kw),
-    ("wind_speed_ms", |values| values.wind_speed_ms),
-    ("wind_direction_deg", |values| values.wind_direction_deg),
-    ("temperature_c", |values| values.temperature_c),
-];
+pub const SIGNALS: [Signal; 4] =
+    [Signal::PowerKw, Signal::WindSpeedMs, Signal::WindDirectionDeg, Signal::TemperatureC];
 
 pub struct Samples {
     pub config: Config,
     /// What is left out of the history, to reach the lake through the gateways.
-    pub to_replay: Vec<Telemetry>,
+    pub to_replay: Vec<Measurement>,
 }
 
 impl Samples {
@@ -100,25 +94,25 @@ fn clear(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn telemetry(assets: &KnownAssets) -> Result<Vec<Telemetry>> {
+fn telemetry(assets: &KnownAssets) -> Result<Vec<Measurement>> {
     let mut rows = Collected::default();
     for bytes in TELEMETRY {
         let file = tempfile::Builder::new().suffix(".parquet").tempfile()?;
         std::fs::write(&file, bytes)?;
-        read_telemetry(file.path(), &Mapping::default(), assets, &mut rows)?;
+        TelemetryFiles::new(&Mapping::default(), assets, &[]).read_measurements(file.path(), &mut rows)?;
     }
     Ok(rows.records)
 }
 
-fn native_csv(rows: &[Telemetry]) -> Result<Vec<u8>> {
+fn native_csv(rows: &[Measurement]) -> Result<Vec<u8>> {
     let mut csv = csv::Writer::from_writer(Vec::new());
     csv.write_record(
-        ["asset_id", "interval_start", "interval_end"].into_iter().chain(SIGNALS.map(|signal| signal.0)),
+        ["asset_id", "interval_start", "interval_end"].into_iter().chain(SIGNALS.map(Signal::name)),
     )?;
     for row in rows {
         let key = [row.asset_id.to_string(), to_second(row.interval_start), to_second(row.interval_end)];
         let values =
-            SIGNALS.map(|(_, of)| of(&row.values).map_or_else(String::new, |value| value.to_string()));
+            SIGNALS.map(|signal| row.values[signal].map_or_else(String::new, |value| value.to_string()));
         csv.write_record(key.iter().chain(&values))?;
     }
     Ok(csv.into_inner()?)

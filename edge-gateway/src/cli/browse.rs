@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::process::ExitCode;
 
 use gatecast_files::printable;
+use gatecast_wire::signals::Signal;
 
 use super::{Failure, find_server, print};
 use crate::Config;
@@ -56,7 +57,7 @@ fn sections(server: &str, found: &Found) -> String {
     }
     let mut text = format!(
         "# Paste below the [[opcua]] section of {server}. Keep the points that you need, and rename their signals to\n# {}.\n",
-        gatecast_wire::signals::KNOWN.join(", ")
+        Signal::ALL.map(Signal::name).join(", ")
     );
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let mut assets = HashSet::new();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::ExitCode;
 
-use gatecast_wire::signals;
+use gatecast_wire::signals::Signal;
 
 use super::print;
 use super::table::{count, table};
@@ -19,7 +19,7 @@ pub(super) fn check(path: &Path, config: &Config) -> ExitCode {
         *signals.entry(&point.signal).or_default() += 1;
     }
     let signals_where = |known: bool| {
-        let chosen = signals.iter().filter(|(signal, _)| signals::KNOWN.contains(signal) == known);
+        let chosen = signals.iter().filter(|(signal, _)| Signal::named(signal).is_some() == known);
         list(chosen.map(|(signal, points)| format!("{signal} ({points})")).collect())
     };
     let rows = [

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gatecast_files::sheet::fold;
-use gatecast_wire::{limits, signals};
+use gatecast_wire::limits;
+use gatecast_wire::signals::Signal;
 
 use super::{Findings, Instance, MAX_POINTS, Place, Row};
 use crate::recorder::Device;
@@ -62,7 +63,8 @@ impl Mapping {
         };
         let signal = row.required("signal", findings)?;
         // "Power kW" is power_kw however it is written; "power_kv" is more likely a slip than a new signal.
-        let signal = signals::KNOWN.into_iter().find(|known| fold(known) == fold(signal)).unwrap_or(signal);
+        let known = Signal::ALL.into_iter().map(Signal::name).find(|known| fold(known) == fold(signal));
+        let signal = known.unwrap_or(signal);
         if let Some(known) = near_miss(signal) {
             let message = format_args!(
                 "is {signal:?}, so close to {known} that it looks like a slip; use {known}, with a scale if the unit \
@@ -82,14 +84,16 @@ impl Mapping {
 /// The lake ignores names that it does not know, so a slip would cost the forecast its input.
 pub(crate) fn near_miss(signal: &str) -> Option<&'static str> {
     let folded = fold(signal);
-    signals::KNOWN.into_iter().find(|known| {
+    Signal::ALL.into_iter().map(Signal::name).find(|known| {
         let (stem, _) = known.rsplit_once('_').unwrap_or((known, ""));
         // Numbered siblings, such as temperature_2_c, are meant.
         let numbered = folded.replace(char::is_numeric, "") == fold(known).replace(char::is_numeric, "");
         let close = strsim::damerau_levenshtein(&folded, &fold(known)) <= 1
             && !(numbered && folded.len() > fold(known).len());
         *known != signal
-            && (close || folded == fold(stem) || (*known == signals::AVAILABLE && folded == "availability"))
+            && (close
+                || folded == fold(stem)
+                || (*known == Signal::Available.name() && folded == "availability"))
     })
 }
 

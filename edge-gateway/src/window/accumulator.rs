@@ -1,5 +1,6 @@
 //! Time-weighted statistics of one point over one window.
 
+use gatecast_wire::signals::Averaging;
 use gatecast_wire::{Point, Quality};
 
 use super::{PointName, Reading};
@@ -31,7 +32,7 @@ struct Totals {
 
 impl Accumulator {
     pub fn new(name: &PointName, since: Micros) -> Self {
-        let is_direction = name.signal.ends_with("direction_deg");
+        let is_direction = Averaging::of(&name.signal) == Averaging::Circular;
         Self { is_direction, reading: Err(Quality::NoData), since, totals: Totals::default() }
     }
 

@@ -3,22 +3,23 @@
 use std::collections::BTreeSet;
 
 use gatecast_files::sheet::{Header, fold};
+use gatecast_wire::signals::{self, Signal};
 
 use crate::{
     Mapping, Summary,
     error::{Cause, listed},
 };
 
-/// Something that a column can hold.
-#[derive(Debug)]
-pub(crate) struct Signal {
+/// Something that a column can hold: a measurement, a time or an id. Flags and messages call all of these signals.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ColumnSpec {
     pub name: &'static str,
     /// Other headers that mean it, when no column has its own name.
     pub synonyms: &'static [&'static str],
     pub unit: Unit,
 }
 
-impl Signal {
+impl ColumnSpec {
     pub const fn new(name: &'static str, unit: Unit, synonyms: &'static [&'static str]) -> Self {
         Self { name, synonyms, unit }
     }
@@ -30,8 +31,24 @@ impl Signal {
     }
 }
 
+impl From<Signal> for ColumnSpec {
+    fn from(signal: Signal) -> Self {
+        let unit = match signal.unit() {
+            signals::Unit::Kilowatts => Unit::Electric("kw", 1.0),
+            signals::Unit::MetresPerSecond => Unit::Speed,
+            signals::Unit::WattsPerSquareMetre => Unit::Irradiance,
+            signals::Unit::Celsius => Unit::Temperature,
+            signals::Unit::Fraction => Unit::Fraction,
+            _ => Unit::None,
+        };
+        Self::new(signal.name(), unit, signal.aliases())
+    }
+}
+
+/// Which units a header may state, and so how its values are converted.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Unit {
+    /// Values are taken as they are.
     None,
     /// A power or energy unit, and its size in kW or kWh.
     Electric(&'static str, f64),
@@ -73,7 +90,7 @@ impl Unit {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Column {
     pub index: usize,
-    pub signal: &'static Signal,
+    pub signal: &'static ColumnSpec,
     pub scale: f64,
     pub offset: f64,
 }
@@ -81,14 +98,18 @@ pub(crate) struct Column {
 /// The columns of one file, claimed signal by signal.
 pub(crate) struct Columns<'a> {
     header: &'a Header,
-    signals: &'static [Signal],
+    signals: &'static [ColumnSpec],
     /// Signal names with the headers that the user gave them.
     mapped: Vec<(&'static str, &'a str)>,
     claimed: Vec<Column>,
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(header: &'a Header, signals: &'static [Signal], mapping: &'a Mapping) -> Result<Self, Cause> {
+    pub fn new(
+        header: &'a Header,
+        signals: &'static [ColumnSpec],
+        mapping: &'a Mapping,
+    ) -> Result<Self, Cause> {
         let mut mapped = Vec::new();
         for (name, header) in &mapping.columns {
             let wanted = fold(name);

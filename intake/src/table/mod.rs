@@ -15,7 +15,7 @@ use std::{
 use gatecast_files::sheet::{self, Header, Sheet};
 
 pub(crate) use cells::Cells;
-pub(crate) use columns::{Column, Columns, Signal, Unit};
+pub(crate) use columns::{Column, ColumnSpec, Columns, Unit};
 
 use crate::{
     BadRow, Error, Mapping, Progress, Sink, Summary,

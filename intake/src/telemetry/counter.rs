@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::{Values, time::HOUR};
+use crate::{SignalValues, time::HOUR};
 
 /// Waiting readings take about 180 bytes each.
 pub(super) const MAX_WAITING: usize = 750_000;
@@ -18,7 +18,7 @@ pub(super) type Key = (usize, i64);
 /// What a row says about its interval, besides the counter.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Rest {
-    pub values: Values,
+    pub values: SignalValues,
     pub line: u64,
 }
 

@@ -1,67 +1,70 @@
 //! Which columns give a telemetry file's times, assets and signals.
 
+use std::sync::LazyLock;
+
 use gatecast_files::sheet::fold;
+use gatecast_wire::signals::Signal;
 
 use crate::{
     Mapping, Plant, Stamp,
     error::Cause,
     ids::{IdSource, Ids},
-    table::{Column, Columns, Signal, Table, Unit},
+    table::{Column, ColumnSpec, Columns, Table, Unit},
 };
 
 pub(super) const PLACEHOLDER: &str = "{asset}";
 
-pub(super) const SIGNALS: &[Signal] = &[
-    Signal::new(
+const ASSET_AND_TIMES: &[ColumnSpec] = &[
+    ColumnSpec::new(
         "asset_id",
         Unit::None,
         &["asset", "turbine", "turbine_id", "wind_turbine_name", "inverter_id"],
     ),
-    Signal::new("interval_start", Unit::None, &["start", "start_time", "period_start", "from"]),
-    Signal::new("interval_end", Unit::None, &["end", "end_time", "period_end", "to"]),
-    Signal::new(
+    ColumnSpec::new("interval_start", Unit::None, &["start", "start_time", "period_start", "from"]),
+    ColumnSpec::new("interval_end", Unit::None, &["end", "end_time", "period_end", "to"]),
+    ColumnSpec::new(
         "time",
         Unit::None,
         &["timestamp", "date_time", "date and time", "time_utc", "timestamp_utc"],
     ),
-    Signal::new("date", Unit::None, &[]),
-    Signal::new("power_kw", Unit::Electric("kw", 1.0), &["active_power_kw", "ac_power_kw"]),
-    Signal::new("power_mw", Unit::Electric("mw", 1e3), &["active_power_mw", "ac_power_mw"]),
-    Signal::new("power_w", Unit::Electric("w", 1e-3), &["active_power_w", "ac_power_w"]),
-    Signal::new("energy_kwh", Unit::Electric("kwh", 1.0), &[]),
-    Signal::new("energy_mwh", Unit::Electric("mwh", 1e3), &[]),
-    Signal::new("energy_wh", Unit::Electric("wh", 1e-3), &[]),
-    Signal::new("counter_kwh", Unit::Electric("kwh", 1.0), &["energy_counter_kwh"]),
-    Signal::new("counter_mwh", Unit::Electric("mwh", 1e3), &["energy_counter_mwh"]),
-    Signal::new("counter_wh", Unit::Electric("wh", 1e-3), &["energy_counter_wh"]),
-    Signal::new("wind_speed_ms", Unit::Speed, &["wind_speed"]),
-    Signal::new("wind_direction_deg", Unit::None, &["wind_direction"]),
-    Signal::new("irradiance_wm2", Unit::Irradiance, &["irradiance"]),
-    Signal::new(
-        "temperature_c",
-        Unit::Temperature,
-        &["ambient_temperature", "air_temperature", "nacelle_ambient_temperature"],
-    ),
-    Signal::new("available", Unit::Fraction, &[]),
-    Signal::new("available_percent", Unit::Percent, &["available_pct"]),
-    Signal::new("power_limit_kw", Unit::Electric("kw", 1.0), &[]),
+    ColumnSpec::new("date", Unit::None, &[]),
 ];
-const OUTPUTS: [&str; 9] = [
-    "power_kw",
-    "power_mw",
-    "power_w",
-    "energy_kwh",
-    "energy_mwh",
-    "energy_wh",
-    "counter_kwh",
-    "counter_mwh",
-    "counter_wh",
+/// The other forms in which a file may give an asset's output. Each is converted to `power_kw`.
+const OTHER_OUTPUTS: [ColumnSpec; 8] = [
+    ColumnSpec::new("power_mw", Unit::Electric("mw", 1e3), &["active_power_mw", "ac_power_mw"]),
+    ColumnSpec::new("power_w", Unit::Electric("w", 1e-3), &["active_power_w", "ac_power_w"]),
+    ColumnSpec::new("energy_kwh", Unit::Electric("kwh", 1.0), &[]),
+    ColumnSpec::new("energy_mwh", Unit::Electric("mwh", 1e3), &[]),
+    ColumnSpec::new("energy_wh", Unit::Electric("wh", 1e-3), &[]),
+    ColumnSpec::new("counter_kwh", Unit::Electric("kwh", 1.0), &["energy_counter_kwh"]),
+    ColumnSpec::new("counter_mwh", Unit::Electric("mwh", 1e3), &["energy_counter_mwh"]),
+    ColumnSpec::new("counter_wh", Unit::Electric("wh", 1e-3), &["energy_counter_wh"]),
 ];
-const OTHERS: [&str; 6] =
-    ["wind_speed_ms", "wind_direction_deg", "irradiance_wm2", "temperature_c", "available", "power_limit_kw"];
+const AVAILABLE_PERCENT: ColumnSpec = ColumnSpec::new("available_percent", Unit::Percent, &["available_pct"]);
+
+/// Every column that a telemetry file may have, in the order in which messages list them.
+pub(super) static COLUMNS: LazyLock<Vec<ColumnSpec>> = LazyLock::new(|| {
+    let mut columns = ASSET_AND_TIMES.to_vec();
+    for signal in Signal::ALL {
+        columns.push(signal.into());
+        match signal {
+            Signal::PowerKw => columns.extend(OTHER_OUTPUTS),
+            Signal::Available => columns.push(AVAILABLE_PERCENT),
+            _ => {}
+        }
+    }
+    columns
+});
+
+/// A column for each signal, by [`Signal::index`].
+type SignalColumns = [Option<Column>; Signal::COUNT];
+
+fn output_names() -> impl Iterator<Item = &'static str> {
+    [Signal::PowerKw.name()].into_iter().chain(OTHER_OUTPUTS.map(|output| output.name))
+}
 
 pub(crate) fn is_output(signal: &str) -> bool {
-    OUTPUTS.iter().any(|output| fold(output) == fold(signal))
+    output_names().any(|output| fold(output) == fold(signal))
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -86,8 +89,8 @@ pub(super) struct Group {
     /// The first group lacks one only in a file of a site's set point or mast.
     pub output: Option<Column>,
     pub measure: Measure,
-    /// In the order of [`OTHERS`].
-    pub others: [Option<Column>; 6],
+    /// Every signal but power, which comes from `output`.
+    pub others: SignalColumns,
 }
 
 pub(super) struct Layout {
@@ -100,7 +103,7 @@ pub(super) struct Layout {
 
 /// The names by which to recognise the header line.
 pub(super) fn headers(mapping: &Mapping, assets: &Ids) -> Vec<String> {
-    let mut headers = Signal::headers(SIGNALS, mapping);
+    let mut headers = ColumnSpec::headers(&COLUMNS, mapping);
     for pattern in mapping.columns.values().filter(|header| header.contains(PLACEHOLDER)) {
         headers.extend(assets.names().map(|(name, _)| pattern.replace(PLACEHOLDER, name)));
     }
@@ -174,7 +177,7 @@ impl Group {
         if let IdSource::Fixed(asset) = self.asset { asset } else { named }
     }
 
-    fn new(asset: IdSource, output: Option<Column>, others: [Option<Column>; 6]) -> Self {
+    fn new(asset: IdSource, output: Option<Column>, others: SignalColumns) -> Self {
         let measure = match output.and_then(|output| output.signal.name.split('_').next()) {
             Some("energy") => Measure::Energy,
             Some("counter") => Measure::Counter,
@@ -191,7 +194,7 @@ fn groups(
     assets: &Ids,
     plants: &[Plant],
 ) -> Result<Vec<Group>, Cause> {
-    let mut named = OUTPUTS.into_iter().filter_map(|signal| Some((signal, columns.mapped(signal)?)));
+    let mut named = output_names().filter_map(|signal| Some((signal, columns.mapped(signal)?)));
     let (first, second) = (named.next(), named.next());
     if let (Some((a, first)), Some((b, second))) = (first, second) {
         return Err(Cause::TwoColumns {
@@ -201,15 +204,19 @@ fn groups(
         });
     }
     let only = mapping.asset.as_deref().map(|id| assets.find(id)).transpose()?;
-    let in_percent = columns.mapped("available_percent").is_some();
-    let others =
-        OTHERS.map(|signal| if in_percent && signal == "available" { "available_percent" } else { signal });
-    let mut shared = [None; 6];
-    for (column, signal) in shared.iter_mut().zip(others) {
-        if !columns.mapped(signal).is_some_and(|header| header.contains(PLACEHOLDER)) {
-            *column = match signal {
-                "available" => columns.find_any(&[signal, "available_percent"])?,
-                _ => columns.find(signal)?,
+    let in_percent = columns.mapped(AVAILABLE_PERCENT.name).is_some();
+    let column_name = |signal: Signal| match signal {
+        Signal::Available if in_percent => AVAILABLE_PERCENT.name,
+        _ => signal.name(),
+    };
+    let others = Signal::ALL.into_iter().filter(|signal| *signal != Signal::PowerKw);
+    let others: Vec<(Signal, &str)> = others.map(|signal| (signal, column_name(signal))).collect();
+    let mut shared: SignalColumns = [None; Signal::COUNT];
+    for &(signal, name) in &others {
+        if !columns.mapped(name).is_some_and(|header| header.contains(PLACEHOLDER)) {
+            shared[signal.index()] = match signal {
+                Signal::Available if !in_percent => columns.find_any(&[name, AVAILABLE_PERCENT.name])?,
+                _ => columns.find(name)?,
             };
         }
     }
@@ -217,7 +224,7 @@ fn groups(
         Some((signal, pattern)) if pattern.contains(PLACEHOLDER) => {
             per_asset(columns, assets, signal, pattern)?
         }
-        _ => match columns.find_any(&OUTPUTS)? {
+        _ => match columns.find_any(&Vec::from_iter(output_names()))? {
             Some(output) => {
                 return Ok(vec![Group::new(asset_source(columns, mapping, assets)?, Some(output), shared)]);
             }
@@ -236,16 +243,16 @@ fn groups(
     if let Some(site) = only.filter(|site| groups.is_empty() && is_any_shared && needs_no_output(*site)) {
         groups.push(Group::new(IdSource::Fixed(site), None, shared));
     }
-    for (slot, signal) in others.into_iter().enumerate() {
-        let Some(pattern) = columns.mapped(signal).filter(|header| header.contains(PLACEHOLDER)) else {
+    for (signal, name) in others {
+        let Some(pattern) = columns.mapped(name).filter(|header| header.contains(PLACEHOLDER)) else {
             continue;
         };
-        for (asset, column) in per_asset(columns, assets, signal, pattern)? {
+        for (asset, column) in per_asset(columns, assets, name, pattern)? {
             if let Some(group) = groups.iter_mut().find(|group| group.asset == IdSource::Fixed(asset)) {
-                group.others[slot] = Some(column);
+                group.others[signal.index()] = Some(column);
             } else if needs_no_output(asset) {
                 let mut group = Group::new(IdSource::Fixed(asset), None, shared);
-                group.others[slot] = Some(column);
+                group.others[signal.index()] = Some(column);
                 groups.push(group);
             }
         }

@@ -20,22 +20,12 @@ use reader::Reader;
 use spans::Source;
 
 use crate::{
-    BadRow, Error, KnownAssets, Mapping, Plant, Sink, SinkError, Stamp, Summary, Telemetry,
+    BadRow, Error, KnownAssets, Mapping, Measurement, Plant, Sink, SinkError, Stamp, Summary,
     error::{Cause, Fault},
     ids::Ids,
     table::{Cells, Columns, Table},
     time::{HOUR, MINUTE, Spacing},
 };
-
-/// Streams one CSV or Parquet file into `sink`, as [`TelemetryFiles::read`] does.
-pub fn read_telemetry(
-    path: &Path,
-    mapping: &Mapping,
-    assets: &KnownAssets,
-    sink: &mut dyn Sink<Telemetry>,
-) -> Result<Summary, Error> {
-    TelemetryFiles::new(mapping, assets, &[]).read(path, sink)
-}
 
 /// Reads files that belong together, so that a running counter goes on from one to another.
 pub struct TelemetryFiles<'a> {
@@ -60,12 +50,16 @@ impl<'a> TelemetryFiles<'a> {
     ///
     /// A row of an unknown asset is a bad row. A file without one good row is an error, unless it lies
     /// wholly in the hour that the clocks repeat.
-    pub fn read(&mut self, path: &Path, sink: &mut dyn Sink<Telemetry>) -> Result<Summary, Error> {
+    pub fn read_measurements(
+        &mut self,
+        path: &Path,
+        sink: &mut dyn Sink<Measurement>,
+    ) -> Result<Summary, Error> {
         let (mapping, assets) = (self.mapping, self.assets);
         let ids = Ids::new("an asset", assets.keys().map(String::as_str), mapping);
         let table = Table::open(path, mapping, layout::headers(mapping, &ids))?;
         let refuse = |cause| table.refuse(cause);
-        let mut columns = Columns::new(&table.header, layout::SIGNALS, mapping).map_err(refuse)?;
+        let mut columns = Columns::new(&table.header, &layout::COLUMNS, mapping).map_err(refuse)?;
         let layout = Layout::new(&table, &mut columns, mapping, &ids, self.plants).map_err(refuse)?;
         let cells =
             Cells::survey(&table, mapping, layout.date, &layout.time_columns(), &layout.number_columns())?;
@@ -85,7 +79,7 @@ impl<'a> TelemetryFiles<'a> {
             for path in std::mem::take(&mut self.passed_over) {
                 // One that no longer fits the config has no readings to offer, and is not this file's fault.
                 // One that cannot be read may have some, and this file is imported only once.
-                match self.read(&path, &mut Discard) {
+                match self.read_measurements(&path, &mut Discard) {
                     Err(error) if error.is_unreadable() => return Err(error),
                     _ => {}
                 }
@@ -154,8 +148,8 @@ impl<'a> TelemetryFiles<'a> {
 
 struct Discard;
 
-impl Sink<Telemetry> for Discard {
-    fn record(&mut self, _: Telemetry) -> Result<(), SinkError> {
+impl Sink<Measurement> for Discard {
+    fn record(&mut self, _: Measurement) -> Result<(), SinkError> {
         Ok(())
     }
 

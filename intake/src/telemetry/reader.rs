@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use gatecast_wire::signals::Signal;
+
 use super::{
     counter::{Closed, Counters, Ends, MAX_WAITING, Reading, Rest},
     layout::{Group, Measure, Times},
@@ -10,7 +12,7 @@ use super::{
     spans::{Source, Spans},
 };
 use crate::{
-    Error, KnownAssets, Sink, Stamp, Summary, Telemetry, Values,
+    Error, KnownAssets, Measurement, SignalValues, Sink, Stamp, Summary,
     error::{Cause, Fault},
     ids::IdSource,
     table::{Column, Columns, Row},
@@ -73,7 +75,7 @@ impl<'a> Reader<'a> {
     pub fn row(
         &mut self,
         row: &Row<'_>,
-        sink: &mut dyn Sink<Telemetry>,
+        sink: &mut dyn Sink<Measurement>,
         summary: &mut Summary,
     ) -> Result<(), Fault> {
         let groups = &self.source.layout.groups;
@@ -92,7 +94,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Adds the intervals between this file's counter readings and those of other files.
-    pub fn join_files(&mut self, sink: &mut dyn Sink<Telemetry>, summary: &mut Summary) -> Result<(), Error> {
+    pub fn join_files(
+        &mut self,
+        sink: &mut dyn Sink<Measurement>,
+        summary: &mut Summary,
+    ) -> Result<(), Error> {
         for closed in self.counters.finish() {
             if let Err(Fault::Sink(error)) = self.emit_closed(closed, sink, summary) {
                 return Err(Error::Sink(error));
@@ -123,16 +129,14 @@ impl<'a> Reader<'a> {
     fn numbers(&self, row: &Row<'_>, group: &Group) -> Result<(Option<f64>, Rest), Fault> {
         let number = |column| self.source.cells.number(row, column);
         let output = number(group.output)?;
-        let [speed, direction, irradiance, temperature, available, limit] = group.others;
-        let values = Values {
-            power_kw: None,
-            wind_speed_ms: number(speed)?,
-            wind_direction_deg: number(direction)?,
-            irradiance_wm2: number(irradiance)?,
-            temperature_c: number(temperature)?,
-            available: available.map_or(Ok(None), |column| self.available(row, column))?,
-            power_limit_kw: number(limit)?,
-        };
+        let mut values = SignalValues::default();
+        for (signal, column) in Signal::ALL.into_iter().zip(&group.others) {
+            values[signal] = match (signal, *column) {
+                (_, None) => continue,
+                (Signal::Available, Some(column)) => self.available(row, column)?,
+                (_, column) => number(column)?,
+            };
+        }
         Ok((output, Rest { values, line: row.line() }))
     }
 
@@ -165,11 +169,11 @@ impl<'a> Reader<'a> {
         group: &Group,
         asset: usize,
         span: (i64, i64),
-        sink: &mut dyn Sink<Telemetry>,
+        sink: &mut dyn Sink<Measurement>,
         summary: &mut Summary,
     ) -> Result<(), Fault> {
         let (output, mut rest) = self.numbers(row, group)?;
-        rest.values.power_kw = match (group.measure, output) {
+        rest.values[Signal::PowerKw] = match (group.measure, output) {
             (Measure::Counter, Some(kwh)) => {
                 let reading = self.reading(asset, span, kwh, rest);
                 let Some(reading) = self.repeats.prevailing(reading) else { return Ok(()) };
@@ -192,11 +196,11 @@ impl<'a> Reader<'a> {
     fn emit_closed(
         &mut self,
         closed: Closed,
-        sink: &mut dyn Sink<Telemetry>,
+        sink: &mut dyn Sink<Measurement>,
         summary: &mut Summary,
     ) -> Result<(), Fault> {
         let mut rest = if self.is_read_at_start() { closed.at_start } else { closed.at_end };
-        rest.values.power_kw = closed.power_kw;
+        rest.values[Signal::PowerKw] = closed.power_kw;
         self.emit(closed.asset, closed.span, rest, sink, summary)
     }
 
@@ -205,16 +209,16 @@ impl<'a> Reader<'a> {
         asset: usize,
         (start, end): (i64, i64),
         Rest { values, line }: Rest,
-        sink: &mut dyn Sink<Telemetry>,
+        sink: &mut dyn Sink<Measurement>,
         summary: &mut Summary,
     ) -> Result<(), Fault> {
         let series = &mut self.series[asset];
         series.repeats += u64::from(series.last_start.replace(start) == Some(start));
-        series.scale.add(values.power_kw.unwrap_or(0.0), line);
+        series.scale.add(values[Signal::PowerKw].unwrap_or(0.0), line);
         let (interval_start, interval_end) = (utc(start), utc(end));
         summary.count(interval_start, interval_end);
         let asset_id = self.source.ids.id(asset).clone();
-        sink.record(Telemetry { asset_id, interval_start, interval_end, values, line }).map_err(Fault::Sink)
+        sink.record(Measurement { asset_id, interval_start, interval_end, values, line }).map_err(Fault::Sink)
     }
 
     pub fn check_scale(&self, columns: &Columns<'_>) -> Result<(), Error> {

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::counter::{Key, MAX_WAITING, Reading};
-use crate::{Values, error::Cause, time::MINUTE};
+use crate::{SignalValues, error::Cause, time::MINUTE};
 
 const WORDS_PER_BLOCK: usize = 32;
 const MINUTES_PER_BLOCK: i64 = 64 * WORDS_PER_BLOCK as i64;
@@ -15,7 +15,7 @@ pub(super) struct Repeats {
     seen: HashMap<Key, Box<[u64; WORDS_PER_BLOCK]>>,
     last_line: HashMap<Key, u64>,
     /// The other signals of replaced rows, since an empty cell replaces nothing.
-    replaced: HashMap<Key, Values>,
+    replaced: HashMap<Key, SignalValues>,
 }
 
 impl Repeats {
@@ -36,20 +36,13 @@ impl Repeats {
     /// For the second pass. `None` if a later line replaces the reading.
     pub fn prevailing(&mut self, mut reading: Reading) -> Option<Reading> {
         let Some(&last_line) = self.last_line.get(&reading.key) else { return Some(reading) };
-        let (new, old) = (reading.rest.values, self.replaced.remove(&reading.key).unwrap_or_default());
-        reading.rest.values = Values {
-            power_kw: None,
-            wind_speed_ms: new.wind_speed_ms.or(old.wind_speed_ms),
-            wind_direction_deg: new.wind_direction_deg.or(old.wind_direction_deg),
-            irradiance_wm2: new.irradiance_wm2.or(old.irradiance_wm2),
-            temperature_c: new.temperature_c.or(old.temperature_c),
-            available: new.available.or(old.available),
-            power_limit_kw: new.power_limit_kw.or(old.power_limit_kw),
-        };
+        if let Some(replaced) = self.replaced.remove(&reading.key) {
+            reading.rest.values.fill_from(&replaced);
+        }
         if reading.rest.line >= last_line {
             return Some(reading);
         }
-        if reading.rest.values != Values::default() {
+        if reading.rest.values != SignalValues::default() {
             self.replaced.insert(reading.key, reading.rest.values);
         }
         None

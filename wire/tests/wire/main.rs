@@ -4,3 +4,4 @@ mod batches;
 mod broker;
 mod fuzz;
 mod messages;
+mod signals;
