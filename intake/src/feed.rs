@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use gatecast_files::config::Problems;
 use serde::Deserialize;
 
-use crate::{Progress, SinkError, Weather};
+use crate::{Progress, SinkError, Weather, WeatherStep};
 
 /// The `[weather]` section.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -104,7 +104,7 @@ impl Landed {
         runs.entry(init_at).and_modify(|last| *last = valid_at.max(*last)).or_insert(valid_at);
     }
 
-    pub fn holds(&self, step: &Weather) -> bool {
+    pub fn holds_step(&self, step: &WeatherStep) -> bool {
         self.last_step(&step.site_id, &step.model, step.init_at) >= Some(step.valid_at)
     }
 
@@ -122,16 +122,16 @@ impl Landed {
 pub type LandedSince<'a> = &'a dyn Fn(DateTime<Utc>) -> Result<Landed, SinkError>;
 
 /// Takes weather a whole run at a time, so that it may commit after any call.
-pub trait RunSink {
-    fn run(&mut self, steps: Vec<Weather>) -> Result<(), SinkError>;
+pub trait RunSink<Step = Weather> {
+    fn run(&mut self, steps: Vec<Step>) -> Result<(), SinkError>;
     /// An error ends the fetch.
     fn progress(&mut self, _progress: Progress) -> Result<(), SinkError> {
         Ok(())
     }
 }
 
-impl RunSink for Vec<Weather> {
-    fn run(&mut self, steps: Vec<Weather>) -> Result<(), SinkError> {
+impl<Step> RunSink<Step> for Vec<Step> {
+    fn run(&mut self, steps: Vec<Step>) -> Result<(), SinkError> {
         self.extend(steps);
         Ok(())
     }
@@ -147,7 +147,11 @@ pub struct FeedReport {
 }
 
 impl FeedReport {
-    pub(crate) fn deliver(&mut self, steps: Vec<Weather>, sink: &mut dyn RunSink) -> Result<(), SinkError> {
+    pub(crate) fn deliver(
+        &mut self,
+        steps: Vec<WeatherStep>,
+        sink: &mut dyn RunSink<WeatherStep>,
+    ) -> Result<(), SinkError> {
         if steps.is_empty() {
             return Ok(());
         }

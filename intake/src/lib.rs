@@ -3,8 +3,8 @@
 //! | To read | Call |
 //! |---|---|
 //! | telemetry, CSV or Parquet | [`TelemetryFiles::read_measurements`] |
-//! | weather, CSV, Parquet or one GRIB2 file | [`read_nwp`] |
-//! | a weather run in many GRIB2 files | [`grib::read`], [`grib::watch`] |
+//! | weather, CSV, Parquet or one GRIB2 file | [`read_weather`] |
+//! | a weather run in many GRIB2 files | [`grib::read_steps`], [`grib::watch_steps`] |
 //! | weather from Open-Meteo | [`open_meteo::Client`] |
 //! | outages and export limits | [`read_outages`] |
 //!
@@ -12,6 +12,9 @@
 //! [`Sink::bad_row`], and the rest go on. What is ambiguous stops the read with an [`Error`] that names
 //! the flag that settles it. **That can happen at the end of the file**, so stage what the sink
 //! gets, and commit only on `Ok`. Records come in the file's order, repeats included.
+//!
+//! [`read_telemetry`], [`read_nwp`] and the other functions that give [`Telemetry`] or [`Weather`] read the same
+//! files, but give only the first release's signals and fields.
 //!
 //! An import is identified by the file's bytes and the [`Mapping`] as JSON.
 //!
@@ -40,20 +43,24 @@ mod summary;
 mod table;
 mod telemetry;
 mod time;
+mod weather_field;
 mod wind;
 
 pub use error::{Cause, Error};
 pub use feed::{FeedReport, Landed, LandedSince, RunSink, WeatherConfig};
 pub use gatecast_files::number::DecimalMark;
+/// The first release's name for [`gatecast_forecast::PlantKind`].
+pub use gatecast_forecast::PlantKind as SiteKind;
 pub use gatecast_wire::signals::Signal;
 pub use mapping::{DateOrder, Mapping, Stamp, UnknownZone, Zone};
-pub use nwp::read_nwp;
+pub use nwp::read_weather;
 pub use outages::read_outages;
 pub use record::{
     BadRow, Collected, KnownAssets, Measurement, Outage, OutageKind, Plant, Progress, SignalValues, Sink,
-    SinkError, SiteKind, SiteLocation, Weather,
+    SinkError, SiteLocation, WeatherStep,
 };
-pub use released::{Telemetry, Values, read_telemetry};
+pub use released::{Telemetry, Values, Weather, read_nwp, read_telemetry};
 pub use summary::Summary;
 pub use telemetry::TelemetryFiles;
 pub use time::{OPEN_END, UnreadableTime, parse_time};
+pub use weather_field::{WeatherField, WeatherValues};

@@ -1,20 +1,28 @@
 //! Weather runs from native files and vendors' tables.
 
-use std::{collections::BTreeMap, ops::ControlFlow, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::{
-    Error, Mapping, Sink, SiteLocation, Stamp, Summary, Weather,
+    Error, Mapping, Sink, SiteLocation, Stamp, Summary,
+    WeatherField::{self, WindDirectionDeg, WindSpeedMs},
+    WeatherStep, WeatherValues,
     error::{Cause, Fault},
     grib,
     ids::{IdSource, Ids},
     table::{Cells, Column, ColumnSpec, Columns, Row, Table, Unit},
     time::{HOUR, MINUTE, Openings, Spacing, WallClock, utc},
+    weather_field::Timing,
     wind,
 };
 
-const SIGNALS: &[ColumnSpec] = &[
+const RUN_AND_TIMES: &[ColumnSpec] = &[
     ColumnSpec::new("site_id", Unit::None, &["site"]),
     ColumnSpec::new("model", Unit::None, &[]),
     ColumnSpec::new("init_at", Unit::None, &["init_time", "run", "run_time", "reference_time"]),
@@ -23,45 +31,49 @@ const SIGNALS: &[ColumnSpec] = &[
     ColumnSpec::new("time", Unit::None, &["valid_time", "timestamp", "date_time"]),
     ColumnSpec::new("date", Unit::None, &[]),
     ColumnSpec::new("lead_hours", Unit::None, &[]),
-    ColumnSpec::new("wind_speed_ms", Unit::Speed, &["wind_speed"]),
-    ColumnSpec::new("wind_direction_deg", Unit::None, &["wind_direction"]),
+];
+/// What a file may say about the wind besides its speed and direction.
+const WIND_PARTS: [ColumnSpec; 3] = [
     ColumnSpec::new("wind_u_ms", Unit::Speed, &[]),
     ColumnSpec::new("wind_v_ms", Unit::Speed, &[]),
     ColumnSpec::new("wind_height_m", Unit::None, &[]),
-    ColumnSpec::new("ghi_wm2", Unit::Irradiance, &["ghi", "shortwave_radiation"]),
-    ColumnSpec::new("temperature_c", Unit::Temperature, &["temperature", "temperature_2m"]),
-    ColumnSpec::new("pressure_hpa", Unit::Pressure, &["surface_pressure"]),
 ];
-const NUMBERS: [&str; 8] = [
-    "wind_speed_ms",
-    "wind_direction_deg",
-    "wind_u_ms",
-    "wind_v_ms",
-    "wind_height_m",
-    "ghi_wm2",
-    "temperature_c",
-    "pressure_hpa",
-];
+
+/// Every column that a weather file may have, in the order in which messages list them.
+static COLUMNS: LazyLock<Vec<ColumnSpec>> = LazyLock::new(|| {
+    let mut columns = RUN_AND_TIMES.to_vec();
+    for field in WeatherField::ALL {
+        let definition = field.definition();
+        columns.push(ColumnSpec::new(definition.name, definition.unit, definition.aliases));
+        if field == WindDirectionDeg {
+            columns.extend(WIND_PARTS);
+        }
+    }
+    columns
+});
+
 const MAX_LEAD_HOURS: f64 = 10_000.0;
 const MAX_WAITING: usize = 750_000;
 
-/// Streams a CSV, Parquet or GRIB2 file into `sink`. For a run in several GRIB2 files, use [`grib::read`].
-pub fn read_nwp(
+/// Streams a CSV, Parquet or GRIB2 file into `sink`. For a run in several GRIB2 files, use [`grib::read_steps`].
+pub fn read_weather(
     path: &Path,
     mapping: &Mapping,
     sites: &[SiteLocation],
-    sink: &mut dyn Sink<Weather>,
+    sink: &mut dyn Sink<WeatherStep>,
 ) -> Result<Summary, Error> {
     if grib::is_grib(path) {
-        return grib::read(&[path.to_owned()], mapping, sites, sink);
+        return grib::read_steps(&[path.to_owned()], mapping, sites, sink);
     }
     let sites = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
-    let table = Table::open(path, mapping, ColumnSpec::headers(SIGNALS, mapping))?;
-    let mut columns = Columns::new(&table.header, SIGNALS, mapping).map_err(|cause| table.refuse(cause))?;
+    let table = Table::open(path, mapping, ColumnSpec::headers(&COLUMNS, mapping))?;
+    let mut columns = Columns::new(&table.header, &COLUMNS, mapping).map_err(|cause| table.refuse(cause))?;
     let layout = Layout::new(&mut columns, mapping, &sites).map_err(|cause| table.refuse(cause))?;
     let times: Vec<Column> =
         [layout.init_at, layout.available_at, layout.valid_at].into_iter().flatten().collect();
-    let numbers: Vec<Column> = layout.numbers.into_iter().chain([layout.lead_hours]).flatten().collect();
+    let fields = layout.fields.iter().map(|(_, column)| *column);
+    let numbers: Vec<Column> =
+        layout.wind.into_iter().flatten().chain(fields).chain(layout.lead_hours).collect();
     let cells = Cells::survey(&table, mapping, layout.date, &times, &numbers)?;
     let mut reader = Reader {
         layout: &layout,
@@ -72,7 +84,7 @@ pub fn read_nwp(
         openings: Openings::new(&table),
         model: "".into(),
     };
-    let mut restamp = match layout.radiation_stamp {
+    let mut restamp = match layout.step_stamp {
         Stamp::Start => {
             Some(Restamp { step: TimeDelta::seconds(reader.step(&table)?), waiting: BTreeMap::new() })
         }
@@ -82,7 +94,7 @@ pub fn read_nwp(
     summary.note("format", table.describe());
     columns.describe(&mut summary);
     cells.describe(&mut summary);
-    let emit = |weather: Weather, sink: &mut dyn Sink<Weather>, summary: &mut Summary| {
+    let emit = |weather: WeatherStep, sink: &mut dyn Sink<WeatherStep>, summary: &mut Summary| {
         summary.count(weather.valid_at, weather.valid_at);
         summary.ids.insert(weather.site_id.clone());
         sink.record(weather)
@@ -110,9 +122,12 @@ struct Layout {
     valid_at: Option<Column>,
     date: Option<Column>,
     lead_hours: Option<Column>,
-    /// In the order of [`NUMBERS`].
-    numbers: [Option<Column>; 8],
-    radiation_stamp: Stamp,
+    /// Speed, direction, u, v and height.
+    wind: [Option<Column>; 5],
+    /// The other fields that the file has.
+    fields: Vec<(WeatherField, Column)>,
+    /// Which end of the step the time marks, for fields that cover a step.
+    step_stamp: Stamp,
 }
 
 impl Layout {
@@ -136,13 +151,20 @@ impl Layout {
         let valid_at = valid_at.or(date.filter(|_| lead_hours.is_none()));
         let time =
             valid_at.or(lead_hours).ok_or_else(|| columns.missing("the time", "--column time=HEADER"))?;
-        let mut numbers = [None; 8];
-        for (column, signal) in numbers.iter_mut().zip(NUMBERS) {
-            *column = columns.find(signal)?;
+        let mut wind = [None; 5];
+        let wind_names = [WindSpeedMs.name(), WindDirectionDeg.name()];
+        for (column, name) in
+            wind.iter_mut().zip(wind_names.into_iter().chain(WIND_PARTS.map(|part| part.name)))
+        {
+            *column = columns.find(name)?;
         }
-        let [speed, _, u, v, height, ghi, temperature, pressure] = numbers;
+        let mut fields = Vec::new();
+        for field in WeatherField::ALL.into_iter().filter(|field| !wind_names.contains(&field.name())) {
+            fields.extend(columns.find(field.name())?.map(|column| (field, column)));
+        }
+        let [speed, _, u, v, height] = wind;
         let has_wind = speed.or(u.and(v)).is_some();
-        if !has_wind && ghi.or(temperature).or(pressure).is_none() {
+        if !has_wind && fields.is_empty() {
             return Err(
                 columns.missing("weather", "--column wind_speed_ms=HEADER or --column ghi_wm2=HEADER")
             );
@@ -151,12 +173,12 @@ impl Layout {
         if has_wind && !is_native && height.is_none() && mapping.wind_height_m.is_none() {
             return Err(columns.missing("the wind's height", "--wind-height-m N"));
         }
-        let radiation_stamp = match mapping.stamp {
-            _ if ghi.is_none() => Stamp::End,
+        let step_stamp = match mapping.stamp {
+            _ if !fields.iter().any(|(field, _)| field.is_over_step()) => Stamp::End,
             None if !is_native => return Err(Cause::NoStamp(columns.name(time))),
             stamp => stamp.unwrap_or(Stamp::End),
         };
-        Ok(Self { site, model, init_at, available_at, valid_at, date, lead_hours, numbers, radiation_stamp })
+        Ok(Self { site, model, init_at, available_at, valid_at, date, lead_hours, wind, fields, step_stamp })
     }
 }
 
@@ -173,7 +195,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn weather(&mut self, row: &Row<'_>) -> Result<Weather, Fault> {
+    fn weather(&mut self, row: &Row<'_>) -> Result<WeatherStep, Fault> {
         let Self { layout, cells, mapping, sites, .. } = *self;
         let site = layout.site.of(row, self.sites)?;
         let model = layout.model.map(|column| row.cell(column.index).text());
@@ -217,40 +239,43 @@ impl<'a> Reader<'a> {
                 _ => return Err(Fault::Row(format!("lead_hours must be from 0 to {MAX_LEAD_HOURS}"))),
             },
         };
-        let mut values = [None; 8];
-        for (value, column) in values.iter_mut().zip(layout.numbers) {
-            *value = cells.number(row, column)?;
-        }
-        let [speed, direction, u, v, height, ghi_wm2, temperature_c, pressure_hpa] = values;
-        let from_components = u.zip(v).map(|(u, v)| wind::speed_and_direction(u, v));
-        let wind_speed_ms = speed.or(from_components.map(|wind| wind.0));
-        // Weather has no later step that flags such values, and -999 or kelvins would go straight into a forecast.
-        for (name, value, allowed) in [
-            ("wind_speed_ms", wind_speed_ms, 0.0..=120.0),
-            ("ghi_wm2", ghi_wm2, -50.0..=2000.0),
-            ("temperature_c", temperature_c, -100.0..=70.0),
-            ("pressure_hpa", pressure_hpa, 300.0..=1200.0),
-        ] {
-            if let Some(value) = value.filter(|value| !allowed.contains(value)) {
-                let (low, high) = allowed.into_inner();
-                return Err(Fault::Row(format!(
-                    "{name} is {value}; allowed: {low} to {high}. State another unit in its header, in brackets"
-                )));
-            }
-        }
-        Ok(Weather {
+        let (values, wind_height_m) = self.values(row)?;
+        Ok(WeatherStep {
             site_id: self.sites.id(site).clone(),
             model: self.model.clone(),
             init_at,
             available_at,
             valid_at: utc(valid_at),
-            wind_speed_ms,
-            wind_direction_deg: direction.or(from_components.map(|wind| wind.1)),
-            wind_height_m: height.or(mapping.wind_height_m),
-            ghi_wm2,
-            temperature_c,
-            pressure_hpa,
+            wind_height_m,
+            values,
         })
+    }
+
+    /// A row's values, and the height of its wind.
+    fn values(&self, row: &Row<'_>) -> Result<(WeatherValues, Option<f64>), Fault> {
+        let mut numbers = [None; 5];
+        for (number, column) in numbers.iter_mut().zip(self.layout.wind) {
+            *number = self.cells.number(row, column)?;
+        }
+        let [speed, direction, u, v, height] = numbers;
+        let from_components = u.zip(v).map(|(u, v)| wind::speed_and_direction(u, v));
+        let mut values = WeatherValues::from_fn(|_| None);
+        values[WindSpeedMs] = speed.or(from_components.map(|wind| wind.0));
+        values[WindDirectionDeg] = direction.or(from_components.map(|wind| wind.1));
+        for &(field, column) in &self.layout.fields {
+            values[field] = self.cells.number(row, Some(column))?;
+        }
+        // Weather has no later step that flags such values, and -999 or kelvins would go straight into a forecast.
+        for field in WeatherField::ALL {
+            let Some((value, allowed)) = values[field].zip(field.plausible()) else { continue };
+            if !allowed.contains(&value) {
+                let (name, (low, high)) = (field.name(), allowed.into_inner());
+                return Err(Fault::Row(format!(
+                    "{name} is {value}; allowed: {low} to {high}. State another unit in its header, in brackets"
+                )));
+            }
+        }
+        Ok((values, height.or(self.mapping.wind_height_m)))
     }
 
     /// The seconds between a run's steps.
@@ -278,36 +303,44 @@ impl<'a> Reader<'a> {
 
 type StepKey = (Arc<str>, Arc<str>, DateTime<Utc>, DateTime<Utc>);
 
-/// Moves radiation that is stamped at the start of its step to the row at the end. Instants stay put.
+/// For a file that stamps radiation, and other fields that cover a step, at the step's start. Records hold such
+/// fields at the step's end, so each row is split: its instants stay, and the rest joins the next step's instants.
 struct Restamp {
     step: TimeDelta,
-    /// Halves of a record, and whether each is the half that holds the radiation.
-    waiting: BTreeMap<StepKey, (bool, Weather)>,
+    /// Halves that have not met their other half yet.
+    waiting: BTreeMap<StepKey, (Timing, WeatherStep)>,
 }
 
 impl Restamp {
-    fn add(&mut self, weather: Weather) -> Result<[Option<Weather>; 2], Cause> {
+    /// Gives the records that this row completes.
+    fn add(&mut self, weather: WeatherStep) -> Result<[Option<WeatherStep>; 2], Cause> {
         if self.waiting.len() > MAX_WAITING {
             return Err(Cause::TooDisordered(MAX_WAITING));
         }
-        let radiation = Weather {
-            valid_at: weather.valid_at + self.step,
-            wind_speed_ms: None,
-            wind_direction_deg: None,
-            temperature_c: None,
-            pressure_hpa: None,
-            ..weather.clone()
+        let only = |timing| {
+            WeatherValues::from_fn(|field| {
+                weather.values[field].filter(|_| field.definition().timing == timing)
+            })
         };
-        Ok([(false, Weather { ghi_wm2: None, ..weather }), (true, radiation)].map(|(is_radiation, half)| {
-            let key = (half.site_id.clone(), half.model.clone(), half.init_at, half.valid_at);
-            match self.waiting.remove(&key) {
-                Some((false, other)) if is_radiation => Some(Weather { ghi_wm2: half.ghi_wm2, ..other }),
-                Some((true, other)) if !is_radiation => Some(Weather { ghi_wm2: other.ghi_wm2, ..half }),
-                _ => {
-                    self.waiting.insert(key, (is_radiation, half));
-                    None
-                }
+        let (instants, over_step) = (only(Timing::Instant), only(Timing::OverStep));
+        let moved =
+            WeatherStep { valid_at: weather.valid_at + self.step, values: over_step, ..weather.clone() };
+        let kept = WeatherStep { values: instants, ..weather };
+        Ok([self.pair(Timing::Instant, kept), self.pair(Timing::OverStep, moved)])
+    }
+
+    /// Joins a half to its other half, or keeps it until that comes.
+    fn pair(&mut self, timing: Timing, half: WeatherStep) -> Option<WeatherStep> {
+        let key = (half.site_id.clone(), half.model.clone(), half.init_at, half.valid_at);
+        let (instants, over_step) = match (timing, self.waiting.remove(&key)) {
+            (Timing::Instant, Some((Timing::OverStep, other))) => (half, other),
+            (Timing::OverStep, Some((Timing::Instant, other))) => (other, half),
+            _ => {
+                self.waiting.insert(key, (timing, half));
+                return None;
             }
-        }))
+        };
+        let values = WeatherValues::from_fn(|field| instants.values[field].or(over_step.values[field]));
+        Some(WeatherStep { values, ..instants })
     }
 }

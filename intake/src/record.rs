@@ -7,7 +7,10 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
+use gatecast_forecast::PlantKind;
 use gatecast_wire::signals::Signal;
+
+use crate::{WeatherField, WeatherValues};
 
 /// One asset over `[interval_start, interval_end)`, which is 1 to 60 minutes long.
 #[derive(Debug, Clone, PartialEq)]
@@ -68,34 +71,21 @@ impl IndexMut<Signal> for SignalValues {
 
 /// One step of one weather run at one site.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Weather {
+pub struct WeatherStep {
     pub site_id: Arc<str>,
     pub model: Arc<str>,
     pub init_at: DateTime<Utc>,
     pub available_at: DateTime<Utc>,
     pub valid_at: DateTime<Utc>,
-    pub wind_speed_ms: Option<f64>,
-    /// Where the wind comes from, clockwise from north.
-    pub wind_direction_deg: Option<f64>,
+    /// The height above ground of the wind's speed and direction.
     pub wind_height_m: Option<f64>,
-    /// The mean over the step that ends at `valid_at`. The other fields are instants.
-    pub ghi_wm2: Option<f64>,
-    pub temperature_c: Option<f64>,
-    /// At the surface.
-    pub pressure_hpa: Option<f64>,
+    pub values: WeatherValues,
 }
 
-impl fmt::Display for Weather {
+impl fmt::Display for WeatherStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?} from {} run {:?}", self.site_id, self.valid_at, self.model, self.init_at)?;
-        let values = [
-            ("wind_speed_ms", self.wind_speed_ms),
-            ("wind_direction_deg", self.wind_direction_deg),
-            ("ghi_wm2", self.ghi_wm2),
-            ("temperature_c", self.temperature_c),
-            ("pressure_hpa", self.pressure_hpa),
-        ];
-        write_values(f, values)
+        write_values(f, WeatherField::ALL.map(|field| (field.name(), self.values[field])))
     }
 }
 
@@ -212,13 +202,7 @@ pub struct SiteLocation {
     pub id: String,
     pub latitude: f64,
     pub longitude: f64,
-    pub kind: SiteKind,
+    pub kind: PlantKind,
     /// Takes weather from the nearest sea cell rather than the nearest land cell.
     pub offshore: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum SiteKind {
-    Wind,
-    Solar,
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gatecast_files::printable;
-use gatecast_intake::{DateOrder, DecimalMark, Mapping, Progress, Signal, Stamp, Zone};
+use gatecast_intake::{DateOrder, DecimalMark, Mapping, Progress, Signal, Stamp, WeatherField, Zone};
 use gatecast_jobs::config::parse_time;
 use gatecast_jobs::import::{Files, Imported, Mode, import_nwp, import_outages, import_telemetry};
 use gatecast_jobs::lake::Time;
@@ -14,9 +14,6 @@ use gatecast_jobs::{Config, Job};
 use crate::Usage;
 use crate::terminal::progress_bar;
 
-const NWP_SIGNALS: &str =
-    "Signals: site_id, model, init_at, available_at, valid_at or time, date, lead_hours, wind_speed_ms,
-wind_direction_deg, wind_u_ms, wind_v_ms, wind_height_m, ghi_wm2, temperature_c, pressure_hpa.";
 const OUTAGE_SIGNALS: &str = "Signals: site_id, asset_id, start, end, available_mw, available_kw, known_at, outage_id, kind, cancelled.";
 
 fn telemetry_signals() -> String {
@@ -29,6 +26,14 @@ energy_wh, energy_kwh, energy_mwh (per interval), counter_wh, counter_kwh, count
 available (0 to 1) or available_percent.
 Where each asset has its own column, put {{asset}} in HEADER.",
         plain.join(", ")
+    )
+}
+
+fn nwp_signals() -> String {
+    format!(
+        "Signals: site_id, model, init_at, available_at, valid_at or time, date, lead_hours,
+wind_u_ms, wind_v_ms, wind_height_m, {}.",
+        WeatherField::ALL.map(WeatherField::name).join(", ")
     )
 }
 
@@ -53,7 +58,7 @@ pub enum Import {
         source: Source,
     },
     /// Weather runs, from CSV, Parquet or GRIB2
-    #[command(visible_alias = "weather", after_help = NWP_SIGNALS)]
+    #[command(visible_alias = "weather", after_help = nwp_signals())]
     Nwp {
         /// The site, if no column names it
         #[arg(long, value_name = "ID")]

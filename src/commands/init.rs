@@ -2,7 +2,9 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gatecast_files::config::Problem;
+use gatecast_forecast::PlantKind;
 use gatecast_jobs::init::{InitError, Plant, Starter};
 
 use crate::Usage;
@@ -12,8 +14,8 @@ pub struct Init {
     /// The site's name
     #[arg(long, value_name = "ID")]
     site: String,
-    #[arg(long, ignore_case = true)]
-    kind: Kind,
+    #[arg(long, ignore_case = true, value_parser = kind_parser())]
+    kind: PlantKind,
     /// North is positive
     #[arg(long, value_name = "DEGREES")]
     latitude: f64,
@@ -67,10 +69,10 @@ pub struct Init {
     no_weather: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Kind {
-    Wind,
-    Solar,
+fn kind_parser() -> impl TypedValueParser<Value = PlantKind> {
+    let names = PossibleValuesParser::new(PlantKind::ALL.map(PlantKind::name));
+    // The name is handed on as it was typed, in any case.
+    names.try_map(|name| name.to_lowercase().parse::<PlantKind>())
 }
 
 pub fn init(path: &Path, args: Init) -> Result<()> {
@@ -104,14 +106,14 @@ pub fn init(path: &Path, args: Init) -> Result<()> {
 fn plant(args: &Init) -> Result<Plant, &'static str> {
     let equator_deg = if args.latitude < 0.0 { 0.0 } else { 180.0 };
     match (args.kind, args.hub_height_m, args.tilt_deg, args.tracker) {
-        (Kind::Wind, hub_height_m, None, false) => Ok(Plant::Wind { hub_height_m }),
-        (Kind::Wind, ..) => Err("--tilt-deg and --tracker are for solar sites"),
-        (Kind::Solar, Some(_), ..) => Err("--hub-height-m is for wind sites"),
-        (Kind::Solar, None, Some(tilt_deg), _) => {
+        (PlantKind::Wind, hub_height_m, None, false) => Ok(Plant::Wind { hub_height_m }),
+        (PlantKind::Wind, ..) => Err("--tilt-deg and --tracker are for solar sites"),
+        (PlantKind::Solar, Some(_), ..) => Err("--hub-height-m is for wind sites"),
+        (PlantKind::Solar, None, Some(tilt_deg), _) => {
             Ok(Plant::FixedSolar { tilt_deg, azimuth_deg: args.azimuth_deg.unwrap_or(equator_deg) })
         }
-        (Kind::Solar, None, None, true) => Ok(Plant::TrackingSolar),
-        (Kind::Solar, None, None, false) => Err("a solar site needs --tilt-deg or --tracker"),
+        (PlantKind::Solar, None, None, true) => Ok(Plant::TrackingSolar),
+        (PlantKind::Solar, None, None, false) => Err("a solar site needs --tilt-deg or --tracker"),
     }
 }
 

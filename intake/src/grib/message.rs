@@ -11,8 +11,10 @@ use chrono::NaiveDate;
 
 use super::{GribProblem, grid::Grid};
 use crate::{
+    WeatherField,
     error::Cause,
     time::{DAY, HOUR, MINUTE, PLAUSIBLE},
+    weather_field::{ABOVE_GROUND, GROUND, GribParameter},
 };
 
 const NCEP: u16 = 7;
@@ -27,12 +29,29 @@ pub(super) enum Field {
     WindV {
         height_m: u32,
     },
-    Temperature,
-    Pressure,
+    /// A weather field whose definition names a GRIB2 parameter.
+    Plain(WeatherField),
+    /// Global horizontal radiation.
     Global,
     /// ICON gives global radiation as these two parts.
     Direct,
     Diffuse,
+}
+
+impl Field {
+    /// Radiation is given over a window of time. Every other field is given at an instant.
+    pub fn is_radiation(self) -> bool {
+        matches!(self, Self::Global | Self::Direct | Self::Diffuse)
+    }
+
+    fn plain(category: u64, number: u64, surface: u64, height_m: u32) -> Option<Self> {
+        let is_it = |parameter: &GribParameter| {
+            (parameter.category, parameter.number, parameter.surface) == (category, number, surface)
+                && parameter.height_m.is_none_or(|wanted| wanted == height_m)
+        };
+        let mut fields = WeatherField::ALL.into_iter();
+        fields.find(|field| field.definition().grib.as_ref().is_some_and(is_it)).map(Self::Plain)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -163,8 +182,6 @@ pub(super) fn decode(
 }
 
 fn describe(position: usize, message: &grib::SubMessage<'_, Reader>) -> Result<Option<Message>, GribProblem> {
-    const GROUND: u64 = 1;
-    const ABOVE_GROUND: u64 = 103;
     let is_period = match (message.indicator().discipline, message.prod_def().prod_tmpl_num()) {
         (0, 0) => false,
         (0, 8) => true,
@@ -179,8 +196,10 @@ fn describe(position: usize, message: &grib::SubMessage<'_, Reader>) -> Result<O
         match (product.unsigned(10, 1)?, product.unsigned(11, 1)?, product.unsigned(23, 1)?, is_period) {
             (2, 2, ABOVE_GROUND, false) => Field::WindU { height_m },
             (2, 3, ABOVE_GROUND, false) => Field::WindV { height_m },
-            (0, 0, ABOVE_GROUND, false) if height_m == 2 => Field::Temperature,
-            (3, 0, GROUND, false) => Field::Pressure,
+            (category, number, surface, false) => match Field::plain(category, number, surface, height_m) {
+                Some(field) => field,
+                None => return Ok(None),
+            },
             (4, 7, GROUND, true) => Field::Global,
             (4, 192, GROUND, true) if centre == NCEP => Field::Global,
             (4, 198, GROUND, true) if centre == DWD => Field::Direct,

@@ -17,9 +17,10 @@ use std::{
 use chrono::{DateTime, Utc};
 use run::{Run, Runs};
 
+pub use crate::released::weather::{read_grib as read, watch_grib as watch};
 use crate::{
-    Error, FeedReport, LandedSince, Mapping, Progress, RunSink, Sink, SinkError, SiteKind, SiteLocation,
-    Summary, Weather, error::Cause, ids::Ids, time::utc,
+    Error, FeedReport, LandedSince, Mapping, Progress, RunSink, Sink, SinkError, SiteLocation, Summary,
+    WeatherField, WeatherStep, error::Cause, ids::Ids, time::utc,
 };
 
 const MAX_FOLDER_DEPTH: usize = 5;
@@ -62,11 +63,11 @@ fn starts_like_grib(path: &Path) -> io::Result<bool> {
 }
 
 /// Reads every run in `paths`. A run that serves no site is an error; a site that it misses, a warning.
-pub fn read(
+pub fn read_steps(
     paths: &[PathBuf],
     mapping: &Mapping,
     sites: &[SiteLocation],
-    sink: &mut dyn Sink<Weather>,
+    sink: &mut dyn Sink<WeatherStep>,
 ) -> Result<Summary, Error> {
     let first_path = paths.first().map_or(Path::new(""), PathBuf::as_path);
     let ids = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
@@ -118,17 +119,14 @@ fn served_sites<'a>(
 }
 
 /// Names the steps at which a site's main field is missing, as when one file of a run is.
-fn gaps(run: &Run, sites: &[&SiteLocation], rows: &[Weather]) -> Vec<String> {
+fn gaps(run: &Run, sites: &[&SiteLocation], rows: &[WeatherStep]) -> Vec<String> {
     let gap = |site: &&SiteLocation| {
-        let is_wind = site.kind == SiteKind::Wind;
-        let mut missing = rows.iter().filter(|row| *row.site_id == *site.id).filter(|row| {
-            if is_wind {
-                row.wind_speed_ms.is_none()
-            } else {
-                row.ghi_wm2.is_none() && row.valid_at > row.init_at
-            }
-        });
-        let (first, field) = (missing.next()?.valid_at, if is_wind { "wind" } else { "radiation" });
+        let (needed, field) = WeatherField::needed_by(site.kind);
+        // No step ends at the run's start, so a field that covers a step has no value there.
+        let is_due = |row: &WeatherStep| !needed.is_over_step() || row.valid_at > row.init_at;
+        let mut missing =
+            rows.iter().filter(|row| *row.site_id == *site.id && row.values[needed].is_none() && is_due(row));
+        let first = missing.next()?.valid_at;
         Some(format!(
             "the {} has no {field} for {} at {} of {} steps, from {first:?}",
             run.name(),
@@ -141,13 +139,13 @@ fn gaps(run: &Run, sites: &[&SiteLocation], rows: &[Weather]) -> Vec<String> {
 }
 
 /// Reads the steps in `folder` that the lake lacks, from runs whose files have not changed for `settle`.
-pub fn watch(
+pub fn watch_steps(
     folder: &Path,
     settle: Duration,
     sites: &[SiteLocation],
     landed: LandedSince<'_>,
     now: DateTime<Utc>,
-    sink: &mut dyn RunSink,
+    sink: &mut dyn RunSink<WeatherStep>,
 ) -> Result<FeedReport, SinkError> {
     let (mut report, mut runs, mut paths, mapping) =
         (FeedReport::default(), Runs::default(), Vec::new(), Mapping::default());
@@ -186,7 +184,7 @@ pub fn watch(
             }
             let mut rows = run.weather(&served, &mapping)?;
             report.notes.extend(warnings.into_iter().chain(gaps(run, &served, &rows)));
-            rows.retain(|row| !landed.holds(row));
+            rows.retain(|row| !landed.holds_step(row));
             Ok(rows)
         });
         match rows {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use chrono::{DateTime, TimeDelta, Utc};
+use gatecast_forecast::PlantKind;
 
 use super::{
     GribProblem,
@@ -14,7 +15,7 @@ use super::{
     message::{self, Field, Message},
 };
 use crate::{
-    Error, Mapping, SiteKind, SiteLocation, Weather,
+    Error, Mapping, SiteLocation, WeatherField, WeatherStep, WeatherValues,
     error::Cause,
     time::{HOUR, utc},
     wind,
@@ -85,7 +86,7 @@ impl Run {
 
     /// The steps that have instants. ICON-D2's radiation comes more often, and is averaged to them.
     pub fn steps(&self) -> Vec<i64> {
-        let instants = self.messages().filter(|message| message.field < Field::Global);
+        let instants = self.messages().filter(|message| !message.field.is_radiation());
         let mut steps: BTreeSet<i64> = instants.map(|message| message.valid_at).collect();
         if steps.is_empty() {
             steps = self.messages().map(|message| message.valid_at).collect();
@@ -126,21 +127,21 @@ impl Run {
         }
         let has_u = self.messages().any(|message| matches!(message.field, Field::WindU { .. }));
         let field = match (site.kind, self.has(Field::Direct), self.has(Field::Diffuse)) {
-            (SiteKind::Wind, ..) if self.wind_height_m(&Mapping::default()).is_some() => return None,
-            (SiteKind::Wind, ..) if has_u => "v wind at the height of its u wind (VGRD, 100v or V_10M)",
-            (SiteKind::Wind, ..) => "u wind at a height above ground (UGRD, 100u or U_10M)",
-            (SiteKind::Solar, ..) if self.has(Field::Global) => return None,
-            (SiteKind::Solar, true, true) => return None,
-            (SiteKind::Solar, true, false) => "diffuse radiation (ASWDIFD_S)",
-            (SiteKind::Solar, false, true) => "direct radiation (ASWDIR_S)",
-            (SiteKind::Solar, ..) => {
+            (PlantKind::Wind, ..) if self.wind_height_m(&Mapping::default()).is_some() => return None,
+            (PlantKind::Wind, ..) if has_u => "v wind at the height of its u wind (VGRD, 100v or V_10M)",
+            (PlantKind::Wind, ..) => "u wind at a height above ground (UGRD, 100u or U_10M)",
+            (PlantKind::Solar, ..) if self.has(Field::Global) => return None,
+            (PlantKind::Solar, true, true) => return None,
+            (PlantKind::Solar, true, false) => "diffuse radiation (ASWDIFD_S)",
+            (PlantKind::Solar, false, true) => "direct radiation (ASWDIR_S)",
+            (PlantKind::Solar, ..) => {
                 "mean or accumulated short-wave radiation (DSWRF, ssrd, or ASWDIR_S and ASWDIFD_S)"
             }
         };
         Some(GribProblem::MissingField { run: self.name(), field, site: site.id.clone() })
     }
 
-    pub fn weather(&self, sites: &[&SiteLocation], mapping: &Mapping) -> Result<Vec<Weather>, Error> {
+    pub fn weather(&self, sites: &[&SiteLocation], mapping: &Mapping) -> Result<Vec<WeatherStep>, Error> {
         let height = self.wind_height_m(mapping);
         let samples = self.sample(sites, height)?;
         let (steps, available_at) = (self.steps(), self.available_at(mapping));
@@ -158,20 +159,22 @@ impl Run {
                 let radiation = |field| mean_radiation(&samples, field, index, &steps, position);
                 let ghi = radiation(Field::Global)
                     .or_else(|| Some(radiation(Field::Direct)? + radiation(Field::Diffuse)?));
-                let rounded = |value: Option<f64>| value.map(|value| (value * 1e3).round() / 1e3);
-                rows.push(Weather {
+                let exact = |field: WeatherField| match field {
+                    WeatherField::WindSpeedMs => wind.map(|wind| wind.0),
+                    WeatherField::WindDirectionDeg => wind.map(|wind| wind.1),
+                    // Packing error can make the difference of two sums slightly negative.
+                    WeatherField::GhiWm2 => ghi.map(|ghi| ghi.max(0.0)),
+                    _ => value(Field::Plain(field)).map(field.definition().grib.as_ref()?.convert),
+                };
+                let rounded = |field| exact(field).map(|value| (value * 1e3).round() / 1e3);
+                rows.push(WeatherStep {
                     site_id: site_id.clone(),
                     model: self.model.clone(),
                     init_at: self.init_at,
                     available_at,
                     valid_at: utc(step),
-                    wind_speed_ms: rounded(wind.map(|wind| wind.0)),
-                    wind_direction_deg: rounded(wind.map(|wind| wind.1)),
                     wind_height_m: height.map(f64::from),
-                    // Packing error can make the difference of two sums slightly negative.
-                    ghi_wm2: rounded(ghi.map(|ghi| ghi.max(0.0))),
-                    temperature_c: rounded(value(Field::Temperature).map(|kelvin| kelvin - 273.15)),
-                    pressure_hpa: rounded(value(Field::Pressure).map(|pascals| pascals / 100.0)),
+                    values: WeatherValues::from_fn(rounded),
                 });
             }
         }
@@ -187,7 +190,7 @@ impl Run {
             };
             let wanted: Vec<&Message> = messages.iter().filter(is_wanted).collect();
             let decoded = message::decode(path, &wanted, |message, values| {
-                let is_mean_radiation = message.field >= Field::Global && message.is_mean;
+                let is_mean_radiation = message.field.is_radiation() && message.is_mean;
                 let scale = if is_mean_radiation { (message.valid_at - message.since) as f64 } else { 1.0 };
                 let empty = || Sample { since: message.since, by_site: vec![None; sites.len()] };
                 let sample = samples.entry((message.field, message.valid_at)).or_insert_with(empty);

@@ -10,9 +10,11 @@ mod reply;
 use std::{ops::Range, time::Duration};
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
-use reply::{Meta, Reply, VARIABLES};
+use reply::{Meta, Reply, variables};
 
-use crate::{FeedReport, LandedSince, Progress, RunSink, SinkError, SiteLocation, Weather, WeatherConfig};
+use crate::{
+    FeedReport, LandedSince, Progress, RunSink, SinkError, SiteLocation, WeatherConfig, WeatherStep,
+};
 
 const SITES_PER_REQUEST: usize = 50;
 /// The service's servers take this long to agree on a new run.
@@ -84,13 +86,13 @@ impl<'a> Client<'a> {
     }
 
     /// Fetches each model's newest run for the sites that lack it, then the runs that began in `past`.
-    pub fn fetch(
+    pub fn fetch_steps(
         &self,
         sites: &[SiteLocation],
         landed: LandedSince<'_>,
         now: DateTime<Utc>,
         past: Option<&Range<DateTime<Utc>>>,
-        sink: &mut dyn RunSink,
+        sink: &mut dyn RunSink<WeatherStep>,
     ) -> Result<FeedReport, SinkError> {
         let mut report = FeedReport::default();
         let mut wanted = Vec::new();
@@ -210,7 +212,7 @@ impl<'a> Client<'a> {
         run: RunTimes,
         sites: &[&SiteLocation],
         notes: &mut Vec<String>,
-    ) -> Result<Vec<Weather>, FetchError> {
+    ) -> Result<Vec<WeatherStep>, FetchError> {
         let mut steps = Vec::new();
         let (offshore, onshore): (Vec<&SiteLocation>, Vec<&SiteLocation>) =
             sites.iter().partition(|site| site.offshore);
@@ -233,7 +235,7 @@ impl<'a> Client<'a> {
         model: &str,
         run: RunTimes,
         sites: &[&SiteLocation],
-    ) -> Result<Vec<Vec<Weather>>, FetchError> {
+    ) -> Result<Vec<Vec<WeatherStep>>, FetchError> {
         let joined = |part: fn(&SiteLocation) -> f64| {
             sites.iter().map(|site| part(site).to_string()).collect::<Vec<_>>().join(",")
         };
@@ -242,7 +244,7 @@ impl<'a> Client<'a> {
             ("latitude", joined(|site| site.latitude)),
             ("longitude", joined(|site| site.longitude)),
             ("models", model.to_owned()),
-            ("hourly", VARIABLES.map(|(name, _)| name).join(",")),
+            ("hourly", variables().map(|(name, _)| name).collect::<Vec<_>>().join(",")),
             ("wind_speed_unit", "ms".to_owned()),
             ("timezone", "GMT".to_owned()),
             ("timeformat", "unixtime".to_owned()),

@@ -6,18 +6,21 @@ use chrono::{DateTime, Utc, serde::ts_seconds};
 use serde::Deserialize;
 
 use super::{FetchError, RunTimes};
-use crate::{SiteKind, SiteLocation, Weather, time::PLAUSIBLE, time::utc};
+use crate::{SiteLocation, WeatherField, WeatherStep, WeatherValues, time::PLAUSIBLE, time::utc};
 
-/// What is asked for, with the unit that it must come in.
-pub(super) const VARIABLES: [(&str, &str); 7] = [
+/// The wind is asked for at two heights, since not every model has it at 100 m.
+const WIND_VARIABLES: [(&str, &str); 4] = [
     ("wind_speed_100m", "m/s"),
     ("wind_direction_100m", "°"),
     ("wind_speed_10m", "m/s"),
     ("wind_direction_10m", "°"),
-    ("shortwave_radiation", "W/m²"),
-    ("temperature_2m", "°C"),
-    ("surface_pressure", "hPa"),
 ];
+
+/// The hourly variables to ask for, each with the unit that the reply must state.
+pub(super) fn variables() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let others = WeatherField::ALL.into_iter().filter_map(|field| field.definition().open_meteo);
+    WIND_VARIABLES.into_iter().chain(others)
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub(super) struct Meta {
@@ -52,7 +55,7 @@ impl Reply {
         sites: &[&SiteLocation],
         model: &str,
         run: RunTimes,
-    ) -> Result<Vec<Vec<Weather>>, FetchError> {
+    ) -> Result<Vec<Vec<WeatherStep>>, FetchError> {
         let places = match self {
             Self::One(place) => vec![*place],
             Self::Several(places) => places,
@@ -70,7 +73,7 @@ impl Place {
         site: &SiteLocation,
         model: Arc<str>,
         run: RunTimes,
-    ) -> Result<Vec<Weather>, FetchError> {
+    ) -> Result<Vec<WeatherStep>, FetchError> {
         let unexpected = |detail: String| Err(FetchError::Unexpected(detail));
         if self.utc_offset_seconds != 0 {
             return unexpected("times that are not in UTC".into());
@@ -78,7 +81,7 @@ impl Place {
         let series = |name: &str| self.hourly.get(name).map_or(&[][..], Vec::as_slice);
         let has_values = |values: &[Option<f64>]| values.iter().any(Option::is_some);
         let times = series("time");
-        for (name, unit) in VARIABLES.into_iter().filter(|(name, _)| has_values(series(name))) {
+        for (name, unit) in variables().filter(|(name, _)| has_values(series(name))) {
             let stated = self.hourly_units.get(name).map_or("no unit", String::as_str);
             if stated != unit {
                 return unexpected(format!("{name} in {stated:?}, not {unit}"));
@@ -91,13 +94,17 @@ impl Place {
                 ));
             }
         }
-        let [speed_100, direction_100, speed_10, direction_10, ghi, temperature, pressure] =
-            VARIABLES.map(|(name, _)| series(name));
+        let [speed_100, direction_100, speed_10, direction_10] = WIND_VARIABLES.map(|(name, _)| series(name));
         let (height_m, speed, direction) = if has_values(speed_100) {
             (100.0, speed_100, direction_100)
         } else {
             (10.0, speed_10, direction_10)
         };
+        let by_field = WeatherField::ALL.map(|field| match field {
+            WeatherField::WindSpeedMs => speed,
+            WeatherField::WindDirectionDeg => direction,
+            _ => field.definition().open_meteo.map_or(&[][..], |(name, _)| series(name)),
+        });
         let site_id: Arc<str> = site.id.as_str().into();
         let mut steps = Vec::new();
         for (index, time) in times.iter().enumerate() {
@@ -106,28 +113,26 @@ impl Place {
             else {
                 return unexpected("a time that is not Unix seconds".into());
             };
-            let value = |values: &[Option<f64>]| values.get(index).copied().flatten();
+            let value = |field: WeatherField| {
+                // The hour that ends as the run begins belongs to the run before.
+                let is_in_run = !field.is_over_step() || valid_at > run.init_at;
+                by_field[field as usize].get(index).copied().flatten().filter(|_| is_in_run)
+            };
             if (run.init_at..=run.ends_at).contains(&valid_at) {
-                steps.push(Weather {
+                steps.push(WeatherStep {
                     site_id: site_id.clone(),
                     model: model.clone(),
                     init_at: run.init_at,
                     available_at: run.available_at,
                     valid_at,
-                    wind_speed_ms: value(speed),
-                    wind_direction_deg: value(direction),
                     wind_height_m: Some(height_m),
-                    // The hour that ends as the run begins belongs to the run before.
-                    ghi_wm2: value(ghi).filter(|_| valid_at > run.init_at),
-                    temperature_c: value(temperature),
-                    pressure_hpa: value(pressure),
+                    values: WeatherValues::from_fn(value),
                 });
             }
         }
         // Past the model's horizon everything is null. Gaps before it stay, so that steps keep their length.
-        let is_useful = |step: &Weather| {
-            if site.kind == SiteKind::Wind { step.wind_speed_ms } else { step.ghi_wm2 }.is_some()
-        };
+        let (needed, _) = WeatherField::needed_by(site.kind);
+        let is_useful = |step: &WeatherStep| step.values[needed].is_some();
         steps.truncate(steps.iter().rposition(is_useful).map_or(0, |last| last + 1));
         Ok(steps)
     }

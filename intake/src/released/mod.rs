@@ -5,8 +5,10 @@
 //! when a signal or field is added: it is simply left out.
 
 mod telemetry;
+pub(crate) mod weather;
 
 pub use telemetry::{Telemetry, Values, read_telemetry};
+pub use weather::{Weather, read_nwp};
 
 use crate::{BadRow, Progress, Sink, SinkError};
 

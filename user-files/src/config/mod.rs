@@ -87,11 +87,11 @@ pub fn word<T: Clone>(text: &str, words: &[(&'static str, T)]) -> Result<T, Unkn
 /// ```
 /// # use gatecast_files::config;
 /// #[derive(Clone)]
-/// enum Kind { Wind, Solar }
+/// enum Parity { Even, Odd }
 ///
-/// impl<'de> serde::Deserialize<'de> for Kind {
+/// impl<'de> serde::Deserialize<'de> for Parity {
 ///     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-///         config::deserialize_word(input, &[("wind", Self::Wind), ("solar", Self::Solar)])
+///         config::deserialize_word(input, &[("even", Self::Even), ("odd", Self::Odd)])
 ///     }
 /// }
 /// ```
