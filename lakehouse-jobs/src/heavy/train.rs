@@ -28,7 +28,7 @@ pub(crate) const FLOW: Flow = Flow {
             "base_model correction summary model_id",
             &[
                 "silver/site_output: power_mw available_mw curtailed coverage interval_start interval_end known_at",
-                "bronze/nwp: valid_at wind_speed_ms wind_direction_deg wind_height_m ghi_wm2 temperature_c pressure_hpa",
+                "bronze/nwp: valid_at {weather}",
                 "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                 "config",
             ],

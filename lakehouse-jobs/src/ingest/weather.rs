@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 
 use chrono::TimeDelta;
 use gatecast_intake::open_meteo::Client;
-use gatecast_intake::{
-    self as intake, FeedReport, Landed, Progress, RunSink, SinkError, WeatherConfig, grib,
-};
+use gatecast_intake::{FeedReport, Landed, Progress, RunSink, SinkError, WeatherConfig, WeatherStep, grib};
 use gatecast_lake::{Filter, PassOver, Span, Table, Text, Time};
 
 use crate::Result;
 pub use crate::error::WeatherError;
-use crate::ingest::import::{Clocks, Origin, from_sink, weather_row};
+use crate::ingest::import::{Clocks, from_sink};
 use crate::job::Job;
 use crate::tables::Weather;
 
@@ -55,14 +53,14 @@ pub fn fetch(job: &Job, past: Option<Range<Time>>, progress: &dyn Fn(Progress)) 
     // Files first, since they cannot be slow.
     if let Some(folder) = &settings.grib_dir {
         let (folder, now) = (job.config.folder.join(folder), job.clock.now());
-        let report = grib::watch(&folder, settings.grib_settle, &sites, &landed, now, &mut landing);
+        let report = grib::watch_steps(&folder, settings.grib_settle, &sites, &landed, now, &mut landing);
         landing.finish(report)?;
     }
     if !settings.models.is_empty() {
         landing.source = "open-meteo".into();
         let sleep = |wait| sleep_unless_stopped(job, wait);
         let client = Client::new(settings, api_key, &sleep);
-        let report = client.fetch(&sites, &landed, job.clock.now(), past.as_ref(), &mut landing);
+        let report = client.fetch_steps(&sites, &landed, job.clock.now(), past.as_ref(), &mut landing);
         landing.finish(report)?;
     }
     job.lake.checkpoint_where_due();
@@ -103,7 +101,7 @@ struct Landing<'a> {
     source: Text,
     /// The table before the fetch.
     seen: Table<Weather>,
-    waiting: Vec<intake::Weather>,
+    waiting: Vec<WeatherStep>,
     committed: Instant,
     clocks: Clocks<'a>,
     fetched: Fetched,
@@ -127,9 +125,10 @@ impl Landing<'_> {
             // Another fetch may have landed the same runs meanwhile.
             let is_unchanged = table.row_count() == self.seen.row_count() + self.fetched.rows as usize;
             let landed = if is_unchanged { Landed::default() } else { landed_since(&table, oldest)? };
-            let origin = Origin { name: self.source.clone(), landed_at: job.clock.now() };
-            let new = steps.iter().filter(|step| !landed.holds(step));
-            let rows: Vec<_> = new.map(|step| weather_row(step.clone(), &origin)).collect();
+            let landed_at = job.clock.now();
+            let new = steps.iter().filter(|step| !landed.holds_step(step));
+            let rows: Vec<_> =
+                new.map(|step| Weather::new(step.clone(), self.source.clone(), landed_at)).collect();
             job.append(&table, &rows).map(|()| rows)
         })?;
         self.fetched.rows += rows.len() as u64;
@@ -140,8 +139,8 @@ impl Landing<'_> {
     }
 }
 
-impl RunSink for Landing<'_> {
-    fn run(&mut self, steps: Vec<intake::Weather>) -> Result<(), SinkError> {
+impl RunSink<WeatherStep> for Landing<'_> {
+    fn run(&mut self, steps: Vec<WeatherStep>) -> Result<(), SinkError> {
         let is_fresh = steps.first().is_some_and(|step| self.job.clock.now() - step.available_at < FRESH);
         steps.iter().for_each(|step| self.clocks.add_weather(step));
         self.waiting.extend(steps);

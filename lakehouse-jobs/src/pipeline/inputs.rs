@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gatecast_forecast as forecast;
-use gatecast_forecast::{OutageKind, Output, WeatherPoint, WeatherRun};
+use gatecast_forecast::{OutageKind, Output, WeatherRun};
 use gatecast_lake::{Filter, Lake, PassOver, Region, Row, Span, Table, Text, Time, if_exists};
 
 use crate::Result;
@@ -83,23 +83,11 @@ fn runs(mut rows: Vec<Weather>) -> Vec<WeatherRun> {
     }
     let step = |row: &Weather| (row.valid_at, row.wind_height_m.map(f64::to_bits));
     rows.sort_by(|a, b| (run(a), step(a), a.landed_at).cmp(&(run(b), step(b), b.landed_at)));
-    let point = |copies: &[Weather]| {
-        let newest = |field: fn(&Weather) -> Option<f64>| copies.iter().rev().find_map(field);
-        WeatherPoint {
-            valid_at: copies[0].valid_at,
-            wind_speed_ms: newest(|row| row.wind_speed_ms),
-            wind_direction_deg: newest(|row| row.wind_direction_deg),
-            wind_height_m: copies[0].wind_height_m,
-            ghi_wm2: newest(|row| row.ghi_wm2),
-            temperature_c: newest(|row| row.temperature_c),
-            pressure_hpa: newest(|row| row.pressure_hpa),
-        }
-    };
     let whole_run = |rows: &[Weather]| WeatherRun {
         model: rows[0].model.to_string(),
         init_at: rows[0].init_at,
         available_at: rows[0].available_at,
-        points: rows.chunk_by(|a, b| step(a) == step(b)).map(point).collect(),
+        points: rows.chunk_by(|a, b| step(a) == step(b)).map(Weather::point).collect(),
     };
     rows.chunk_by(|a, b| run(a) == run(b)).map(whole_run).collect()
 }

@@ -40,38 +40,6 @@ table! {
 }
 
 table! {
-    /// One step of one weather run at one site.
-    Weather in "bronze/nwp", key site_id, time available_at..available_at, followed true {
-        /// The site.
-        site_id: Text,
-        /// The weather model.
-        model: Text,
-        /// When the run started from.
-        init_at: Time,
-        /// When the run could first have been used.
-        available_at: Time,
-        /// The time that the values are for.
-        valid_at: Time,
-        /// Wind speed at valid_at.
-        wind_speed_ms: Option<f64>,
-        /// Where the wind comes from, clockwise from north.
-        wind_direction_deg: Option<f64>,
-        /// Height above ground of the wind values.
-        wind_height_m: Option<f64>,
-        /// Global horizontal irradiance: the mean over the step that ends at valid_at.
-        ghi_wm2: Option<f64>,
-        /// Air temperature at valid_at.
-        temperature_c: Option<f64>,
-        /// Surface pressure at valid_at.
-        pressure_hpa: Option<f64>,
-        /// The imported file's name, or the weather service.
-        origin: Text,
-        /// When it was written here.
-        landed_at: Time,
-    }
-}
-
-table! {
     /// One notice of an outage or export limit. Of the notices with one outage_id and asset, the last known is in force.
     Outage in "bronze/outages", key site_id, time known_at..known_at, followed false, copied true {
         /// The site.

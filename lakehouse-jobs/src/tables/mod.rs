@@ -4,8 +4,9 @@ mod bronze;
 mod gold;
 mod ops;
 mod silver;
+mod weather;
 
-pub use bronze::{Gap, Outage, Reading, Rejected, Weather};
+pub use bronze::{Gap, Outage, Reading, Rejected};
 use gatecast_lake::{Row, TableDef};
 pub use gold::{
     Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
@@ -13,6 +14,7 @@ pub use gold::{
 };
 pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
 pub use silver::{SiteOutput, Telemetry};
+pub use weather::Weather;
 
 pub const ALL: [&TableDef; 23] = [
     Reading::TABLE,

@@ -1,6 +1,9 @@
 //! Measurements, typed and checked.
 
 use gatecast_lake::{Span, Text, Time, table};
+use gatecast_wire::signals::Signal;
+
+use super::Reading;
 
 table! {
     /// One asset over one interval. An asset's intervals never overlap, and late data revises them.
@@ -79,7 +82,50 @@ table! {
     }
 }
 
+/// Each signal's column, in the order of [`Signal::ALL`].
+const SIGNAL_COLUMNS: [fn(&mut Telemetry) -> &mut Option<f64>; Signal::COUNT] = [
+    |row| &mut row.power_kw,
+    |row| &mut row.wind_speed_ms,
+    |row| &mut row.wind_direction_deg,
+    |row| &mut row.irradiance_wm2,
+    |row| &mut row.temperature_c,
+    |row| &mut row.available,
+    |row| &mut row.power_limit_kw,
+];
+
 impl Telemetry {
+    /// A row for a reading's asset and interval, with no signal set yet.
+    pub(crate) fn empty(reading: &Reading, site_id: Text) -> Self {
+        Self {
+            asset_id: reading.asset_id.clone(),
+            site_id: site_id,
+            interval_start: reading.interval_start,
+            interval_end: reading.interval_end,
+            power_kw: None,
+            wind_speed_ms: None,
+            wind_direction_deg: None,
+            irradiance_wm2: None,
+            temperature_c: None,
+            available: None,
+            power_limit_kw: None,
+            coverage: 0.0,
+            gap: true,
+            follows_gap: true,
+            impossible: false,
+            impossible_signals: None,
+            stuck: false,
+            held_minutes: 0.0,
+            unavailable: false,
+            curtailed: false,
+            clock_doubtful: false,
+            landed_at: reading.landed_at,
+        }
+    }
+
+    pub(crate) fn signal_mut(&mut self, signal: Signal) -> &mut Option<f64> {
+        SIGNAL_COLUMNS[signal.index()](self)
+    }
+
     pub(crate) fn span(&self) -> Span {
         Span::new(self.interval_start, self.interval_end)
     }

@@ -5,6 +5,7 @@
 mod backlog;
 mod config;
 mod damage;
+mod definitions;
 mod faults;
 mod file_faults;
 mod forecasts;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use chrono::{NaiveDate, TimeDelta};
 use gatecast_intake::shift::{Hourly, Shift, SolarNoon};
-use gatecast_intake::{self as intake, Values};
+use gatecast_intake::{Measurement, Signal, SignalValues, WeatherField, WeatherStep};
 use gatecast_lake::{Filter, LakeError, Region, Span, Text, Time};
 
 use super::Imported;
@@ -46,18 +46,18 @@ impl<'a> Clocks<'a> {
         &mut series.hourly
     }
 
-    pub(super) fn add_output(&mut self, record: &intake::Telemetry) {
+    pub(super) fn add_output(&mut self, record: &Measurement) {
         let Some(asset) = self.config.asset(&record.asset_id) else { return };
         if asset.site.spec.is_solar() {
-            self.solar.entry(&asset.site.id).or_default().add(record, asset.capacity_kw);
+            self.solar.entry(&asset.site.id).or_default().add_measurement(record, asset.capacity_kw);
         } else {
-            self.wind_at(&asset.site.id, record.interval_start).add_output(record, asset.capacity_kw);
+            self.wind_at(&asset.site.id, record.interval_start).add_measurement(record, asset.capacity_kw);
         }
     }
 
-    pub(crate) fn add_weather(&mut self, step: &intake::Weather) {
+    pub(crate) fn add_weather(&mut self, step: &WeatherStep) {
         let site = self.config.site(&step.site_id).filter(|site| !site.spec.is_solar());
-        if let Some((site, speed_ms)) = site.zip(step.wind_speed_ms) {
+        if let Some((site, speed_ms)) = site.zip(step.values[WeatherField::WindSpeedMs]) {
             self.wind_at(&site.id, step.valid_at).add_wind(step.valid_at, speed_ms);
         }
     }
@@ -123,7 +123,7 @@ impl<'a> Clocks<'a> {
         let table = self.config.open_lake()?.read_only().table::<Reading>()?;
         let each_imported_power = |take: &mut dyn FnMut((Text, NaiveDate), Reading)| {
             table.for_each(&Filter::within(&region), |row| {
-                if row.spool_epoch.is_none() && &*row.signal == gatecast_wire::signals::POWER_KW {
+                if row.spool_epoch.is_none() && &*row.signal == Signal::PowerKw.name() {
                     take((row.asset_id.clone(), row.interval_start.date_naive()), row);
                 }
             })
@@ -137,10 +137,11 @@ impl<'a> Clocks<'a> {
         each_imported_power(&mut |day, row| {
             let is_last = last_import.get(&day) == Some(&row.landed_at);
             if let Some(asset) = self.config.asset(&row.asset_id).filter(|_| is_last) {
-                let Reading { asset_id, interval_start, interval_end, mean: power_kw, .. } = row;
-                let values = Values { power_kw, ..Values::default() };
-                let record = intake::Telemetry { asset_id, interval_start, interval_end, values, line: 0 };
-                output.entry(asset.site.id.clone()).or_default().add_output(&record, asset.capacity_kw);
+                let Reading { asset_id, interval_start, interval_end, mean, .. } = row;
+                let mut values = SignalValues::default();
+                values[Signal::PowerKw] = mean;
+                let record = Measurement { asset_id, interval_start, interval_end, values, line: 0 };
+                output.entry(asset.site.id.clone()).or_default().add_measurement(&record, asset.capacity_kw);
             }
         })?;
         Ok(output)

@@ -15,8 +15,9 @@ use gatecast_intake::{self as intake, Mapping, Plant, Progress, Summary, Telemet
 pub(crate) use self::clocks::Clocks;
 pub(crate) use self::landing::from_sink;
 use self::landing::{Kind, land};
-pub(crate) use self::rows::{Origin, weather_row};
+use self::rows::Origin;
 use crate::job::Job;
+use crate::tables::Weather;
 use crate::{Config, Error, Result};
 
 /// Files, and how to read them.
@@ -66,7 +67,7 @@ pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
         let reader = RefCell::new(TelemetryFiles::new(files.mapping, &assets, &plants));
         let (mut clocks, readings) = (Clocks::new(job.config), rows::Readings::new());
         let kind = Kind {
-            read: &|paths, sink| reader.borrow_mut().read(&paths[0], sink),
+            read: &|paths, sink| reader.borrow_mut().read_measurements(&paths[0], sink),
             pass_over: &|paths| reader.borrow_mut().pass_over(&paths[0]),
             convert: &mut |record, origin, rows| {
                 clocks.add_output(&record);
@@ -104,13 +105,13 @@ pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {
         let mut clocks = Clocks::new(job.config);
         let kind = Kind {
             read: &|paths, sink| match paths {
-                [path] => intake::read_nwp(path, files.mapping, &sites, sink),
-                _ => grib::read(paths, files.mapping, &sites, sink),
+                [path] => intake::read_weather(path, files.mapping, &sites, sink),
+                _ => grib::read_steps(paths, files.mapping, &sites, sink),
             },
             pass_over: &|_| {},
             convert: &mut |record, origin, rows| {
                 clocks.add_weather(&record);
-                rows.push(weather_row(record, origin));
+                rows.push(Weather::new(record, origin.name.clone(), origin.landed_at));
             },
         };
         Ok(Import { files: land(job, files, &parts, kind)?, warnings: clocks.judge_by_new_weather() })

@@ -1,11 +1,11 @@
 //! The readers' records as rows of bronze.
 
-use gatecast_intake::{self as intake, Values};
+use gatecast_intake::{self as intake, Measurement, Signal};
 use gatecast_lake::{Text, Time};
 use gatecast_wire::Quality;
 
 use crate::Config;
-use crate::tables::{Outage, Reading, Weather};
+use crate::tables::{Outage, Reading};
 
 /// Where a record came from.
 pub(crate) struct Origin {
@@ -15,7 +15,7 @@ pub(crate) struct Origin {
 
 /// The texts that all readings share.
 pub(super) struct Readings {
-    signals: [Text; 7],
+    signals: [Text; Signal::COUNT],
     good: Text,
     no_data: Text,
 }
@@ -23,16 +23,16 @@ pub(super) struct Readings {
 impl Readings {
     pub(super) fn new() -> Self {
         let (good, no_data) = (Quality::Good.as_str().into(), Quality::NoData.as_str().into());
-        Self { signals: Values::SIGNALS.map(Text::from), good, no_data }
+        Self { signals: Signal::ALL.map(|signal| signal.name().into()), good, no_data }
     }
 
-    pub(super) fn add(&self, record: &intake::Telemetry, origin: &Origin, rows: &mut Vec<Reading>) {
-        let signals = self.signals.iter().zip(record.values.in_order()).enumerate();
+    pub(super) fn add(&self, record: &Measurement, origin: &Origin, rows: &mut Vec<Reading>) {
+        let signals = Signal::ALL.into_iter().map(|signal| (signal, record.values[signal]));
         // Power gets a row even when empty, so that silver shows the gap.
-        let present = signals.filter(|(index, (_, mean))| *index == 0 || mean.is_some());
-        rows.extend(present.map(|(_, (signal, mean))| Reading {
+        let present = signals.filter(|(signal, mean)| *signal == Signal::PowerKw || mean.is_some());
+        rows.extend(present.map(|(signal, mean)| Reading {
             asset_id: record.asset_id.clone(),
-            signal: signal.clone(),
+            signal: self.signals[signal.index()].clone(),
             interval_start: record.interval_start,
             interval_end: record.interval_end,
             mean,
@@ -47,24 +47,6 @@ impl Readings {
             sequence: record.line.cast_signed(),
             landed_at: origin.landed_at,
         }));
-    }
-}
-
-pub(crate) fn weather_row(record: intake::Weather, origin: &Origin) -> Weather {
-    Weather {
-        site_id: record.site_id,
-        model: record.model,
-        init_at: record.init_at,
-        available_at: record.available_at,
-        valid_at: record.valid_at,
-        wind_speed_ms: record.wind_speed_ms,
-        wind_direction_deg: record.wind_direction_deg,
-        wind_height_m: record.wind_height_m,
-        ghi_wm2: record.ghi_wm2,
-        temperature_c: record.temperature_c,
-        pressure_hpa: record.pressure_hpa,
-        origin: origin.name.clone(),
-        landed_at: origin.landed_at,
     }
 }
 

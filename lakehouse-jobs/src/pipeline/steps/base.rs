@@ -26,14 +26,7 @@ pub(crate) static STEP: Step = Step {
             ("site_id", &["bronze/nwp: site_id"]),
             ("available_at", &["bronze/nwp: available_at"]),
             ("delivery_start delivery_end", &["bronze/nwp: valid_at", "config"]),
-            (
-                "base_mw spread_mw",
-                &[
-                    "bronze/nwp: valid_at wind_speed_ms wind_direction_deg wind_height_m ghi_wm2 temperature_c pressure_hpa",
-                    "ops/models: base_model",
-                    "config",
-                ],
-            ),
+            ("base_mw spread_mw", &["bronze/nwp: valid_at {weather}", "ops/models: base_model", "config"]),
             (
                 "physical_mw",
                 &[

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use chrono::TimeDelta;
 use gatecast_lake::{Filter, Table, Text};
+use gatecast_wire::signals::Signal;
 
-use super::flags::SIGNALS;
-use super::{TOO_LATE, UNKNOWN_ASSET, WRONG_GATEWAY};
+use super::{TOO_LATE, UNKNOWN_ASSET, WRONG_GATEWAY, flags};
 use crate::config::Asset;
 use crate::pipeline::steps::Rule;
 use crate::tables::{Reading, Telemetry};
@@ -80,7 +80,7 @@ impl<'a> Arrivals<'a> {
     }
 
     fn admit(&mut self, reading: &Reading) -> Result<(), Rule> {
-        let Some(signal) = SIGNALS.iter().find(|signal| signal.name == &*reading.signal) else {
+        let Some(signal) = Signal::named(&reading.signal) else {
             return Ok(());
         };
         let (asset, arrivals) = match self.by_asset.get_mut(&reading.asset_id) {
@@ -95,7 +95,7 @@ impl<'a> Arrivals<'a> {
                 == (reading.sequence, reading.landed_at, reading.interval_start)
         };
         if !arrivals.last().is_some_and(same_origin) {
-            let mut row = empty_row(reading, *asset);
+            let mut row = Telemetry::empty(reading, asset.site.id.clone());
             if reading.spool_epoch.is_some() {
                 let lateness = reading.landed_at - reading.interval_end;
                 if !asset.site.is_fed_by(&reading.origin) {
@@ -109,35 +109,8 @@ impl<'a> Arrivals<'a> {
             arrivals.push(Arrival { row, sequence: reading.sequence });
         }
         if let (Some(arrival), Some(value)) = (arrivals.last_mut(), reading.mean) {
-            signal.record(&mut arrival.row, value, reading.coverage, *asset);
+            flags::record(&mut arrival.row, signal, value, reading.coverage, *asset);
         }
         Ok(())
-    }
-}
-
-fn empty_row(reading: &Reading, asset: Asset) -> Telemetry {
-    Telemetry {
-        asset_id: reading.asset_id.clone(),
-        site_id: asset.site.id.clone(),
-        interval_start: reading.interval_start,
-        interval_end: reading.interval_end,
-        power_kw: None,
-        wind_speed_ms: None,
-        wind_direction_deg: None,
-        irradiance_wm2: None,
-        temperature_c: None,
-        available: None,
-        power_limit_kw: None,
-        coverage: 0.0,
-        gap: true,
-        follows_gap: true,
-        impossible: false,
-        impossible_signals: None,
-        stuck: false,
-        held_minutes: 0.0,
-        unavailable: false,
-        curtailed: false,
-        clock_doubtful: false,
-        landed_at: reading.landed_at,
     }
 }

@@ -1,11 +1,10 @@
-//! What is possible for each signal, and the flags of a row.
+//! The quality flags of a row.
 //!
 //! A flag looks only at its row and the one before it, so nothing later can change what a backtest sees.
 
-use std::ops::RangeInclusive;
-
 use chrono::TimeDelta;
 use gatecast_forecast::{Plant, is_curtailed};
+use gatecast_wire::signals::Signal;
 
 use crate::config::Asset;
 use crate::tables::Telemetry;
@@ -25,55 +24,30 @@ const PRODUCTIVE_IRRADIANCE_WM2: f64 = 200.0;
 /// Turbines restart well below cut-out, so a standstill near it is weather.
 const STORM_MARGIN_MS: f64 = 5.0;
 
-pub(super) struct Signal {
-    pub(super) name: &'static str,
-    pub(super) field: fn(&mut Telemetry) -> &mut Option<f64>,
-    /// Given the asset's capacity in kW.
-    possible: fn(f64) -> RangeInclusive<f64>,
+/// Stores a signal's value in the row, or flags it as impossible.
+pub(super) fn record(row: &mut Telemetry, signal: Signal, value: f64, coverage: f64, asset: Asset) {
+    if signal.plausible(asset.capacity_kw).contains(&value) {
+        *row.signal_mut(signal) = Some(value);
+        if signal == Signal::PowerKw {
+            row.coverage = coverage;
+        }
+    } else {
+        set_impossible(row, signal, true);
+    }
 }
 
-pub(super) const POWER: &str = "power_kw";
+pub(super) fn is_impossible(row: &Telemetry, signal: Signal) -> bool {
+    row.impossible_signals.as_ref().is_some_and(|names| names.split(',').any(|name| name == signal.name()))
+}
 
-pub(super) const SIGNALS: [Signal; 7] = [
-    Signal { name: POWER, field: |row| &mut row.power_kw, possible: |kw| -0.1 * kw..=1.25 * kw },
-    Signal { name: "wind_speed_ms", field: |row| &mut row.wind_speed_ms, possible: |_| 0.0..=75.0 },
-    Signal {
-        name: "wind_direction_deg",
-        field: |row| &mut row.wind_direction_deg,
-        possible: |_| 0.0..=360.0,
-    },
-    Signal { name: "irradiance_wm2", field: |row| &mut row.irradiance_wm2, possible: |_| -50.0..=2000.0 },
-    Signal { name: "temperature_c", field: |row| &mut row.temperature_c, possible: |_| -70.0..=100.0 },
-    Signal { name: "available", field: |row| &mut row.available, possible: |_| 0.0..=1.0 },
-    Signal { name: "power_limit_kw", field: |row| &mut row.power_limit_kw, possible: |_| 0.0..=f64::MAX },
-];
-
-impl Signal {
-    pub(super) fn record(&self, row: &mut Telemetry, value: f64, coverage: f64, asset: Asset) {
-        if (self.possible)(asset.capacity_kw).contains(&value) {
-            *(self.field)(row) = Some(value);
-            if self.name == POWER {
-                row.coverage = coverage;
-            }
-        } else {
-            self.set_impossible(row, true);
-        }
+pub(super) fn set_impossible(row: &mut Telemetry, signal: Signal, impossible: bool) {
+    if is_impossible(row, signal) == impossible {
+        return;
     }
-
-    pub(super) fn is_impossible(&self, row: &Telemetry) -> bool {
-        row.impossible_signals.as_ref().is_some_and(|names| names.split(',').any(|name| name == self.name))
-    }
-
-    pub(super) fn set_impossible(&self, row: &mut Telemetry, impossible: bool) {
-        if self.is_impossible(row) == impossible {
-            return;
-        }
-        let listed =
-            |signal: &&Self| if signal.name == self.name { impossible } else { signal.is_impossible(row) };
-        let names: Vec<_> = SIGNALS.iter().filter(listed).map(|signal| signal.name).collect();
-        row.impossible = !names.is_empty();
-        row.impossible_signals = row.impossible.then(|| names.join(",").into());
-    }
+    let listed = |other: &Signal| if *other == signal { impossible } else { is_impossible(row, *other) };
+    let names: Vec<_> = Signal::ALL.into_iter().filter(listed).map(Signal::name).collect();
+    row.impossible = !names.is_empty();
+    row.impossible_signals = row.impossible.then(|| names.join(",").into());
 }
 
 /// `previous` is the asset's row before this one, adjacent or not.

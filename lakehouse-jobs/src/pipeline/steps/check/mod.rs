@@ -34,10 +34,7 @@ pub(crate) static STEP: Step = Step {
             ("asset_id", &["bronze/telemetry: asset_id"]),
             ("site_id", &["bronze/telemetry: asset_id", "config"]),
             ("interval_start interval_end follows_gap", &["bronze/telemetry: interval_start interval_end"]),
-            (
-                "power_kw wind_speed_ms wind_direction_deg irradiance_wm2 temperature_c available power_limit_kw",
-                &["bronze/telemetry: signal mean coverage clock_doubtful landed_at", "config"],
-            ),
+            ("{signals}", &["bronze/telemetry: signal mean coverage clock_doubtful landed_at", "config"]),
             (
                 "impossible impossible_signals unavailable curtailed",
                 &["bronze/telemetry: signal mean", "config"],

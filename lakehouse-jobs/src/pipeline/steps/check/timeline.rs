@@ -7,8 +7,9 @@
 use std::collections::BTreeMap;
 
 use gatecast_lake::Time;
+use gatecast_wire::signals::Signal;
 
-use super::flags::{POWER, SIGNALS};
+use super::flags::{is_impossible, set_impossible};
 use crate::tables::Telemetry;
 
 /// Rows that do not overlap, by start.
@@ -77,15 +78,15 @@ fn combine(known: Telemetry, new: Telemetry) -> Telemetry {
     let both_have_power = known.power_kw.is_some() && new.power_kw.is_some();
     let rank = |row: &Telemetry| (if both_have_power { row.coverage } else { 0.0 }, row.landed_at);
     let (mut winner, mut loser) = if rank(&new) >= rank(&known) { (new, known) } else { (known, new) };
-    for signal in &SIGNALS {
-        if (signal.field)(&mut winner).is_some() {
+    for signal in Signal::ALL {
+        if winner.signal_mut(signal).is_some() {
             continue;
         }
-        let value = *(signal.field)(&mut loser);
-        *(signal.field)(&mut winner) = value;
-        let impossible = value.is_none() && (signal.is_impossible(&winner) || signal.is_impossible(&loser));
-        signal.set_impossible(&mut winner, impossible);
-        if signal.name == POWER {
+        let value = *loser.signal_mut(signal);
+        *winner.signal_mut(signal) = value;
+        let impossible = value.is_none() && (is_impossible(&winner, signal) || is_impossible(&loser, signal));
+        set_impossible(&mut winner, signal, impossible);
+        if signal == Signal::PowerKw {
             winner.coverage = loser.coverage;
         }
     }
