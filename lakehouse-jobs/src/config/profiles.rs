@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gatecast_files::config::Problems;
 use gatecast_files::sheet::fold;
-use gatecast_intake::{Mapping, SiteKind, SiteLocation};
+use gatecast_intake::{Mapping, SiteLocation};
 
 use super::values::{Entry, one_of};
 use super::{Config, Site};
@@ -23,7 +23,7 @@ pub(super) fn check(profiles: &[Mapping], sites: &[Site], problems: &mut Problem
 impl Site {
     fn location(&self) -> SiteLocation {
         let gatecast_forecast::Site { latitude, longitude, .. } = self.spec;
-        let kind = if self.spec.is_solar() { SiteKind::Solar } else { SiteKind::Wind };
+        let kind = self.spec.kind();
         SiteLocation { id: self.id.to_string(), latitude, longitude, kind, offshore: self.offshore }
     }
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use gatecast_files::config::Problem;
+use gatecast_forecast::PlantKind;
 
 use crate::Config;
 
@@ -114,11 +115,14 @@ period_minutes = {}  # 5, 15, 30 or 60
     }
 
     fn site(&self) -> String {
-        let kind = if matches!(self.plant, Plant::Wind { .. }) { "wind" } else { "solar" };
+        let kind = match self.plant {
+            Plant::Wind { .. } => PlantKind::Wind,
+            Plant::FixedSolar { .. } | Plant::TrackingSolar => PlantKind::Solar,
+        };
         let mut lines = vec![
             "[[site]]".to_owned(),
             format!("id = {}", toml(&*self.site)),
-            format!("kind = {}", toml(kind)),
+            format!("kind = {}", toml(kind.name())),
             format!("market = {}", toml(&*self.market)),
             format!("latitude = {}  # north is positive", toml(self.latitude)),
             format!("longitude = {}  # east is positive", toml(self.longitude)),

@@ -11,7 +11,7 @@ use gatecast_wire::topics;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use self::plant::{Kind, TrackerEntry, plant};
+use self::plant::{TrackerEntry, deserialize_kind, plant};
 use super::values::{Entry, Written, one_of};
 
 const CAPACITY_MW: std::ops::RangeInclusive<f64> = 0.001..=50_000.0;
@@ -86,7 +86,8 @@ impl Asset<'_> {
 #[serde(deny_unknown_fields)]
 pub(super) struct SiteEntry {
     id: Option<String>,
-    kind: Option<Kind>,
+    #[serde(default, deserialize_with = "deserialize_kind")]
+    kind: Option<gatecast_forecast::PlantKind>,
     market: Option<String>,
     latitude: Option<f64>,
     longitude: Option<f64>,

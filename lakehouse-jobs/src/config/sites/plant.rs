@@ -1,22 +1,17 @@
 //! The keys of a `[[site]]` that belong to wind or to solar plant.
 
 use gatecast_files::config;
-use gatecast_forecast::{Mount, Plant, SolarPlant, Tracker, WindPlant};
+use gatecast_forecast::{Mount, Plant, PlantKind, SolarPlant, Tracker, WindPlant};
 use serde::Deserialize;
 
 use super::SiteEntry;
 use crate::config::values::Entry;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Wind,
-    Solar,
-}
-
-impl<'de> Deserialize<'de> for Kind {
-    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        config::deserialize_word(input, &[("wind", Self::Wind), ("solar", Self::Solar)])
-    }
+/// Reads `kind` as the config's other words are read: ignoring case, and with the allowed ones in the error.
+pub(super) fn deserialize_kind<'de, D: serde::Deserializer<'de>>(
+    input: D,
+) -> Result<Option<PlantKind>, D::Error> {
+    config::deserialize_word(input, &PlantKind::ALL.map(|kind| (kind.name(), kind))).map(Some)
 }
 
 #[derive(Deserialize)]
@@ -31,30 +26,23 @@ pub(super) struct TrackerEntry {
 pub(super) fn plant(site: &SiteEntry, entry: &mut Entry) -> Plant {
     let Some(own_kind) = entry.required("kind", site.kind) else { return Plant::Wind(WindPlant::default()) };
     let keys = [
-        (Kind::Wind, "hub_height_m", site.hub_height_m.is_some()),
-        (Kind::Wind, "cut_out_ms", site.cut_out_ms.is_some()),
-        (Kind::Wind, "power_curve", site.power_curve.is_some()),
-        (Kind::Solar, "tilt_deg", site.tilt_deg.is_some()),
-        (Kind::Solar, "azimuth_deg", site.azimuth_deg.is_some()),
-        (Kind::Solar, "tracker", site.tracker.is_some()),
-        (Kind::Solar, "dc_capacity_mw", site.dc_capacity_mw.is_some()),
-        (Kind::Solar, "losses", site.losses.is_some()),
-        (Kind::Solar, "albedo", site.albedo.is_some()),
-        (Kind::Solar, "temperature_coefficient_per_c", site.temperature_coefficient_per_c.is_some()),
+        (PlantKind::Wind, "hub_height_m", site.hub_height_m.is_some()),
+        (PlantKind::Wind, "cut_out_ms", site.cut_out_ms.is_some()),
+        (PlantKind::Wind, "power_curve", site.power_curve.is_some()),
+        (PlantKind::Solar, "tilt_deg", site.tilt_deg.is_some()),
+        (PlantKind::Solar, "azimuth_deg", site.azimuth_deg.is_some()),
+        (PlantKind::Solar, "tracker", site.tracker.is_some()),
+        (PlantKind::Solar, "dc_capacity_mw", site.dc_capacity_mw.is_some()),
+        (PlantKind::Solar, "losses", site.losses.is_some()),
+        (PlantKind::Solar, "albedo", site.albedo.is_some()),
+        (PlantKind::Solar, "temperature_coefficient_per_c", site.temperature_coefficient_per_c.is_some()),
     ];
     for (kind, key, _) in keys.into_iter().filter(|(kind, _, is_set)| *is_set && *kind != own_kind) {
-        entry.add(
-            key,
-            if kind == Kind::Wind {
-                "is allowed for wind sites only"
-            } else {
-                "is allowed for solar sites only"
-            },
-        );
+        entry.add(key, format!("is allowed for {kind} sites only"));
     }
     match own_kind {
-        Kind::Wind => Plant::Wind(wind(site, entry)),
-        Kind::Solar => Plant::Solar(solar(site, entry)),
+        PlantKind::Wind => Plant::Wind(wind(site, entry)),
+        PlantKind::Solar => Plant::Solar(solar(site, entry)),
     }
 }
 

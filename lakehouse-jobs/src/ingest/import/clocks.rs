@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use chrono::{NaiveDate, TimeDelta};
+use gatecast_forecast::PlantKind;
 use gatecast_intake::shift::{Hourly, Shift, SolarNoon};
 use gatecast_intake::{Measurement, Signal, SignalValues, WeatherField, WeatherStep};
 use gatecast_lake::{Filter, LakeError, Region, Span, Text, Time};
@@ -48,17 +49,24 @@ impl<'a> Clocks<'a> {
 
     pub(super) fn add_output(&mut self, record: &Measurement) {
         let Some(asset) = self.config.asset(&record.asset_id) else { return };
-        if asset.site.spec.is_solar() {
-            self.solar.entry(&asset.site.id).or_default().add_measurement(record, asset.capacity_kw);
-        } else {
-            self.wind_at(&asset.site.id, record.interval_start).add_measurement(record, asset.capacity_kw);
+        match asset.site.spec.kind() {
+            PlantKind::Solar => {
+                self.solar.entry(&asset.site.id).or_default().add_measurement(record, asset.capacity_kw);
+            }
+            PlantKind::Wind => {
+                self.wind_at(&asset.site.id, record.interval_start)
+                    .add_measurement(record, asset.capacity_kw);
+            }
         }
     }
 
     pub(crate) fn add_weather(&mut self, step: &WeatherStep) {
-        let site = self.config.site(&step.site_id).filter(|site| !site.spec.is_solar());
-        if let Some((site, speed_ms)) = site.zip(step.values[WeatherField::WindSpeedMs]) {
-            self.wind_at(&site.id, step.valid_at).add_wind(step.valid_at, speed_ms);
+        let Some(site) = self.config.site(&step.site_id) else { return };
+        match (site.spec.kind(), step.values[WeatherField::WindSpeedMs]) {
+            (PlantKind::Wind, Some(speed_ms)) => {
+                self.wind_at(&site.id, step.valid_at).add_wind(step.valid_at, speed_ms)
+            }
+            (PlantKind::Wind, None) | (PlantKind::Solar, _) => {}
         }
     }
 

@@ -122,8 +122,7 @@ fn compute(job: &Job, day_starts: &Region) -> Result<Vec<ForecastError>> {
     let mut actuals = HashMap::new();
     job.lake.table::<Actual>()?.for_each(&Filter::within(&days), |actual| {
         let Some(site) = job.config.site(&actual.site_id) else { return };
-        let is_night =
-            site.spec.is_solar() && !site.spec.sun_is_up(actual.delivery_start, actual.delivery_end);
+        let is_night = site.spec.is_dark(actual.delivery_start, actual.delivery_end);
         if actual.coverage >= LEAST_SCORED_COVERAGE
             && !is_night
             && ended.overlaps(Span::instant(actual.delivery_end))
