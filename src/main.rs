@@ -16,7 +16,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::args::Args;
 
-/// The system's allocator, and the page faults behind it, are the largest part of a large run's profile.
+/// With the system's allocator, allocation and its page faults are the largest cost of a large run.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -24,7 +24,7 @@ const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const LIMIT_BROKEN: u8 = 3;
 
-/// Arguments that each parse, and do not fit together or with the config.
+/// A usage error: the arguments parse, but conflict with each other or with the config.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Usage(String);
@@ -40,7 +40,7 @@ fn main() -> ExitCode {
         .with_target(false)
         .init();
     commands::dispatch(args).unwrap_or_else(|error| {
-        // A reader such as `head` has seen enough.
+        // A closed pipe, as when the output goes to `head`, is not an error.
         if error
             .downcast_ref::<std::io::Error>()
             .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)

@@ -1,4 +1,4 @@
-//! Stopping politely.
+//! Graceful shutdown on SIGTERM and Ctrl-C.
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;

@@ -1,4 +1,5 @@
-//! The time that windows follow. Protocol timeouts and poll rates always follow real time.
+//! The clock that opens and closes windows, which a replay can control. Protocol timeouts and poll rates always use
+//! real time.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,12 +20,12 @@ const EARLIEST_PLAUSIBLE: Micros = 1_735_689_600 * SECOND;
 /// How soon a jump of the system clock is noticed when no reading arrives.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// One instant, on two scales.
+/// One instant, read from both the wall clock and the steady (monotonic) clock.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Now {
-    /// Since 1970. It can jump either way, so it only names windows.
+    /// Since 1970. It can jump either way, so it is used only for the start and end times of windows.
     pub wall: Micros,
-    /// Since an arbitrary start. It never jumps, so it weights values.
+    /// Since an arbitrary start. It never jumps, so it measures how long each value held.
     pub steady: Micros,
 }
 
@@ -71,7 +72,7 @@ impl Clock {
         }
     }
 
-    /// Whether steady time is the real time that drivers work in.
+    /// False in a replay, where steady time is stepped while the drivers still work in real time.
     pub(crate) fn is_real(&self) -> bool {
         matches!(self.0, Source::System { .. })
     }

@@ -18,7 +18,7 @@ use crate::{Clock, Config, Status, status, uplink};
 /// How often spool files that could not be read or written are tried again.
 const RETRY_FILES_EVERY: Duration = Duration::from_secs(10);
 
-/// Why a gateway cannot start. Plant or a broker that cannot be reached is no reason: those are retried.
+/// Why a gateway cannot start. Unreachable plant or an unreachable broker does not stop it: those are retried.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
@@ -159,7 +159,8 @@ impl Shared {
             }
             health.rejection = Some(reason);
         } else if batches > 0 {
-            // A receipt that names nothing shows only that the jobs are there.
+            // Only a receipt that names a batch shows that data is landing. An empty one shows only that the jobs
+            // run.
             if health.rejection.take().is_some() {
                 tracing::info!("batches are no longer rejected: data is landing in the lake");
             } else if !health.has_landed {

@@ -25,12 +25,13 @@ pub struct Latest {
     pub reading: Result<f64, Quality>,
 }
 
-/// Points that are reached, and lost, together.
+/// A group of points that share a connection, and so become reachable or unreachable together.
 #[derive(Debug, Clone)]
 pub(crate) struct Device {
     pub name: String,
     pub points: Range<usize>,
-    /// The longest that its driver goes without either proving the link or reporting it lost.
+    /// The longest that its driver may go without confirming the link or reporting it lost. After that, its values
+    /// expire.
     pub lease: Duration,
 }
 
@@ -38,7 +39,7 @@ pub(crate) struct Device {
 struct Health {
     last_good_read: Option<Micros>,
     error: Option<String>,
-    /// Wrong, but not stopping the readings.
+    /// A problem that does not stop the readings.
     warning: Option<String>,
 }
 
@@ -61,7 +62,7 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(config: &Config, clock: Clock, closed_through: Option<DateTime<Utc>>) -> Arc<Self> {
-        // A replay leaps over whole windows, and no driver can prove anything in between.
+        // Values never expire in a replay: its clock jumps a whole window, in which no driver could confirm its link.
         let lease = |device: &Device| if clock.is_real() { micros(device.lease) } else { Micros::MAX };
         let windows = Windows::new(
             micros(config.window),
@@ -135,7 +136,7 @@ impl Recorder {
                     _ => None,
                 }
             });
-            // Until the first contact, its driver has yet to report either way.
+            // No error is shown before the first successful read, since the driver may still be connecting.
             let unusable = readings()
                 .find_map(|(_, reading)| reading.err())
                 .filter(|_| good_points == 0 && health.last_good_read.is_some())
@@ -166,7 +167,7 @@ impl Recorder {
         }
     }
 
-    /// Whoever comes first after a boundary closes the window, so no reading lands on the wrong side of it.
+    /// Every caller closes any window that has ended before it records, so no reading lands in the wrong window.
     fn rolled(&self) -> (MutexGuard<'_, State>, Now) {
         let mut state = self.state.lock();
         let now = self.clock.now();
@@ -189,7 +190,7 @@ impl Feed {
         Update { state, now, index: self.device, device: &self.recorder.devices[self.device] }
     }
 
-    /// The device cannot be read. Its values end at the last proof.
+    /// Reports that the device cannot be read. Its values count only up to the last time that the link was confirmed.
     pub fn lost(&self, error: impl Display) {
         let Update { mut state, now, index, device } = self.update();
         state.windows.lose(index, now.steady);
@@ -224,7 +225,7 @@ impl Update<'_> {
         }
     }
 
-    /// The link is alive, and every value that has not changed still holds.
+    /// Confirms that the link is alive, and so that every unchanged value is still current.
     pub fn prove(&mut self) {
         self.state.windows.prove(self.index, self.now.steady);
         let health = &mut self.state.health[self.index];
@@ -243,7 +244,7 @@ impl Update<'_> {
     }
 }
 
-/// Someone else's text, made fit for the journal and for a heartbeat.
+/// Shortens and cleans text from a device or library, for the journal and the heartbeat.
 pub(crate) fn one_line(message: impl Display) -> String {
     message.to_string().chars().filter(|c| !c.is_control()).take(MAX_ERROR_CHARS).collect()
 }

@@ -17,7 +17,7 @@ use crate::gateway::Shared;
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_SOCKET_PATH_BYTES: usize = 100;
 
-/// The heartbeat, and what only someone at the gateway can be told.
+/// The heartbeat, plus problems with the uplink, which can only be seen at the gateway.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
@@ -62,7 +62,8 @@ pub(crate) async fn ask(path: &Path) -> io::Result<Status> {
     Ok(serde_json::from_slice(&json)?)
 }
 
-/// A socket's address is short, so a socket in a deep folder is reached through the folder's descriptor.
+/// A Unix socket's path is limited to about 100 bytes, so one in a deep folder is reached through the folder's file
+/// descriptor.
 async fn with_short_path<T, F>(path: &Path, open: impl FnOnce(PathBuf) -> F) -> io::Result<T>
 where
     F: Future<Output = io::Result<T>>,

@@ -17,7 +17,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the file could not be read, which says nothing about what it holds.
+    /// Whether reading the file failed, as opposed to its contents being wrong.
     pub(crate) fn is_unreadable(&self) -> bool {
         match self {
             Self::Input { cause, .. } => matches!(**cause, Cause::Unreadable(_)),
@@ -34,7 +34,7 @@ fn encoding_hint(error: &SheetError) -> &'static str {
     }
 }
 
-/// What is wrong with a file as a whole, and what settles it.
+/// What is wrong with a file as a whole. Each message says how to fix it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Cause {

@@ -204,7 +204,7 @@ impl<'a> Reader<'a> {
             model if model != &*self.model => self.model = model.into(),
             _ => {}
         }
-        // Where the clocks repeat an hour, the later reading cannot leak into a backtest.
+        // A time that occurs twice is read as the later one, so that a backtest cannot use a run too early.
         let instant = |column| Ok::<_, Fault>(utc(cells.instants(cells.written(row, column)?).latest()?));
         let init_at = layout.init_at.map(instant).transpose()?.or(mapping.init_at).unwrap_or_default();
         let available_at = match layout.available_at {

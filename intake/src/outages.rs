@@ -80,7 +80,7 @@ pub fn read_outages(
     if summary.bad_rows > 0 {
         table.require_records(&summary)?;
     }
-    // A mistyped year looks just like a stand-in.
+    // Warn, because a mistyped year cannot be told from a placeholder such as 9999.
     if open_ended > 0 {
         summary.warnings.push(format!(
             "rows with no end, or one after 2099, hold until further notice: {open_ended} of {}",
@@ -90,7 +90,8 @@ pub fn read_outages(
     Ok(summary)
 }
 
-/// A row that leaves more than there is would restrict nothing, so its unit or its target is wrong.
+/// Rejects a row whose available power exceeds the capacity. It would restrict nothing, so its unit or its target
+/// must be wrong.
 fn check_capacity(outage: &Outage, plants: &[Plant], assets: &KnownAssets) -> Result<(), String> {
     let target = match outage.asset_id.as_deref() {
         Some(id) => assets.get(id).map(|&kw| (id, kw)),
@@ -183,7 +184,8 @@ impl Layout {
             Some((_, text)) if text == "0" || text == "1" => text == "1",
             Some((column, text)) => word(&text, CANCELLED).map_err(|error| cells.fault(column, error))?,
         };
-        // In the hour that the clocks repeat, an outage is read as long, and as known late, as it can be.
+        // A time in the hour that repeats when clocks go back is read cautiously: the earlier start, the later end
+        // and the later `known_at`.
         let instants = |column| cells.written(row, column).map(|time| cells.instants(time));
         let known_at = match self.known_at {
             Some(column) => utc(instants(column)?.latest()?),

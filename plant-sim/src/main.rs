@@ -51,7 +51,7 @@ async fn fast_forward(config: &Path, start: DateTime<Utc>, windows: u32) -> Resu
     let clock = ManualClock::new(start);
     let gateway = Gateway::start(Config::load(config)?, clock.clone())?;
     for _ in 0..windows {
-        // Looking at the points also closes the window that has just ended.
+        // Reading the points has the side effect of closing the window that has just ended.
         let read = async {
             while gateway.latest().iter().any(|point| point.reading.is_err()) {
                 sleep(LOOK_EVERY).await;

@@ -40,7 +40,7 @@ impl Nodes {
         let limits = &mut builder.limits_mut().subscriptions;
         (limits.min_sampling_interval_ms, limits.min_publishing_interval_ms) =
             (TICK_MS as f64, TICK_MS as f64);
-        // It logs errors about the certificate that it does not need.
+        // The library logs errors about a missing certificate, though this server needs none.
         let (server, handle) = with_default(NoSubscriber::new(), || builder.build()).map_err(failed)?;
         let manager = handle.node_managers().get_of_type::<SimpleNodeManager>();
         let (manager, index) = manager

@@ -13,7 +13,7 @@ use crate::{Error, Plant};
 pub const WINDOW: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_millis(20);
 const LOOK_EVERY: Duration = Duration::from_millis(5);
-/// Only a fault takes this long.
+/// A timeout. A working gateway is far quicker, even on a loaded machine.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A [`Plant`] with the real gateway reading it.

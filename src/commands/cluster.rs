@@ -17,7 +17,8 @@ use super::{concluded, with_job};
 use crate::Usage;
 use crate::args::Heavy;
 
-/// Enough for a small cluster to share them evenly. Each unit of a rebuild reads all of bronze, so not more.
+/// Enough units for a small cluster to share evenly. More would be wasteful, since each unit of a rebuild reads all
+/// of bronze.
 const USUAL_UNITS: usize = 32;
 const MOST_SITES_IN_A_FIT: usize = 16;
 
@@ -95,7 +96,7 @@ fn plan(job: &Job, config_path: &Path, command: &Heavy, sites_per_unit: Option<u
 fn work(lake: &str, plan_id: &str, unit: usize) -> Result<()> {
     let location =
         Location::parse(lake, Path::new("")).map_err(|problem| Usage(format!("--lake {problem}")))?;
-    // A worker commits nothing, so how long history is kept is not its concern.
+    // A worker commits nothing, so the lake's retention setting does not matter here.
     let lake = Lake::open(&location, Duration::ZERO)?.read_only();
     let (plan, config) = Plan::take_over(&lake, plan_id)?;
     let done = heavy::work(&Job::new(&config, &lake, Clock::LIVE), &plan, unit, &|| {})?;

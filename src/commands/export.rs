@@ -68,7 +68,8 @@ fn write(job: &Job, args: &Export) -> Result<()> {
         force: args.force,
         dry_run: args.dry_run,
     };
-    // All that can fail is done before the export is recorded, and the file gets its name after.
+    // The file is staged first, then the export is recorded, and only then is the file renamed into place. So a
+    // failure does not leave an unrecorded schedule.
     let prepare = |schedule: &Schedule| {
         let failed = |cause: std::io::Error| Error::Output {
             path: args.out.clone().unwrap_or_default(),

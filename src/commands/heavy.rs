@@ -39,7 +39,7 @@ impl Heavy {
         })
     }
 
-    /// What the audit says of it, if it is a job that is audited.
+    /// The task's entry in the audit log, or `None` if it is not audited.
     pub(super) fn audited_as(&self) -> Option<String> {
         match self {
             Self::Rebuild { table, from } => Some(format!("{} from {}", table.name, to_second(*from))),

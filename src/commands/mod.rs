@@ -80,7 +80,7 @@ fn with_job(config: &Config, clock: Clock, work: impl FnOnce(&Job) -> Result<()>
     worked.map(|()| print_problems(&job.outcome()))
 }
 
-/// Prints the lines that are no part of an error that is printed anyway.
+/// Prints each line as a warning, unless one of the errors that will be printed already contains it.
 fn warn_of(lines: Vec<String>, errors: &[String]) {
     for line in lines.iter().filter(|line| errors.iter().all(|error| !error.contains(*line))) {
         eprintln!("warning: {}", printable(line));
@@ -119,7 +119,7 @@ fn print_problems(report: &Report) -> ExitCode {
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {
-    // The library panics on a closed pipe.
+    // clap_complete panics on a closed pipe, so it writes to a buffer first.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut <Args as clap::CommandFactory>::command(), "gatecast", &mut script);
     Ok(std::io::stdout().write_all(&script)?)

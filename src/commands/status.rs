@@ -22,7 +22,7 @@ pub fn status(config: &Config, args: &args::Status) -> Result<ExitCode> {
     } else {
         describe(&mut text, &status)?;
     }
-    // The exit code is the answer, even for a reader that stops early.
+    // The exit code must reflect the status even if printing fails, as on a closed pipe.
     std::io::stdout().write_all(&text).ok();
     Ok(if status.alerts.is_empty() { ExitCode::SUCCESS } else { LIMIT_BROKEN.into() })
 }

@@ -22,7 +22,7 @@ use crate::terminal::to_second;
 
 const WINDOW_EVERY: Duration = Duration::from_secs(10);
 
-/// So that a port which is taken is not found out only after the replay.
+/// Checks the port early, so that the user does not wait for the replay only to find it taken.
 pub fn check_address(address: SocketAddr) -> Result<()> {
     if !address.ip().is_loopback() {
         return Err(Usage("the demo has no access policy, and listens on loopback only".into()).into());

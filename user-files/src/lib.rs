@@ -7,7 +7,7 @@ pub mod config;
 pub mod number;
 pub mod sheet;
 
-/// Text from a file or a device, made so that it cannot move the cursor or start a line.
+/// Makes text from a file or a device safe to print: it cannot move the cursor or start a new line.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

@@ -80,7 +80,8 @@ fn is_missing(cell: &str) -> bool {
     WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
-/// ASCII as East Asian keyboards type it. Full normalisation would also read `10²` as 102.
+/// Converts the full-width characters of East Asian keyboards to ASCII. Full Unicode normalisation is not used,
+/// because it would read `10²` as 102.
 const WIDE: std::ops::RangeInclusive<char> = '！'..='～';
 
 fn narrow(c: char) -> char {
@@ -109,7 +110,7 @@ fn read_formatted(cell: &str, mark: DecimalMark) -> Option<f64> {
     let groups = || whole.split([thousands, ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']);
     let first = groups().next()?;
     if first.len() < whole.len() {
-        // Groups of two are Indian lakhs and crores.
+        // Digit groups of two are allowed, for Indian numbering such as 12,34,567.
         let well_grouped = (1..=3).contains(&first.len())
             && !first.starts_with('0')
             && groups().next_back()?.len() == 3

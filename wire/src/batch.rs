@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 
-/// Names a batch for ever, whatever the gateway's clock does.
+/// Identifies a batch. It holds no time, so it stays unique even when the gateway's clock is wrong.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BatchId {
     pub gateway_id: String,
@@ -33,7 +33,7 @@ pub struct Batch {
     /// The gateway had reason to distrust its clock, so the readings may belong to another time.
     pub clock_doubtful: bool,
     pub points: Vec<Point>,
-    /// Earlier data that will never arrive.
+    /// Reports earlier data that the gateway lost, and so will never send.
     pub gaps: Vec<Gap>,
 }
 

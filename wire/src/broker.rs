@@ -15,8 +15,8 @@ use url::Url;
 
 use crate::limits::MAX_BATCH_BYTES;
 
-/// Well above the largest batch: a broker silently discards what a client says it cannot take, and an oversized
-/// batch should arrive to be rejected with a reason.
+/// Well above the largest batch. A broker silently discards packets over the client's limit, and it is better that an
+/// oversized batch arrives and is rejected with a reason.
 const MAX_PACKET_BYTES: u32 = 4 * MAX_BATCH_BYTES as u32;
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT_SECONDS: u64 = 20;
@@ -163,7 +163,7 @@ impl BrokerConfig {
         } else if roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0 == 0 {
             return Err(BrokerError::NoRoots);
         }
-        // Named outright: rustls cannot choose when a program links two providers.
+        // The provider is named explicitly, because rustls cannot choose one when a program links two.
         #[allow(
             deprecated,
             reason = "ring lacks post-quantum key exchange, but is small and cross-compiles simply"
@@ -177,7 +177,7 @@ impl BrokerConfig {
         };
         let chain = certificates("certificate_file", &folder.join(certificate))?;
         let path = folder.join(key);
-        // The parser's own message could quote a line of the key.
+        // The parser's error is dropped, because it could quote a line of the private key.
         let key = PrivateKeyDer::from_pem_slice(&read("key_file", &path)?)
             .map_err(|_| file_error("key_file", &path, "it holds no unencrypted PEM private key"))?;
         Ok(builder.with_client_auth_cert(chain, key)?)
@@ -203,7 +203,7 @@ fn file_error(key: &'static str, path: &Path, reason: impl ToString) -> BrokerEr
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
 
-/// Why a password cannot be had.
+/// Why a password could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum SecretError {
     #[error("set password_file or password_env, not both")]

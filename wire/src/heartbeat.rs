@@ -28,7 +28,7 @@ pub struct Heartbeat {
 pub enum ClockState {
     /// The operating system says that a time source disciplines it.
     Synchronized,
-    /// No time source confirms it, and nothing contradicts it.
+    /// No time source confirms the clock, but nothing suggests that it is wrong.
     Unverified,
     /// It may be wrong, and batches are flagged.
     #[serde(other)]
@@ -51,7 +51,7 @@ impl fmt::Display for ClockState {
     }
 }
 
-/// What waits for a receipt.
+/// The spool's backlog: the batches that have no receipt yet.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SpoolStatus {
     pub batches: u64,
@@ -88,7 +88,7 @@ impl Heartbeat {
     }
 }
 
-/// All that a message on the heartbeat topic can hold. Jobs that know no more read only the [`Heartbeat`].
+/// A whole message on the heartbeat topic. Jobs of the first release read only its [`Heartbeat`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HeartbeatMessage {

@@ -1,4 +1,4 @@
-//! The consumer's word that batches are committed.
+//! Receipts, by which the consumer tells a gateway that its batches are committed.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// Receipts for batches of any gateways, each small enough to publish.
+    /// Groups batch ids by gateway, into receipts that are each small enough to publish.
     pub fn for_batches<'a>(ids: impl IntoIterator<Item = &'a BatchId>) -> Vec<Self> {
         let mut by_gateway = BTreeMap::<&str, Vec<_>>::new();
         for id in ids {

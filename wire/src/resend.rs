@@ -10,7 +10,7 @@ use crate::{MessageError, Receipt, json};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ResendRequest {
-    /// Random, so that a restored lake repeats none. A gateway acts on each id once.
+    /// Random, so that a lake restored from a backup does not reuse an id. A gateway acts on each id once.
     pub id: u64,
     pub from: DateTime<Utc>,
     pub to: DateTime<Utc>,
@@ -27,14 +27,14 @@ impl ResendRequest {
     }
 }
 
-/// A gateway's word that the batches of a request are back in its backlog.
+/// A gateway's confirmation that the requested batches are back in its backlog.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ResendAnswer {
     pub id: u64,
     /// How many batches of the span it holds.
     pub batches: u64,
-    /// From the first to the last moment of the span for which it no longer holds a batch.
+    /// The part of the requested span that it no longer has, from the first missing moment to the last.
     pub missing: Option<(DateTime<Utc>, DateTime<Utc>)>,
 }
 
@@ -44,7 +44,7 @@ impl ResendAnswer {
     }
 }
 
-/// All that a message on the receipt topic can hold. A gateway that cannot resend reads only the [`Receipt`].
+/// A whole message on the receipt topic. A gateway that is too old to resend reads only its [`Receipt`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReceiptMessage {

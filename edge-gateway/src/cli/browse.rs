@@ -68,7 +68,8 @@ fn sections(server: &str, found: &Found) -> String {
         let mut signals = HashSet::new();
         for (name, variable) in variables {
             let signal = plain(name).to_lowercase();
-            // The unit is unknown, so a name like the lake's is not taken for it.
+            // A name that is close to a known signal gets a suffix: its unit is unknown, so it must not pass for that
+            // signal.
             let signal = if near_miss(&signal).is_some() { format!("{signal}_unscaled") } else { signal };
             let (signal, node) =
                 (quoted(&unique(&signal, &mut signals)), quoted(&variable.name.identifier.to_string()));

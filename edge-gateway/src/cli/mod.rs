@@ -165,7 +165,7 @@ fn start_logging(arguments: &Arguments) {
         .init();
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// A closed pipe, as when the output goes to `head`, is not an error.
 fn print(text: &str) {
     let _ = io::stdout().write_all(text.as_bytes());
 }

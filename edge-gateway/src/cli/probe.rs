@@ -76,7 +76,7 @@ pub(super) async fn probe(mut config: Config, arguments: &Arguments) -> Result<E
     let readings = || wanted.iter().flatten().map(|&point| latest[point].reading);
     let with_value = readings().filter(Result::is_ok).count();
     print(&format!("{with_value} of {} gave a value.\n", count(readings().count(), "point")));
-    // What the device itself flags is the state of the plant. The rest is for the engineer to fix.
+    // A value that the device flags as bad reflects the plant's state. Any other failure is a fault in the setup.
     let needs_fixing = |reading| {
         matches!(
             reading,

@@ -11,7 +11,7 @@ use super::table::count;
 use crate::{Clock, Config, Gateway};
 
 const WATCHDOG_PINGS_PER_PERIOD: u32 = 4;
-/// Without a watchdog, only `systemctl status` needs refreshing.
+/// The interval when systemd has no watchdog set, and only the text in `systemctl status` needs refreshing.
 const IDLE_PERIOD: Duration = Duration::from_secs(60);
 
 pub(super) async fn run(config: Config) -> Result<ExitCode, Failure> {
@@ -37,8 +37,8 @@ pub(super) async fn run(config: Config) -> Result<ExitCode, Failure> {
             () = gateway.crashed() => return Err(Failure::failed("a task of the gateway crashed")),
             () = tokio::time::sleep(period) => {}
         }
-        // Taking the status needs the event loop, the windows and the spool, so a ping vouches for all three. Plant
-        // or a broker that is down does not stop the pings: a restart would not help.
+        // Reading the status uses the event loop, the windows and the spool, so a watchdog ping shows that all three
+        // work. Pings go on while plant or the broker is down, since a restart would not help.
         let heartbeat = gateway.status().await.heartbeat;
         let reading = heartbeat.devices.iter().filter(|device| device.good_points > 0).count();
         let summary = format!(

@@ -81,12 +81,13 @@ impl Mapping {
     }
 }
 
-/// The lake ignores names that it does not know, so a slip would cost the forecast its input.
+/// The known signal of which `signal` looks like a misspelling. The lake ignores unknown names, so a typo would
+/// silently cost the forecast its input.
 pub(crate) fn near_miss(signal: &str) -> Option<&'static str> {
     let folded = fold(signal);
     Signal::ALL.into_iter().map(Signal::name).find(|known| {
         let (stem, _) = known.rsplit_once('_').unwrap_or((known, ""));
-        // Numbered siblings, such as temperature_2_c, are meant.
+        // A numbered variant, such as temperature_2_c, is deliberate and not a typo.
         let numbered = folded.replace(char::is_numeric, "") == fold(known).replace(char::is_numeric, "");
         let close = strsim::damerau_levenshtein(&folded, &fold(known)) <= 1
             && !(numbered && folded.len() > fold(known).len());

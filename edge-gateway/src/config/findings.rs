@@ -67,7 +67,8 @@ impl Place {
 #[derive(Debug, Default)]
 pub(crate) struct Findings {
     errors: Vec<(Place, String)>,
-    /// One problem a place is enough: a profile that forty devices use would otherwise repeat itself.
+    /// Only the first problem at each place is kept. Otherwise a profile that forty devices use would report it forty
+    /// times.
     places: HashSet<Place>,
     pub warnings: Vec<String>,
 }
@@ -92,7 +93,7 @@ impl Findings {
         self.ok(place, value.ok_or_else(|| format!("is missing; {hint}")))
     }
 
-    /// `default` stands in when the value is absent, and when it is wrong, so that checking can go on.
+    /// Gives `default` if the value is absent, and also if it is invalid, so that checking can go on.
     pub fn within<T: PartialOrd + Display>(
         &mut self,
         place: Place,

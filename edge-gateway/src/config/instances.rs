@@ -1,4 +1,4 @@
-//! One device entry that stands for many alike: `unit = "1-40"`, `asset = "inverter-{n:02}"`.
+//! Expands one device entry into many identical devices: `unit = "1-40"`, `asset = "inverter-{n:02}"`.
 
 use super::{Findings, Place};
 
@@ -16,7 +16,7 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    /// How far its addresses lie beyond those written, which belong to the instance numbered `first`.
+    /// The offset to add to this instance's addresses. The config gives those of the instance numbered `first`.
     pub fn address_shift(&self, first: u32, step: u32, place: &Place, findings: &mut Findings) -> u32 {
         if step > 0 && self.number < first {
             findings.add(
@@ -49,7 +49,7 @@ impl Instance {
     }
 }
 
-/// The keys with which any device entry repeats itself.
+/// The config keys that expand a device entry into several instances.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Repeat<'a> {
     pub asset: Option<&'a str>,

@@ -1,6 +1,6 @@
-//! `gateway.toml`, checked once and turned into types that cannot be wrong.
+//! `gateway.toml`, validated once and turned into the types that the gateway runs on.
 //!
-//! Keys are read loosely (optional, and words as text) and judged afterwards, so that one mistake hides no other.
+//! Keys are read loosely (optional, and words as text) and validated afterwards, so that every mistake is reported.
 
 mod catalog;
 mod findings;
@@ -234,7 +234,8 @@ fn delivery(
     )
 }
 
-/// A serial port can be opened once, and commands find an OPC UA server by its name.
+/// Refuses two sections with the same serial port, which can be opened only once, or with the same OPC UA name, by
+/// which commands find a server.
 fn refuse_clashes(links: &[Link], root: &Place, findings: &mut Findings) {
     let mut seen = std::collections::HashSet::new();
     for link in links {

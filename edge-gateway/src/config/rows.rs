@@ -9,9 +9,10 @@ use gatecast_files::sheet::{Options, Sheet, SheetError, fold};
 use super::{Findings, MAX_POINTS, Place};
 
 const COMMON_COLUMNS: [&str; 5] = ["asset", "signal", "scale", "offset", "true_for"];
-/// Columns for people. Any other unknown column is refused: an ignored "factor" would scale nothing, silently.
+/// Free-text columns, which are ignored. Any other unknown column is refused, because ignoring one such as "factor"
+/// would silently leave values unscaled.
 const IGNORED_COLUMNS: [&str; 6] = ["description", "comment", "comments", "note", "notes", "name"];
-/// Ignored while they hold units of measure.
+/// Ignored if they hold units of measure, such as kW, and not numbers.
 const UNIT_COLUMNS: [&str; 2] = ["unit", "units"];
 
 pub(crate) type InlinePoint = BTreeMap<String, toml::Value>;
@@ -183,7 +184,7 @@ impl UnitCells {
         }
     }
 
-    /// Among units of measure, 1 is that of a ratio.
+    /// Whether the column holds numbers and not units of measure. Beside text, a 1 is the unit of a ratio.
     fn are_numbers(&self) -> bool {
         self.has_other_number || (self.has_one && !self.has_text)
     }

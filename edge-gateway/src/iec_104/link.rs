@@ -25,7 +25,8 @@ const INTERROGATION_OBJECT: [u8; 4] = [0, 0, 0, 20];
 const SEQUENCE_STEP: u16 = 2;
 /// The standard's k: the most I-frames that may await an acknowledgement.
 const MAX_UNACKNOWLEDGED: u16 = 12;
-/// The standard's t3, kept short: each answer is the proof that values still hold.
+/// The standard's t3: the idle time before a test frame. It is short, because each answer confirms that unchanged
+/// values are still current.
 pub(super) const TEST_AFTER: Duration = Duration::from_secs(4);
 
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +47,7 @@ pub(super) enum LinkError {
 
 pub(super) struct Connection {
     stream: TcpStream,
-    /// The standard's t1.
+    /// The standard's t1: how long to wait for an answer.
     timeout: Duration,
     incoming: Vec<u8>,
     sent: u16,
@@ -130,7 +131,7 @@ impl Connection {
                 [] | [START, ..] => {}
                 _ => return Err(LinkError::Malformed),
             }
-            // Acknowledging before each wait suits any window that the station is set to.
+            // Received frames are acknowledged before every wait, which works whatever window size the station uses.
             if self.received != self.received_acknowledged {
                 let [low, high] = self.received.to_le_bytes();
                 self.received_acknowledged = self.received;

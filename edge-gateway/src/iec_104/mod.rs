@@ -49,23 +49,24 @@ pub(crate) struct Link {
 
 #[derive(Debug, Default)]
 struct Station {
-    /// Without one, time tags are ignored.
+    /// The zone of the station's time tags. Without it, they are ignored.
     zone: Option<Tz>,
     /// The points that each object address feeds.
     points: BTreeMap<u32, Vec<(usize, Conversion)>>,
 }
 
-/// A station during one connection.
+/// The interrogation state of one station, which lasts for one connection.
 struct Progress<'a> {
     station: &'a Station,
     interrogated_at: Option<Instant>,
-    /// What is held may be out of date.
+    /// Set when the values may be out of date, so that the station is interrogated again soon.
     wants_interrogation: bool,
-    /// When the oldest interrogation went out after which the station has said nothing.
+    /// When the first unanswered interrogation was sent. Any message from the station clears it.
     unanswered_since: Option<Instant>,
-    /// Objects that never came, or that the interrogation under way still owes.
+    /// Objects that have never been received, or that the current interrogation has not delivered yet.
     unheard: BTreeSet<u32>,
-    /// Objects that an interrogation has given, and so the next must. Others may come only by themselves.
+    /// Objects that an earlier interrogation delivered, and so are expected from the next. Others may only ever be
+    /// sent spontaneously.
     interrogated: BTreeSet<u32>,
     /// Why the last interrogation failed.
     failure: Option<&'static str>,
@@ -95,7 +96,7 @@ async fn listen(link: &Link, feed: &Feed) -> Result<Infallible, LinkError> {
             let wait =
                 if progress.wants_interrogation { INTERROGATION_SPACING } else { link.interrogate_every };
             if progress.interrogated_at.is_none_or(|at| at.elapsed() >= wait) {
-                // Test frames prove the link, and not a station behind it.
+                // Test frames show only that the link is up. A station behind it can still be dead.
                 if progress.unanswered_since.get_or_insert_with(Instant::now).elapsed() > link.timeout {
                     progress.fail("does not answer interrogations", &mut feed.update());
                 }
@@ -111,7 +112,7 @@ async fn listen(link: &Link, feed: &Feed) -> Result<Infallible, LinkError> {
                     progress.take(&asdu, &mut update);
                 }
             }
-            // It may have held a change.
+            // The unreadable frame may have carried a new value, so every station is interrogated again.
             Some(Err(error)) => {
                 tracing::debug!("{}: unreadable ASDU: {error}", link.address);
                 stations.values_mut().for_each(|progress| progress.wants_interrogation = true);
@@ -156,7 +157,7 @@ impl<'a> Progress<'a> {
                     self.fail("refused the interrogation: check common_address", update);
                 } else {
                     self.fail("has started to refuse interrogations", update);
-                    // It may only be busy.
+                    // The station may just be busy, so try again.
                     self.wants_interrogation = true;
                 }
             }
@@ -169,7 +170,7 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// Nothing vouches for the station's values any longer.
+    /// Marks all of the station's points as unusable, since their values can no longer be confirmed.
     fn fail(&mut self, failure: &'static str, update: &mut Update<'_>) {
         self.failure = Some(failure);
         for (address, points) in &self.station.points {

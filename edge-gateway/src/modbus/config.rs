@@ -217,7 +217,8 @@ impl DeviceTable {
                 addressing,
                 hint,
             );
-            // What is already reported is stood in for, so that each point does not report it again.
+            // If the table or byte order is invalid, that is already reported. A placeholder keeps every point from
+            // reporting it again.
             let table = table.or(Some(Table::Holding)
                 .filter(|_| stated.is_none() || self.table.is_some() || profile.table.is_some()));
             let order =

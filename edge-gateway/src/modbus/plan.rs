@@ -40,8 +40,8 @@ impl Block {
         Self { request, points: points.to_vec(), refused_at: None }
     }
 
-    /// Two smaller blocks, cut at the widest gap, where a hole is likeliest, or else in the middle. `None` if every
-    /// point needs the very same registers.
+    /// Splits a refused block in two: at its widest gap, where missing registers are most likely, or else in the
+    /// middle. `None` if every point needs the same registers.
     pub fn split(&self, registers: &[Register]) -> Option<[Self; 2]> {
         let span = |at: usize| registers[self.points[at]].span();
         let cuts = (1..self.points.len()).filter(|&at| span(at - 1) != span(at));
@@ -80,8 +80,8 @@ pub(super) fn plan(registers: &[Register], merging: Merging) -> Vec<Block> {
     blocks
 }
 
-/// A request whose reply has a length that no block's has, so that it cannot be confused with any of theirs. It
-/// stays within a block where it can.
+/// A request whose reply differs in length from every block's, so that a late reply cannot be mistaken for it. Where
+/// possible it reads registers within a block.
 pub(super) fn distinct_request(blocks: &[Block]) -> Option<Request> {
     let reply_bytes = |request: Request| {
         if request.table.holds_bits() { request.count.div_ceil(8) } else { 2 * request.count }

@@ -28,8 +28,8 @@ pub(super) enum Kind {
 impl Kind {
     pub const WORDS: &[(&str, Self)] = &[("inverter", Self::Inverter), ("meter", Self::Meter)];
 
-    /// The signals, each with the scale from SunSpec's unit. They are fixed, so that the config alone says what the
-    /// gateway sends.
+    /// The signals, each with the scale from SunSpec's unit. The list does not depend on the device, so the config
+    /// alone determines what the gateway sends.
     pub fn signals(self) -> &'static [(&'static str, f64)] {
         match self {
             Self::Inverter => &[

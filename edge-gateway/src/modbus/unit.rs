@@ -1,8 +1,8 @@
 //! Polling one unit.
 //!
-//! An RTU reply says only who sent it and how long it is, so a late one can pass for the answer to the next request.
-//! After a request goes unanswered, the unit is first asked for a length that no other request has. A unit answers
-//! in order, so once that reply is in, nothing older can follow.
+//! An RTU reply has no transaction id, only its sender and length, so a late one can be mistaken for the answer to the
+//! next request. After a timeout, the unit is therefore resynchronised: it is sent a request whose reply has a length
+//! that no other has. A unit answers in order, so once that reply arrives, no older one can follow.
 
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,8 @@ use crate::retry::Backoff;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(60);
-/// A few devices ignore the odd-sized request. After this many, any late reply is long past, and it is skipped.
+/// A few devices never answer the resynchronising request. It is skipped after this many timeouts, by when any late
+/// reply has long since arrived.
 const RESYNCHRONISATION_ATTEMPTS: u8 = 3;
 
 pub(super) struct Unit {
@@ -47,7 +48,7 @@ impl Unit {
         }
     }
 
-    /// Polls once, and sets when to do so again. An error is one of the whole link.
+    /// Polls once, and schedules the next poll. An error means that the whole link failed, not just this unit.
     pub async fn poll(&mut self, bus: &mut Bus) -> Result<(), Fault> {
         let result = match self.attempt(bus).await {
             // Another unit's late reply, or an idle connection that the peer closed, is no fault of this unit's.
@@ -70,7 +71,7 @@ impl Unit {
 
     pub fn lose(&mut self, fault: &Fault) {
         self.feed.lost(fault);
-        // It may come back with other firmware, and its models elsewhere.
+        // The device may return with other firmware and another SunSpec layout, so it is discovered again.
         self.needs_planning |= self.device.sunspec.is_some();
     }
 
@@ -145,7 +146,8 @@ impl Unit {
                 Err(fault) => return Err(fault),
             }
         }
-        // A device that refused everything was still starting, and what was learned from it then is wrong.
+        // If the device refused every request before and answers now, it was still starting up. The blocks that were
+        // split then are planned again.
         self.needs_planning = all_were_refused && replies.iter().any(Result::is_ok);
         self.record(&replies);
         Ok(())

@@ -72,7 +72,8 @@ impl LinkTable {
         let max_nodes_per_request =
             findings.within(place.key("max_nodes_per_request"), self.max_nodes_per_request, 500, 1..=10_000);
 
-        // Twice the longest silence, since subscriptions take turns, and as much again for a server that is slow.
+        // Subscriptions are checked in turn, which can take twice the silence limit. That is doubled again for a slow
+        // server.
         let lease = 4 * (SILENCE_LIMIT + interval);
         let device =
             catalog.add_device(server.as_ref().map(|server| server.name.clone()).unwrap_or_default(), lease);
@@ -206,7 +207,8 @@ impl DeviceTable {
                     .and_then(|name| {
                         let same_as_first = instance.index == 1
                             && nodes.get(first_node + offset).is_some_and(|first| first.name == name);
-                        // One mast may serve every turbine, but one meter cannot be the output of each.
+                        // Several assets may share a node such as a mast's wind speed, but sharing a power node would
+                        // count it twice.
                         match same_as_first && mapping.signal == gatecast_wire::signals::POWER_KW {
                             true => Err("is the same for every asset; put {asset} or {n} in it".to_owned()),
                             false => Ok(name),

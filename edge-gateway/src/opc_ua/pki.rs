@@ -18,7 +18,7 @@ use super::Error;
 use crate::durable;
 
 const KEY_BITS: u32 = 2048;
-/// Nobody will be there to renew it, and servers pin it anyway.
+/// The certificate lasts long, because nobody is on site to renew it and servers pin it anyway.
 const VALID_DAYS: u32 = 20 * 365;
 
 /// Two servers that connect at once must not each make a certificate.
@@ -109,7 +109,7 @@ impl Pki {
         let (certificate, key) = X509::cert_and_pkey(&data)?;
         let pem = key.to_der()?.to_pem("PRIVATE KEY", Default::default())?;
         fs::create_dir_all(&self.folder)?;
-        // The key goes first, since the certificate's presence says that both are there.
+        // The key is written first, so that if the certificate exists, the key does too.
         durable::write(&self.key_path(), pem.as_bytes(), durable::PRIVATE)?;
         durable::write(&self.certificate_path(), &certificate.to_der()?, durable::READABLE)?;
         tracing::info!("made the OPC UA client certificate {}", self.certificate_path().display());

@@ -20,14 +20,15 @@ use super::{Error, Link, RETRY_MISSING_AFTER, nodes};
 use crate::recorder::Feed;
 use crate::window::Reading;
 
-/// PLCs commonly allow no more.
+/// PLCs commonly refuse more monitored items than this in one subscription.
 const NODES_PER_SUBSCRIPTION: usize = 1000;
 const KEEP_ALIVE: Duration = Duration::from_secs(4);
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 /// The server drops a subscription that nobody has asked about for this many keep-alive periods.
 const LIFETIME_KEEP_ALIVES: u32 = 15;
 const NODES_PER_CHECK: usize = 50;
-/// Leaves room for a deadband set on the server.
+/// How far a read may differ from the last notified value, since a server with a deadband does not notify small
+/// changes.
 const CHECK_TOLERANCE: f64 = 0.02;
 
 struct Subscription {
@@ -80,7 +81,7 @@ pub(super) async fn run(link: &Link, session: &Session, feed: &Feed) -> Result<I
         }
         subscriber.take(response.subscription_id, message).await?;
 
-        // The link is proven each time that every subscription has been heard from.
+        // The link counts as confirmed once every subscription has been heard from.
         if subscriber.subscriptions.iter().all(|subscription| subscription.proven_at > link_proven_at) {
             link_proven_at = Instant::now();
             feed.update().prove();
@@ -104,7 +105,8 @@ impl Subscriber<'_> {
                 .max_keep_alive_count(keep_alive_count)
                 .max_lifetime_count(keep_alive_count * LIFETIME_KEEP_ALIVES);
             let created = request.send(self.session.channel()).await?;
-            // A server that cannot publish as fast as asked keeps the count, which stretches its keep-alives.
+            // A server may slow the publishing interval and keep the keep-alive count, so its keep-alives come later
+            // than was asked for.
             let revised = created.revised_publishing_interval / 1000.0
                 * f64::from(created.revised_max_keep_alive_count);
             self.silence_limit = self

@@ -18,7 +18,7 @@ use super::SpoolError;
 use crate::durable;
 
 const DAMAGED_FOLDER: &str = "damaged";
-/// So that a failing card does not fill itself with files that no one can use.
+/// Limits the damaged files that are kept, so that they cannot fill a failing card.
 pub(super) const MOST_DAMAGED_FILES_KEPT: usize = 100;
 /// A file takes whole blocks of the card, so the cap counts those.
 pub(super) const BLOCK_BYTES: u64 = 4096;
@@ -32,7 +32,7 @@ pub(super) struct Entry {
     pub disk_bytes: u64,
 }
 
-/// What an opening finds.
+/// The files that are found when the spool is opened.
 #[derive(Debug, Default)]
 pub(super) struct Listing {
     pub batches: Vec<(i64, Entry)>,
@@ -47,8 +47,8 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    /// Locks the folder itself, so that a lock file which belongs to another user stops nothing. That file is
-    /// locked too where it can be, since the first release looks only there.
+    /// Locks the folder itself, which works even if the lock file belongs to another user. The lock file is also
+    /// locked where possible, because the first release checks only that.
     pub fn lock(path: &Path) -> Result<Self, SpoolError> {
         let io_error = |error| SpoolError::Io { path: path.to_owned(), error };
         fs::create_dir_all(path).map_err(io_error)?;
@@ -77,7 +77,7 @@ impl Folder {
         Ok(listing)
     }
 
-    /// What the disk still has for the gateway, if it says.
+    /// The disk space that is available to the gateway, if the file system reports it.
     pub fn free_bytes(&self) -> Option<u64> {
         rustix::fs::statvfs(&self.path).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
     }
@@ -110,7 +110,8 @@ impl Folder {
         }
     }
 
-    /// Takes back what was set aside and is not damaged, as the first release did with files it could not read.
+    /// Moves intact files from `damaged/` back into the spool. The first release also put files there that it had
+    /// merely failed to read.
     pub fn take_back(&self, is_damaged: impl Fn(&[u8]) -> bool) -> io::Result<()> {
         for file in list(&self.path.join(DAMAGED_FOLDER))? {
             let home = self.path.join(file.file_name());
@@ -142,7 +143,7 @@ fn list(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
     read_dir(folder)?.collect()
 }
 
-/// Not synced: a batch that comes back after a power cut, or that cannot be deleted, is only sent twice.
+/// The deletion is not synced. If it fails or a power cut undoes it, the batch is just sent again.
 pub(super) fn remove(path: &Path) {
     if let Err(error) = fs::remove_file(path)
         && error.kind() != ErrorKind::NotFound
@@ -179,7 +180,7 @@ pub(super) fn parse_as(text: &str, file: &fs::DirEntry) -> Option<(i64, Entry)> 
         epoch,
         start: DateTime::from_timestamp(start, 0)?,
         end: DateTime::from_timestamp(end, 0)?,
-        // A file whose size cannot be had is still there. Reading it will say what is wrong.
+        // A file whose size cannot be read is still listed. The error is reported when the file is read.
         disk_bytes: file.metadata().map_or(BLOCK_BYTES, |metadata| disk_bytes(metadata.len())),
     };
     (name(sequence, &entry) == text).then_some((sequence, entry))

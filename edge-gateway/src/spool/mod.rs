@@ -2,8 +2,8 @@
 //!
 //! - A batch is on the card, synced, before it is published. If the card refuses it, it waits in memory, so that a
 //!   failed card does not stop live data.
-//! - A batch leaves the backlog on a receipt. Any other way out leaves a gap record, which rides on the next batch,
-//!   and is handed on if that batch is dropped in turn.
+//! - A batch leaves the backlog on a receipt. If it is lost in any other way, a gap record is sent with the next
+//!   batch. If that batch is dropped too, the record moves to the one after.
 //! - Age never removes a batch that has no receipt: only the byte cap does, lowest sequence first.
 //! - Receipted batches are kept for a time, in room that the backlog does not need.
 //! - A file that cannot be read is not taken for absent or damaged. It is kept, and tried again.
@@ -70,19 +70,19 @@ pub(crate) struct Spool {
     epoch: i64,
     limits: SpoolLimits,
     state: State,
-    /// While there is one, the file is left alone.
+    /// Why `state.json` could not be read. While this is set, the file is not overwritten.
     state_read_error: Option<String>,
     state_write_error: Option<String>,
-    /// The backlog, and what it takes of the cap.
+    /// The backlog by sequence, and the bytes that it counts against the cap.
     entries: BTreeMap<i64, Entry>,
     used_bytes: u64,
-    /// In the order in which they are retried, and why the last that failed did.
+    /// Batches that cannot be sent for now, in retry order, and the latest read error.
     deferred: VecDeque<Deferred>,
     batch_read_error: Option<String>,
     misnamed: Vec<PathBuf>,
     receipted: Receipted,
     last_request_ids: Vec<u64>,
-    /// Entries that the card refused, and why it last did.
+    /// Batches held in memory because they could not be written, and the latest write error.
     unwritten: BTreeMap<i64, Vec<u8>>,
     write_error: Option<String>,
     /// The newest window's end, and its batches.
@@ -157,7 +157,7 @@ impl Spool {
         if let Some(free_bytes) = self.folder.free_bytes().filter(|&bytes| bytes < MIN_FREE_BYTES) {
             self.receipted.shrink_to(self.receipted.bytes().saturating_sub(MIN_FREE_BYTES - free_bytes));
         }
-        // Room is made first, so that this window carries the news of what it displaced.
+        // Old batches are dropped first, so that this window's batch can report the gap that they leave.
         let expected_bytes =
             self.live.iter().filter_map(|live| self.entries.get(live)).map(|entry| entry.disk_bytes);
         self.make_room(expected_bytes.sum::<u64>().max(BLOCK_BYTES));
@@ -174,7 +174,8 @@ impl Spool {
         if !clock_doubtful {
             self.state.closed_through = Some(end);
         }
-        // A restart would lose a window that is only in memory. The old state then shows it as a gap.
+        // The state is saved only if the window is on the card. If a restart loses a window that was only in memory,
+        // the older state then reveals it as a gap.
         if self.is_on_card(&self.live) {
             self.save_state();
         }
@@ -337,14 +338,14 @@ impl Spool {
         while self.used_bytes + bytes > self.limits.max_bytes {
             let Some((&oldest, _)) = self.entries.first_key_value() else { break };
             self.give_up(oldest);
-            // The record of the loss is durable before the loss is.
+            // The gap is saved before the batch is deleted, so that a crash cannot lose data unreported.
             self.save_state();
             self.delete(oldest);
         }
     }
 
-    /// Notes that a batch is about to be dropped, and takes over the gaps that it carried. One that cannot be
-    /// read has left the backlog instead, and [`Self::delete`] passes over it.
+    /// Records a gap for a batch that is about to be dropped, and keeps the gaps that it was carrying. If the batch
+    /// cannot be read it is deferred instead, and [`Self::delete`] skips it.
     fn give_up(&mut self, sequence: i64) {
         let Some(&entry) = self.entries.get(&sequence) else { return };
         let Some(bytes) = self.read_checked(sequence) else { return };

@@ -12,7 +12,8 @@ use super::Spool;
 use super::files::Entry;
 use super::state::State;
 
-/// A failing card can take long over each file, and the spool is locked meanwhile.
+/// The time limit for one round of retries. A failing card can be slow over each file, and the spool is locked
+/// meanwhile.
 const LONGEST_RETRY: Duration = Duration::from_millis(200);
 /// The magic bytes, the version and the checksum.
 const PREFIX_BYTES: usize = 8;
@@ -24,7 +25,8 @@ const LAST_PLAUSIBLE_VERSION: u8 = 15;
 pub(super) struct Deferred {
     pub sequence: i64,
     pub entry: Entry,
-    /// If not, it waits for a batch of another epoch that has the same sequence, as after a restore.
+    /// False if the file is fine, and only waits because a batch of another epoch has the same sequence, as after a
+    /// restore.
     is_faulty: bool,
 }
 
@@ -137,7 +139,7 @@ impl Spool {
         })?;
         match Batch::decode_id(&bytes) {
             Ok(id) if id == (BatchId { epoch: entry.epoch, ..self.id(sequence) }) => Ok(bytes),
-            // No receipt would ever match it.
+            // A receipt would name the id inside the file, and so could never clear it from the backlog.
             Ok(id) => {
                 Err(Fault::Unusable(format!("it holds batch {id}, which does not belong under that name")))
             }

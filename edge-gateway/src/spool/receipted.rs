@@ -1,8 +1,8 @@
 //! Batches that have their receipt, kept in case the lake loses them.
 //!
-//! Their age is counted in the time that the gateway has recorded since the receipt, window by window, so no
-//! setting of the clock can expire them. A file's name is that count at its receipt, `_`, and the batch's own name.
-//! The count goes on from the highest name after a restart, which can only make files last longer.
+//! Their age is measured by a count of the seconds that the gateway has recorded, not by the clock, so setting the
+//! clock cannot expire them. A file's name is the count when its receipt came, `_`, and the batch's own name. After a
+//! restart the count resumes from the highest name, which can only make files last longer.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -100,7 +100,7 @@ impl Receipted {
         self.noting(synced)
     }
 
-    /// Counts a window's length, and deletes the batches that have had their time.
+    /// Advances the count of recorded time by one window, and deletes the batches that have expired.
     pub fn age(&mut self, seconds: u64) {
         self.recorded_seconds = self.recorded_seconds.saturating_add(seconds);
         while self.entries.first_key_value().is_some_and(|(key, _)| {
@@ -157,7 +157,7 @@ impl Receipted {
         self.path.join(format!("{}_{}", key.recorded_seconds, files::name(key.sequence, entry)))
     }
 
-    /// Keeps a failure for the status, until something succeeds.
+    /// Remembers a failure for the status. The next success clears it.
     fn noting<T>(&mut self, outcome: io::Result<T>) -> Option<T> {
         let error = outcome.as_ref().err().map(|error| format!("{}: {error}", self.path.display()));
         if let Some(error) = error.as_ref().filter(|_| error != self.error) {

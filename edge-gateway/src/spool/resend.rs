@@ -6,7 +6,8 @@ use gatecast_wire::{ResendAnswer, ResendRequest};
 use super::Spool;
 use super::files::Entry;
 
-/// Far more than can be awaiting their confirmation. Acting on a forgotten request again only sends duplicates.
+/// How many request ids are remembered. This is far more than are ever pending, and repeating a forgotten request
+/// only sends duplicates.
 const ANSWERS_REMEMBERED: usize = 64;
 
 impl Spool {
@@ -61,8 +62,8 @@ impl Spool {
     }
 }
 
-/// From the first to the last moment of the request that no batch covers. Time between two batches with
-/// consecutive sequences is not missing: the gateway was off, and the lake never had anything there.
+/// The part of the requested span that no kept batch covers, from its first moment to its last. Time between two
+/// consecutive sequences does not count: the gateway was off, so the lake never had data there.
 fn missing(
     request: &ResendRequest,
     mut batches: Vec<(i64, Entry)>,

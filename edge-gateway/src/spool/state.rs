@@ -41,7 +41,7 @@ impl State {
 
     /// A file that is absent, or read and found damaged, gives a new state.
     pub fn read(folder: &Folder) -> Result<Self, StateError> {
-        /// Read alone first, since a later release may have changed any other field.
+        /// The version is parsed by itself first, since a later release may have changed any other field.
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -68,7 +68,7 @@ impl State {
         durable::write(&Self::path(folder), &serde_json::to_vec(self)?, durable::READABLE)
     }
 
-    /// Takes in the state from before this start.
+    /// Merges in the state that was saved before this start, once it can be read.
     pub fn merge(&mut self, earlier: Self) {
         self.next_sequence = self.next_sequence.max(earlier.next_sequence);
         self.closed_through = self.closed_through.or(earlier.closed_through);

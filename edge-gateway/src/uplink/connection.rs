@@ -9,7 +9,7 @@ use rumqttc::v5::{AsyncClient, ConnectionError, Event, MqttOptions, StateError};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-/// One batch is unacknowledged at a time. The library allocates a slot for each that could be.
+/// Kept small: only one batch is unacknowledged at a time, and the library allocates a slot for each that is allowed.
 const MAX_UNACKNOWLEDGED: u16 = 8;
 const QUEUE_LENGTH: usize = 16;
 /// Pings go every minute, so a longer silence means that a write is stuck on a dead link.

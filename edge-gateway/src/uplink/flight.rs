@@ -1,20 +1,21 @@
 //! Which batch to publish next.
 //!
-//! The consumer calls in every few minutes, and until then all gateways share one queue on the broker, which
+//! The consumer connects every few minutes, and until then all gateways share one queue on the broker, which
 //! silently drops what does not fit. So:
 //!
 //! - The live window goes first, always.
 //! - The backlog follows, newest first, only while fewer than `max_in_flight` batches await a receipt.
 //! - Nothing is resent merely because a receipt is slow: that would fill the queue with copies. A receipt shows that
 //!   the consumer is draining, and then whatever was sent earlier and is still unanswered goes again at once.
-//! - Each live batch therefore probes for losses. After a reconnection, or a long quiet, one is resent to do the same.
+//! - So the receipt for each live batch also reveals earlier losses. After a reconnection or a long silence, one
+//!   batch is resent as a probe, to draw such a receipt.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::spool::Spool;
 
-/// A batch sent this shortly before a receipt may just have missed that commit.
+/// A batch that was sent less than this before a receipt may have just missed that commit, so it is not resent yet.
 const COMMIT_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
@@ -44,7 +45,8 @@ impl Flight {
         self.sent.insert(sequence, now);
     }
 
-    /// For a batch that the broker passed to no one: no commit can hold it, so any receipt lets it go again.
+    /// For a batch that the broker delivered to no subscriber. It cannot have been committed, so it is resent after
+    /// the next receipt, with no grace period.
     pub fn sent_in_vain(&mut self, sequence: i64, now: Instant) {
         self.sent(sequence, now.checked_sub(COMMIT_GRACE).unwrap_or(now));
     }
@@ -54,11 +56,11 @@ impl Flight {
         self.sent.retain(|_, &mut sent_at| Some(sent_at) >= latest_answered && now - sent_at < COMMIT_GRACE);
     }
 
-    /// Lets the newest batch go again. The broker may have lost its queue, or the gateway missed its receipts.
+    /// Marks the newest batch to be sent again, in case the broker lost its queue or the gateway missed its receipts.
     pub fn probe(&mut self, spool: &Spool) {
         self.sent.retain(|&sequence, _| spool.contains(sequence));
         self.sent.pop_last();
-        // Live batches can push the count past the limit, and would leave the probe no room.
+        // Live batches ignore `max_in_flight`, so older entries may have to go to leave room for the probe.
         while self.sent.len() >= self.max_in_flight && spool.live().all(|live| self.sent.contains_key(&live))
         {
             self.sent.pop_first();

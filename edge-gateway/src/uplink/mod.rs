@@ -25,7 +25,8 @@ use crate::retry::Backoff;
 /// What a PUBLISH packet holds besides the batch.
 const PACKET_OVERHEAD_BYTES: usize = 128;
 const SMALLEST_BATCH_LIMIT: usize = 512;
-/// Some brokers just hang up on a large packet. After this many in a row, batches above the size below are halved.
+/// Some brokers disconnect on a large packet without saying why. After this many disconnections in a row, batches
+/// larger than `SMALLEST_SUSPECT_BYTES` are halved.
 const HANG_UPS_BEFORE_SHRINKING: u32 = 5;
 const SMALLEST_SUSPECT_BYTES: usize = 8 << 10;
 const ACK_TIMEOUT: Duration = Duration::from_secs(300);

@@ -40,7 +40,8 @@ impl Accumulator {
         self.reading
     }
 
-    /// A time before the current reading's is taken as that reading's: what is settled stays settled.
+    /// Starts a new reading at `at`. If that is before the current reading began, the later time is used, so totals
+    /// are never revised.
     pub fn set(&mut self, reading: Reading, at: Micros) {
         self.settle(at);
         self.reading = reading;
@@ -74,7 +75,7 @@ impl Accumulator {
         let [mean, min, max, last] = if covered == 0 {
             [None; 4]
         } else if self.is_direction {
-            // A circle has no least or greatest.
+            // Directions have no minimum or maximum.
             let mean = (first.hypot(second) > SHORTEST_RESULTANT).then(|| first.atan2(second).to_degrees());
             [mean.map(compass), None, None, Some(compass(last))]
         } else {
@@ -93,7 +94,7 @@ impl Accumulator {
     }
 }
 
-/// Into `[0, 360)`. It is rounded first, or a hair west of north would travel as 360.
+/// Normalises to `[0, 360)`. It rounds first, or 359.99999 would be encoded as 360.
 fn compass(degrees: f64) -> f64 {
     (degrees * 1e4).round().rem_euclid(360e4) / 1e4 + 0.0
 }

@@ -1,8 +1,9 @@
-//! Clock-aligned windows, as plain state that is told the time.
+//! Clock-aligned windows. This module reads no clock itself: callers pass in the time.
 //!
-//! - Values are weighted in steady time. The wall clock only names windows, so setting it cannot bend a mean.
-//! - A value holds, across windows too, while its device keeps proving that the link is alive. When the link is
-//!   lost, the value ends at the last proof, not at the later moment when the loss was noticed.
+//! - Values are weighted by steady (monotonic) time. The wall clock only gives windows their start and end, so
+//!   setting it cannot distort a mean.
+//! - A value holds, across windows too, while its driver keeps confirming ("proving") that the link is alive. When
+//!   the link is lost, the value ends at the last confirmation, not at the later moment when the loss was noticed.
 //! - A jump of the wall clock ends the open window as doubtful. Windows stay doubtful while the clock reads earlier
 //!   than a window already closed, or while a time service is waiting for its server.
 
@@ -21,7 +22,7 @@ use crate::clock::{Micros, Now, SECOND, TimeSync, datetime};
 
 /// A smaller step of the wall clock only moves the end of the open window.
 const JUMP: Micros = 30 * SECOND;
-/// The two scales are read one after the other, so their offset always wobbles a little.
+/// The wall and steady clocks are read one after the other, so their offset always varies a little.
 const WOBBLE: Micros = SECOND / 2;
 /// A process frozen for more windows than this reports a gap, not a run of empty windows.
 const MOST_WINDOWS_CAUGHT_UP: Micros = 12;
@@ -60,7 +61,8 @@ pub(crate) struct Closed {
 #[derive(Debug)]
 struct Liveness {
     points: Range<usize>,
-    /// The longest wait between proofs. Drivers report a loss sooner; this catches a frozen process.
+    /// The longest that a value holds without its link being confirmed. Drivers report a lost link sooner; this
+    /// catches a frozen process.
     lease: Micros,
     proven_at: Option<Micros>,
 }
@@ -196,7 +198,8 @@ impl Windows {
             points: points.map(|(point, name)| point.close(name, at, length)).collect(),
             gaps: std::mem::take(&mut self.gaps),
         });
-        // A doubtful time may be far ahead, and must not cast doubt on all that follows.
+        // A doubtful window does not advance `closed_through`: its time may be far in the future, which would make
+        // every later window doubtful.
         if state != ClockState::Doubtful {
             self.closed_through = Some(end);
         }

@@ -195,7 +195,7 @@ pub fn watch_steps(
     Ok(report)
 }
 
-/// An entry that cannot be read may be weather, so it is a failure. The rest are listed all the same.
+/// An unreadable entry may hold weather, so it is reported as a failure. The other entries are still listed.
 fn list_files(
     folder: &Path,
     depth: usize,

@@ -94,7 +94,8 @@ impl Run {
         steps.into_iter().collect()
     }
 
-    /// A file written long after its run comes from an archive, and its date says nothing.
+    /// When the run could first have been used. A file's date is used only if it is within a day of the run: a later
+    /// one was copied from an archive.
     pub fn available_at(&self, mapping: &Mapping) -> DateTime<Utc> {
         let given = mapping
             .available_after
@@ -120,7 +121,7 @@ impl Run {
         complete.min_by_key(|&height_m| (f64::from(height_m) - wanted).abs() as u32)
     }
 
-    /// Why the run is of no use to a site, if so.
+    /// Why the run cannot give weather for a site, or `None` if it can.
     pub fn lacks(&self, site: &SiteLocation) -> Option<GribProblem> {
         if self.messages().all(|message| message.grid.corners(site.latitude, site.longitude).is_none()) {
             return Some(GribProblem::Outside { run: self.name(), site: site.id.clone() });

@@ -183,7 +183,8 @@ impl<'a> Client<'a> {
         if now - published_at > (interval * 3).max(TimeDelta::days(1)) {
             report.notes.push(format!("{model} has had no new run since {published_at:?}"));
         }
-        // The archive keeps no availability times, so the delay errs on the late side.
+        // The archive does not say when a run became available. A generous delay is assumed, so that backtests never
+        // use a run too early.
         let delay = TimeDelta::hours(traits(model).1).max(published_at - newest + SETTLING);
         let Some(past) = past else { return runs };
         let from = past.start.date_naive();

@@ -1,4 +1,4 @@
-//! Reads cells as numbers and times, once a look through the file has shown how it spells them.
+//! Reads cells as numbers and times. A first pass over the file finds its decimal mark and date order.
 
 use std::ops::ControlFlow;
 
@@ -14,7 +14,7 @@ use crate::{
     time::{Instants, Opening, PLAUSIBLE, Spelled, WallClock, Written, in_zone},
 };
 
-/// The look through the file goes past this many rows only while a question is open.
+/// The first pass stops after this many rows, unless the decimal mark or date order is still unknown.
 const SURVEY_ROWS: u64 = 10_000;
 
 pub(crate) struct Cells<'a> {
@@ -207,7 +207,7 @@ struct Evidence {
 
 impl Evidence {
     fn see_number(&mut self, text: &str, comma_separated: bool) {
-        // In a comma-separated file, only a quoted comma raises the question.
+        // In a comma-separated file the mark is a point, unless a quoted cell holds a comma.
         self.needs_decimal |= !comma_separated || text.contains(',');
         if text.contains(['.', ',']) {
             match DecimalMark::shown_by(text) {

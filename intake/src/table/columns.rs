@@ -95,7 +95,7 @@ pub(crate) struct Column {
     pub offset: f64,
 }
 
-/// The columns of one file, claimed signal by signal.
+/// Matches one file's columns to signals, and remembers which are taken.
 pub(crate) struct Columns<'a> {
     header: &'a Header,
     signals: &'static [ColumnSpec],

@@ -166,7 +166,7 @@ impl Table {
         Ok(())
     }
 
-    /// Hands every row to `convert`, and sets aside those that it faults.
+    /// Hands every row to `convert`. A row that it rejects goes to the sink as a bad row.
     pub fn read<R>(
         &self,
         columns: &Columns<'_>,
@@ -194,7 +194,7 @@ impl Table {
         })
     }
 
-    /// A file that gave nothing was almost surely misread.
+    /// Fails if the file gave no records, which almost always means that it was misread.
     pub fn require_records(&self, summary: &Summary) -> Result<(), Error> {
         match summary.first_bad_rows.first() {
             _ if summary.records > 0 => Ok(()),

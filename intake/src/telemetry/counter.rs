@@ -70,7 +70,7 @@ impl Ends {
 
 /// The readings of one file, each given once.
 pub(super) struct Counters<'a> {
-    /// With whether each has met the reading before it, and the one after.
+    /// Readings that still lack a neighbour, each with whether the one before it and the one after it have been seen.
     waiting: HashMap<Key, (Reading, [bool; 2])>,
     ends: &'a mut Ends,
     pub resets: u64,

@@ -86,7 +86,7 @@ pub(super) enum Measure {
 #[derive(Debug)]
 pub(super) struct Group {
     pub asset: IdSource,
-    /// The first group lacks one only in a file of a site's set point or mast.
+    /// The column of power or energy. In the first group it is `None` only for a file of a site's set point or mast.
     pub output: Option<Column>,
     pub measure: Measure,
     /// Every signal but power, which comes from `output`.
@@ -119,7 +119,7 @@ impl Layout {
         plants: &[Plant],
     ) -> Result<Self, Cause> {
         let groups = groups(table, columns, mapping, assets, plants);
-        // A counter is read at its stamp, so on its own it leaves nothing to ask.
+        // A counter reading belongs to an instant, so a file of only counters does not need --stamp.
         let only_counters = groups
             .iter()
             .flatten()

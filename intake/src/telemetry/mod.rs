@@ -41,7 +41,8 @@ impl<'a> TelemetryFiles<'a> {
         Self { mapping, assets, plants, ends: Ends::default(), passed_over: Vec::new() }
     }
 
-    /// Names a file whose records are not wanted, but whose counter the others may continue.
+    /// Registers a file that was imported before. Its records are not wanted, but its counter readings may begin or
+    /// end an interval with those of the other files.
     pub fn pass_over(&mut self, path: &Path) {
         self.passed_over.push(path.to_owned());
     }
@@ -77,8 +78,8 @@ impl<'a> TelemetryFiles<'a> {
         let is_counter = layout.groups[0].measure == Measure::Counter;
         if is_counter {
             for path in std::mem::take(&mut self.passed_over) {
-                // One that no longer fits the config has no readings to offer, and is not this file's fault.
-                // One that cannot be read may have some, and this file is imported only once.
+                // An earlier file that no longer matches the config is skipped. One that cannot be read is an error:
+                // it may hold readings that this file needs, and this file is imported only once.
                 match self.read_measurements(&path, &mut Discard) {
                     Err(error) if error.is_unreadable() => return Err(error),
                     _ => {}
@@ -110,7 +111,8 @@ impl<'a> TelemetryFiles<'a> {
         let has_readings = reader.counters.waiting() > 0;
         reader.join_files(sink, &mut summary)?;
 
-        // Neither a lone reading nor an hour that cannot be placed is a sign of a misread file.
+        // A file may rightly give no records if it has only unpaired counter readings, or only rows in the hour that
+        // repeats when clocks go back.
         let is_all_unplaced = summary.bad_rows > 0 && summary.bad_rows == reader.spans.unplaced_rows();
         if !has_readings && !is_all_unplaced {
             table.require_records(&summary)?;

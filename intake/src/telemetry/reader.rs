@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// A file may call its one asset anything but another asset's name.
+    /// With --asset, the file's own asset column may hold any one name, except that of another configured asset.
     fn check_sole_name(&mut self, row: &Row<'_>, asset: usize) -> Result<(), Cause> {
         let Some(column) = self.source.layout.sole_name else { return Ok(()) };
         let name = row.cell(column.index).text();
@@ -224,9 +224,9 @@ impl<'a> Reader<'a> {
     pub fn check_scale(&self, columns: &Columns<'_>) -> Result<(), Error> {
         let Source { table, layout, ids, .. } = self.source;
         let seen = || self.series.iter().enumerate().filter(|(_, series)| series.last_start.is_some());
-        // A native file states its unit, so it takes more than a few calm rows to doubt it.
+        // A header such as power_kw states its unit, so more rows of low output are needed to doubt it.
         let rows_needed = if layout.is_output_mapped(columns) { 3 } else { 100 };
-        // One turbine may stand still for months. All of them, at a thousandth of capacity, do not.
+        // One turbine may stand still for months, so low output suggests a wrong unit only if every asset has it.
         let all_low = seen().all(|(_, series)| series.scale.is_too_low(0));
         let suspect = seen().find(|(_, series)| {
             series.scale.is_too_high() || (all_low && series.scale.is_too_low(rows_needed))

@@ -1,5 +1,5 @@
-//! Counter readings that a file gives more than once. A reading bounds two intervals, so the one that
-//! prevails must be known before either is worked out.
+//! Finds counter readings that a file gives more than once. The last one wins. Each reading ends one interval and
+//! starts the next, so a first pass finds the winner before either interval is computed.
 
 use std::collections::HashMap;
 

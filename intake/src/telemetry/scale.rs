@@ -29,12 +29,13 @@ impl Scale {
         }
     }
 
-    /// Plant at a standstill draws far less than is counted here.
+    /// Suggests a meter with the wrong sign. Idle plant draws far less than the 5% of capacity that counts as
+    /// consuming.
     pub fn is_mostly_negative(&self) -> bool {
         self.consuming > self.producing
     }
 
-    /// Spikes are left for silver to flag: most of the output must be impossible.
+    /// Whether most of the output is far above capacity. Single spikes are left for the check step to flag.
     pub fn is_too_high(&self) -> bool {
         2 * self.far_too_high > self.producing
     }

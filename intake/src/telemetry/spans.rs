@@ -1,4 +1,5 @@
-//! Gives each row its interval. Rows must come in the file's order, which settles what a clock leaves open.
+//! Gives each row its interval. Rows must come in the file's order, because that order resolves times that occur
+//! twice when clocks go back.
 
 use std::collections::HashMap;
 
@@ -67,7 +68,8 @@ impl<'a> Spans<'a> {
         let series = self.by_asset.entry(asset).or_default();
         let (mut written, stamp) = source.stamp(row)?;
         if layout.date.is_some() && stamp == Stamp::End {
-            // Beside a date, 00:00 may close that day. The two rows before it show when it does.
+            // With a separate date column, 00:00 may mean the end of that date. It does if the two rows before lead
+            // up to it.
             let [before, last] = series.walls;
             let is_next = (last - before).abs() == interval && written.wall + DAY - last == last - before;
             if is_next && written.wall % DAY == 0 {

@@ -50,7 +50,8 @@ pub(super) fn warning(
             || (!is_by_pattern && matches!(fold(unit).as_str(), "w" | "kw" | "mw"))
     };
     let mut unused = columns.unused();
-    // Where an asset has no column, the slip may be in any part of a header.
+    // If an asset has no column and no unused header fits the pattern, all unused headers are listed, since the typo
+    // could be anywhere.
     if lacking.is_empty() || unused.iter().any(looks_like_an_assets) {
         unused.retain(looks_like_an_assets);
     }

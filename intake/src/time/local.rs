@@ -44,7 +44,8 @@ pub(crate) fn in_zone(zone: Zone, wall: i64) -> Instants {
     }
 }
 
-/// The instants that a stamp may mean, and whether it has two only as the end of the repeated hour.
+/// The instants that a stamp may mean. The flag is set if it is ambiguous only because it ends an interval in the
+/// repeated hour.
 pub(super) fn stamped(zone: Zone, wall: i64, stamp: Stamp) -> (Instants, bool) {
     let instants = in_zone(zone, wall);
     if stamp == Stamp::Start || wall % (HOUR / 2) != 0 {
@@ -61,8 +62,8 @@ pub(super) fn stamped(zone: Zone, wall: i64, stamp: Stamp) -> (Instants, bool) {
 const NO_PASS: &str = "this time occurs twice as the clocks go back, and the rows begin inside that hour \
     without showing which pass it is; join the file to the one before it, or give --timezone as an offset";
 
-/// Follows one series of local times. The order of its rows, oldest or newest first, tells the two
-/// passes through the repeated hour apart.
+/// Converts one series of local times to instants. When clocks go back, an hour occurs twice: these are its two
+/// passes. The order of the rows, oldest or newest first, tells them apart.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct WallClock {
     previous: Option<i64>,
@@ -70,7 +71,7 @@ pub(crate) struct WallClock {
     steps_back: u64,
     /// Set while rows are in the repeated hour.
     repeat: Option<Repeat>,
-    /// The series began in the repeated hour, in a pass that nothing shows, and has not left it.
+    /// The series began in the repeated hour and is still in it, and nothing shows which pass that is.
     is_unplaced: bool,
     unplaced_rows: u64,
 }

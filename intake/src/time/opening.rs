@@ -1,4 +1,5 @@
-//! Places a series that begins inside the hour that repeats, by the rows that follow.
+//! For a series that begins in the hour that repeats when clocks go back, works out from the following rows which
+//! pass of that hour it begins in.
 
 use std::{collections::HashMap, ops::ControlFlow};
 
@@ -11,7 +12,7 @@ use crate::{
 
 /// This many rows beyond the hour must be in order, or the file may be shuffled.
 const ROWS_BEYOND: usize = 8;
-/// Far more than two passes hold.
+/// Bounds the look-ahead. Both passes of the hour together have far fewer rows.
 const MAX_ROWS: usize = 1000;
 
 /// An asset or site, and the weather run if there is one.
@@ -92,7 +93,8 @@ impl<'a> Openings<'a> {
                 }
                 Ok(ControlFlow::Continue(()))
             });
-            // The main pass meets a fault in the text too, and reports it. A failed read may not come again.
+            // A fault in the text is left for the main pass to report. An I/O error is reported here, since it may
+            // not recur.
             if let Some(error) = scanned.err().filter(Error::is_unreadable) {
                 return Err(Cause::unreadable(error).into());
             }

@@ -59,7 +59,7 @@ impl SpacingWatch {
         let step = self.previous.replace(time).map_or(0, |previous| (time - previous).abs());
         self.repeats = if step == self.step { self.repeats.saturating_add(1) } else { 1 };
         self.step = step;
-        // Longer steps may only be missing rows, so they take more to convince.
+        // A longer step may only be missing rows, so more of them are needed before it counts as a change.
         let enough = if step < interval { 3 } else { 24 };
         if step != interval && (1..=HOUR).contains(&step) && self.repeats >= enough {
             return Err(Cause::IntervalChanges { found: step / MINUTE, expected: interval / MINUTE });

@@ -17,10 +17,10 @@ const MAX_ATTEMPTS: usize = 100;
 
 type Node<'a> = Spanned<DeValue<'a>>;
 
-/// With problems, there is still a config if only optional keys had to go.
+/// Gives a config along with its problems if only optional keys had to be removed to decode it.
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<Problem>), Vec<Problem>> {
     let mut root = parse(text).map_err(|error| vec![syntax_problem(text, &error)])?;
-    // Only a config with a problem pays for this.
+    // Built on the first problem, so that a valid config is parsed only once.
     let mut outline = None;
     let mut problems = Vec::new();
     let mut cut = HashSet::new();
@@ -37,7 +37,7 @@ pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<Problem>
         let outline = outline.get_or_insert_with(|| Outline::new(text, &root));
         let message = error.inner().message();
         let mut path: Vec<Segment> = error.path().iter().cloned().collect();
-        // Inside a tagged enum or a flattened struct, the path stops short of the key.
+        // Inside a tagged enum or a flattened struct, serde's error path names the parent and not the key itself.
         if let Some(key) = named(message, "unknown field `") {
             path.push(Segment::Map { key: key.to_owned() });
         }

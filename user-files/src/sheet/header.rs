@@ -101,7 +101,7 @@ pub(super) fn find(head: &[u8], expected: &[String], path: &Path) -> Result<(Hea
             let separator = splitter.separator;
             let names = splitter.split(text.trim_start_matches('#').trim_start_matches(' '));
             let known: HashSet<String> = names.iter().map(|name| fold(name)).collect();
-            // Among lines that are equally familiar, or unfamiliar, the header has the most words.
+            // If several lines have the same number of expected names, the one with the most words is the header.
             let words = names.iter().filter(|name| name.contains(char::is_alphabetic)).count();
             let score = (known.intersection(&expected).count(), words);
             if names.iter().any(|name| !name.is_empty()) && best.as_ref().is_none_or(|(top, ..)| score > *top)

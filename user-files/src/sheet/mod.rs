@@ -157,7 +157,7 @@ impl Sheet {
     fn holds_no_data(&self) -> bool {
         let cells = || self.record.iter().map(str::trim);
         let first = cells().next().unwrap_or_default();
-        // An id may start with `#` too, but then its row is full.
+        // A data row may start with `#` too, so only a short or otherwise empty row is a comment.
         let is_comment = (first.starts_with('#') || first.starts_with("```"))
             && (self.record.len() < self.header.names.len() || cells().skip(1).all(str::is_empty));
         is_comment || cells().all(str::is_empty) || self.header.is_repeated_by(&self.record)
@@ -190,7 +190,7 @@ impl<'a> Row<'a> {
     }
 }
 
-/// After `, ` the csv crate takes quotes as part of the cell.
+/// The csv crate keeps the quotes of a cell that starts with a space, as in `a, "b"`.
 fn clean(cell: &str) -> &str {
     let trimmed = cell.trim();
     if trimmed.len() == cell.len() {

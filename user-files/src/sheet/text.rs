@@ -1,4 +1,4 @@
-//! The file as UTF-8 with `\n` line ends, holding on to the current row so that it can be quoted.
+//! Decodes a file to UTF-8 with `\n` line ends. It keeps the current row's text, so that errors can quote it.
 
 use std::{
     fs::File,

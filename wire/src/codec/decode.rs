@@ -13,7 +13,7 @@ use crate::{Batch, BatchId, Gap, Point, Quality};
 const MAX_GAPS_BYTES: usize = MAX_GAPS * 256;
 
 thread_local! {
-    /// Making a context costs more than decompressing a small batch.
+    /// Reused, because creating a zstd context costs more than decompressing a small batch.
     static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
@@ -22,7 +22,7 @@ thread_local! {
 pub enum DecodeError {
     #[error("not a Gatecast batch")]
     NotABatch,
-    /// The batch may be sound. Do not receipt it.
+    /// The format is newer than this release reads. The batch may be valid, so do not receipt it.
     #[error("batch format {version} is newer than this release reads ({VERSION}): upgrade Gatecast")]
     TooNew { version: u8 },
     #[error("the checksum does not match: the batch was damaged or cut off")]

@@ -71,7 +71,7 @@ fn within(what: &'static str, found: usize, limit: usize) -> Result<(), EncodeEr
     if found <= limit { Ok(()) } else { Err(EncodeError::TooLarge { what, found, limit }) }
 }
 
-/// Each distinct name once. Two for each of `MAX_POINTS` fit a `u16` index.
+/// The batch's distinct names. There are at most two a point, so a `u16` can index them.
 #[derive(Default)]
 struct Names<'a> {
     indexes: HashMap<&'a str, u16>,
@@ -109,7 +109,7 @@ fn columns<'a>(points: &'a [Point], names: &mut Names<'a>) -> Result<Vec<u8>, En
             let (asset_id, signal) = (point.asset_id.to_string(), point.signal.to_string());
             return Err(EncodeError::Value { asset_id, signal });
         }
-        // Some coverage never rounds to none.
+        // Coverage above zero is never rounded down to zero.
         let coverage =
             ((point.coverage * COVERAGE_STEPS).round() as u16).max(u16::from(point.coverage > 0.0));
         let row_words = [names.index(&point.asset_id)?, names.index(&point.signal)?, coverage];
