@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import agreement
+import bucket
 import lakes
 import polars as pl
 from contenders import ColdSpark, Contender, Gatecast, Python, WarmSpark
@@ -157,4 +158,4 @@ def backlog(work: Path, cleanup: ExitStack) -> Figures:
 
 if __name__ == "__main__":
     every = [python, python_1000, spark_cold, spark_warm, scale, age, trained, continuous, backlog]
-    run("five-minute", __doc__, every)
+    run("five-minute", __doc__, [*every, *bucket.PARTS])

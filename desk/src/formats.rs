@@ -41,7 +41,7 @@ impl Format {
 }
 
 /// What [`Objects`] gives, as `{"rows": [...]}`, and faster. This is most of the time of an answer that is not cached.
-/// `json` lends its memory, and what it held is dropped.
+/// `json` is a buffer to reuse; its contents are discarded.
 pub(crate) fn json(batch: &RecordBatch, mut json: Vec<u8>) -> Result<Vec<u8>, ArrowError> {
     json.clear();
     json.reserve_exact(batch.num_rows() * batch.num_columns() * 30 + 16);

@@ -82,7 +82,7 @@ impl Folder {
             let path = self.file(number);
             let text = fs::read(&path).map_err(|error| format!("{}: {error}", path.display()))?;
             let event = |line| {
-                // The file is about to go, so what is left of the record goes into the table.
+                // The segment is about to be deleted, so keep what is left of a damaged record.
                 serde_json::from_slice(line).unwrap_or_else(|_| {
                     let left = String::from_utf8_lossy(line);
                     Event::new("unknown".into(), "read", "", "failed").because(&format!(
@@ -126,7 +126,7 @@ impl Journal {
         Ok(Self { own, inherited, segment, problem: Mutex::default() })
     }
 
-    /// The event outlives this process from here on, and a power cut once the returned file is synced.
+    /// Once written, the event survives a crash of this process. It survives a power cut once the returned file is synced.
     pub(crate) fn write(&self, event: &Event) -> io::Result<Arc<File>> {
         // The line break comes first, so that half a record on a full disk does not spoil the next.
         let mut line = vec![b'\n'];

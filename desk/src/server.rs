@@ -1,54 +1,24 @@
-//! Starts the threads that follow the lake, and the listener that answers from what they hold.
+//! Starts the threads that load the lake into the cache, and the listener that answers from it.
 
 use std::net::{SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gatecast_jobs::config::ConfigError;
 use gatecast_jobs::lake::{Lake, Time};
 use gatecast_jobs::{Config, Error};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::Watcher;
-use crate::board::{Context, Curves};
+use crate::access::AccessLoader;
+use crate::cache::{ContextLoader, ForecastLoader};
+use crate::clock::MarketClock;
+use crate::error::ServeError;
 use crate::http::{self, Desk};
 use crate::journal::Journal;
 
-/// How often the lake and the config are looked at.
-const LOOK_EVERY: Duration = Duration::from_millis(200);
-
-/// The time by which forecasts are stale and gates close. Tokens and the audit go by the true one.
-pub(crate) type Now = Arc<dyn Fn() -> Time + Send + Sync>;
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ServeError {
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    #[error(transparent)]
-    Lake(#[from] Error),
-    #[error(
-        "{0} is not a loopback address, and the config has no access policy: add a [[role]], or listen on 127.0.0.1"
-    )]
-    NoPolicy(SocketAddr),
-    #[error("cannot listen on {address}: {source}")]
-    Listen { address: SocketAddr, source: std::io::Error },
-    #[error("cannot use {path} for TLS: {cause}")]
-    Tls { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
-    #[error("cannot write in {path}: {source}; set serve.state_dir to a folder of this user's")]
-    State { path: PathBuf, source: std::io::Error },
-    #[error("cannot start threads: {0}")]
-    Threads(std::io::Error),
-}
-
-impl ServeError {
-    /// Whether the user's arguments or config are at fault.
-    pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Config(_) | Self::NoPolicy(_) | Self::Tls { .. })
-    }
-}
+/// How long each background thread sleeps between its rounds.
+const TICK: Duration = Duration::from_millis(200);
 
 /// `gatecast serve`, with its port open and gold in memory.
 pub struct Server {
@@ -56,10 +26,10 @@ pub struct Server {
     url: String,
     tls: Option<TlsAcceptor>,
     desk: Arc<Desk>,
-    watcher: Watcher,
-    curves: Curves,
-    context: Context,
-    /// Holds a runtime, which must not be dropped by a request.
+    access: AccessLoader,
+    forecast: ForecastLoader,
+    context: ContextLoader,
+    /// Keeps the lake's runtime alive: Tokio panics if the last owner of a runtime drops it inside a request.
     lake: Lake,
 }
 
@@ -90,12 +60,14 @@ impl Server {
         let lake = config.open_lake().map_err(Error::from)?;
         let unwritable = |source| ServeError::State { path: settings.state_dir.clone(), source };
         let journal = Journal::open(&settings.state_dir).map_err(unwritable)?;
-        let watcher = Watcher::start(config_path, config.clone(), lake.view())?;
-        let desk = Arc::new(Desk::new(lake.view().read_only(), watcher.subscribe(), journal, scheme, replay));
-        let (mut curves, mut context) = (Curves::new(&desk), Context::new(&desk));
-        curves.look(&desk);
-        context.look(&desk);
-        Ok(Self { listener, url, tls, desk, watcher, curves, context, lake })
+        let access = AccessLoader::start(config_path, config.clone(), lake.view())?;
+        let clock = MarketClock { replay };
+        let desk = Arc::new(Desk::new(lake.view().read_only(), access.subscribe(), journal, scheme, clock));
+        let mut forecast = ForecastLoader::new(&lake);
+        let mut context = ContextLoader::new(&lake, desk.clock.clone());
+        forecast.poll(&desk.cache);
+        context.poll(&desk.cache, &desk.config());
+        Ok(Self { listener, url, tls, desk, access, forecast, context, lake })
     }
 
     pub fn url(&self) -> &str {
@@ -104,30 +76,31 @@ impl Server {
 
     /// Answers until `stop` is cancelled.
     pub fn run(self, stop: &CancellationToken) -> Result<(), ServeError> {
-        let Self { listener, tls, desk, mut watcher, mut curves, mut context, lake, .. } = self;
+        let Self { listener, tls, desk, mut access, mut forecast, mut context, lake, .. } = self;
         let runtime = tokio::runtime::Runtime::new().map_err(ServeError::Threads)?;
-        let repeat = |look: &mut dyn FnMut()| {
-            // A thread that died would leave its part of the answers frozen, so it ends the server.
-            let _ending = stop.clone().drop_guard();
+        let repeat = |round: &mut dyn FnMut()| {
+            // A thread that died would leave its part of the cache out of date, so its end stops the server.
+            let _stop_on_exit = stop.clone().drop_guard();
             while !stop.is_cancelled() {
-                look();
-                std::thread::park_timeout(LOOK_EVERY);
+                round();
+                std::thread::park_timeout(TICK);
             }
         };
         let served = std::thread::scope(|scope| {
-            let renderer = scope.spawn(|| repeat(&mut || desk.board().render_ahead())).thread().clone();
-            let mut follow_curves = {
-                let desk = &desk;
+            let renderer =
+                scope.spawn(|| repeat(&mut || desk.cache.contents().render_ahead())).thread().clone();
+            let mut poll_forecast = {
+                let cache = &desk.cache;
                 move || {
-                    curves.look(desk);
+                    forecast.poll(cache);
                     renderer.unpark();
                 }
             };
-            scope.spawn(move || repeat(&mut follow_curves));
-            scope.spawn(|| repeat(&mut || context.look(&desk)));
-            scope.spawn(|| repeat(&mut || watcher.look()));
-            scope.spawn(|| repeat(&mut || desk.tidy(&lake)));
-            let _ending = stop.clone().drop_guard();
+            scope.spawn(move || repeat(&mut poll_forecast));
+            scope.spawn(|| repeat(&mut || context.poll(&desk.cache, &desk.config())));
+            scope.spawn(|| repeat(&mut || access.poll()));
+            scope.spawn(|| repeat(&mut || desk.housekeeping(&lake)));
+            let _stop_on_exit = stop.clone().drop_guard();
             runtime.block_on(http::listen(listener, tls, desk.clone(), stop))
         });
         runtime.shutdown_timeout(Duration::from_secs(2));

@@ -1,6 +1,6 @@
 //! Who is asking, and the one place where rows are filtered and masked for them.
 
-mod watch;
+mod loader;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,10 +20,10 @@ use gatecast_jobs::vintages::members;
 use gatecast_jobs::{Config, Whose};
 use sha2::{Digest, Sha256};
 
-pub(crate) use self::watch::Watcher;
-use crate::http::Refusal;
+pub(crate) use self::loader::AccessLoader;
+use crate::refusal::Refusal;
 
-/// A revocation could have been missed for this long, and no longer.
+/// If `ops/tokens` cannot be read for this long, all tokens are refused: one may have been revoked meanwhile.
 const TOKENS_TRUSTED_FOR: Duration = Duration::from_secs(10);
 
 /// The policy and the tokens, as last read.
@@ -41,12 +41,13 @@ pub(crate) struct Access {
     tokens_read: Instant,
 }
 
+/// A caller that has been authenticated, with its role.
 #[derive(Clone)]
 pub(crate) struct Reader {
     pub(crate) config: Arc<Config>,
     pub(crate) role: Arc<Role>,
     pub(crate) token: Option<Arc<Token>>,
-    /// Equal for readers who get the same answers.
+    /// A hash of the role and the portfolios' members. Readers with equal ones get the same answers.
     pub(crate) fingerprint: Text,
 }
 
@@ -117,12 +118,12 @@ impl Reader {
         self.role.sites.as_ref().is_none_or(|sites| sites.contains(id))
     }
 
-    /// A total, less the sites that a reader sees, would give away the others.
+    /// A portfolio is visible only if all its sites are. Otherwise subtraction would reveal the hidden ones.
     pub(crate) fn sees(&self, subject: Subject) -> bool {
         subject.site_ids().iter().all(|id| self.sees_site(id))
     }
 
-    /// One that is hidden is refused exactly like one that does not exist.
+    /// Finds a site or portfolio. A hidden one is refused exactly like one that does not exist.
     pub(crate) fn subject(&self, id: &str) -> Result<Subject<'_>, Refusal> {
         let found = self.config.subject(id).filter(|subject| self.sees(*subject));
         found.ok_or_else(|| {
@@ -130,8 +131,8 @@ impl Reader {
         })
     }
 
-    /// Like [`Self::subject`], also for one that has left the config. Nothing says any more whose that was,
-    /// so only a role with no filter finds it, and only if it may read its past forecasts.
+    /// Like [`Self::subject`], also for one that has left the config. Its owner is no longer known,
+    /// so only a role with no site filter finds it, and only if it may read past forecasts.
     pub(crate) fn past_subject<'a>(&'a self, lake: &Lake, id: &'a str) -> Result<Whose<'a>, Refusal> {
         let unknown = match self.subject(id) {
             Err(unknown) if self.role.sites.is_none() => unknown,
@@ -149,17 +150,18 @@ impl Reader {
             && !self.role.mask.iter().any(|name| def.has_column(name))
     }
 
-    /// What the reader may have of some rows of `def`. `sums` is `gold/portfolio_forecast`, no older than they are.
+    /// Drops the rows of `def` that the reader may not see, and sets its masked columns to null.
+    /// `totals_table` is `gold/portfolio_forecast`, at a version no older than the rows.
     pub(crate) fn release(
         &self,
         def: &TableDef,
         batch: &RecordBatch,
-        sums: Option<&Snapshot>,
+        totals_table: Option<&Snapshot>,
     ) -> Result<RecordBatch, Refusal> {
         self.check(def)?;
         let batch = match self.role.sites {
             None => batch.clone(),
-            Some(_) => filter_record_batch(batch, &self.visible_rows(batch, sums))?,
+            Some(_) => filter_record_batch(batch, &self.visible_rows(batch, totals_table))?,
         };
         let schema = batch.schema();
         let (fields, columns): (Vec<_>, Vec<_>) = (schema.fields().iter().zip(batch.columns()))
@@ -173,7 +175,7 @@ impl Reader {
         Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
     }
 
-    fn visible_rows(&self, batch: &RecordBatch, sums: Option<&Snapshot>) -> BooleanArray {
+    fn visible_rows(&self, batch: &RecordBatch, totals_table: Option<&Snapshot>) -> BooleanArray {
         let texts = |name| batch.column_by_name(name).map(|column| column.as_string::<i32>());
         if let Some(ids) = texts("site_id") {
             return ids.iter().map(|id| Some(id.is_some_and(|id| self.sees_site(id)))).collect();
@@ -187,9 +189,11 @@ impl Reader {
             let since = *visible_since.entry(id.map(Text::from)).or_insert_with(|| {
                 let portfolio =
                     self.config.portfolio(id?).filter(|one| self.sees(Subject::Portfolio(one)))?;
-                // Rows that no vintage is behind were summed just now, from today's members.
-                produced
-                    .map_or(Some(i64::MIN), |_| Some(members::since(sums?, portfolio)?.timestamp_micros()))
+                // A total from before the members last changed may include a hidden site. Rows with no
+                // `produced_at` were summed for this request, from the current members.
+                produced.map_or(Some(i64::MIN), |_| {
+                    Some(members::since(totals_table?, portfolio)?.timestamp_micros())
+                })
             });
             Some(since.is_some_and(|since| {
                 produced.is_none_or(|times| since <= if times.is_null(row) { 0 } else { times.value(row) })

@@ -11,24 +11,29 @@ use gatecast_jobs::lake::{Row, Text};
 use gatecast_jobs::tables::LatestForecast;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
-use super::{Answer, Call, Desk, Refusal};
-use crate::board::{Board, Vintage};
+use super::{Answer, Call, Desk};
+use crate::cache::{Contents, Vintage};
+use crate::refusal::Refusal;
 
 const TOKEN_CHECKED_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) async fn events(call: Call) -> Answer {
     let Call { desk, reader, headers, .. } = call;
-    let place = desk.streams.clone().try_acquire_owned();
-    let place =
-        place.map_err(|_| Refusal::too_many("event streams hold half of serve.max_connections already"))?;
-    let mut boards = desk.board.subscribe();
-    // A client that comes back hears of the vintage that it missed.
-    let current = boards.borrow_and_update().vintage;
+    let permit = desk.streams.clone().try_acquire_owned();
+    let permit =
+        permit.map_err(|_| Refusal::too_many("event streams hold half of serve.max_connections already"))?;
+    let mut updates = desk.cache.subscribe();
+    // A client that reconnects is sent the vintage that it missed.
+    let current = updates.borrow_and_update().vintage;
     if headers.get("last-event-id").zip(current).is_some_and(|(seen, current)| *seen != id(current)) {
-        boards.mark_changed();
+        updates.mark_changed();
     }
-    let listener =
-        Listener { desk, token_id: reader.token.map(|token| token.token_id.clone()), boards, _place: place };
+    let listener = Listener {
+        desk,
+        token_id: reader.token.map(|token| token.token_id.clone()),
+        updates,
+        _permit: permit,
+    };
     let vintages = stream::unfold(listener, async |mut listener| Some((listener.next().await?, listener)));
     let events = stream::iter([Event::default().comment("connected")]).chain(vintages);
     Ok(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response())
@@ -37,19 +42,19 @@ pub(super) async fn events(call: Call) -> Answer {
 struct Listener {
     desk: Arc<Desk>,
     token_id: Option<Text>,
-    boards: watch::Receiver<Arc<Board>>,
-    _place: OwnedSemaphorePermit,
+    updates: watch::Receiver<Arc<Contents>>,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Listener {
     /// `None` once the token may no longer listen.
     async fn next(&mut self) -> Option<Event> {
         loop {
-            let has_changed = tokio::time::timeout(TOKEN_CHECKED_EVERY, self.boards.changed()).await.is_ok();
+            let has_changed = tokio::time::timeout(TOKEN_CHECKED_EVERY, self.updates.changed()).await.is_ok();
             let access = self.desk.access();
             let token = self.token_id.as_deref().and_then(|id| access.token_by_id(id));
             access.admit(token).ok()?.check(LatestForecast::TABLE).ok()?;
-            if let Some(vintage) = has_changed.then(|| self.boards.borrow_and_update().vintage).flatten() {
+            if let Some(vintage) = has_changed.then(|| self.updates.borrow_and_update().vintage).flatten() {
                 return Event::default().event("vintage").id(id(vintage)).json_data(vintage).ok();
             }
         }

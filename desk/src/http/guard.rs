@@ -15,12 +15,13 @@ use gatecast_jobs::tables::Token;
 use governor::{DefaultKeyedRateLimiter, Quota};
 
 use super::routes::{Route, Rule};
-use super::{Answer, Call, Desk, Detail, Query, Refusal};
+use super::{Answer, Call, Desk, Detail, Query, download};
+use crate::refusal::Refusal;
 
 const MAX_URL_BYTES: usize = 4096;
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BODY_WITHIN: Duration = Duration::from_secs(10);
-/// More than any request that is answered has.
+/// No valid request has more parameters than this.
 const AUDITED_PARAMETERS: usize = 10;
 const AUDITED_CHARS: usize = 256;
 const ALWAYS_SENT: [(HeaderName, &str); 4] = [
@@ -33,10 +34,10 @@ const ALWAYS_SENT: [(HeaderName, &str); 4] = [
     ),
 ];
 
-/// By client address.
+/// Rate limits, by client address.
 pub(super) struct Rates {
     requests: DefaultKeyedRateLimiter<IpAddr>,
-    /// A flood is audited once a second, or it would fill the disk.
+    /// Requests past the limit are audited once a second, or they would fill the disk.
     floods: DefaultKeyedRateLimiter<IpAddr>,
 }
 
@@ -104,7 +105,7 @@ async fn admit(
             format!("the limit of a URL is {MAX_URL_BYTES} bytes"),
         ));
     }
-    // A web page elsewhere can point its own name at 127.0.0.1, and read the answers as its own.
+    // Guards against DNS rebinding: a web page can point its own name at 127.0.0.1, and read the answers as its own.
     if !access.needs_token && !is_for_loopback(&parts.headers) {
         return Err(Refusal::forbidden(
             "with no access policy, the Host must be localhost or a loopback address",
@@ -120,7 +121,10 @@ async fn admit(
         Rule::Table(def) => {
             access.admit(token.clone()).and_then(|reader| reader.check(def).map(|()| reader))?
         }
-        Rule::Signed => desk.shelf.admit(&access, &path, query.as_ref().ok(), token)?,
+        Rule::Signed => {
+            let link = query.as_ref().ok().and_then(|query| download::link(&path, query));
+            desk.shared_files.admit(&access, link, token)?
+        }
     };
     if parts.method != route.method && (parts.method != Method::HEAD || route.method != "GET") {
         let message = format!("this route answers only {}", route.method);
@@ -136,7 +140,7 @@ async fn admit(
         .await
 }
 
-/// The request as the handler understands it, so that padding cannot push what was read out of the record.
+/// The request for the audit. Each part is decoded and cut by itself, so that padding cannot hide what was read.
 fn describe(request: &Request) -> String {
     let pairs = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
     let pairs: Vec<_> = pairs

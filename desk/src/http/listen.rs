@@ -1,4 +1,4 @@
-//! Connections: how many, how slow, and TLS.
+//! Accepts connections, with their limits, timeouts and TLS.
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{Desk, routes};
-use crate::ServeError;
+use crate::error::ServeError;
 
 /// For a TLS handshake or a request's head. It also closes idle connections.
 const HEAD_WITHIN: Duration = Duration::from_secs(30);
@@ -50,7 +50,7 @@ pub(crate) async fn listen(
     stop: &CancellationToken,
 ) -> std::io::Result<()> {
     let (listener, router) = (TcpListener::from_std(listener)?, routes::router(&desk));
-    let places = Arc::new(Semaphore::new(desk.settings.max_connections as usize));
+    let permits = Arc::new(Semaphore::new(desk.settings.max_connections as usize));
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let Ok((stream, peer)) =
             accepted.inspect_err(|error| tracing::warn!("cannot accept a connection: {error}"))
@@ -58,17 +58,17 @@ pub(crate) async fn listen(
             tokio::time::sleep(Duration::from_millis(200)).await;
             continue;
         };
-        let Ok(place) = places.clone().try_acquire_owned() else {
+        let Ok(permit) = permits.clone().try_acquire_owned() else {
             turn_away(stream, tls.is_none()).ok();
             continue;
         };
         stream.set_nodelay(true).ok();
         let (tls, router) = (tls.clone(), router.clone());
         tokio::spawn(async move {
-            let _place = place;
-            let Some(tls) = tls else { return converse(stream, peer, router).await };
+            let _permit = permit;
+            let Some(tls) = tls else { return serve_connection(stream, peer, router).await };
             if let Ok(Ok(stream)) = tokio::time::timeout(HEAD_WITHIN, tls.accept(stream)).await {
-                converse(stream, peer, router).await;
+                serve_connection(stream, peer, router).await;
             }
         });
     }
@@ -83,7 +83,7 @@ fn turn_away(stream: TcpStream, can_explain: bool) -> std::io::Result<()> {
     stream.shutdown(std::net::Shutdown::Write)
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, router: Router) {
+async fn serve_connection(stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr, router: Router) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(peer);

@@ -1,14 +1,16 @@
-//! What handlers share, and what each is handed.
+//! The HTTP side. `routes` lists the handlers; [`Desk`] is the state that they share, and [`Call`] one request.
 
+mod download;
 mod events;
 mod guard;
 mod listen;
 mod monitoring;
 mod openapi;
+mod page;
 mod query;
-mod refusal;
 mod routes;
 mod rows;
+mod sharing;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,58 +19,56 @@ use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use gatecast_jobs::Config;
-use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::config::ServeSettings;
-use gatecast_jobs::lake::{Lake, Time};
+use gatecast_jobs::lake::Lake;
 use tokio::sync::{Semaphore, watch};
 
 pub(crate) use self::listen::{listen, tls};
-pub(crate) use self::query::Query;
-pub(crate) use self::refusal::Refusal;
-pub(crate) use self::rows::{actuals_of, forecast_table};
+use self::query::Query;
 use crate::access::{Access, Reader};
-use crate::board::Board;
+use crate::cache::Cache;
+use crate::clock::MarketClock;
 use crate::journal::Journal;
-use crate::server::Now;
-use crate::sharing::Shelf;
+use crate::refusal::Refusal;
+use crate::sharing::SharedFiles;
 
-/// Requests that read the lake: how many work at once, and how many may wait.
-const SLOW_AT_ONCE: usize = 2;
-const SLOW_WAITING: usize = 64;
+/// Requests that read the lake: how many work at once, and how many may be working or waiting.
+const LAKE_READS_AT_ONCE: usize = 2;
+const LAKE_READS_QUEUED: usize = 64;
 
-pub(crate) type Answer = Result<Response, Refusal>;
+type Answer = Result<Response, Refusal>;
 
 pub(crate) struct Desk {
-    pub(crate) lake: Lake,
-    /// As they were at the start.
-    pub(crate) settings: ServeSettings,
-    pub(crate) scheme: &'static str,
+    lake: Lake,
+    /// As they were at the start: a change needs a restart.
+    settings: ServeSettings,
+    scheme: &'static str,
     pub(crate) journal: Journal,
-    pub(crate) shelf: Shelf,
+    pub(crate) cache: Cache,
+    pub(crate) clock: MarketClock,
+    shared_files: SharedFiles,
     access: watch::Receiver<Access>,
-    board: watch::Sender<Arc<Board>>,
-    replay: Option<Now>,
     rates: guard::Rates,
     monitor: monitoring::Monitor,
     streams: Arc<Semaphore>,
-    slow_working: Arc<Semaphore>,
-    slow_waiting: Semaphore,
+    lake_readers: Arc<Semaphore>,
+    lake_queue: Semaphore,
 }
 
-/// A request that has been let in.
-pub(crate) struct Call {
-    pub(crate) desk: Arc<Desk>,
-    pub(crate) reader: Reader,
+/// A request that has passed `guard`.
+struct Call {
+    desk: Arc<Desk>,
+    reader: Reader,
     /// The values of the route's `{placeholders}`.
-    pub(crate) path: HashMap<String, String>,
-    pub(crate) query: Query,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
+    path: HashMap<String, String>,
+    query: Query,
+    headers: HeaderMap,
+    body: Bytes,
 }
 
 /// In a response's extensions: what the audit should say was read.
 #[derive(Clone)]
-pub(crate) struct Detail(pub(crate) String);
+struct Detail(String);
 
 impl Desk {
     pub(crate) fn new(
@@ -76,35 +76,27 @@ impl Desk {
         access: watch::Receiver<Access>,
         journal: Journal,
         scheme: &'static str,
-        replay: Option<Now>,
+        clock: MarketClock,
     ) -> Self {
         let settings = access.borrow().config.serve().clone();
         Self {
             lake,
             scheme,
             journal,
-            shelf: Shelf::new(&settings.state_dir),
+            shared_files: SharedFiles::new(&settings.state_dir),
             access,
-            board: watch::Sender::default(),
-            replay,
+            cache: Cache::default(),
+            clock,
             rates: guard::Rates::new(settings.max_requests_per_second),
             monitor: monitoring::Monitor::default(),
             streams: Arc::new(Semaphore::new(settings.max_connections.div_ceil(2) as usize)),
-            slow_working: Arc::new(Semaphore::new(SLOW_AT_ONCE)),
-            slow_waiting: Semaphore::new(SLOW_WAITING),
+            lake_readers: Arc::new(Semaphore::new(LAKE_READS_AT_ONCE)),
+            lake_queue: Semaphore::new(LAKE_READS_QUEUED),
             settings,
         }
     }
 
-    pub(crate) fn now(&self) -> Time {
-        self.replay.as_ref().map_or_else(wall_time, |now| now())
-    }
-
-    pub(crate) fn is_replay(&self) -> bool {
-        self.replay.is_some()
-    }
-
-    pub(crate) fn access(&self) -> Access {
+    fn access(&self) -> Access {
         self.access.borrow().clone()
     }
 
@@ -112,44 +104,32 @@ impl Desk {
         self.access.borrow().config.clone()
     }
 
-    pub(crate) fn board(&self) -> Arc<Board> {
-        self.board.borrow().clone()
-    }
-
-    /// Only a new vintage wakes the event streams.
-    pub(crate) fn update(&self, change: impl FnOnce(&mut Board)) {
-        self.board.send_if_modified(|board| {
-            let before = board.vintage;
-            change(Arc::make_mut(board));
-            board.vintage != before
-        });
-    }
-
-    /// Lands the audit, and forgets idle clients and expired files. `lake` can be written.
-    pub(crate) fn tidy(&self, lake: &Lake) {
+    /// Moves the journal to `ops/audit`, and forgets idle clients and expired files. `lake` can be written.
+    pub(crate) fn housekeeping(&self, lake: &Lake) {
         if self.journal.is_due() {
             self.journal.land(&self.config(), lake);
             self.rates.forget_idle();
-            self.shelf.forget_expired();
+            self.shared_files.forget_expired();
         }
     }
 
-    /// Does work that reads the lake, on a thread that answers from memory do not need.
-    pub(crate) async fn slowly<T: Send + 'static>(
+    /// Runs work that reads the lake on a blocking thread, so that it cannot delay answers from the cache.
+    async fn read_lake<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Lake) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let busy =
-            || Refusal::too_many(format!("{SLOW_WAITING} requests are waiting to read the lake already"));
-        let _place = self.slow_waiting.try_acquire().map_err(|_| busy())?;
-        let turn = self.slow_working.clone().acquire_owned().await.map_err(|_| busy())?;
+        let busy = || {
+            Refusal::too_many(format!("{LAKE_READS_QUEUED} requests are waiting to read the lake already"))
+        };
+        let _queued = self.lake_queue.try_acquire().map_err(|_| busy())?;
+        let permit = self.lake_readers.clone().acquire_owned().await.map_err(|_| busy())?;
         let lake = self.lake.view();
-        // The turn goes with the work, which a client that hangs up does not stop.
-        let work = move || (work(&lake), turn).0;
+        // The work holds the permit, since it goes on even if the client hangs up.
+        let work = move || (work(&lake), permit).0;
         tokio::task::spawn_blocking(work).await.map_err(Refusal::failed)?
     }
 }
 
-pub(crate) fn with_type(media_type: &'static str, body: impl Into<Bytes>) -> Response {
+fn with_type(media_type: &'static str, body: impl Into<Bytes>) -> Response {
     ([(header::CONTENT_TYPE, media_type)], body.into()).into_response()
 }

@@ -13,8 +13,9 @@ use gatecast_jobs::clock::Clock;
 use gatecast_jobs::status::Status;
 use serde_json::json;
 
-use super::{Answer, Call, Desk, Refusal, with_type};
-use crate::board::Vintage;
+use super::{Answer, Call, Desk, with_type};
+use crate::cache::Vintage;
+use crate::refusal::Refusal;
 
 /// The status reads the lake, so one reading serves everyone for this long.
 const STATUS_KEPT_FOR: Duration = Duration::from_secs(1);
@@ -51,7 +52,7 @@ impl Monitor {
 
 impl Desk {
     /// The parts of the server that are not working. The log says why.
-    pub(crate) fn failing(&self) -> Vec<&'static str> {
+    pub(super) fn failing(&self) -> Vec<&'static str> {
         let access = self.access();
         let own = [
             ("tokens", !access.knows_revocations()),
@@ -59,7 +60,7 @@ impl Desk {
             ("audit", self.journal.problem().is_some()),
         ];
         let own = own.into_iter().filter_map(|(part, is_failing)| is_failing.then_some(part));
-        self.board().problems.keys().copied().chain(own).collect()
+        self.cache.contents().problems.keys().copied().chain(own).collect()
     }
 }
 
@@ -69,14 +70,14 @@ async fn readers_status(call: &Call) -> Result<Status, Refusal> {
         return Err(Refusal::forbidden(format!("the status would show {column}, which the role masks")));
     }
     let mut kept = desk.monitor.status.lock().await;
-    let vintage = desk.board().vintage;
+    let vintage = desk.cache.contents().vintage;
     let mut status = match &*kept {
         Some((at, of, status)) if at.elapsed() < STATUS_KEPT_FOR && *of == vintage => status.clone(),
         _ => {
-            let clock = if desk.is_replay() { Clock::replaying(desk.now()) } else { Clock::LIVE };
+            let clock = if desk.clock.is_replay() { Clock::replaying(desk.clock.now()) } else { Clock::LIVE };
             let config = reader.config.clone();
             let read = move |lake: &_| Ok(gatecast_jobs::status::status(&Job::new(&config, lake, clock))?);
-            let status = desk.slowly(read).await?;
+            let status = desk.read_lake(read).await?;
             kept.insert((Instant::now(), vintage, status)).2.clone()
         }
     };

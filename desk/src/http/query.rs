@@ -6,15 +6,15 @@ use chrono::TimeDelta;
 use gatecast_jobs::config::parse_time;
 use gatecast_jobs::lake::{Span, Time};
 
-use super::Refusal;
 use super::routes::Parameter;
+use crate::refusal::Refusal;
 
 const LONGEST_RANGE: TimeDelta = TimeDelta::days(93);
 
-pub(crate) struct Query(HashMap<&'static str, String>);
+pub(super) struct Query(HashMap<&'static str, String>);
 
 impl Query {
-    /// A misspelt parameter would otherwise give a wrong answer that looks right.
+    /// Refuses unknown parameters, since a misspelt one would give a wrong answer that looks right.
     pub(super) fn parse(text: &str, known: &[Parameter]) -> Result<Self, Refusal> {
         let mut values = HashMap::new();
         for (name, value) in url::form_urlencoded::parse(text.as_bytes()) {
@@ -32,11 +32,11 @@ impl Query {
         Ok(Self(values))
     }
 
-    pub(crate) fn text(&self, name: &str) -> Option<&str> {
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
 
-    pub(crate) fn flag(&self, name: &str) -> Result<bool, Refusal> {
+    pub(super) fn flag(&self, name: &str) -> Result<bool, Refusal> {
         match self.text(name).map(str::to_lowercase).as_deref() {
             None | Some("false" | "0") => Ok(false),
             Some("true" | "1") => Ok(true),
@@ -44,7 +44,7 @@ impl Query {
         }
     }
 
-    pub(crate) fn time(&self, name: &str) -> Result<Option<Time>, Refusal> {
+    pub(super) fn time(&self, name: &str) -> Result<Option<Time>, Refusal> {
         let parse = |text: &str| {
             // The plus of an offset arrives as a space unless it was escaped.
             let with_plus =

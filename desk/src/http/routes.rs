@@ -10,12 +10,11 @@ use futures::future::BoxFuture;
 use gatecast_jobs::lake::{Row, TableDef};
 use gatecast_jobs::tables::{Actual, LatestForecast, Run};
 
-use super::{Answer, Call, Desk, events, guard, monitoring, openapi, rows};
-use crate::{page, sharing};
+use super::{Answer, Call, Desk, download, events, guard, monitoring, openapi, page, rows, sharing};
 
 #[derive(Clone, Copy)]
 pub(super) enum Rule {
-    /// It holds nothing from the lake.
+    /// No token is needed: the answer holds nothing from the lake.
     Public,
     /// Any valid token. Which tables it reads depends on the request, and each is checked as it is released.
     Token,
@@ -115,7 +114,7 @@ pub(super) static ROUTES: &[Route] = routes! {
         "Delta Sharing: the table's schema.";
     POST "/delta-sharing/shares/{share}/schemas/{schema}/tables/{table}/query", Rule::Token, &[], sharing::query,
         "Delta Sharing: signed links to the files of the table's current version.";
-    GET "/delta-sharing/files/{id}", Rule::Signed, SIGNATURE, sharing::file,
+    GET "/delta-sharing/files/{id}", Rule::Signed, SIGNATURE, download::file,
         "Delta Sharing: a Parquet file, whole or by Range.";
 };
 

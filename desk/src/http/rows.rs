@@ -11,16 +11,17 @@ use bytes::Bytes;
 use chrono::SecondsFormat;
 use gatecast_jobs::Whose;
 use gatecast_jobs::config::Subject;
-use gatecast_jobs::lake::{Filter, Region, Row, Span, TableDef, Text, Time, if_exists};
+use gatecast_jobs::lake::{Filter, Region, Row, Span, Text, Time, if_exists};
 use gatecast_jobs::status::spell;
-use gatecast_jobs::tables::{Actual, FarForecast, Forecast, LatestForecast, PortfolioForecast};
+use gatecast_jobs::tables::{Actual, FarForecast, Forecast, PortfolioForecast};
 use gatecast_jobs::vintages::{Moment, Publications, ahead_of_clock, is_ahead};
 
 use super::query::range;
-use super::{Answer, Call, Detail, Refusal, with_type};
+use super::{Answer, Call, Detail, with_type};
 use crate::access::Reader;
-use crate::board::{self, RECENT};
+use crate::cache::{self, RECENT, forecast_table};
 use crate::formats::Format;
+use crate::refusal::Refusal;
 
 impl Call {
     /// The id that is asked for, and whether as a portfolio.
@@ -61,14 +62,6 @@ fn check_kind(id: &str, whose: Whose, as_portfolio: bool) -> Result<(), Refusal>
     Err(Refusal::not_found(format!("{id:?} is a {kind}: ask with {kind}=")))
 }
 
-/// The table that holds the subject's current forecast.
-pub(crate) fn forecast_table(subject: Subject) -> &'static TableDef {
-    match subject {
-        Subject::Site(_) => LatestForecast::TABLE,
-        Subject::Portfolio(_) => PortfolioForecast::TABLE,
-    }
-}
-
 pub(super) async fn forecast(call: Call) -> Answer {
     let format = call.format()?;
     let span = match (call.query.time("from")?, call.query.time("to")?) {
@@ -81,23 +74,23 @@ pub(super) async fn forecast(call: Call) -> Answer {
         return forecast_as_of(&call, span, as_of, allow_stale).await;
     }
     let subject = call.subject()?;
-    let (def, board) = (forecast_table(subject), call.desk.board());
+    let (def, cached) = (forecast_table(subject), call.desk.cache.contents());
     call.reader.check(def)?;
-    let curve = board.curve(subject);
+    let curve = cached.curve(subject);
     match curve.first() {
-        None if matches!(subject, Subject::Portfolio(_)) && board.problems.contains_key(board::TOTALS) => {
+        None if matches!(subject, Subject::Portfolio(_)) && cached.problems.contains_key(cache::TOTALS) => {
             return Err(no_forecast("gold/portfolio_forecast cannot be read: see `gatecast status`"));
         }
         _ if allow_stale => {}
-        Some(row) => refuse_stale(row.produced_at, row.stale_after, call.desk.now())?,
+        Some(row) => refuse_stale(row.produced_at, row.stale_after, call.desk.clock.now())?,
         None => return Err(no_forecast("no run has yet forecast it as the config has it now")),
     }
     if (format, span) == (Format::Json, Span::ALWAYS) {
-        return Ok(respond(format, board.curve_as_json(subject, &call.reader)?, curve.first()));
+        return Ok(respond(format, cached.curve_as_json(subject, &call.reader)?, curve.first()));
     }
     let wanted = &curve[..curve.partition_point(|row| row.delivery_start < span.end())];
     let wanted = &wanted[wanted.partition_point(|row| row.delivery_end <= span.start())..];
-    let batch = call.reader.release(def, &def.batch(wanted)?, board.sums.as_deref())?;
+    let batch = call.reader.release(def, &def.batch(wanted)?, cached.totals_table.as_deref())?;
     Ok(respond(format, format.render(&batch)?.into(), curve.first()))
 }
 
@@ -123,11 +116,11 @@ async fn forecast_as_of(call: &Call, span: Span, as_of: Time, allow_stale: bool)
                 standing.ok_or_else(|| no_forecast("no forecast of it had been committed by then"))?;
             refuse_stale(standing.produced_at, standing.stale_after, as_of)?;
         }
-        let sums = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
-        let batch = reader.release(def, &def.batch(&rows)?, sums.as_deref())?;
+        let totals_table = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
+        let batch = reader.release(def, &def.batch(&rows)?, totals_table.as_deref())?;
         Ok(respond(format, format.render(&batch)?.into(), rows.first()))
     };
-    call.desk.slowly(read).await
+    call.desk.read_lake(read).await
 }
 
 fn no_forecast(why: &str) -> Refusal {
@@ -166,8 +159,8 @@ fn respond(format: Format, body: Bytes, of: Option<&Forecast>) -> Response {
 }
 
 pub(super) async fn actuals(call: Call) -> Answer {
-    let (subject, format, board) = (call.subject()?, call.format()?, call.desk.board());
-    let present = board.present(call.desk.now());
+    let (subject, format, cached) = (call.subject()?, call.format()?, call.desk.cache.contents());
+    let present = cached.present(call.desk.clock.now());
     let (from, to) = (call.query.time("from")?, call.query.time("to")?);
     let from = from.unwrap_or(to.unwrap_or(present) - RECENT);
     let span = match to {
@@ -175,8 +168,8 @@ pub(super) async fn actuals(call: Call) -> Answer {
         // Actuals end at the present, so one that starts later is only empty.
         None => range(from, present.max(from + chrono::TimeDelta::microseconds(1)))?,
     };
-    if board.actuals_span.and_then(|held| held.intersect(span)) == Some(span) {
-        let rows = subject.site_ids().iter().flat_map(|id| board::of(&board.actuals, id));
+    if cached.actuals_span.and_then(|held| held.intersect(span)) == Some(span) {
+        let rows = subject.site_ids().iter().flat_map(|id| cache::of(&cached.actuals, id));
         let batch = actuals_of(&call.reader, subject, span, rows)?;
         return Ok(respond(format, format.render(&batch)?.into(), None));
     }
@@ -190,11 +183,11 @@ pub(super) async fn actuals(call: Call) -> Answer {
         }
         Ok(respond(format, format.render(&total.release(&reader, subject)?)?.into(), None))
     };
-    call.desk.slowly(read).await
+    call.desk.read_lake(read).await
 }
 
 /// The subject's actuals in `span`, from its sites' `rows`.
-pub(crate) fn actuals_of<'a>(
+pub(super) fn actuals_of<'a>(
     reader: &Reader,
     subject: Subject,
     span: Span,

@@ -1,21 +1,21 @@
-//! The body of a table's query. A hint may leave out files, and never has to.
+//! The body of a table's query. Its hints let the server skip files; the client filters the rows again.
 
 use chrono::TimeDelta;
 use gatecast_jobs::config::parse_time;
 use gatecast_jobs::lake::{Span, TableDef, Time};
 use serde_json::{Map, Value};
 
-use crate::http::Refusal;
+use crate::refusal::Refusal;
 
 const HISTORY_KEYS: [&str; 4] = ["version", "timestamp", "startingVersion", "endingVersion"];
 
-pub(super) struct Hints {
+pub(crate) struct Hints {
     pub(super) limit_rows: Option<u64>,
     predicate: Value,
 }
 
 impl Hints {
-    pub(super) fn parse(body: &[u8]) -> Result<Self, Refusal> {
+    pub(crate) fn parse(body: &[u8]) -> Result<Self, Refusal> {
         let body: Map<String, Value> = serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
             .map_err(|error| Refusal::bad_request(format!("the body is not a JSON object: {error}")))?;
         if let Some(key) =
@@ -32,7 +32,7 @@ impl Hints {
         })
     }
 
-    /// With one, the client drops some rows, so its limit does not say how many to send.
+    /// With a predicate the client drops some rows, so its limit does not say how many to send.
     pub(super) fn has_predicate(&self) -> bool {
         !self.predicate.is_null()
     }

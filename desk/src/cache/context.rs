@@ -1,4 +1,4 @@
-//! Follows what surrounds the forecast: actuals, scores, outages, exports and closed periods.
+//! Loads what the page shows beside the forecast: actuals, scores, outages, exports and closed periods.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,20 +11,22 @@ use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Publication
 use gatecast_jobs::vintages::{Moment, Publications};
 use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
 
-use super::{Changes, Forecasts, RECENT, by_subject};
-use crate::http::Desk;
+use super::{Cache, Forecasts, RECENT, by_subject};
+use crate::clock::MarketClock;
+use crate::polling::TablePoller;
 
-/// What is held reaches this much further than it must, and is read again before that is used up.
+/// Time ranges are loaded with a margin, so that they need loading again only when the present has moved this far.
 const SLACK: TimeDelta = TimeDelta::hours(1);
 const CLOSED_KEPT_FOR: TimeDelta = TimeDelta::hours(24);
 const SCORED_FOR: TimeDelta = TimeDelta::days(7);
 
-pub(crate) struct Context {
-    actuals: Changes,
-    scores: Changes,
-    outages: Changes,
-    schedules: Changes,
-    vintages: Changes,
+pub(crate) struct ContextLoader {
+    clock: MarketClock,
+    actuals: TablePoller,
+    scores: TablePoller,
+    outages: TablePoller,
+    schedules: TablePoller,
+    vintages: TablePoller,
     /// The config and the present for which it all was read.
     read_for: Option<(Arc<Config>, Time)>,
     minute: i64,
@@ -32,12 +34,13 @@ pub(crate) struct Context {
     closed_until: HashMap<String, Time>,
 }
 
-impl Context {
-    pub(crate) fn new(desk: &Desk) -> Self {
+impl ContextLoader {
+    pub(crate) fn new(lake: &Lake, clock: MarketClock) -> Self {
         let [actuals, scores, outages, schedules, vintages] =
             [Actual::TABLE, ForecastError::TABLE, Outage::TABLE, Scheduled::TABLE, Publication::TABLE]
-                .map(|def| Changes::of(def, &desk.lake));
+                .map(|def| TablePoller::new(def, lake));
         Self {
+            clock,
             actuals,
             scores,
             outages,
@@ -49,22 +52,23 @@ impl Context {
         }
     }
 
-    pub(crate) fn look(&mut self, desk: &Desk) {
-        let (config, now) = (desk.config(), desk.now());
-        let present = desk.board().present(now);
+    pub(crate) fn poll(&mut self, cache: &Cache, config: &Arc<Config>) {
+        let now = self.clock.now();
+        let present = cache.contents().present(now);
         let is_current =
-            |(old, then): &(Arc<Config>, Time)| Arc::ptr_eq(old, &config) && (present - *then).abs() < SLACK;
+            |(old, then): &(Arc<Config>, Time)| Arc::ptr_eq(old, config) && (present - *then).abs() < SLACK;
         if !self.read_for.as_ref().is_some_and(is_current) {
-            if self.read_for.as_ref().is_none_or(|(old, then)| !Arc::ptr_eq(old, &config) || present < *then)
-            {
+            if self.read_for.as_ref().is_none_or(|(old, then)| !Arc::ptr_eq(old, config) || present < *then) {
                 self.closed_until.clear();
             }
             self.read_for = Some((config.clone(), present));
-            [&mut self.actuals, &mut self.scores, &mut self.schedules].into_iter().for_each(Changes::forget);
+            [&mut self.actuals, &mut self.scores, &mut self.schedules]
+                .into_iter()
+                .for_each(TablePoller::invalidate);
         }
         // Gates close, and notices come into force, with no commit.
         if std::mem::replace(&mut self.minute, now.timestamp() / 60) != self.minute {
-            [&mut self.outages, &mut self.vintages].into_iter().for_each(Changes::forget);
+            [&mut self.outages, &mut self.vintages].into_iter().for_each(TablePoller::invalidate);
         }
         let recent = Span::new(present - RECENT - SLACK * 2, present + RECENT + SLACK * 2);
 
@@ -72,63 +76,65 @@ impl Context {
             let rows = by_subject(lake.rows::<Actual>(&Filter::during(recent))?, |row| {
                 (&row.site_id, row.delivery_start)
             });
-            // Held so that the old rows are freed here, and not under the board's lock.
-            let _old = desk.board();
-            desk.update(|board| (board.actuals, board.actuals_span) = (rows, Some(recent)));
+            // Held so that the old rows are freed here, and not under the cache's lock.
+            let _old = cache.contents();
+            cache.update(|cached| (cached.actuals, cached.actuals_span) = (rows, Some(recent)));
             Ok::<_, Error>(())
         });
         let schedules = self.schedules.on_change(|lake| {
             let last = schedule::in_force(
                 lake.rows(&Filter::during(Span::since(recent.start())))?,
-                desk.is_replay(),
+                self.clock.is_replay(),
             );
             let rows = by_subject(last.into_values(), |row| (&row.portfolio_id, row.delivery_start));
-            desk.update(|board| board.schedules = rows);
+            cache.update(|cached| cached.schedules = rows);
             Ok(())
         });
         let outages = self.outages.on_change(|lake| {
             let mut rows = outages_in_force(lake, now)?;
             rows.retain(|row| row.end_at > recent.start());
             let rows = by_subject(rows, |row| (&row.site_id, row.start_at));
-            desk.update(|board| board.outages = rows);
+            cache.update(|cached| cached.outages = rows);
             Ok(())
         });
         let scores = self.scores.on_change(|lake| {
             let scored = Span::new(present - SCORED_FOR, present + SLACK);
             let rows = lake.rows::<ForecastError>(&Filter::during(scored))?;
             let rows = by_subject(rows, |row| (&row.site_id, row.day_start));
-            desk.update(|board| board.scores = rows);
+            cache.update(|cached| cached.scores = rows);
             Ok(())
         });
         let closed_until = &mut self.closed_until;
-        let history = self.vintages.on_change(|lake| history(desk, &config, lake, present, closed_until));
-        desk.update(|board| {
+        let history =
+            self.vintages.on_change(|lake| history(cache, config, lake, now, present, closed_until));
+        cache.update(|cached| {
             let parts = ["actuals", "exports", "outages", "scores", "forecast's history"];
             for (part, outcome) in parts.into_iter().zip([actuals, schedules, outages, scores, history]) {
-                board.note(part, outcome);
+                cached.record_outcome(part, outcome);
             }
         });
     }
 }
 
 fn history(
-    desk: &Desk,
+    cache: &Cache,
     config: &Config,
     lake: &Lake,
+    now: Time,
     present: Time,
     closed_until: &mut HashMap<String, Time>,
 ) -> Result<()> {
-    let (board, now) = (desk.board(), desk.now());
+    let cached = cache.contents();
     let publications = Publications::read(lake)?;
     let mut gates_missed = HashMap::<Text, usize>::new();
     for gate in publications.missed(config, now - MISSED_GATES_COUNTED_FOR, now) {
         *gates_missed.entry(gate.market_id).or_default() += 1;
     }
-    desk.update(|board| board.gates_missed = Arc::new(gates_missed));
+    cache.update(|cached| cached.gates_missed = Arc::new(gates_missed));
 
     let sites = config.sites().iter().map(Subject::Site);
     let subjects: Vec<_> = sites.chain(config.portfolios().iter().map(Subject::Portfolio)).collect();
-    if let Some(vintage) = board.vintage.filter(|_| board.previous.0[0].is_empty()) {
+    if let Some(vintage) = cached.vintage.filter(|_| cached.previous.0[0].is_empty()) {
         let rows = Forecasts::new(as_it_stood(
             lake,
             &publications,
@@ -136,9 +142,9 @@ fn history(
             Moment::At(vintage.produced_at),
             Span::ALWAYS,
         )?);
-        desk.update(|board| {
-            if board.vintage == Some(vintage) {
-                board.previous = rows;
+        cache.update(|cached| {
+            if cached.vintage == Some(vintage) {
+                cached.previous = rows;
             }
         });
     }
@@ -159,11 +165,11 @@ fn history(
         reached.insert(market.id.clone(), until);
     }
     if reached != *closed_until {
-        for (rows, kept) in rows.iter_mut().zip(&board.closed.0).filter(|_| !closed_until.is_empty()) {
+        for (rows, kept) in rows.iter_mut().zip(&cached.closed.0).filter(|_| !closed_until.is_empty()) {
             rows.extend(kept.values().flatten().filter(|row| row.delivery_end > kept_from).cloned());
         }
         let closed = Forecasts::new(rows);
-        desk.update(|board| board.closed = closed);
+        cache.update(|cached| cached.closed = closed);
         *closed_until = reached;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Why a request gets no answer.
+//! The error of a request: its HTTP status, a code and a message.
 
 use std::fmt::Display;
 
@@ -11,7 +11,7 @@ use serde_json::json;
 #[derive(Debug)]
 pub(crate) struct Refusal {
     pub(crate) status: StatusCode,
-    /// For programs.
+    /// A stable name for programs to match on, such as `stale`.
     code: &'static str,
     pub(crate) message: String,
 }
@@ -59,7 +59,7 @@ impl Refusal {
         )
     }
 
-    /// `code_key` names the code, since Delta Sharing has its own word for it.
+    /// `code_key` is the JSON field for the code: `error`, or `errorCode` in Delta Sharing.
     pub(crate) fn response(&self, code_key: &str) -> Response {
         let mut response =
             (self.status, Json(json!({code_key: self.code, "message": self.message}))).into_response();

@@ -1,4 +1,4 @@
-//! The page's files, and the rows that it draws. They are released to it as to any other reader.
+//! The page's files, and the rows that it draws. Filters and masks apply to them as in the API.
 
 use arrow_array::RecordBatch;
 use chrono::TimeDelta;
@@ -10,19 +10,21 @@ use gatecast_jobs::tables::{
 };
 use serde_json::{Value, json};
 
+use super::rows::actuals_of;
+use super::{Answer, Call, Detail, with_type};
 use crate::access::Reader;
-use crate::board::{self, Board, RECENT};
+use crate::cache::{self, Contents, RECENT, forecast_table};
 use crate::formats::Objects;
-use crate::http::{Answer, Call, Detail, Refusal, actuals_of, forecast_table, with_type};
+use crate::refusal::Refusal;
 
 macro_rules! assets {
-    ($($name:literal)+) => { [$(($name, include_str!(concat!("../page/", $name))),)+] };
+    ($($name:literal)+) => { [$(($name, include_str!(concat!("../../page/", $name))),)+] };
 }
 
 const ASSETS: [(&str, &str); 10] = assets!(
     "index.html" "icon.svg" "desk.css" "main.js" "dom.js" "fleet.js" "subject.js" "periods.js" "chart.js" "words.js"
 );
-const AT_A_GLANCE: [&str; 11] = [
+const SUMMARY_COLUMNS: [&str; 11] = [
     "delivery_start",
     "delivery_end",
     "mean_mw",
@@ -36,7 +38,7 @@ const AT_A_GLANCE: [&str; 11] = [
     "available_mw",
 ];
 
-pub(crate) async fn asset(call: Call) -> Answer {
+pub(super) async fn asset(call: Call) -> Answer {
     let wanted = call.path.get("name").map_or("index.html", String::as_str);
     let (name, text) = ASSETS
         .into_iter()
@@ -51,7 +53,7 @@ pub(crate) async fn asset(call: Call) -> Answer {
     Ok(with_type(media_type, text))
 }
 
-pub(crate) async fn fleet(call: Call) -> Answer {
+pub(super) async fn fleet(call: Call) -> Answer {
     view(call, |view, call| {
         let config = &view.reader.config;
         let all = config
@@ -64,50 +66,50 @@ pub(crate) async fn fleet(call: Call) -> Answer {
             config.markets().iter().filter(|market| subjects.iter().any(|one| one.market().id == market.id));
         Ok(json!({
             "now": view.now,
-            "is_replay": call.desk.is_replay(),
+            "is_replay": call.desk.clock.is_replay(),
             "reader": view.reader.token.as_ref().map(|token| &token.name),
-            "vintage": view.board.vintage,
+            "vintage": view.cached.vintage,
             "failing": call.desk.failing(),
             "markets": markets.map(|market| view.market(market)).collect::<Vec<_>>(),
-            "subjects": subjects.iter().map(|subject| view.glance(*subject)).collect::<Result<Vec<_>, _>>()?,
+            "subjects": subjects.iter().map(|subject| view.summary(*subject)).collect::<Result<Vec<_>, _>>()?,
         }))
     })
     .await
 }
 
-pub(crate) async fn subject(call: Call) -> Answer {
+pub(super) async fn subject(call: Call) -> Answer {
     view(call, |view, call| {
         let subject = view.reader.subject(call.query.text("id").unwrap_or_default())?;
-        let (board, id, table) = (view.board, subject.id(), forecast_table(subject));
+        let (cached, id, table) = (view.cached, subject.id(), forecast_table(subject));
         let of_sites = subject.site_ids().iter();
-        let outages: Vec<_> = of_sites.flat_map(|id| board::of(&board.outages, id)).cloned().collect();
-        let present = board.present(view.now);
+        let outages: Vec<_> = of_sites.flat_map(|id| cache::of(&cached.outages, id)).cloned().collect();
+        let present = cached.present(view.now);
         Ok(json!({
             "id": id,
             "present": present,
-            "curve": view.rows(table, board.curve(subject), None)?,
-            "previous": view.rows(history_table(subject), board.previous.of(subject), Some(&AT_A_GLANCE))?,
-            "closed": view.rows(history_table(subject), board.closed.of(subject), None)?,
+            "curve": view.rows(table, cached.curve(subject), None)?,
+            "previous": view.rows(history_table(subject), cached.previous.of(subject), Some(&SUMMARY_COLUMNS))?,
+            "closed": view.rows(history_table(subject), cached.closed.of(subject), None)?,
             "actuals": view.actuals(subject, Span::new(present - RECENT, present), None)?,
             "outages": view.rows(Outage::TABLE, &outages, None)?,
-            "scores": view.rows(ForecastError::TABLE, board::of(&board.scores, id), None)?,
-            "schedule": view.rows(Scheduled::TABLE, board::of(&board.schedules, id), None)?,
+            "scores": view.rows(ForecastError::TABLE, cache::of(&cached.scores, id), None)?,
+            "schedule": view.rows(Scheduled::TABLE, cache::of(&cached.schedules, id), None)?,
         }))
     })
     .await
 }
 
-/// A large fleet takes milliseconds, which the threads that serve the API cannot spare.
+/// Builds the answer on a blocking thread: a large fleet takes milliseconds, which would delay API requests.
 async fn view(call: Call, draw: fn(&View, &Call) -> Result<Value, Refusal>) -> Answer {
     let work = move || {
-        // Even the names of sites are for those who may read something of them.
+        // A role that may read no forecast and no actuals does not get the names of the sites either.
         if ![Actual::TABLE, PortfolioForecast::TABLE].iter().any(|def| call.reader.is_granted(def)) {
             call.reader.check(LatestForecast::TABLE)?;
         }
-        let board = call.desk.board();
-        let drawn = draw(&View { reader: &call.reader, board: &board, now: call.desk.now() }, &call)?;
+        let cached = call.desk.cache.contents();
+        let drawn = draw(&View { reader: &call.reader, cached: &cached, now: call.desk.clock.now() }, &call)?;
         let mut response = with_type("application/json", drawn.to_string());
-        if let Some(vintage) = board.vintage {
+        if let Some(vintage) = cached.vintage {
             response.extensions_mut().insert(Detail(format!("produced_at {:?}", vintage.produced_at)));
         }
         Ok(response)
@@ -121,7 +123,7 @@ fn history_table(subject: Subject) -> &'static TableDef {
 
 struct View<'a> {
     reader: &'a Reader,
-    board: &'a Board,
+    cached: &'a Contents,
     now: Time,
 }
 
@@ -145,20 +147,20 @@ impl View<'_> {
             "timezone": market.timezone,
             "period_minutes": market.period_minutes,
             "gates": gates.map(gate).collect::<Vec<_>>(),
-            "gates_missed": self.board.gates_missed.get(&*market.id).unwrap_or(&0),
+            "gates_missed": self.cached.gates_missed.get(&*market.id).unwrap_or(&0),
         })
     }
 
-    fn glance(&self, subject: Subject) -> Result<Value, Refusal> {
-        let (board, id) = (self.board, subject.id());
-        let tradable = board.curve(subject).iter().find(|row| row.gate_closes_at > self.now);
+    fn summary(&self, subject: Subject) -> Result<Value, Refusal> {
+        let (cached, id) = (self.cached, subject.id());
+        let tradable = cached.curve(subject).iter().find(|row| row.gate_closes_at > self.now);
         let row_in = |def, curve: &[Forecast]| {
             let is_next =
                 |row: &&Forecast| tradable.is_some_and(|next| next.delivery_start == row.delivery_start);
             let row = curve.iter().find(is_next).map_or(&[][..], std::slice::from_ref);
-            self.rows(def, row, Some(&AT_A_GLANCE)).map(last)
+            self.rows(def, row, Some(&SUMMARY_COLUMNS)).map(last)
         };
-        let notices = subject.site_ids().iter().flat_map(|id| board::of(&board.outages, id));
+        let notices = subject.site_ids().iter().flat_map(|id| cache::of(&cached.outages, id));
         let lacks_notice =
             tradable.is_some_and(|row| notices.into_iter().any(|notice| notice.is_news_to(row)));
         let sites = subject.site_ids().iter().filter_map(|id| self.reader.config.site(id));
@@ -170,16 +172,15 @@ impl View<'_> {
             "id": id,
             "kind": match subject {
                 Subject::Portfolio(_) => "portfolio",
-                Subject::Site(site) if site.spec.is_solar() => "solar",
-                Subject::Site(_) => "wind",
+                Subject::Site(site) => site.spec.kind().name(),
             },
             "market_id": subject.market().id,
             "capacity_mw": sites.map(|site| site.spec.capacity_at(self.now)).sum::<f64>(),
             "is_granted": self.reader.is_granted(forecast_table(subject)),
             "lacks_notice": lacks_notice,
-            "next": row_in(forecast_table(subject), board.curve(subject))?,
-            "previous": row_in(history_table(subject), board.previous.of(subject))?,
-            "actual": last(self.actuals(subject, lately, Some(&AT_A_GLANCE))?),
+            "next": row_in(forecast_table(subject), cached.curve(subject))?,
+            "previous": row_in(history_table(subject), cached.previous.of(subject))?,
+            "actual": last(self.actuals(subject, lately, Some(&SUMMARY_COLUMNS))?),
         }))
     }
 
@@ -188,14 +189,14 @@ impl View<'_> {
         if !self.reader.is_granted(def) {
             return Ok(Value::Null);
         }
-        objects(&self.reader.release(def, &def.batch(rows)?, self.board.sums.as_deref())?, columns)
+        objects(&self.reader.release(def, &def.batch(rows)?, self.cached.totals_table.as_deref())?, columns)
     }
 
     fn actuals(&self, subject: Subject, span: Span, columns: Option<&[&str]>) -> Result<Value, Refusal> {
         if !self.reader.is_granted(Actual::TABLE) {
             return Ok(Value::Null);
         }
-        let rows = subject.site_ids().iter().flat_map(|id| board::of(&self.board.actuals, id));
+        let rows = subject.site_ids().iter().flat_map(|id| cache::of(&self.cached.actuals, id));
         objects(&actuals_of(self.reader, subject, span, rows)?, columns)
     }
 }

@@ -1,4 +1,4 @@
-//! Whole curves as JSON, which takes several times as long to write as to send.
+//! Keeps the JSON of whole curves, since rendering one takes several times as long as sending it.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,32 +8,32 @@ use bytes::Bytes;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::Text;
 
-use super::Board;
+use super::{Contents, forecast_table};
 use crate::access::Reader;
 use crate::formats;
-use crate::http::{Refusal, forecast_table};
+use crate::refusal::Refusal;
 
-/// An answer is written ahead for each new vintage until nobody has asked for it for this long.
+/// An answer is rendered in advance for each new vintage, until nobody has asked for it for this long.
 const EXPECTED_FOR: Duration = Duration::from_secs(15 * 60);
 
 /// One vintage's answers, by subject and reader's fingerprint.
 #[derive(Default)]
-pub(super) struct Rendered(Mutex<HashMap<(Text, Text), Entry>>);
+pub(super) struct JsonCache(Mutex<HashMap<(Text, Text), Entry>>);
 
 struct Entry {
     reader: Reader,
     json: Option<Bytes>,
-    /// The last vintage's answer, to be written over: touching new memory takes longer than writing the JSON.
+    /// The last vintage's answer, whose buffer is reused: page faults on a new one cost more than the rendering.
     spare: Bytes,
     asked_at: Instant,
 }
 
-impl Rendered {
+impl JsonCache {
     fn entries(&self) -> MutexGuard<'_, HashMap<(Text, Text), Entry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For the next vintage, of which the same will be asked.
+    /// The next vintage's cache, with an empty entry for each answer that was asked for lately.
     pub(super) fn successor(&self) -> Self {
         let entries = self.entries();
         let asked = entries.iter().filter(|(_, entry)| entry.asked_at.elapsed() < EXPECTED_FOR);
@@ -45,28 +45,28 @@ impl Rendered {
     }
 }
 
-impl Board {
+impl Contents {
     pub(crate) fn curve_as_json(&self, subject: Subject, reader: &Reader) -> Result<Bytes, Refusal> {
-        self.json(subject, reader, true)
+        self.render(subject, reader, true)
     }
 
-    /// Writes the answers that are expected, before they are asked for.
+    /// Fills the empty entries, so that requests find them ready.
     pub(crate) fn render_ahead(&self) {
         let missing = |((id, _), entry): (&(Text, Text), &Entry)| {
             entry.json.is_none().then(|| (id.clone(), entry.reader.clone()))
         };
-        let missing: Vec<_> = self.rendered.entries().iter().filter_map(missing).collect();
+        let missing: Vec<_> = self.json.entries().iter().filter_map(missing).collect();
         for (id, reader) in missing {
-            if reader.subject(&id).and_then(|subject| self.json(subject, &reader, false)).is_err() {
-                self.rendered.entries().remove(&(id, reader.fingerprint));
+            if reader.subject(&id).and_then(|subject| self.render(subject, &reader, false)).is_err() {
+                self.json.entries().remove(&(id, reader.fingerprint));
             }
         }
     }
 
-    fn json(&self, subject: Subject, reader: &Reader, is_asked_for: bool) -> Result<Bytes, Refusal> {
+    fn render(&self, subject: Subject, reader: &Reader, is_asked_for: bool) -> Result<Bytes, Refusal> {
         let (key, asked_at) = ((subject.id().clone(), reader.fingerprint.clone()), Instant::now());
         let mut spare = Bytes::new();
-        if let Some(entry) = self.rendered.entries().get_mut(&key) {
+        if let Some(entry) = self.json.entries().get_mut(&key) {
             if is_asked_for {
                 entry.asked_at = asked_at;
             }
@@ -76,11 +76,11 @@ impl Board {
             spare = std::mem::take(&mut entry.spare);
         }
         let def = forecast_table(subject);
-        let batch = reader.release(def, &def.batch(self.curve(subject))?, self.sums.as_deref())?;
+        let batch = reader.release(def, &def.batch(self.curve(subject))?, self.totals_table.as_deref())?;
         let buffer = spare.try_into_mut().map(Vec::from).unwrap_or_default();
         let json = Bytes::from(formats::json(&batch, buffer)?);
         let new = || Entry { reader: reader.clone(), json: None, spare: Bytes::new(), asked_at };
-        self.rendered.entries().entry(key).or_insert_with(new).json = Some(json.clone());
+        self.json.entries().entry(key).or_insert_with(new).json = Some(json.clone());
         Ok(json)
     }
 }

@@ -1,34 +1,38 @@
-//! Gold, in memory. One thread follows the forecast, and another the rest, which so cannot delay it.
+//! The tables that requests are answered from, in memory.
+//!
+//! Two threads fill the cache: [`ForecastLoader`] loads the current forecast, and [`ContextLoader`] everything
+//! else, so that a slow table cannot delay a new forecast. A request takes one immutable [`Contents`].
 
-mod changes;
 mod context;
-mod curves;
-mod rendered;
+mod forecast;
+mod json;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use chrono::TimeDelta;
 use gatecast_jobs::config::Subject;
-use gatecast_jobs::lake::{Snapshot, Span, Text, Time};
-use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Scheduled};
+use gatecast_jobs::lake::{Row, Snapshot, Span, TableDef, Text, Time};
+use gatecast_jobs::tables::{
+    Actual, Forecast, ForecastError, LatestForecast, Outage, PortfolioForecast, Scheduled,
+};
 use gatecast_jobs::vintages::members;
 use serde::Serialize;
+use tokio::sync::watch;
 
-pub(crate) use self::changes::Changes;
-pub(crate) use self::context::Context;
-pub(crate) use self::curves::Curves;
+pub(crate) use self::context::ContextLoader;
+pub(crate) use self::forecast::ForecastLoader;
 
-/// How far actuals reach on either side of [`Board::present`], by default and in memory.
+/// How far actuals reach on either side of [`Contents::present`], by default and in memory.
 pub(crate) const RECENT: TimeDelta = TimeDelta::hours(48);
 
-/// The name of `gold/portfolio_forecast` among [`Board::problems`].
+/// The name of `gold/portfolio_forecast` among [`Contents::problems`].
 pub(crate) const TOTALS: &str = "portfolios' forecast";
 
 /// Rows by site or portfolio, in delivery order.
 pub(crate) type BySubject<T> = Arc<HashMap<Text, Vec<T>>>;
 
-/// Sites' rows, and then portfolios'. They are apart because an id can pass from one kind to the other.
+/// Sites' rows, and then portfolios'. They are kept apart because a site can be given a former portfolio's id.
 #[derive(Clone, Default)]
 pub(crate) struct Forecasts([BySubject<Forecast>; 2]);
 
@@ -42,15 +46,39 @@ impl Forecasts {
     }
 }
 
+#[derive(Default)]
+pub(crate) struct Cache {
+    contents: watch::Sender<Arc<Contents>>,
+}
+
+impl Cache {
+    pub(crate) fn contents(&self) -> Arc<Contents> {
+        self.contents.borrow().clone()
+    }
+
+    /// The receiver wakes for each new vintage, and for no other change.
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Arc<Contents>> {
+        self.contents.subscribe()
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Contents)) {
+        self.contents.send_if_modified(|cached| {
+            let before = cached.vintage;
+            change(Arc::make_mut(cached));
+            cached.vintage != before
+        });
+    }
+}
+
 #[derive(Clone, Default)]
-pub(crate) struct Board {
+pub(crate) struct Contents {
     pub(crate) vintage: Option<Vintage>,
     curves: Forecasts,
-    rendered: Arc<rendered::Rendered>,
+    json: Arc<json::JsonCache>,
     /// The vintage before.
     pub(crate) previous: Forecasts,
-    /// `gold/portfolio_forecast`, which knows whose totals it holds.
-    pub(crate) sums: Option<Arc<Snapshot>>,
+    /// `gold/portfolio_forecast`, whose commits record since when each portfolio has had its members.
+    pub(crate) totals_table: Option<Arc<Snapshot>>,
     /// The last day's periods, as forecast when their last gate closed.
     pub(crate) closed: Forecasts,
     pub(crate) actuals: BySubject<Actual>,
@@ -59,9 +87,9 @@ pub(crate) struct Board {
     pub(crate) outages: BySubject<Outage>,
     /// The last export of each period.
     pub(crate) schedules: BySubject<Scheduled>,
-    /// In the last day, by market.
+    /// How many gates were missed in the last day, by market.
     pub(crate) gates_missed: Arc<HashMap<Text, usize>>,
-    /// Why a part is not being followed.
+    /// For each part that could not be loaded, the error.
     pub(crate) problems: BTreeMap<&'static str, String>,
 }
 
@@ -71,25 +99,30 @@ pub(crate) struct Vintage {
     pub(crate) produced_at: Time,
     pub(crate) stale_after: Time,
     pub(crate) replayed: bool,
+    /// The end of its last period.
     #[serde(skip)]
     pub(crate) reaches: Time,
 }
 
-impl Board {
+impl Contents {
     /// The current forecast. A portfolio has none from a change of its members until the next run.
     pub(crate) fn curve(&self, subject: Subject) -> &[Forecast] {
-        match (subject, &self.sums) {
-            (Subject::Portfolio(portfolio), Some(sums)) if members::since(sums, portfolio).is_none() => &[],
+        match (subject, &self.totals_table) {
+            (Subject::Portfolio(portfolio), Some(totals_table))
+                if members::since(totals_table, portfolio).is_none() =>
+            {
+                &[]
+            }
             _ => self.curves.of(subject),
         }
     }
 
-    /// Now, or the last forecast's time once that has run out.
+    /// The time that the cache is centred on: `now`, or the forecast's issue time once all its periods are past.
     pub(crate) fn present(&self, now: Time) -> Time {
         self.vintage.filter(|vintage| vintage.reaches <= now).map_or(now, |vintage| vintage.issued_at)
     }
 
-    fn note(&mut self, part: &'static str, outcome: Result<(), impl ToString>) {
+    fn record_outcome(&mut self, part: &'static str, outcome: Result<(), impl ToString>) {
         match outcome.map_err(|error| error.to_string()) {
             Ok(()) => drop(self.problems.remove(part)),
             Err(problem) => {
@@ -98,6 +131,14 @@ impl Board {
                 }
             }
         }
+    }
+}
+
+/// The table that holds the subject's current forecast.
+pub(crate) fn forecast_table(subject: Subject) -> &'static TableDef {
+    match subject {
+        Subject::Site(_) => LatestForecast::TABLE,
+        Subject::Portfolio(_) => PortfolioForecast::TABLE,
     }
 }
 

@@ -11,12 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use axum::body::Body;
-use axum::http::{StatusCode, header};
-use axum::response::Response;
 use bytes::Bytes;
 use chrono::TimeDelta;
-use futures::{StreamExt, stream};
 use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::config::Role;
 use gatecast_jobs::lake::{Filter, Lake, Region, Row, Snapshot, StoredFile, TableDef, Time, if_exists};
@@ -32,12 +28,11 @@ use tempfile::TempPath;
 
 use super::hints::Hints;
 use crate::access::{Access, Reader};
-use crate::http::{Answer, Call, Detail, Query, Refusal};
+use crate::refusal::Refusal;
 
 const LINK_LASTS: TimeDelta = TimeDelta::minutes(15);
-/// What one query may have filtered.
+/// The most rows that are filtered and copied for one query.
 const MAX_FILTERED_ROWS: usize = 20_000_000;
-const CHUNK_BYTES: u64 = 2 << 20;
 
 enum Content {
     Stored(Arc<Snapshot>, StoredFile),
@@ -46,22 +41,32 @@ enum Content {
     Nothing,
 }
 
-struct Offered {
-    table: &'static str,
+/// A file for which links have been given out.
+pub(crate) struct Offered {
+    pub(crate) table: &'static str,
     content: Content,
-    bytes: u64,
+    pub(crate) bytes: u64,
     rows: usize,
 }
 
-pub(crate) struct Shelf {
+/// The parts of a signed link, as a request gives them.
+pub(crate) struct Link<'a> {
+    pub(crate) id: &'a str,
+    pub(crate) expires: &'a str,
+    /// The id of the token that it was given to.
+    pub(crate) holder: &'a str,
+    pub(crate) signature: &'a str,
+}
+
+pub(crate) struct SharedFiles {
     folder: PathBuf,
-    /// Links end with the process that signed them.
+    /// Signs the links. It is random, so a restart invalidates them all.
     key: [u8; 32],
     /// By id, with when the last link to each expires.
     files: Mutex<HashMap<String, (Arc<Offered>, Time)>>,
 }
 
-impl Shelf {
+impl SharedFiles {
     pub(crate) fn new(state_dir: &Path) -> Self {
         let key = Sha256::new_with_prefix(uuid::Uuid::new_v4())
             .chain_update(uuid::Uuid::new_v4())
@@ -72,6 +77,10 @@ impl Shelf {
 
     fn files(&self) -> MutexGuard<'_, HashMap<String, (Arc<Offered>, Time)>> {
         self.files.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<Arc<Offered>> {
+        self.files().get(id).map(|(offered, _)| offered.clone())
     }
 
     fn signer(
@@ -86,7 +95,7 @@ impl Shelf {
     }
 
     /// The protocol's line for each file that the reader gets of the table.
-    pub(super) fn offer(
+    pub(crate) fn offer(
         &self,
         reader: &Reader,
         lake: &Lake,
@@ -115,10 +124,10 @@ impl Shelf {
         {
             return Err(too_many());
         }
-        let sums = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
+        let totals_table = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
         let portfolios = reader.config.portfolios().iter();
         let totals_since: Vec<_> =
-            portfolios.map(|portfolio| members::since(sums.as_ref()?, portfolio)).collect();
+            portfolios.map(|portfolio| members::since(totals_table.as_ref()?, portfolio)).collect();
         let holder = reader.token.as_ref().map_or("", |token| &token.token_id);
 
         let (mut offers, mut rows_read, mut rows_offered) = (Vec::new(), 0, 0);
@@ -132,8 +141,7 @@ impl Shelf {
             }
             let name = json!([reader.fingerprint, totals_since, table.table_id(), file.path()]);
             let id = format!("{:.32}", format!("{:x}", Sha256::digest(name.to_string())));
-            let known = self.files().get(&id).map(|(offered, _)| offered.clone());
-            let offered = match known {
+            let offered = match self.get(&id) {
                 Some(offered) => offered,
                 None if is_whole => {
                     let (bytes, rows) = (file.bytes(), file.rows());
@@ -144,7 +152,7 @@ impl Shelf {
                         rows,
                     })
                 }
-                None => Arc::new(self.copy(reader, def, table, &file, sums.as_deref())?),
+                None => Arc::new(self.copy(reader, def, table, &file, totals_table.as_deref())?),
             };
             rows_offered += offered.rows;
             offers.push((id, offered));
@@ -174,7 +182,7 @@ impl Shelf {
         def: &'static TableDef,
         table: &Snapshot,
         file: &StoredFile,
-        sums: Option<&Snapshot>,
+        totals_table: Option<&Snapshot>,
     ) -> Result<Offered, Refusal> {
         let empty = arrow_array::RecordBatch::new_empty(def.arrow_schema());
         std::fs::create_dir_all(&self.folder)?;
@@ -184,13 +192,13 @@ impl Shelf {
         let (copy, path) = tempfile::NamedTempFile::new_in(&self.folder)?.into_parts();
         let mut writer = ArrowWriter::try_new(
             copy,
-            reader.release(def, &empty, sums)?.schema(),
+            reader.release(def, &empty, totals_table)?.schema(),
             Some(properties.build()),
         )?;
         let mut written = Ok(0);
         table.scan_stored(file, |batch| {
             written = std::mem::replace(&mut written, Ok(0)).and_then(|rows: usize| {
-                let released = reader.release(def, &batch, sums)?;
+                let released = reader.release(def, &batch, totals_table)?;
                 writer.write(&released)?;
                 Ok::<_, Refusal>(rows + released.num_rows())
             });
@@ -209,15 +217,13 @@ impl Shelf {
     pub(crate) fn admit(
         &self,
         access: &Access,
-        path: &HashMap<String, String>,
-        query: Option<&Query>,
+        link: Option<Link>,
         token: &mut Option<Arc<Token>>,
     ) -> Result<Reader, Refusal> {
         let refused = || Refusal::forbidden("the link is not valid, or no longer: query the table again");
-        let part = |name| query.and_then(|query| query.text(name)).ok_or_else(refused);
-        let (id, expires, holder) = (path.get("id").ok_or_else(refused)?, part("expires")?, part("holder")?);
+        let Link { id, expires, holder, signature } = link.ok_or_else(refused)?;
         let reader = access.admit(access.token_by_id(holder)).map_err(|_| refused())?;
-        let signature = hex::decode(part("signature")?).map_err(|_| refused())?;
+        let signature = hex::decode(signature).map_err(|_| refused())?;
         self.signer(id, expires, holder, &reader)?.verify_slice(&signature).map_err(|_| refused())?;
         token.clone_from(&reader.token);
         expires
@@ -227,7 +233,8 @@ impl Shelf {
             .ok_or_else(refused)
     }
 
-    /// Also deletes the copies that a killed server left. Those in use are touched, so that no server takes another's.
+    /// Also deletes the copies that a killed server left. Copies in use get a new modification time, so that another
+    /// server with the same folder leaves them alone.
     pub(crate) fn forget_expired(&self) {
         let now = wall_time();
         let expired: Vec<_> = self.files().extract_if(|_, (_, expires_at)| *expires_at < now).collect();
@@ -248,7 +255,7 @@ impl Shelf {
 }
 
 impl Offered {
-    fn read(&self, range: Range<u64>) -> std::io::Result<Bytes> {
+    pub(crate) fn read(&self, range: Range<u64>) -> std::io::Result<Bytes> {
         match &self.content {
             Content::Stored(table, file) => table.read_bytes(file, range).map_err(std::io::Error::other),
             Content::Copy(path) => {
@@ -259,40 +266,4 @@ impl Offered {
             Content::Nothing => Ok(Bytes::new()),
         }
     }
-}
-
-pub(crate) async fn file(call: Call) -> Answer {
-    let found = call.path.get("id").and_then(|id| call.desk.shelf.files().get(id).cloned());
-    let (offered, _) =
-        found.ok_or_else(|| Refusal::not_found("the link has expired: query the table again"))?;
-    let size = offered.bytes;
-    let mut response =
-        Response::builder().header(header::ACCEPT_RANGES, "bytes").extension(Detail(offered.table.into()));
-    let mut range = 0..size;
-    if let Some(asked) = call.headers.get(header::RANGE) {
-        let ranges = asked
-            .to_str()
-            .ok()
-            .and_then(|text| http_range_header::parse_range_header(text).ok()?.validate(size).ok());
-        let Some([asked]) = ranges.as_deref() else {
-            let message = format!("ask for one range of the file's {size} bytes");
-            return Err(Refusal::new(StatusCode::RANGE_NOT_SATISFIABLE, "bad_range", message));
-        };
-        range = *asked.start()..*asked.end() + 1;
-        let described = format!("bytes {}-{}/{size}", asked.start(), asked.end());
-        response = response.status(StatusCode::PARTIAL_CONTENT).header(header::CONTENT_RANGE, described);
-    }
-    let Range { start, end } = range;
-    let chunks =
-        stream::iter((start..end).step_by(CHUNK_BYTES as usize)).then(move |from| {
-            let offered = offered.clone();
-            async move {
-                tokio::task::spawn_blocking(move || offered.read(from..end.min(from + CHUNK_BYTES))).await?
-            }
-        });
-    (response
-        .header(header::CONTENT_LENGTH, end - start)
-        .header(header::CONTENT_TYPE, "application/vnd.apache.parquet"))
-    .body(Body::from_stream(chunks))
-    .map_err(Refusal::failed)
 }

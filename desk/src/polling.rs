@@ -1,13 +1,13 @@
-//! Notices a table's commits.
+//! Polls a table for new commits.
 
 use std::time::{Duration, Instant};
 
 use gatecast_jobs::lake::{Lake, LakeError, TableDef, if_exists};
 
-/// Asking for the next commit does not notice a table that was restored or made anew.
+/// A poll asks only for the next commit, and so misses a table that was restored or recreated. Reopening finds that.
 const REOPEN_EVERY: Duration = Duration::from_secs(5);
 
-pub(crate) struct Changes {
+pub(crate) struct TablePoller {
     def: &'static TableDef,
     lake: Lake,
     opened: Instant,
@@ -15,13 +15,13 @@ pub(crate) struct Changes {
     loaded: Option<Option<(String, u64)>>,
 }
 
-impl Changes {
-    pub(crate) fn of(def: &'static TableDef, lake: &Lake) -> Self {
+impl TablePoller {
+    pub(crate) fn new(def: &'static TableDef, lake: &Lake) -> Self {
         Self { def, lake: lake.view().read_only(), opened: Instant::now(), loaded: None }
     }
 
-    /// Makes the next look count as a change.
-    pub(crate) fn forget(&mut self) {
+    /// Makes the next poll load the table, whether it has changed or not.
+    pub(crate) fn invalidate(&mut self) {
         self.loaded = None;
     }
 

@@ -1,4 +1,4 @@
-//! Follows the config file and `ops/tokens`, so that neither needs a restart.
+//! Reloads the config file and `ops/tokens` when they change, so that neither needs a restart.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,24 +12,24 @@ use gatecast_jobs::{Config, Error, Job, tokens};
 use tokio::sync::watch;
 
 use super::Access;
-use crate::board::Changes;
+use crate::polling::TablePoller;
 
-/// A failed read, unlike a mistake in the text, can pass with no change to the file's time or size.
+/// A config that failed to load is retried: a read error can clear without a change to the file's time or size.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-pub(crate) struct Watcher {
+pub(crate) struct AccessLoader {
     path: PathBuf,
     lake: Lake,
     access: watch::Sender<Access>,
-    tokens: Changes,
-    /// The file's time and size when it was last loaded, and at the last look.
+    tokens: TablePoller,
+    /// The file's time and size when it was last loaded, and at the last poll.
     loaded: Option<(SystemTime, u64)>,
     seen: Option<(SystemTime, u64)>,
     /// When loading it last failed, unless it has succeeded since.
     failed_at: Option<Instant>,
 }
 
-impl Watcher {
+impl AccessLoader {
     pub(crate) fn start(path: &Path, config: Arc<Config>, lake: Lake) -> Result<Self, Error> {
         audit::record_policy(&Job::new(&config, &lake, Clock::LIVE))?;
         let needs_token = !config.roles().is_empty();
@@ -42,23 +42,23 @@ impl Watcher {
             tokens: Arc::default(),
             tokens_read: Instant::now(),
         };
-        let (access, tokens) = (watch::Sender::new(access), Changes::of(Token::TABLE, &lake));
+        let (access, tokens) = (watch::Sender::new(access), TablePoller::new(Token::TABLE, &lake));
         let stamp = stamp(path);
-        let mut watcher =
+        let mut loader =
             Self { path: path.into(), lake, access, tokens, loaded: stamp, seen: stamp, failed_at: None };
-        watcher.read_tokens()?;
-        Ok(watcher)
+        loader.read_tokens()?;
+        Ok(loader)
     }
 
     pub(crate) fn subscribe(&self) -> watch::Receiver<Access> {
         self.access.subscribe()
     }
 
-    pub(crate) fn look(&mut self) {
+    pub(crate) fn poll(&mut self) {
         if let Err(error) = self.read_tokens() {
             tracing::debug!("{error}");
         }
-        // Half a file can be a valid policy that grants more, so a file is read only once it is at rest.
+        // Half a file can be a valid policy that grants more, so wait until two polls find it unchanged.
         let stamp = stamp(&self.path);
         let has_changed = self.loaded != stamp;
         let is_due = self.failed_at.is_some_and(|failed_at| failed_at.elapsed() >= RETRY_AFTER);
