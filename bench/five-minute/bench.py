@@ -12,6 +12,7 @@ from pathlib import Path
 import agreement
 import bucket
 import lakes
+import large
 import polars as pl
 from contenders import ColdSpark, Contender, Gatecast, Python, WarmSpark
 from fleet import ASSETS, SIGNALS, WINDOW, Fleet
@@ -76,8 +77,8 @@ def python(work: Path, cleanup: ExitStack) -> Figures:
 
 
 def python_1000(work: Path, cleanup: ExitStack) -> Figures:
-    speedup, gatecast = against(work, cleanup, "python", Python(Fleet(1000), work / "python", cleanup))
-    return {"speedup_vs_python_1000_sites": speedup, "peak_mib_1000_sites": gatecast.peak_mib}
+    peer = Python(Fleet(1000), work / "python", cleanup)
+    return {"speedup_vs_python_1000_sites": against(work, cleanup, "python", peer)[0]}
 
 
 def spark_cold(work: Path, cleanup: ExitStack) -> Figures:

@@ -17,8 +17,6 @@ ASSET_KW = 2000.0
 SIGNALS = [*method.SIGNALS, "reactive_kvar"]
 WINDOW = timedelta(minutes=5)
 WEATHER_EVERY = timedelta(hours=6)
-# A run in the hour after the weather arrives still has 48 hours ahead of it.
-WEATHER_HOURS = np.arange(-1, 50)
 
 Message = tuple[str, bytes]
 
@@ -44,6 +42,10 @@ def times(seconds: NDArray[Any]) -> pl.Series:
 @dataclass(frozen=True)
 class Fleet:
     sites: int
+    weather_models: int = 1
+    weather_hours: int = 48
+    # Raises the limits of a micro-batch, which are made for about 2,000 sites.
+    is_unlimited: bool = False
 
     @property
     def site_ids(self) -> list[str]:
@@ -55,6 +57,8 @@ class Fleet:
 
     def write_config(self, folder: Path, port: int) -> None:
         text = f'[lake]\nuri = "lake"\n[broker]\nurl = "mqtt://127.0.0.1:{port}"\n'
+        if self.is_unlimited:
+            text += "[run]\nmax_batches = 50000\nmax_rows = 4000000\n"
         text += f'[[market]]\nid = "de"\ntimezone = "{method.TIMEZONE}"\nperiod_minutes = 15\n'
         for site, site_id in enumerate(self.site_ids):
             kind = '"solar"\ntilt_deg = 25.0\nazimuth_deg = 180.0' if site % 2 else '"wind"'
@@ -89,23 +93,45 @@ class Fleet:
             }
         )
 
+    def metered_history(self, start: datetime, end: datetime) -> pl.DataFrame:
+        """Each site's 5-minute total, which gives a run the same to read as its assets' history would."""
+        starts = np.arange(int(start.timestamp()), int(end.timestamp()), WINDOW.seconds)
+        seconds, site = (grid.ravel() for grid in np.meshgrid(starts, np.arange(self.sites), indexing="ij"))
+        noise = np.random.default_rng(starts[0]).random(len(site))
+        return pl.DataFrame(
+            {
+                "asset_id": pl.Series(self.site_ids).gather(site),
+                "interval_start": times(seconds),
+                "interval_end": times(seconds + WINDOW.seconds),
+                "power_kw": ASSETS * power_kw(site, seconds, noise),
+            }
+        )
+
     def weather(self, start: datetime, end: datetime) -> pl.DataFrame:
         """The weather runs that become available from `start` to `end` inclusive, as an import file."""
         every = WEATHER_EVERY.seconds
         arrivals = np.arange(-(-int(start.timestamp()) // every) * every, int(end.timestamp()) + 1, every)
-        grids = np.meshgrid(arrivals, np.arange(self.sites), WEATHER_HOURS, indexing="ij")
-        available, site, hours = (grid.ravel() for grid in grids)
+        return self.weather_at(list(arrivals))
+
+    def weather_at(self, arrivals: list[int]) -> pl.DataFrame:
+        """A run of every model for each of these times, in seconds since 1970."""
+        # A run in the hour after the weather arrives still has all its hours ahead of it.
+        steps = np.arange(-1, self.weather_hours + 2)
+        axes = np.array(arrivals, np.int64), np.arange(self.weather_models), np.arange(self.sites), steps
+        available, model, site, hours = (grid.ravel() for grid in np.meshgrid(*axes, indexing="ij"))
         valid = available + 3600 * hours
+        # Several models each have errors of their own, which differ from one run to the next.
+        error = 0.1 * np.sin(valid / 9000 + available / 7000 + model + site) * (self.weather_models > 1)
         return pl.DataFrame(
             {
                 "site_id": pl.Series(self.site_ids).gather(site),
-                "model": "made-up",
+                "model": pl.Series([f"made-up-{one}" for one in range(self.weather_models)]).gather(model),
                 "init_at": times(available - 4 * 3600),
                 "available_at": times(available),
                 "valid_at": times(valid),
-                "wind_speed_ms": 4 + 8 * breeze(site, valid),
+                "wind_speed_ms": 4 + 8 * (breeze(site, valid) + error),
                 "wind_height_m": 100.0,
-                "ghi_wm2": 700 * sunshine(valid - 1800) * (0.4 + 0.6 * breeze(site, valid)),
+                "ghi_wm2": 700 * sunshine(valid - 1800) * (0.4 + 0.6 * (breeze(site, valid) + error)),
                 "temperature_c": 15.0,
             }
         )

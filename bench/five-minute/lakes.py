@@ -3,15 +3,19 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import polars as pl
 from contenders import Gatecast
-from fleet import WINDOW, Fleet
+from deltalake import DeltaTable, write_deltalake
+from fleet import WEATHER_EVERY, WINDOW, Fleet
 
 DAY = timedelta(days=1)
 IMPORT_ROWS = 2_000_000
+# As `train` writes them.
+MODELS_PER_FILE = 16
 
 Builder = Callable[[Gatecast, datetime], None]
 
@@ -49,6 +53,39 @@ def trained(gatecast: Gatecast, now: datetime) -> None:
     gatecast.call("train", "--now", (now - DAY).isoformat())
     new(gatecast, now)
     assert "physical" not in pl.read_parquet(gatecast.table("gold/forecast_latest"))["model_id"]
+
+
+def share_models(gatecast: Gatecast, now: datetime) -> None:
+    """Trains one site of each kind, and gives its model to every site of that kind."""
+    with ExitStack() as cleanup:
+        pair = Gatecast(replace(gatecast.fleet, sites=2), gatecast.folder / "pair", cleanup)
+        import_history(pair, now - 30 * DAY, now)
+        pair.call("train", "--now", now.isoformat())
+        models = pl.read_parquet(pair.table("ops/models")).sort("subject_id")
+    assert len(models) == 2
+    site_ids = gatecast.fleet.site_ids
+    for first in range(0, len(site_ids), MODELS_PER_FILE):
+        ids = site_ids[first : first + MODELS_PER_FILE]
+        rows = models[[index % 2 for index in range(len(ids))]].with_columns(subject_id=pl.Series(ids))
+        write_deltalake(gatecast.lake / "ops/models", rows, mode="append")
+    DeltaTable(gatecast.lake / "ops/models").create_checkpoint()
+
+
+def large(gatecast: Gatecast, now: datetime) -> None:
+    """Trained sites with the four days of weather that a base reads, a day of output, and a first run."""
+    fleet = gatecast.fleet
+    # Only for 1,000 sites or fewer, since the older runs cost a 5-minute run nothing and take long to build.
+    weather_from = now - 4 * DAY if fleet.sites <= 1000 else now - WEATHER_EVERY + WINDOW
+    gatecast.load("nwp", fleet.weather(weather_from, now))
+    share_models(gatecast, now - DAY)
+    gatecast.load("telemetry", fleet.metered_history(now - DAY, now))
+    gatecast.run(now)
+
+
+def busy(gatecast: Gatecast, now: datetime) -> None:
+    """A large fleet's lake after a day of runs."""
+    large(gatecast, now - DAY)
+    live_through(gatecast, now - DAY, now)
 
 
 def aged(gatecast: Gatecast, now: datetime) -> None:

@@ -330,6 +330,7 @@ def correct(base: pl.DataFrame, recent: pl.LazyFrame, now: datetime, run_id: str
             basis=pl.lit("corrected"),
             run_id=pl.lit(run_id),
             replayed=True,
+            unreadable_inputs=pl.lit(None, pl.String),
         )
         .collect()
     )

@@ -195,7 +195,7 @@ def forecast(now: str) -> str:
         base * capacity_mw base_mw, remaining * bias * capacity_mw bias_mw,
         if(remaining < 1, mean_mw - base_mw - bias_mw, persistence * capacity_mw) persistence_mw,
         capacity_mw available_mw, 'corrected' basis, telemetry_through, nwp_init_at, model_id,
-        '{uuid.uuid4()}' run_id, true replayed
+        '{uuid.uuid4()}' run_id, true replayed, cast(null as string) unreadable_inputs
     from corrected"""
 
 

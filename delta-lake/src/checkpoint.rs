@@ -16,7 +16,6 @@ use deltalake::parquet::basic::Compression;
 use deltalake::parquet::errors::ParquetError;
 use deltalake::parquet::file::properties::{EnabledStatistics, WriterProperties};
 use object_store::ObjectStoreExt;
-use rayon::prelude::*;
 
 use crate::bad_files::Fault;
 use crate::error::InTable;
@@ -26,6 +25,8 @@ use crate::state::Action;
 use crate::wall_time;
 use crate::{Lake, LakeError, Result, Snapshot, copies};
 
+/// On a bucket each commit since the checkpoint costs every reader a request, and a checkpoint costs two.
+const BUCKET_INTERVAL: u64 = 3;
 const STATE_COLUMNS: [&str; 8] = [
     "add.path",
     "add.size",
@@ -113,14 +114,19 @@ impl Lake {
         let (name, version) = (table.def.name, table.version());
         metadata::check_writable(table.def, &table.state.protocol, &table.state.metadata)?;
         let log = Log { reads_removed_files: true, ..table.log_reader() };
-        let replayed = table.waiter.wait(log.up_to(version));
-        replayed.broken_at.map_or(Ok(()), Err)?;
-        let state = replayed.state.filter(|state| state.version == version);
-        let state = state.ok_or(LakeError::Conflict { table: name })?;
+        let mut state = table.state.clone();
+        if state.removed.is_none() {
+            let replayed = table.waiter.wait(log.up_to(version));
+            replayed.broken_at.map_or(Ok(()), Err)?;
+            state = replayed
+                .state
+                .filter(|state| state.version == version)
+                .ok_or(LakeError::Conflict { table: name })?;
+        }
 
         // Vacuum spares a removed file for as long as the log names it.
         let kept_from_ms = (wall_time() - self.kept_history()).timestamp_millis();
-        let removed = replayed.removed.into_iter().filter(|(_, at_ms)| *at_ms >= kept_from_ms);
+        let removed = state.removed.into_iter().flatten().filter(|(_, at_ms)| *at_ms >= kept_from_ms);
         let removed = removed.map(|(path, at_ms)| Remove {
             path,
             deletion_timestamp: Some(at_ms),
@@ -154,11 +160,11 @@ impl Lake {
     /// Checkpoints the tables in use that have passed a multiple of the interval since their last. It is left until the
     /// work is done so that it delays no forecast, and a failure costs only speed.
     pub fn checkpoint_where_due(&self) {
-        let passed = |table: &&Arc<Snapshot>| {
-            table.version() / CHECKPOINT_INTERVAL > table.state.checkpointed / CHECKPOINT_INTERVAL
-        };
+        let interval = if self.waiter.is_on_disk { CHECKPOINT_INTERVAL } else { BUCKET_INTERVAL };
+        let passed =
+            |table: &&Arc<Snapshot>| table.version() / interval > table.state.checkpointed / interval;
         let due: Vec<_> = self.remembered().values().filter(passed).cloned().collect();
-        due.par_iter().for_each(|table| {
+        self.waiter.side_by_side(&due, |table| {
             self.remembered().remove(table.def.name);
             if let Err(error) = self.checkpoint(table) {
                 tracing::warn!("no checkpoint was written: {error}");

@@ -221,6 +221,11 @@ impl FileWriter {
         self.writer.write(batch).in_table(self.def.name)
     }
 
+    /// About how large the file is so far.
+    pub(crate) fn bytes(&self) -> usize {
+        self.writer.bytes_written() + self.writer.in_progress_size()
+    }
+
     /// `None` for a file with no rows.
     pub(crate) fn finish(self) -> Result<Option<Encoded>> {
         if self.stats.num_records == 0 {
@@ -246,6 +251,7 @@ impl FileWriter {
 
 /// A finished data file, which can go into any table that has its columns.
 /// It has the same name in each, by which a repair finds one table's lost file in another.
+#[derive(Clone)]
 pub struct Encoded {
     name: String,
     bytes: Bytes,
@@ -267,6 +273,9 @@ impl Encoded {
         }
         let path = Path::from(self.name.as_str());
         table.waiter.wait(table.store.put(&path, self.bytes.clone().into())).in_table(table.def.name)?;
+        if let Some(cache) = table.file_cache.as_ref().filter(|_| table.def.followed) {
+            cache.put(table.def.name, &self.name, &self.bytes);
+        }
         if table.def.copied {
             table
                 .waiter

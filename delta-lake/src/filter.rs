@@ -79,6 +79,11 @@ impl<'a> Filter<'a> {
         self.span.overlaps(self.bounds(def, min_start, max_end))
     }
 
+    /// Whether rows whose keys lie in this range can be wanted.
+    pub(crate) fn admits_keys(&self, keys: RangeInclusive<&[u8]>) -> bool {
+        self.region.is_none_or(|region| region.keys().any(|key| keys.contains(&key.as_bytes())))
+    }
+
     fn bounds(&self, def: &TableDef, min_start: i64, max_end: i64) -> Span {
         let (start, end) = self.time(def);
         Span { start: min_start, end: max_end.saturating_add(i64::from(start == end)) }

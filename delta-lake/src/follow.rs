@@ -61,18 +61,14 @@ impl<'a> Follower<'a> {
     /// Fails on the first unread commit that changed rows and is not gatecast's. Compaction is no change.
     pub fn refuse_foreign_commits(&self) -> Result<()> {
         let (table, sink) = (self.source.def.name, self.sink);
-        for version in self.read.version + 1..=self.head.version {
+        for version in self.read.version + 1..=self.source.state.own_after {
             let actions = self.source.commit_actions(version)?.ok_or(LakeError::HistoryGone {
                 table,
                 version,
                 sink,
             })?;
-            let info = actions.iter().find_map(|action| action.commit_info.as_ref());
-            let changes_rows = actions.iter().any(Action::changes_rows);
-            if changes_rows && info.is_none_or(|info| info.gatecast.is_none()) {
-                let operation =
-                    info.and_then(|info| info.operation.clone()).unwrap_or_else(|| "unnamed".into());
-                return Err(LakeError::ForeignCommit { table, version, operation, sink });
+            if let Some(operation) = Action::foreign_change(&actions) {
+                return Err(LakeError::ForeignCommit { table, version, operation: operation.into(), sink });
             }
         }
         Ok(())

@@ -14,10 +14,12 @@
 mod bad_files;
 mod cell;
 mod checkpoint;
+mod compact;
 mod copies;
 mod data_file;
 mod encode;
 mod error;
+mod file_cache;
 mod files;
 mod filter;
 mod follow;
@@ -45,7 +47,6 @@ use std::time::Duration;
 
 use object_store::ObjectStore;
 use object_store::path::Path;
-use rayon::prelude::*;
 use tokio::runtime::Runtime;
 use url::Url;
 
@@ -56,6 +57,7 @@ pub use data_file::Encoded;
 pub use deltalake::arrow;
 use error::InTable;
 pub use error::LakeError;
+use file_cache::FileCache;
 pub use files::StoredFile;
 pub use filter::Filter;
 pub use follow::{Follower, Position};
@@ -65,8 +67,8 @@ pub use region::{Region, Span};
 pub use scan::Table;
 pub use schema::{Column, Row, TableDef};
 pub use snapshot::Snapshot;
-pub use store::Location;
 use store::Waiter;
+pub use store::{Location, joined};
 pub use write::{Lane, Write, digest_mark};
 
 pub(crate) type Result<T, E = LakeError> = std::result::Result<T, E>;
@@ -90,6 +92,8 @@ pub struct Lake {
     is_salvaging: bool,
     pass_over: PassOver,
     bad_files: Arc<BadFiles>,
+    /// Only for a bucket.
+    file_cache: Option<Arc<FileCache>>,
     /// Tables that open, and yet are known to have lost commits.
     refused: Mutex<HashMap<&'static str, BadFile>>,
     snapshots: Mutex<HashMap<&'static str, Arc<Snapshot>>>,
@@ -107,6 +111,7 @@ impl Lake {
         let waiter =
             Waiter { runtime: Arc::new(runtime), is_on_disk: matches!(location, Location::Folder(_)) };
         Ok(Self {
+            file_cache: (!waiter.is_on_disk).then(Arc::default),
             root,
             store,
             waiter,
@@ -131,9 +136,10 @@ impl Lake {
     #[must_use]
     pub fn view(&self) -> Self {
         let (root, store, waiter) = (self.root.clone(), self.store.clone(), self.waiter.clone());
-        let (pins, bad_files) = (self.pins.clone(), self.bad_files.clone());
+        let (pins, bad_files, file_cache) =
+            (self.pins.clone(), self.bad_files.clone(), self.file_cache.clone());
         let (refused, snapshots) = Default::default();
-        Self { root, store, waiter, pins, bad_files, refused, snapshots, ..*self }
+        Self { root, store, waiter, pins, bad_files, file_cache, refused, snapshots, ..*self }
     }
 
     /// A view whose reads leave such files out.
@@ -143,7 +149,7 @@ impl Lake {
 
     /// A read-only view that notes bad files apart from this lake, and leaves out those that `pass_over` covers.
     pub fn apart(&self, pass_over: PassOver) -> Self {
-        Self { pass_over, bad_files: Arc::default(), ..self.view().read_only() }
+        Self { pass_over, bad_files: Arc::default(), file_cache: None, ..self.view().read_only() }
     }
 
     /// A `lake.uri` that means this lake from any folder.
@@ -216,7 +222,7 @@ impl Lake {
 
     /// Opens tables side by side. One that fails reports its error when it is used.
     pub fn preload(&self, defs: &[&'static TableDef]) {
-        defs.par_iter().for_each(|def| drop(self.snapshot(def)));
+        self.waiter.side_by_side(defs, |def| drop(self.snapshot(def)));
     }
 
     pub fn runtime(&self) -> &Arc<Runtime> {

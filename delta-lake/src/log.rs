@@ -49,7 +49,6 @@ pub(crate) struct Log<'a> {
 pub(crate) struct Replayed {
     /// `None` when there is no table, or not even its start could be read.
     pub(crate) state: Option<State>,
-    pub(crate) removed: BTreeMap<String, i64>,
     /// What kept the rest from being read.
     pub(crate) broken_at: Option<BadFile>,
 }
@@ -60,11 +59,13 @@ impl Log<'_> {
         let (mut replay, mut reached) = (Replay::default(), None);
         let broken_at = self.replay(last, &mut replay, &mut reached).await.err();
         let state = reached.and_then(|(version, checkpointed)| replay.state(version, checkpointed));
+        let state =
+            state.map(|state| State { removed: self.reads_removed_files.then_some(replay.removed), ..state });
         let has_no_start = reached.is_some() && state.is_none();
         let broken_at = broken_at.or_else(|| {
             has_no_start.then(|| self.note(&commit_path(0), Fault::of_contents("it defines no table"), false))
         });
-        Replayed { state, removed: replay.removed, broken_at }
+        Replayed { state, broken_at }
     }
 
     /// `reached` is the last version that was applied, and the checkpoint's.
@@ -88,6 +89,7 @@ impl Log<'_> {
         let checkpointed = start.as_ref().map(|(version, _)| *version);
         if let Some((version, actions)) = start {
             replay.apply(actions);
+            replay.own_after = version;
             *reached = Some((version, version));
         }
         let first = checkpointed.map_or(0, |version| version + 1);
@@ -96,7 +98,12 @@ impl Log<'_> {
         let mut commits = stream::iter(first..past).map(read).buffered(READS_AT_ONCE);
         while let Some((version, commit)) = commits.next().await {
             match commit {
-                Ok(actions) => replay.apply(actions),
+                Ok(actions) => {
+                    if Action::foreign_change(&actions).is_some() {
+                        replay.own_after = version;
+                    }
+                    replay.apply(actions);
+                }
                 Err(fault) => {
                     // Commits before a checkpoint may have been cleaned up, so then that is what is at fault.
                     let needed = failed.drain(..).find(|(path, _)| {

@@ -21,6 +21,8 @@ use crate::error::InTable;
 use crate::source::{Source, TAIL_BYTES};
 use crate::{Filter, Region, Result, Row, Snapshot, Span, Text, Time, copies};
 
+const FILES_FOLDED_AT_ONCE: usize = 8;
+
 /// A snapshot whose rows are `R`.
 pub struct Table<R> {
     snapshot: Arc<Snapshot>,
@@ -70,15 +72,7 @@ impl<R: Row> Table<R> {
         start: impl Fn() -> A + Sync,
         add: impl Fn(&mut A, R) + Sync,
     ) -> Result<Vec<A>> {
-        let schema = self.def.arrow_schema();
-        let fold_file = |file: &&DataFile| {
-            let mut folded = start();
-            self.scan_file(file, filter, &schema, skipped, &mut |batch| {
-                R::decode(&batch, |row| add(&mut folded, row))
-            })?;
-            Ok(folded)
-        };
-        self.files_for(filter).par_iter().map(fold_file).collect()
+        self.fold_files(&self.files_for(filter), filter, &self.def.arrow_schema(), skipped, &start, &add)
     }
 
     /// Hands over the wanted rows a few thousand at a time, so that memory stays bounded.
@@ -88,27 +82,70 @@ impl<R: Row> Table<R> {
 }
 
 impl Snapshot {
+    /// Like [`Table::fold`], reading only the columns that `R` declares, and holding few files' results at once.
+    pub fn fold_columns<R: Row, A: Send>(
+        &self,
+        filter: &Filter,
+        start: impl Fn() -> A + Sync,
+        add: impl Fn(&mut A, R) + Sync,
+        mut take: impl FnMut(A),
+    ) -> Result<()> {
+        for files in self.files_for(filter).chunks(FILES_FOLDED_AT_ONCE) {
+            self.fold_files(files, filter, &R::TABLE.arrow_schema(), &[], &start, &add)?
+                .into_iter()
+                .for_each(&mut take);
+        }
+        Ok(())
+    }
+
+    fn fold_files<R: Row, A: Send>(
+        &self,
+        files: &[&DataFile],
+        filter: &Filter,
+        schema: &SchemaRef,
+        skipped: &[&str],
+        start: &(impl Fn() -> A + Sync),
+        add: &(impl Fn(&mut A, R) + Sync),
+    ) -> Result<Vec<A>> {
+        self.fetch_files_ahead(files);
+        let fold_file = |file: &&DataFile| {
+            let mut folded = start();
+            self.scan_file(file, filter, schema, skipped, &mut |batch| {
+                R::decode(&batch, |row| add(&mut folded, row))
+            })?;
+            Ok(folded)
+        };
+        files.par_iter().map(fold_file).collect()
+    }
+
     /// Hands over the wanted rows as Arrow batches with the table's current columns.
     pub fn scan(&self, filter: &Filter, mut take: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let schema = self.def.arrow_schema();
-        self.files_for(filter)
-            .iter()
-            .try_for_each(|file| self.scan_file(file, filter, &schema, &[], &mut take))
+        let (schema, files) = (self.def.arrow_schema(), self.files_for(filter));
+        self.fetch_files_ahead(&files);
+        files.iter().try_for_each(|file| self.scan_file(file, filter, &schema, &[], &mut take))
     }
 
     /// Visits the key and time of each wanted row, reading no other column.
     fn scan_places(&self, filter: &Filter, mut visit: impl FnMut(&str, Span)) -> Result<()> {
-        let schema = filter.schema(self.def);
-        self.files_for(filter).iter().try_for_each(|file| {
-            self.scan_file(file, filter, &schema, &[], &mut |batch| {
-                let mut last = None;
-                for place in filter.placed(self.def, &batch) {
-                    if last.replace(place) != Some(place) {
-                        visit(place.0, place.1);
-                    }
+        let files = self.files_for(filter);
+        self.fetch_files_ahead(&files);
+        files.iter().try_for_each(|file| self.scan_places_of(file, filter, &mut visit))
+    }
+
+    pub(crate) fn scan_places_of(
+        &self,
+        file: &DataFile,
+        filter: &Filter,
+        visit: &mut impl FnMut(&str, Span),
+    ) -> Result<()> {
+        self.scan_file(file, filter, &filter.schema(self.def), &[], &mut |batch| {
+            let mut last = None;
+            for place in filter.placed(self.def, &batch) {
+                if last.replace(place) != Some(place) {
+                    visit(place.0, place.1);
                 }
-                Ok(())
-            })
+            }
+            Ok(())
         })
     }
 
@@ -163,7 +200,12 @@ impl Snapshot {
         take: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         // Whatever reads all of a file may be rewriting it, and must not give damage a new checksum.
-        let tail_bytes = if filter.is_all() && skipped.is_empty() { u64::MAX } else { TAIL_BYTES };
+        let tail_bytes =
+            if filter.is_all() && skipped.is_empty() && schema.fields().len() == self.def.columns().count() {
+                u64::MAX
+            } else {
+                TAIL_BYTES
+            };
         let path = self.location(file)?;
         let source = match self.def.copied {
             true => self.original_or_copy(file, &path).map(|bytes| Source::of(self, &path, bytes)),
@@ -232,9 +274,14 @@ impl Snapshot {
                 _ => None,
             }
         };
+        let key = group.columns().iter().find(|column| column.column_descr().name() == filter.key(self.def));
+        let keys = key
+            .and_then(|column| column.statistics())
+            .and_then(|keys| keys.min_bytes_opt().zip(keys.max_bytes_opt()));
         let (start, end) = filter.time(self.def);
-        stats(start)
-            .zip(stats(end))
-            .is_none_or(|(starts, ends)| filter.admits_times(self.def, starts.0, ends.1))
+        keys.is_none_or(|(first, last)| filter.admits_keys(first..=last))
+            && stats(start)
+                .zip(stats(end))
+                .is_none_or(|(starts, ends)| filter.admits_times(self.def, starts.0, ends.1))
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use chrono::TimeDelta;
 use deltalake::kernel::Action;
 use deltalake::kernel::transaction::{CommitData, TransactionError};
 use deltalake::logstore::{CommitOrBytes, LogStoreRef, StorageConfig, default_logstore};
@@ -14,10 +15,14 @@ use object_store::{ObjectMeta, ObjectStore};
 use crate::bad_files::{BadFiles, Fault, PassOver};
 use crate::data_file::{DataFile, NAME_PREFIX};
 use crate::error::InTable;
+use crate::file_cache::FileCache;
 use crate::log::{self, Log, Replayed};
 use crate::state::{self, State};
 use crate::store::Waiter;
-use crate::{Lake, LakeError, Result, Span, TableDef, Time, copies, metadata};
+use crate::{Lake, LakeError, Result, Span, TableDef, Time, copies, metadata, wall_time};
+
+/// Far less than the least history that a table keeps.
+const SAFE_FROM_CLEANUP_FOR: TimeDelta = TimeDelta::minutes(10);
 
 /// A table at one version.
 #[derive(Clone)]
@@ -29,6 +34,9 @@ pub struct Snapshot {
     pub(crate) log: LogStoreRef,
     pub(crate) waiter: Waiter,
     pub(crate) bad_files: Arc<BadFiles>,
+    pub(crate) file_cache: Option<Arc<FileCache>>,
+    /// When this version was last known to be the newest.
+    pub(crate) current_at: Time,
     pub(crate) pass_over: PassOver,
     pub(crate) writes_in_memory: bool,
 }
@@ -64,11 +72,22 @@ impl Snapshot {
         let (files, marks) = Default::default();
         Ok(Self {
             def,
-            state: State { version: 0, checkpointed: 0, protocol, metadata, files, marks },
+            state: State {
+                version: 0,
+                checkpointed: 0,
+                protocol,
+                metadata,
+                files,
+                marks,
+                removed: None,
+                own_after: 0,
+            },
             store,
             log,
             waiter: lake.waiter.clone(),
             bad_files: lake.bad_files.clone(),
+            file_cache: lake.file_cache.clone(),
+            current_at: wall_time(),
             pass_over: lake.pass_over,
             writes_in_memory: lake.is_salvaging,
         })
@@ -76,7 +95,9 @@ impl Snapshot {
 
     pub(crate) fn log_reader(&self) -> Log<'_> {
         let (table, store, bad_files) = (self.def.name, &*self.store, &*self.bad_files);
-        Log { table, store, has_copies: self.waiter.is_on_disk, reads_removed_files: false, bad_files }
+        // On a bucket, it costs less to carry the removed files along than to fetch the log again for a checkpoint.
+        let is_on_disk = self.waiter.is_on_disk;
+        Log { table, store, has_copies: is_on_disk, reads_removed_files: !is_on_disk, bad_files }
     }
 
     pub(crate) fn replay(&self, last: u64) -> Replayed {
@@ -172,6 +193,9 @@ impl Snapshot {
     /// Whether log cleanup has passed this version, so that the next one's name may be free again although
     /// it was taken. That takes a process which slept for longer than the table keeps its history.
     pub(crate) fn is_cleaned_up(&self) -> Result<bool> {
+        if !self.waiter.is_on_disk && (wall_time() - self.current_at).abs() < SAFE_FROM_CLEANUP_FOR {
+            return Ok(false);
+        }
         let commit = log::commit_path(self.version());
         let found = self.landed_at(&commit);
         // Where the commit itself is lost or denied, either of these shows that cleanup has not come this far.

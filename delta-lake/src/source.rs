@@ -50,10 +50,16 @@ impl<'a> Source<'a> {
         }
         let mut source = Self { table, path, size: file.bytes.unsigned_abs(), tail: Bytes::new() };
         let tail = source.size.saturating_sub(tail_bytes)..source.size;
+        let cache = table.file_cache.as_ref();
+        let cached = cache.and_then(|cache| cache.get(table.def.name, path.as_ref()));
+        if let Some(cached) = cached.filter(|cached| cached.len() as u64 >= tail.end - tail.start) {
+            return Ok(Self { tail: cached, ..source });
+        }
         source.tail = source.fetch(std::slice::from_ref(&tail))?.pop().unwrap_or_default();
         if tail.start == 0 && file.checksum().is_some_and(|sum| sum != crc32fast::hash(&source.tail)) {
             return Err(Fault::of_contents("it fails its checksum"));
         }
+        cache.inspect(|cache| cache.put(table.def.name, path.as_ref(), &source.tail));
         Ok(source)
     }
 

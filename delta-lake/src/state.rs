@@ -103,6 +103,14 @@ impl Action {
             || self.remove.as_ref().is_some_and(|file| file.data_change)
     }
 
+    /// The operation of a commit that changed rows and is not gatecast's. Compaction is no change.
+    pub(crate) fn foreign_change(commit: &[Self]) -> Option<&str> {
+        let info = commit.iter().find_map(|action| action.commit_info.as_ref());
+        let is_foreign =
+            commit.iter().any(Self::changes_rows) && info.is_none_or(|info| info.gatecast.is_none());
+        is_foreign.then(|| info.and_then(|info| info.operation.as_deref()).unwrap_or("unnamed"))
+    }
+
     pub(crate) fn file_path(&self) -> Option<&str> {
         let path = self.add.as_ref().map(|file| &file.path).or(self.remove.as_ref().map(|file| &file.path));
         path.map(|path| path.0.as_str())
@@ -119,6 +127,10 @@ pub(crate) struct State {
     pub(crate) metadata: Metadata,
     pub(crate) files: Vec<DataFile>,
     pub(crate) marks: BTreeMap<String, i64>,
+    /// When each file was removed, in milliseconds since 1970. `None` where the checkpoint's were not read.
+    pub(crate) removed: Option<BTreeMap<String, i64>>,
+    /// No commit after this version is a foreign change of rows.
+    pub(crate) own_after: u64,
 }
 
 /// Adds actions up, oldest first.
@@ -130,8 +142,8 @@ pub(crate) struct Replay {
     live: HashMap<String, (usize, DataFile)>,
     added: usize,
     pub(crate) marks: BTreeMap<String, i64>,
-    /// When each file was removed, in milliseconds since 1970.
     pub(crate) removed: BTreeMap<String, i64>,
+    pub(crate) own_after: u64,
 }
 
 impl Replay {
@@ -164,6 +176,15 @@ impl Replay {
         let (protocol, metadata) = (self.protocol.clone()?, *self.metadata.clone()?);
         let mut marks = self.marks.clone();
         marks.retain(|_, value| *value != DROPPED_MARK);
-        Some(State { version, checkpointed, protocol, metadata, files: self.files(), marks })
+        Some(State {
+            version,
+            checkpointed,
+            protocol,
+            metadata,
+            files: self.files(),
+            marks,
+            removed: None,
+            own_after: self.own_after,
+        })
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use object_store::aws::AmazonS3Builder;
 use object_store::{ObjectStore, RetryConfig};
+use rayon::prelude::*;
 use tokio::runtime::Runtime;
 use url::Url;
 
@@ -14,6 +15,13 @@ use crate::{LakeError, Result};
 
 /// The library would retry for three minutes, which is most of the time to the next run.
 const RETRY_FOR: Duration = Duration::from_secs(20);
+
+const CALLS_AT_ONCE: usize = 32;
+
+/// A thread's result. Its panic becomes the caller's.
+pub fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
 
 /// Blocks on storage calls.
 #[derive(Clone)]
@@ -27,6 +35,27 @@ impl Waiter {
     /// Outside a runtime, calls to the local disk stay on this thread. Handing one over costs more than the call.
     pub(crate) fn wait<T>(&self, calls: impl Future<Output = T>) -> T {
         if self.is_on_disk { futures::executor::block_on(calls) } else { self.runtime.block_on(calls) }
+    }
+
+    /// Does work that mostly waits for storage on each item. A bucket takes many more calls at once than there
+    /// are cores.
+    pub(crate) fn side_by_side<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> R + Sync,
+    ) -> Vec<R> {
+        if items.len() < 2 {
+            return items.iter().map(work).collect();
+        }
+        if self.is_on_disk {
+            return items.par_iter().map(&work).collect();
+        }
+        std::thread::scope(|scope| {
+            let shares = items.chunks(items.len().div_ceil(CALLS_AT_ONCE));
+            let threads: Vec<_> =
+                shares.map(|share| scope.spawn(|| Vec::from_iter(share.iter().map(&work)))).collect();
+            threads.into_iter().flat_map(joined).collect()
+        })
     }
 }
 

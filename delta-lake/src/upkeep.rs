@@ -1,4 +1,4 @@
-//! Compaction, retention, log cleanup and vacuum of one table.
+//! Retention, log cleanup and vacuum of one table.
 
 use std::sync::Arc;
 
@@ -6,15 +6,11 @@ use chrono::TimeDelta;
 use deltalake::DeltaTable;
 use deltalake::checkpoints::cleanup_expired_logs_for;
 use deltalake::operations::vacuum::{Clock, VacuumMode};
-use deltalake::parquet::basic::{Compression, ZstdLevel};
 
-use crate::data_file::{DataFile, FileWriter};
+use crate::data_file::DataFile;
 use crate::error::InTable;
 use crate::{Filter, Follower, Lake, LakeError, Lane, Result, Snapshot, Span, TableDef, Time, Write};
 
-/// Bounds what a late row makes a run rewrite, and what compaction holds in memory.
-const COMPACT_FILE_ROWS: usize = 2_000_000;
-const COMPACT_FILE_BYTES: i64 = 64 << 20;
 const EXPIRED_BEFORE: &str = "gatecast.expired-before";
 
 #[derive(Debug)]
@@ -61,38 +57,6 @@ impl Lake {
         Ok(expired)
     }
 
-    /// Merges small files that are neighbours in time, and returns how many went. Files that a follower
-    /// has yet to read stay small, so that its micro-batches do.
-    pub fn compact(&self, def: &'static TableDef, followers: &[Follower]) -> Result<usize> {
-        let table = self.snapshot(def)?;
-        let is_read = |file: &DataFile| {
-            let unread = followers.iter().flat_map(|follower| follower.unread_ids(follower.head()));
-            unread.into_iter().all(|ids| !ids.contains(file.changes().end()))
-        };
-        let mut merged_files = 0;
-        for lane in Lane::ALL {
-            let mut small = table.files_for(&Filter::ALL);
-            small.retain(|file| file.rows() < COMPACT_FILE_ROWS / 2 && file.bytes < COMPACT_FILE_BYTES / 2);
-            small.retain(|file| Lane::of(*file.changes().start()) == lane && is_read(file));
-            for group in fill_files(small).into_iter().filter(|group| group.len() > 1) {
-                let mut write = Write::new(self, self.snapshot(def)?, None)?;
-                let mut merged = FileWriter::new(def, Compression::ZSTD(ZstdLevel::default()))?;
-                for file in group {
-                    if let Some(batches) = write.read_if_sound(file)? {
-                        batches.iter().try_for_each(|batch| merged.write(batch))?;
-                        write.removed.push(file.clone());
-                    }
-                }
-                if write.removed.len() > 1 {
-                    write.added.extend(merged.store(&table)?);
-                    merged_files += write.removed.len();
-                    write.commit()?;
-                }
-            }
-        }
-        Ok(merged_files)
-    }
-
     /// Deletes data files that no version in the kept history names, orphans included.
     pub fn vacuum(&self, def: &'static TableDef, now: Time) -> Result<usize> {
         let table = self.snapshot(def)?;
@@ -125,20 +89,4 @@ impl Lake {
     pub fn kept_history(&self) -> TimeDelta {
         TimeDelta::seconds(self.keep_history.as_secs().cast_signed())
     }
-}
-
-fn fill_files(files: Vec<&DataFile>) -> Vec<Vec<&DataFile>> {
-    let mut groups = Vec::<Vec<&DataFile>>::new();
-    let (mut rows, mut bytes) = (0, 0);
-    for file in files {
-        (rows, bytes) = (rows + file.rows(), bytes + file.bytes);
-        match groups.last_mut() {
-            Some(group) if rows <= COMPACT_FILE_ROWS && bytes <= COMPACT_FILE_BYTES => group.push(file),
-            _ => {
-                groups.push(vec![file]);
-                (rows, bytes) = (file.rows(), file.bytes);
-            }
-        }
-    }
-    groups
 }

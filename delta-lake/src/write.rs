@@ -20,7 +20,7 @@ use crate::data_file::{DataFile, Encoded, FileWriter};
 use crate::encode::{self, ENCODED_AT_ONCE, PART_ROWS};
 use crate::error::InTable;
 use crate::state::DROPPED_MARK;
-use crate::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, Span, Time, metadata};
+use crate::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, Span, Time, metadata, wall_time};
 
 /// A revised table folds files below this size into the next write.
 const SMALL_FILE_ROWS: usize = 4096;
@@ -165,8 +165,8 @@ impl<'a> Write<'a> {
 
     /// Appends files that [`Encoded::all`] made for a table with the same columns.
     pub fn append_files(&mut self, files: &[Encoded]) -> Result<()> {
-        let stored: Vec<_> = files.par_iter().map(|file| file.store(&self.table)).collect::<Result<_>>()?;
-        self.added.extend(stored);
+        let stored = self.table.waiter.side_by_side(files, |file| file.store(&self.table));
+        self.added.extend(stored.into_iter().collect::<Result<Vec<_>>>()?);
         Ok(())
     }
 
@@ -198,13 +198,16 @@ impl<'a> Write<'a> {
         small.retain(|file| self.removed.iter().all(|removed| removed.path != file.path));
         small.retain(|file| file.pinned_until.is_none());
         small.sort_by_key(|file| file.rows());
+        let fits = |file: &&DataFile| {
+            let fits = (1..=rows_so_far).contains(&file.rows()) && rows_so_far < 2 * SMALL_FILE_ROWS;
+            rows_so_far += file.rows();
+            fits
+        };
+        let small: Vec<_> = small.into_iter().take_while(fits).collect();
+        table.fetch_files_ahead(&small);
         for file in small {
-            if file.rows() == 0 || file.rows() > rows_so_far || rows_so_far >= 2 * SMALL_FILE_ROWS {
-                break;
-            }
             // Merging can wait, so a bad file stays where it is.
             if let Some(batches) = self.read_if_sound(file)? {
-                rows_so_far += file.rows();
                 carried.extend(batches);
                 self.removed.push(file.clone());
             }
@@ -221,6 +224,7 @@ impl<'a> Write<'a> {
     pub(crate) fn delete(&mut self, filter: &Filter) -> Result<Vec<RecordBatch>> {
         let table = self.table.clone();
         let mut carried = Vec::new();
+        table.fetch_ahead(filter);
         let gone: HashSet<_> = self.removed.iter().map(|file| file.path.clone()).collect();
         for file in table
             .files_for(filter)
@@ -342,6 +346,9 @@ impl<'a> Write<'a> {
         self.table.next(|state| {
             state.files.retain(|file| !removed.contains(file.path.as_str()));
             state.files.extend_from_slice(&self.added);
+            if let Some(known) = &mut state.removed {
+                known.extend(removed.iter().map(|path| ((*path).to_owned(), wall_time().timestamp_millis())));
+            }
             state.marks.extend(self.marks.clone());
             state.marks.retain(|_, value| *value != DROPPED_MARK);
             if let Some(metadata) = upgrade {

@@ -90,6 +90,11 @@ impl<'a> Job<'a> {
         Job { lake, id, stop, report: Mutex::default(), ..*self }
     }
 
+    /// A job that goes on from this one, with a report of its own.
+    pub fn followed_by_another(&self) -> Job<'_> {
+        self.on(self.lake)
+    }
+
     /// What to say of the files that could not be read. Damaged ones are also recorded in the lake, for `status`.
     pub fn record_bad_files(&self) -> Vec<String> {
         let files = self.lake.bad_files();

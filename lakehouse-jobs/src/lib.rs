@@ -47,6 +47,7 @@ pub use job::{Job, Report};
 pub use operations::maintain::{Maintained, maintain};
 pub use operations::{check, init, repair, status};
 pub use pipeline::inputs::outages_in_force;
+pub use pipeline::steps::base::prepare_base;
 pub use pipeline::vintages::whose::Whose;
 pub use pipeline::{steps, vintages};
 pub use run::run;

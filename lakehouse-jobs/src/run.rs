@@ -2,13 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use gatecast_lake::{Lane, Row, TableDef, Time};
+use chrono::TimeDelta;
+use gatecast_lake::{Lane, Row, Snapshot, Span, TableDef, Time};
 
 use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::job::{Job, Report};
 use crate::pipeline::recovery;
-use crate::pipeline::steps::{self, Scope, base, check, forecast, salvage, sum};
-use crate::tables::{Outage, Run};
+use crate::pipeline::steps::{self, Pace, Scope, base, check, forecast, salvage, sum};
+use crate::tables::{
+    BaseForecast, Gateway, HourlyError, Model, Outage, Publication, Run, SiteOutput, Telemetry,
+};
 use crate::{Error, Result, Trigger};
 
 /// A backlog is worked on for this long, and then the forecast goes out again.
@@ -25,12 +28,16 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
     job.lake.preload(&tables_in_use());
     steps::refuse_shortened_sources(job);
     recovery::mend_latest_forecast(job).unwrap_or_else(|error| job.problem(error));
+    fetch_inputs_ahead(job);
     let mut run =
         Running { job, queue, trigger, queue_has_more: false, linger_until: None, unlanded: Vec::new() };
-    run.forecast();
+    // A replay has no gate to meet, and publishes once for its time.
+    if !run.forecast(if job.clock.is_replayed() { Pace::Thorough } else { Pace::Hurried }) {
+        run.forecast(Pace::Thorough);
+    }
     run.tend_gateways();
     while !job.stop.is_cancelled() && run.backlog() {
-        run.forecast();
+        run.forecast(Pace::Thorough);
     }
     // Tables that no step changes would otherwise wait for `maintain`.
     run.attempt(
@@ -62,18 +69,24 @@ struct Running<'a, 'q> {
 }
 
 impl Running<'_, '_> {
-    /// The path to the gate.
-    fn forecast(&mut self) {
+    /// The path to the gate. False if the forecast went out without waiting for a large base.
+    fn forecast(&mut self, pace: Pace) -> bool {
         let job = self.job;
         self.land();
-        self.attempt(base::STEP.run(job, Scope::Urgent));
+        // A table that does not open is reported by the step.
+        let mut base_waits = pace == Pace::Hurried && base::has_much_to_do(job).unwrap_or(false);
+        if !base_waits {
+            self.attempt(base::STEP.run(job, Scope::Urgent));
+        }
         self.attempt(check::STEP.run(job, Scope::Urgent));
         self.attempt(sum::STEP.run(job, Scope::Urgent));
         self.attempt(forecast::STEP.timed(job, || {
             let known =
-                salvage::best_known(job, job.clock.cut_off(), |job| land_readings(job, &self.unlanded));
+                salvage::best_known(job, job.clock.cut_off(), pace, |job| land_readings(job, &self.unlanded));
+            base_waits |= known.has_outdated_base();
             forecast::publish(job, known)
         }));
+        !base_waits
     }
 
     /// Once a run, and after the forecast, so that it cannot delay the gate.
@@ -148,12 +161,34 @@ impl Running<'_, '_> {
     }
 }
 
+/// Those that every run opens.
 fn tables_in_use() -> Vec<&'static TableDef> {
     let steps = steps::in_order();
     let is_used = |def: &&TableDef| {
-        *def == Run::TABLE || steps.iter().any(|step| step.inputs.contains(def) || step.outputs.contains(def))
+        let by_steps = steps.iter().any(|step| step.inputs.contains(def) || step.outputs.contains(def));
+        by_steps && *def != HourlyError::TABLE || [Run::TABLE, Gateway::TABLE].contains(def)
     };
     crate::tables::ALL.into_iter().filter(is_used).collect()
+}
+
+/// On a bucket, starts the reads that the path to the gate will make one after the other.
+fn fetch_inputs_ahead(job: &Job) {
+    let newest =
+        |table: &Snapshot| table.span().map(|all| Span::instant(all.end() - TimeDelta::milliseconds(2)));
+    let wanted: [(_, &(dyn Fn(&Snapshot) -> Option<Span> + Sync)); 6] = [
+        (Telemetry::TABLE, &newest),
+        (SiteOutput::TABLE, &|_| Some(steps::recent(job))),
+        (BaseForecast::TABLE, &newest),
+        (Model::TABLE, &newest),
+        (Outage::TABLE, &|_| Some(Span::ALWAYS)),
+        (Publication::TABLE, &newest),
+    ];
+    // A table that does not open is reported by its step.
+    let tables = wanted.iter().filter_map(|(def, span_of)| {
+        let table = job.lake.snapshot(def).ok()?;
+        Some((span_of(&table)?, table))
+    });
+    job.lake.fetch_ahead(&Vec::from_iter(tables));
 }
 
 fn record(job: &Job, report: &Report, trigger: Trigger, duration: Duration) -> Run {

@@ -147,7 +147,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 type Lander = fn(&Job, &Files) -> gatecast_jobs::Result<gatecast_jobs::import::Import>;
 
 pub fn import(job: &Job, what: Import) -> Result<()> {
-    let none = Mapping::default();
+    let (none, is_weather) = (Mapping::default(), matches!(what, Import::Nwp { .. }));
     let (land, source, flags): (Lander, _, _) = match what {
         Import::Telemetry { asset, stamp, interval_minutes, trust_units, source } => {
             (import_telemetry, source, Mapping { asset, stamp, interval_minutes, trust_units, ..none })
@@ -195,6 +195,8 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
     import.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
     if mode == Mode::DryRun {
         writeln!(std::io::stdout(), "dry run: nothing landed")?;
+    } else if is_weather {
+        super::prepare_base(job);
     }
     Ok(())
 }

@@ -80,6 +80,16 @@ fn with_job(config: &Config, clock: Clock, work: impl FnOnce(&Job) -> Result<()>
     worked.map(|()| print_problems(&job.outcome()))
 }
 
+/// The weather has landed whatever becomes of this, and the next run does what is left.
+fn prepare_base(after: &Job) {
+    let job = after.followed_by_another();
+    let failure = gatecast_jobs::prepare_base(&job).err().map(|error| error.to_string());
+    for problem in job.outcome().problems.into_iter().chain(failure) {
+        eprintln!("warning: in making the base forecast: {}", printable(&problem));
+    }
+    Emitter::new(job.config()).emit(&job);
+}
+
 /// Prints each line as a warning, unless one of the errors that will be printed already contains it.
 fn warn_of(lines: Vec<String>, errors: &[String]) {
     for line in lines.iter().filter(|line| errors.iter().all(|error| !error.contains(*line))) {

@@ -39,5 +39,9 @@ pub fn weather(job: &Job, args: &Weather) -> Result<()> {
         1 => format!("1 run landed in bronze/nwp ({} rows)", fetched.rows),
         runs => format!("{runs} runs landed in bronze/nwp ({} rows)", fetched.rows),
     };
-    Ok(writeln!(std::io::stdout(), "{outcome}")?)
+    writeln!(std::io::stdout(), "{outcome}")?;
+    if fetched.runs > 0 {
+        super::prepare_base(job);
+    }
+    Ok(())
 }

@@ -43,7 +43,7 @@ pub struct Recovery<'a> {
 pub enum Rows {
     /// Made from other tables. The table goes back to its last sound version, and lost spans are marked.
     Derived,
-    /// Replaced whole by each run.
+    /// Written again by runs, which need nothing that the table held.
     Replaced,
     /// A record that is true even if the write that made it failed, so such files are taken in.
     Recorded,

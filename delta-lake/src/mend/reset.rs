@@ -86,7 +86,7 @@ impl Mender<'_> {
 
         let remedy = Remedy::Reset { version, rows_recovered: recovered.iter().map(DataFile::rows).sum() };
         self.findings.insert(first_finding, Finding { file: lost, remedy });
-        self.table.state.version = last;
+        (self.table.state.version, self.table.state.removed) = (last, None);
         self.table.state.files.extend(recovered);
         self.table.state.marks.extend(marks);
         Ok(())

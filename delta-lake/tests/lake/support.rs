@@ -24,6 +24,8 @@ table! {
         tank_id: Text,
         /// When.
         at: Time,
+        /// When it was written.
+        made_at: Time,
     }
 }
 

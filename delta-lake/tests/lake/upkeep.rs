@@ -47,3 +47,23 @@ fn a_bad_file_fails_a_read_unless_it_is_passed_over_and_is_noted_either_way() {
     let lake = open(&folder).passing_over(PassOver::Damaged);
     assert_eq!((litres(&lake, &Filter::ALL), lake.bad_files().len()), (vec![2.0], 1));
 }
+
+#[test]
+fn sorted_compaction_keeps_every_row_and_puts_those_of_one_key_and_time_together() {
+    let folder = tempfile::tempdir().unwrap();
+    let lake = open(&folder);
+    let total = |tank_id: &str, number, write| Total {
+        tank_id: tank_id.into(),
+        at: hour(number),
+        made_at: hour(write),
+    };
+    for write in 0..3 {
+        let mut appending = lake.snapshot(Total::TABLE).unwrap().write(&lake, Lane::Jobs).unwrap();
+        appending.append(&[total("b", 5, write), total("a", 6, write), total("a", 5, write)]).unwrap();
+        appending.commit().unwrap();
+    }
+    assert_eq!(lake.compact_sorted(Total::TABLE, "made_at").unwrap(), 3);
+    let sorted =
+        [("a", 5), ("a", 6), ("b", 5)].map(|(id, number)| [0, 1, 2].map(|write| total(id, number, write)));
+    assert_eq!(open(&folder).rows::<Total>(&Filter::ALL).unwrap(), sorted.concat());
+}

@@ -91,10 +91,7 @@ impl Backtest {
                 std::thread::scope(|scope| {
                     let threads: Vec<_> =
                         sites.iter().map(|site| scope.spawn(move || replay(site))).collect();
-                    threads
-                        .into_iter()
-                        .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                        .collect()
+                    threads.into_iter().map(gatecast_lake::joined).collect()
                 })
             } else {
                 sites.par_iter().map(replay).collect()

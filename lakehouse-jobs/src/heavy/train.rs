@@ -17,7 +17,7 @@ use crate::job::Job;
 use crate::pipeline::inputs::Histories;
 use crate::pipeline::models::{self, InUse};
 use crate::pipeline::steps::{self, base};
-use crate::tables::{BaseForecast, Model, Outage, SiteOutput, Weather};
+use crate::tables::{Model, Outage, SiteOutput, Weather};
 
 pub(crate) const FLOW: Flow = Flow {
     name: "train",
@@ -110,9 +110,7 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<T
         }
     })?;
     // Done here, so that the next run has no trees to load.
-    steps::catch_up(job, BaseForecast::TABLE)?;
-    let now = job.clock.cut_off();
-    base::standing(job, &InUse::read_corrections(job, subjects(), now)?, now)?;
+    base::prepare_base(job)?;
     Ok(results.into_iter().flat_map(|done| done.trained).chain(portfolios).collect())
 }
 

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::ingest::import::ledger;
 use crate::job::Job;
 use crate::pipeline::steps;
-use crate::tables::{self, Gateway, LatestForecast};
+use crate::tables::{self, FarForecast, Forecast, Gateway, LatestForecast, PortfolioForecast};
 
 /// The scratch files of a heavy job that was killed are deleted after this.
 const ABANDONED_AFTER: TimeDelta = TimeDelta::days(7);
@@ -62,8 +62,10 @@ fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
             done.rows_expired = lake.expire(def, cutoff)?;
         }
     }
-    // Runs replace these whole.
-    if ![LatestForecast::TABLE, Gateway::TABLE].contains(&def) {
+    if [Forecast::TABLE, FarForecast::TABLE, PortfolioForecast::TABLE].contains(&def) {
+        done.files_compacted = lake.compact_sorted(def, "produced_at")?;
+    } else if ![LatestForecast::TABLE, Gateway::TABLE].contains(&def) {
+        // Runs replace those two whole.
         done.files_compacted = lake.compact(def, &followers)?;
     }
     lake.snapshot(def)?.renew_copies()?;

@@ -27,7 +27,7 @@ impl InUse {
         Self::read_without(job, subjects, at, &[], PassOver::Nothing)
     }
 
-    /// For the fast clock, which needs no trees.
+    /// For the 5-minute run, which needs no trees.
     pub(crate) fn read_corrections<'a>(
         job: &Job,
         subjects: impl IntoIterator<Item = &'a str>,

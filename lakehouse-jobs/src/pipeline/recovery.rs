@@ -7,13 +7,13 @@ use crate::clock::wall_time;
 use crate::job::Job;
 use crate::pipeline::steps::{self, Step};
 use crate::tables::{
-    FarForecast, Forecast, Gateway, LatestForecast, Model, Outage, Reading, Scheduled, Weather,
+    FarForecast, Forecast, Gateway, HourlyError, LatestForecast, Model, Outage, Reading, Scheduled, Weather,
 };
 
 pub(crate) fn rows_of(def: &'static TableDef) -> Rows {
-    if steps::writer_of(def).is_some_and(|step| step.rebuild.is_some()) {
+    if steps::writer_of(def).is_some_and(|step| step.rebuild.is_some() && step.outputs[0] == def) {
         Rows::Derived
-    } else if [LatestForecast::TABLE, Gateway::TABLE].contains(&def) {
+    } else if [LatestForecast::TABLE, Gateway::TABLE, HourlyError::TABLE].contains(&def) {
         Rows::Replaced
     } else if [Reading::TABLE, Weather::TABLE, Outage::TABLE, Scheduled::TABLE].contains(&def) {
         Rows::Accepted

@@ -13,10 +13,10 @@ pub use gold::{
     Publication, Scheduled,
 };
 pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
-pub use silver::{SiteOutput, Telemetry};
+pub use silver::{HourlyError, SiteOutput, Telemetry};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 23] = [
+pub const ALL: [&TableDef; 24] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -40,6 +40,7 @@ pub const ALL: [&TableDef; 23] = [
     Audit::TABLE,
     Token::TABLE,
     ImportedFile::TABLE,
+    HourlyError::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

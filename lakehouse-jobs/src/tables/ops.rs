@@ -59,7 +59,7 @@ table! {
         created_at: Time,
         /// How it did on held-out data.
         summary: Text,
-        /// The weather-to-power model, read on the slow clock only. Null for a portfolio.
+        /// The weather-to-power model, read only to make the base forecast. Null for a portfolio.
         base_model: Option<Blob>,
         /// The short-term correction and quantiles, or a portfolio's correlation.
         correction: Option<Blob>,

@@ -1,5 +1,6 @@
 //! Measurements, typed and checked.
 
+use chrono::NaiveDate;
 use gatecast_lake::{Span, Text, Time, table};
 use gatecast_wire::signals::Signal;
 
@@ -128,5 +129,37 @@ impl Telemetry {
 
     pub(crate) fn span(&self) -> Span {
         Span::new(self.interval_start, self.interval_end)
+    }
+}
+
+table! {
+    /// Published forecasts of one site, hour and lead, scored against actuals. gold/forecast_error adds them up by day.
+    HourlyError in "silver/hourly_error", key site_id, time hour_start..hour_start, followed false {
+        /// The site.
+        site_id: Text,
+        /// The day of delivery.
+        market_day: NaiveDate,
+        /// Start of the first period that was scored, of those that start in one UTC hour.
+        hour_start: Time,
+        /// Delivery start minus issue time, such as 1-4h.
+        lead: Text,
+        /// The forecasts were made by --now.
+        replayed: bool,
+        /// How many forecast rows were scored. Poorly measured periods are not, nor is solar at night.
+        forecasts: i64,
+        /// Mean absolute error of q50_mw.
+        mae_mw: f64,
+        /// Root mean square error of mean_mw.
+        rmse_mw: f64,
+        /// Mean of mean_mw minus the actual.
+        bias_mw: f64,
+        /// Pinball loss, averaged over the seven quantiles.
+        pinball_mw: f64,
+        /// Share of actuals from q10_mw to q90_mw, 0 to 1.
+        band_coverage: f64,
+        /// Mean absolute error of base_mw, the weather-only forecast.
+        base_mae_mw: f64,
+        /// Changes with what the hour was scored from. It is scored again when that no longer matches.
+        digest: i64,
     }
 }

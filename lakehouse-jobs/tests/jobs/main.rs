@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
 
 mod backlog;
+mod base;
 mod config;
 mod damage;
 mod definitions;
@@ -21,6 +22,7 @@ mod other_writers;
 mod repair;
 mod resend;
 mod schedules;
+mod scores;
 mod silent_broker;
 mod status;
 mod support;

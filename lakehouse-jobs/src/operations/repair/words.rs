@@ -30,13 +30,17 @@ pub(super) fn describe(job: &Job, def: &'static TableDef, finding: &Finding) -> 
         (Remedy::Reset { version, .. }, Rows::Derived) => {
             format!("replaced, and what was written from version {version} on is made again from {source}")
         }
-        (Remedy::Reset { .. }, Rows::Replaced) => "replaced, and the next run fills the table".into(),
+        (Remedy::Reset { .. }, Rows::Replaced) => {
+            "replaced, and runs write its rows again as they need them".into()
+        }
         (Remedy::Reset { rows_recovered, .. }, Rows::Recorded | Rows::Accepted) => {
             format!(
                 "replaced, with {rows_recovered} rows recovered from the data files in the table's folder"
             )
         }
-        (Remedy::TakenOut(_), Rows::Replaced) => "set aside, and the next run fills the table".into(),
+        (Remedy::TakenOut(_), Rows::Replaced) => {
+            "set aside, and runs write its rows again as they need them".into()
+        }
         (Remedy::TakenOut(rows), Rows::Derived) => {
             loss = beyond_retention(job, def, rows);
             format!("set aside, and its {} are made again from {source}", description(def, rows))

@@ -1,15 +1,16 @@
-//! The slow clock: `bronze/nwp` to `gold/base_forecast`.
+//! `bronze/nwp` to `gold/base_forecast`.
 //!
 //! Each weather run gives a vintage that is complete in itself, with older runs filling its holes and the
-//! day before it included. So the fast clock reads one vintage a site, and no weather.
+//! day before it included. So the forecast reads one vintage a site, and no weather. The commands that bring
+//! weather or models make the vintages, so a run seldom has to.
 
 use chrono::TimeDelta;
 use gatecast_forecast::{BasePeriod, RUN_LOOKBACK, WEATHER_REACH, base_forecast};
-use gatecast_lake::{Filter, PassOver, Region, Row, Span, Table, Time};
+use gatecast_lake::{Filter, Follower, PassOver, Region, Row, Span, Table, Time};
 
-use super::Step;
 use super::derive::{Computed, Derivation, for_sites};
 use super::rebuild::Rebuild;
+use super::{Pace, Scope, Step};
 use crate::Result;
 use crate::flow::Flow;
 use crate::job::Job;
@@ -47,6 +48,13 @@ pub(crate) static STEP: Step = Step {
     rebuild: Some(Rebuild::by(|job, sites, span| DERIVATION.rebuild(job, sites, span))),
 };
 
+/// Bounds the weather and the models that are in memory.
+const SITES_AT_ONCE: usize = 100;
+/// Vintages for more sites than this take over a second, which a live forecast does not wait for.
+const MOST_SITES_BEFORE_GATE: usize = 100;
+/// Three models' hourly steps for three days.
+const WEATHER_ROWS_PER_SITE: usize = 3 * 72;
+
 const DERIVATION: Derivation<BaseForecast> = Derivation {
     source: Weather::TABLE,
     // A run that lands late also fills holes in the vintages after it.
@@ -79,9 +87,22 @@ fn newest_arrivals(job: &Job) -> Result<Span> {
 }
 
 fn compute(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>> {
-    if region.is_empty() {
-        return Ok(Vec::new().into());
+    let wanted = std::mem::take(region);
+    let mut site_ids = Vec::from_iter(wanted.keys());
+    site_ids.sort_unstable();
+    let mut all = Computed::from(Vec::new());
+    for site_ids in site_ids.chunks(SITES_AT_ONCE) {
+        let mut part =
+            site_ids.iter().flat_map(|id| wanted.spans(id).iter().map(move |span| (id, *span))).collect();
+        let Computed { rows, crashed } = compute_some(job, &mut part)?;
+        all.rows.extend(rows);
+        all.crashed.extend(crashed);
+        region.extend(&part);
     }
+    Ok(all)
+}
+
+fn compute_some(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>> {
     let with_older_runs = region.map(|_, span| Some(span.widen(RUN_LOOKBACK, TimeDelta::zero())));
     let runs = inputs::weather(&weather(job)?, &with_older_runs)?;
     // A vintage whose weather is gone stays as it is.
@@ -123,15 +144,37 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>> {
     }))
 }
 
-/// Each site's newest vintage at `now`. One that was made with another model or config is made again first,
-/// and stands as it is if that fails.
-pub(crate) fn standing(job: &Job, models: &InUse, now: Time) -> Result<BySite<BasePeriod>> {
-    let (standing, outdated) = read_standing(job, models, now)?;
-    if outdated.is_empty() {
-        return Ok(standing);
+/// Makes the vintages that new weather, models or config call for, so that no run has to.
+pub fn prepare_base(job: &Job) -> Result<()> {
+    STEP.run(job, Scope::All)?;
+    let now = job.clock.cut_off();
+    let models = InUse::readable_corrections(job, job.config.sites.iter().map(|site| &*site.id), now);
+    STEP.timed(job, || DERIVATION.replace(job, &read_standing(job, &models, now)?.1, None))
+}
+
+/// Whether more weather is unread than a live forecast can wait for.
+pub(crate) fn has_much_to_do(job: &Job) -> Result<bool> {
+    let (source, sink) = (job.lake.snapshot(Weather::TABLE)?, job.lake.snapshot(BaseForecast::TABLE)?);
+    Ok(Follower::new(&source, &sink)?.unread_rows() > MOST_SITES_BEFORE_GATE * WEATHER_ROWS_PER_SITE)
+}
+
+/// Each site's newest vintage.
+#[derive(Default)]
+pub(super) struct Standing {
+    pub(super) periods: BySite<BasePeriod>,
+    /// Some were made with another model or config, and there was no time to make them again.
+    pub(super) is_outdated: bool,
+}
+
+/// A vintage that was made with another model or config is made again first, and stands as it is if that fails.
+pub(super) fn standing(job: &Job, models: &InUse, now: Time, pace: Pace) -> Result<Standing> {
+    let (periods, outdated) = read_standing(job, models, now)?;
+    if outdated.is_empty() || pace == Pace::Hurried && outdated.keys().count() > MOST_SITES_BEFORE_GATE {
+        return Ok(Standing { periods, is_outdated: !outdated.is_empty() });
     }
+    drop(periods);
     job.retrying(|| DERIVATION.replace(job, &outdated, None)).unwrap_or_else(|error| job.problem(error));
-    Ok(read_standing(job, models, now)?.0)
+    Ok(Standing { periods: read_standing(job, models, now)?.0, is_outdated: false })
 }
 
 fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePeriod>, Region)> {
@@ -151,7 +194,8 @@ fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePer
             start: row.delivery_start,
             end: row.delivery_end,
             nwp_init_at: row.nwp_init_at,
-            nwp_model: row.nwp_model.to_string(),
+            // The forecast has no use for it, and it would be an allocation a row.
+            nwp_model: String::new(),
             base_mw: row.base_mw,
             physical_mw: row.physical_mw,
             clear_sky_mw: row.clear_sky_mw,

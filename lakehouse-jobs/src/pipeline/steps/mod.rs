@@ -55,6 +55,14 @@ pub(crate) enum Scope {
     All,
 }
 
+/// Whether a forecast waits for a large base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// It goes out on the base that stands, and again once the new one is made.
+    Hurried,
+    Thorough,
+}
+
 impl std::ops::Deref for Step {
     type Target = Flow;
 

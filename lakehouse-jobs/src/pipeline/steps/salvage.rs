@@ -10,7 +10,7 @@ use std::time::Duration;
 use gatecast_lake::{Row, Time};
 
 use super::forecast::Known;
-use super::{Scope, before_forecast, leading_to};
+use super::{Pace, Scope, before_forecast, leading_to};
 use crate::job::Job;
 use crate::tables::Forecast;
 use crate::{Error, Result};
@@ -21,8 +21,8 @@ const MOST_PASSES: usize = 4;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// `land` writes to bronze what the run could not.
-pub(crate) fn best_known(job: &Job, issued_at: Time, land: impl Fn(&Job) -> Result<()>) -> Known {
-    let known = Known::read(job, issued_at);
+pub(crate) fn best_known(job: &Job, issued_at: Time, pace: Pace, land: impl Fn(&Job) -> Result<()>) -> Known {
+    let known = Known::read(job, issued_at, pace);
     if unread_files(job) == 0 {
         return known;
     }
@@ -37,7 +37,7 @@ pub(crate) fn best_known(job: &Job, issued_at: Time, land: impl Fn(&Job) -> Resu
         let (lake, unread) = (job.lake.salvaging(), unread_files(job));
         let salvage = job.on(&lake).stopped_by(stop.clone()).skipping_change_commits(true);
         let outcomes: Vec<_> = std::iter::once(land(&salvage)).chain(catch_up(&salvage)).collect();
-        best = Known::read(&salvage, issued_at);
+        best = Known::read(&salvage, issued_at, pace);
         if unread_files(job) == unread || stop.is_cancelled() {
             for error in outcomes.into_iter().filter_map(Result::err) {
                 match error {

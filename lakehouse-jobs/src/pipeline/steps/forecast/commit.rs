@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use gatecast_forecast::ForecastRow;
-use gatecast_lake::{Encoded, Filter, Lane, Region, Row, Span, TableDef, Text, Time, Write};
+use gatecast_lake::{Encoded, Filter, Lane, Region, Row, Span, TableDef, Text, Time, Write, joined};
 
 use super::{Issued, Stamp};
 use crate::Result;
@@ -25,23 +25,19 @@ pub(super) fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &
         || encode(FarForecast::TABLE, &stamp, sites, |site| site.near_and_far().1),
     );
     let (near, far) = (near?, far?);
-    let sums = || {
-        let files = encode(PortfolioForecast::TABLE, &stamp, portfolios, |sum| &sum.vintage.rows)?;
-        append(job, &stamp, PortfolioForecast::TABLE, &files)
-    };
-    let stage = || stage_latest(job, issued_at, &stamp, [&near, &far]);
-    let (((near_kept, far_kept), sums_kept), (previous, staged)) = rayon::join(
-        || {
-            let sites = || {
-                rayon::join(
-                    || append(job, &stamp, Forecast::TABLE, &near),
-                    || append(job, &stamp, FarForecast::TABLE, &far),
-                )
-            };
-            rayon::join(sites, sums)
-        },
-        || (previous(job).map_err(|error| job.problem(error)).ok().flatten(), stage()),
-    );
+    let stage = || stage_latest(job, issued_at, &stamp, &[&near[..], &far[..]].concat());
+    // These mostly wait for storage, so each has a thread of its own.
+    let (kept, previous, staged) = std::thread::scope(|scope| {
+        let near_kept = scope.spawn(|| append(job, &stamp, Forecast::TABLE, &near));
+        let far_kept = scope.spawn(|| append(job, &stamp, FarForecast::TABLE, &far));
+        let sums_kept = scope.spawn(|| {
+            let files = encode(PortfolioForecast::TABLE, &stamp, portfolios, |sum| &sum.vintage.rows)?;
+            append(job, &stamp, PortfolioForecast::TABLE, &files)
+        });
+        let previous = scope.spawn(|| previous(job).map_err(|error| job.problem(error)).ok().flatten());
+        let staged = stage();
+        ([near_kept, far_kept, sums_kept].map(joined), joined(previous), staged)
+    });
 
     let mut staged = Some(staged);
     let rows = near.iter().chain(&far).map(|file| file.rows).sum();
@@ -79,7 +75,7 @@ pub(super) fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &
         }
         count_missed_gates(job, previous, published);
     }
-    near_kept.and(far_kept).and(sums_kept)
+    kept.into_iter().collect()
 }
 
 fn table_versions(job: &Job) -> Text {
@@ -116,7 +112,7 @@ fn stage_latest<'a>(
     job: &Job<'a>,
     issued_at: Time,
     stamp: &Stamp,
-    files: [&[Encoded]; 2],
+    files: &[Encoded],
 ) -> Result<Option<Write<'a>>> {
     let table = job.lake.snapshot(LatestForecast::TABLE)?;
     let mut write = table.write(job.lake, Lane::Jobs)?;
@@ -136,7 +132,7 @@ fn stage_latest<'a>(
     }
     write.mark(PRODUCED_AT, stamp.produced_at.timestamp_micros());
     write.clear();
-    files.into_iter().try_for_each(|files| write.append_files(files))?;
+    write.append_files(files)?;
     Ok(Some(write))
 }
 

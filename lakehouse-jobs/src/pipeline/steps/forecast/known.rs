@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gatecast_forecast::{self as forecast, BasePeriod, HISTORY, Inputs, Output};
+use gatecast_forecast::{self as forecast, HISTORY, Inputs, Output};
 use gatecast_lake::{BadFile, PassOver, Row, Span, Text, Time};
 
 use crate::Result;
@@ -10,13 +10,13 @@ use crate::config::Site;
 use crate::job::Job;
 use crate::pipeline::inputs::{self, BySite};
 use crate::pipeline::models::InUse;
-use crate::pipeline::steps::{self, base};
+use crate::pipeline::steps::{self, Pace, base};
 use crate::tables::{BaseForecast, Forecast, Outage, SiteOutput};
 
 pub(crate) struct Known {
     pub(super) issued_at: Time,
     pub(super) models: InUse,
-    base: BySite<BasePeriod>,
+    base: base::Standing,
     outputs: BySite<Output>,
     outages: BySite<forecast::Outage>,
     /// Tables whose reading failed as a whole.
@@ -24,14 +24,14 @@ pub(crate) struct Known {
 }
 
 impl Known {
-    pub(crate) fn read(job: &Job, issued_at: Time) -> Self {
+    pub(crate) fn read(job: &Job, issued_at: Time, pace: Pace) -> Self {
         let (config, pass_over) = (job.config, PassOver::DamagedAndUnreadable);
         let subjects =
             config.sites.iter().map(|site| &*site.id).chain(config.portfolios.iter().map(|p| &*p.id));
         let models = InUse::readable_corrections(job, subjects, issued_at);
         let recent = inputs::region(&config.sites, Span::new(issued_at - HISTORY, issued_at));
         let (base, outputs) = rayon::join(
-            || base::standing(job, &models, issued_at),
+            || base::standing(job, &models, issued_at, pace),
             || inputs::outputs_passing_over(job, &recent, pass_over),
         );
         let outages = inputs::outages(job, pass_over);
@@ -49,9 +49,13 @@ impl Known {
     pub(super) fn of(&self, site: &Site) -> Inputs<'_> {
         Inputs {
             outputs: inputs::of(&self.outputs, site),
-            base: inputs::of(&self.base, site),
+            base: inputs::of(&self.base.periods, site),
             outages: inputs::of(&self.outages, site),
         }
+    }
+
+    pub(crate) fn has_outdated_base(&self) -> bool {
+        self.base.is_outdated
     }
 
     /// Frees the rest.

@@ -1,4 +1,4 @@
-//! The fast clock: corrects each site's standing forecast with its latest output, and writes it to gold.
+//! Corrects each site's standing forecast with its latest output, and writes it to gold.
 
 mod commit;
 mod known;
@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use self::commit::commit;
 pub(crate) use self::known::Known;
 pub(crate) use self::rows::{Issued, Stamp};
-use super::Step;
+use super::{Pace, Step};
 use crate::Result;
 use crate::config::{Portfolio, Site};
 use crate::flow::Flow;
@@ -72,7 +72,7 @@ pub(crate) static STEP: Step = Step {
         ],
     },
     rules: &[],
-    run: |job, _| publish(job, Known::read(job, job.clock.cut_off())),
+    run: |job, _| publish(job, Known::read(job, job.clock.cut_off(), Pace::Thorough)),
     needed: |job| Ok(super::recent(job)),
     has_deadline: false,
     rebuild: None,

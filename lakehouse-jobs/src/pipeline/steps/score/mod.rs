@@ -1,13 +1,16 @@
 //! Scores `gold/forecast` against `gold/actuals`.
 //!
-//! Scoring a day reads every vintage of that day, so it is done once an hour and not on every run.
+//! Scoring a period reads every vintage of the 12 hours before it, so it is done once an hour and not on every run.
 
-use std::collections::{BTreeMap, HashMap};
+mod hours;
 
-use chrono::{NaiveDate, TimeDelta};
-use gatecast_forecast::{Errors, LEAST_SCORED_COVERAGE, Market, lead_bucket};
-use gatecast_lake::{Filter, Lane, Region, Row, Span, Text, Time};
+use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
+use gatecast_forecast::Market;
+use gatecast_lake::{Lane, Region, Row, Span, Text, Time};
+
+use self::hours::scored_hours;
 use super::derive::{Computed, Derivation};
 use super::rebuild::Rebuild;
 use super::{Scope, Step};
@@ -15,16 +18,17 @@ use crate::Result;
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::pipeline::inputs;
-use crate::tables::{Actual, Forecast, ForecastError};
+use crate::tables::{Actual, Forecast, ForecastError, HourlyError};
 
 pub(crate) static STEP: Step = Step {
     flow: Flow {
         name: "score",
         inputs: &[Actual::TABLE, Forecast::TABLE],
-        outputs: &[ForecastError::TABLE],
+        outputs: &[ForecastError::TABLE, HourlyError::TABLE],
         columns: &[
             ("site_id", &["gold/forecast: site_id"]),
             ("market_day day_start", &["gold/forecast: market_day", "config"]),
+            ("hour_start digest", &["gold/actuals: delivery_start power_mw coverage", "config"]),
             ("lead", &["gold/forecast: delivery_start issued_at"]),
             ("replayed", &["gold/forecast: replayed"]),
             ("forecasts", &["gold/forecast: delivery_start", "gold/actuals: coverage"]),
@@ -117,61 +121,34 @@ fn day_starts(job: &Job, region: Region) -> Result<Region> {
 }
 
 fn compute(job: &Job, day_starts: &Region) -> Result<Vec<ForecastError>> {
-    let ended = Span::through(job.clock.cut_off());
     let days = day_starts.map(|id, start| day_around(&job.config.site(id)?.market, start.start()));
-    let mut actuals = HashMap::new();
-    job.lake.table::<Actual>()?.for_each(&Filter::within(&days), |actual| {
-        let Some(site) = job.config.site(&actual.site_id) else { return };
-        let is_night = site.spec.is_dark(actual.delivery_start, actual.delivery_end);
-        if actual.coverage >= LEAST_SCORED_COVERAGE
-            && !is_night
-            && ended.overlaps(Span::instant(actual.delivery_end))
-        {
-            let capacity_mw = site.spec.capacity_at(actual.delivery_start);
-            actuals.insert(
-                (actual.site_id, actual.delivery_start, actual.delivery_end),
-                (actual.power_mw, capacity_mw),
-            );
-        }
-    })?;
-    if actuals.is_empty() {
-        return Ok(Vec::new());
+    let mut by_day = BTreeMap::<_, Vec<HourlyError>>::new();
+    for hour in scored_hours(job, &days)? {
+        by_day
+            .entry((hour.site_id.clone(), hour.market_day, hour.lead.clone(), hour.replayed))
+            .or_default()
+            .push(hour);
     }
-
-    let mut scores = BTreeMap::<(Text, NaiveDate, &str, bool), (Errors, Errors)>::new();
-    job.lake.table::<Forecast>()?.for_each(&Filter::within(&days), |row| {
-        let outcome = actuals.get(&(row.site_id.clone(), row.delivery_start, row.delivery_end));
-        let Some((actual_mw, capacity_mw)) = outcome.filter(|_| row.delivery_start >= row.issued_at) else {
-            return;
-        };
-        let lead = lead_bucket(row.delivery_start - row.issued_at);
-        let (errors, base_errors) =
-            scores.entry((row.site_id, row.market_day, lead, row.replayed)).or_default();
-        let quantiles = [row.q05_mw, row.q10_mw, row.q25_mw, row.q50_mw, row.q75_mw, row.q90_mw, row.q95_mw];
-        errors.add(*actual_mw, row.mean_mw, &quantiles, *capacity_mw);
-        let base_mw = row.base_mw.min(row.available_mw);
-        base_errors.add(*actual_mw, base_mw, &[base_mw; 7], *capacity_mw);
-    })?;
-
-    let row = |((site_id, market_day, lead, replayed), (errors, base_errors)): (
-        (Text, _, &str, _),
-        (Errors, Errors),
-    )| {
+    let row = |((site_id, market_day, lead, replayed), hours): ((Text, _, _, _), Vec<HourlyError>)| {
         let day_start = job.config.site(&site_id)?.market.periods_of_day(market_day).first()?.start;
+        let forecasts = hours.iter().map(|hour| hour.forecasts).sum();
+        let mean = |of: fn(&HourlyError) -> f64| {
+            hours.iter().map(|hour| of(hour) * hour.forecasts as f64).sum::<f64>() / forecasts as f64
+        };
         day_starts.overlaps(&site_id, Span::instant(day_start)).then(|| ForecastError {
             site_id,
             market_day,
             day_start,
-            lead: lead.into(),
+            lead,
             replayed,
-            forecasts: errors.count().cast_signed(),
-            mae_mw: errors.mae(),
-            rmse_mw: errors.rmse(),
-            bias_mw: errors.bias(),
-            pinball_mw: errors.pinball(),
-            band_coverage: errors.coverage(),
-            base_mae_mw: base_errors.mae(),
+            forecasts,
+            mae_mw: mean(|hour| hour.mae_mw),
+            rmse_mw: mean(|hour| hour.rmse_mw.powi(2)).sqrt(),
+            bias_mw: mean(|hour| hour.bias_mw),
+            pinball_mw: mean(|hour| hour.pinball_mw),
+            band_coverage: mean(|hour| hour.band_coverage),
+            base_mae_mw: mean(|hour| hour.base_mae_mw),
         })
     };
-    Ok(scores.into_iter().filter_map(row).collect())
+    Ok(by_day.into_iter().filter_map(row).collect())
 }
