@@ -159,4 +159,4 @@ def backlog(work: Path, cleanup: ExitStack) -> Figures:
 
 if __name__ == "__main__":
     every = [python, python_1000, spark_cold, spark_warm, scale, age, trained, continuous, backlog]
-    run("five-minute", __doc__, [*every, *bucket.PARTS])
+    run("five-minute", __doc__, [*every, *large.PARTS, *bucket.PARTS])

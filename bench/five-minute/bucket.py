@@ -33,8 +33,8 @@ DELAYED_RUNS = 3
 DELAY_SECONDS = 0.1
 # The time to S3 from its own region, for the two figures that are times.
 REGION_DELAY_SECONDS = 0.02
-# The server reopens its two busiest tables once a minute.
-IDLE_SECONDS = 60
+# Long enough that the server reopens each table once.
+IDLE_SECONDS = 135
 GOLD_COMMIT = re.compile(r"/gold/forecast_latest/_delta_log/\d+\.json")
 
 

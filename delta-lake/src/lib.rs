@@ -3,7 +3,7 @@
 //! Invariants:
 //! - A write lands whole or not at all, and only on top of the writes that its author saw.
 //! - A step's position in its source is part of the commit that holds the step's rows.
-//! - Data files are never deleted on an error, since an error does not prove that the commit failed.
+//! - Data files are never deleted once their commit has been tried, since an error does not prove that it failed.
 //! - A file that cannot be read fails the read, unless the reader asked to pass over it. Either way it is noted.
 //!
 //! It knows nothing of forecasts. A table is declared with [`table!`]. Of this crate, programs outside the
@@ -155,6 +155,11 @@ impl Lake {
     /// A `lake.uri` that means this lake from any folder.
     pub fn url(&self) -> &str {
         self.root.as_str()
+    }
+
+    /// False for a bucket.
+    pub fn is_on_disk(&self) -> bool {
+        self.waiter.is_on_disk
     }
 
     /// Where a table is.

@@ -59,7 +59,7 @@ fn modules_in_circles(source: &Path) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
-    for folder in ["lakehouse-jobs", "forecast"] {
+    for folder in ["lakehouse-jobs", "forecast", "desk"] {
         assert_eq!(modules_in_circles(&in_repository(folder).join("src")), BTreeMap::new(), "in {folder}");
     }
 }

@@ -17,6 +17,9 @@ use crate::polling::TablePoller;
 /// A config that failed to load is retried: a read error can clear without a change to the file's time or size.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
+/// A revocation is promised to hold within two seconds.
+const BUCKET_INTERVAL: Duration = Duration::from_millis(1200);
+
 pub(crate) struct AccessLoader {
     path: PathBuf,
     lake: Lake,
@@ -42,7 +45,8 @@ impl AccessLoader {
             tokens: Arc::default(),
             tokens_read: Instant::now(),
         };
-        let (access, tokens) = (watch::Sender::new(access), TablePoller::new(Token::TABLE, &lake));
+        let (access, tokens) =
+            (watch::Sender::new(access), TablePoller::new(Token::TABLE, &lake, BUCKET_INTERVAL));
         let stamp = stamp(path);
         let mut loader =
             Self { path: path.into(), lake, access, tokens, loaded: stamp, seen: stamp, failed_at: None };
@@ -69,6 +73,9 @@ impl AccessLoader {
     }
 
     fn read_tokens(&mut self) -> Result<(), LakeError> {
+        if !self.tokens.is_due() {
+            return Ok(());
+        }
         let (started, access) = (Instant::now(), &self.access);
         self.tokens.on_change(|lake| {
             let by_hash =

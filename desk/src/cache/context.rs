@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::TimeDelta;
 use gatecast_jobs::config::Subject;
@@ -11,13 +12,17 @@ use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Publication
 use gatecast_jobs::vintages::{Moment, Publications};
 use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
 
-use super::{Cache, Forecasts, RECENT, by_subject};
+use super::groups::{Groups, by_subject, read_by_subject};
+use super::{Cache, Forecasts, RECENT};
 use crate::clock::MarketClock;
 use crate::polling::TablePoller;
 
 /// Time ranges are loaded with a margin, so that they need loading again only when the present has moved this far.
 const SLACK: TimeDelta = TimeDelta::hours(1);
+const BUCKET_INTERVAL: Duration = Duration::from_secs(10);
 const CLOSED_KEPT_FOR: TimeDelta = TimeDelta::hours(24);
+/// Bounds the rows that are held twice while they are read.
+const SUBJECTS_AT_ONCE: usize = 200;
 const SCORED_FOR: TimeDelta = TimeDelta::days(7);
 
 pub(crate) struct ContextLoader {
@@ -38,7 +43,7 @@ impl ContextLoader {
     pub(crate) fn new(lake: &Lake, clock: MarketClock) -> Self {
         let [actuals, scores, outages, schedules, vintages] =
             [Actual::TABLE, ForecastError::TABLE, Outage::TABLE, Scheduled::TABLE, Publication::TABLE]
-                .map(|def| TablePoller::new(def, lake));
+                .map(|def| TablePoller::new(def, lake, BUCKET_INTERVAL));
         Self {
             clock,
             actuals,
@@ -70,12 +75,15 @@ impl ContextLoader {
         if std::mem::replace(&mut self.minute, now.timestamp() / 60) != self.minute {
             [&mut self.outages, &mut self.vintages].into_iter().for_each(TablePoller::invalidate);
         }
+        if !self.actuals.is_due() {
+            return;
+        }
         let recent = Span::new(present - RECENT - SLACK * 2, present + RECENT + SLACK * 2);
 
         let actuals = self.actuals.on_change(|lake| {
-            let rows = by_subject(lake.rows::<Actual>(&Filter::during(recent))?, |row| {
+            let rows = read_by_subject(lake, Actual::TABLE, &Filter::during(recent), |row: &Actual| {
                 (&row.site_id, row.delivery_start)
-            });
+            })?;
             // Held so that the old rows are freed here, and not under the cache's lock.
             let _old = cache.contents();
             cache.update(|cached| (cached.actuals, cached.actuals_span) = (rows, Some(recent)));
@@ -135,13 +143,16 @@ fn history(
     let sites = config.sites().iter().map(Subject::Site);
     let subjects: Vec<_> = sites.chain(config.portfolios().iter().map(Subject::Portfolio)).collect();
     if let Some(vintage) = cached.vintage.filter(|_| cached.previous.0[0].is_empty()) {
-        let rows = Forecasts::new(as_it_stood(
+        let mut rows = no_rows();
+        add_as_it_stood(
+            &mut rows,
             lake,
             &publications,
             &subjects,
             Moment::At(vintage.produced_at),
             Span::ALWAYS,
-        )?);
+        )?;
+        let rows = Forecasts(rows.map(Groups::finish));
         cache.update(|cached| {
             if cached.vintage == Some(vintage) {
                 cached.previous = rows;
@@ -150,7 +161,7 @@ fn history(
     }
 
     let kept_from = present - CLOSED_KEPT_FOR;
-    let (mut rows, mut reached) = ([Vec::new(), Vec::new()], HashMap::new());
+    let (mut rows, mut reached) = (no_rows(), HashMap::new());
     for market in config.markets() {
         let from = closed_until.get(&market.id).map_or(kept_from, |until| kept_from.max(*until));
         let open = market.periods_from(from).find(|period| market.last_gate(period) > present);
@@ -158,9 +169,14 @@ fn history(
         if from < until {
             let members: Vec<_> =
                 subjects.iter().copied().filter(|one| one.market().id == market.id).collect();
-            let closed =
-                as_it_stood(lake, &publications, &members, Moment::LastGate, Span::new(from, until))?;
-            rows.iter_mut().zip(closed).for_each(|(rows, closed)| rows.extend(closed));
+            add_as_it_stood(
+                &mut rows,
+                lake,
+                &publications,
+                &members,
+                Moment::LastGate,
+                Span::new(from, until),
+            )?;
         }
         reached.insert(market.id.clone(), until);
     }
@@ -168,32 +184,38 @@ fn history(
         for (rows, kept) in rows.iter_mut().zip(&cached.closed.0).filter(|_| !closed_until.is_empty()) {
             rows.extend(kept.values().flatten().filter(|row| row.delivery_end > kept_from).cloned());
         }
-        let closed = Forecasts::new(rows);
+        let closed = Forecasts(rows.map(Groups::finish));
         cache.update(|cached| cached.closed = closed);
         *closed_until = reached;
     }
     Ok(())
 }
 
-/// The sites' rows, and the portfolios'.
-fn as_it_stood(
+/// For the sites' rows, and the portfolios'.
+fn no_rows() -> [Groups<Forecast>; 2] {
+    [Forecasts::PLACE; 2].map(Groups::new)
+}
+
+fn add_as_it_stood(
+    kinds: &mut [Groups<Forecast>; 2],
     lake: &Lake,
     publications: &Publications,
     subjects: &[Subject],
     moment: Moment,
     span: Span,
-) -> Result<[Vec<Forecast>; 2]> {
+) -> Result<()> {
     let (sites, portfolios): (Vec<_>, _) =
         subjects.iter().partition(|subject| matches!(subject, Subject::Site(_)));
-    let mut kinds = [Vec::new(), Vec::new()];
     for (all, subjects) in kinds.iter_mut().zip([sites, portfolios]) {
-        let read = publications.known(lake, &subjects, moment, span, |rows| {
-            all.extend(rows);
-            Ok(())
-        });
-        if !matches!(read, Err(Error::Forgotten { .. })) {
-            read?;
+        for subjects in subjects.chunks(SUBJECTS_AT_ONCE) {
+            let read = publications.known(lake, subjects, moment, span, |rows| {
+                all.extend(rows);
+                Ok(())
+            });
+            if !matches!(read, Err(Error::Forgotten { .. })) {
+                read?;
+            }
         }
     }
-    Ok(kinds)
+    Ok(())
 }

@@ -5,6 +5,7 @@
 
 mod context;
 mod forecast;
+mod groups;
 mod json;
 
 use std::collections::{BTreeMap, HashMap};
@@ -22,6 +23,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::context::ContextLoader;
 pub(crate) use self::forecast::ForecastLoader;
+use self::groups::{BySubject, Place};
 
 /// How far actuals reach on either side of [`Contents::present`], by default and in memory.
 pub(crate) const RECENT: TimeDelta = TimeDelta::hours(48);
@@ -29,17 +31,12 @@ pub(crate) const RECENT: TimeDelta = TimeDelta::hours(48);
 /// The name of `gold/portfolio_forecast` among [`Contents::problems`].
 pub(crate) const TOTALS: &str = "portfolios' forecast";
 
-/// Rows by site or portfolio, in delivery order.
-pub(crate) type BySubject<T> = Arc<HashMap<Text, Vec<T>>>;
-
 /// Sites' rows, and then portfolios'. They are kept apart because a site can be given a former portfolio's id.
 #[derive(Clone, Default)]
 pub(crate) struct Forecasts([BySubject<Forecast>; 2]);
 
 impl Forecasts {
-    fn new(kinds: [Vec<Forecast>; 2]) -> Self {
-        Self(kinds.map(|rows| by_subject(rows, |row| (&row.site_id, row.delivery_start))))
-    }
+    const PLACE: Place<Forecast> = |row| (&row.site_id, row.delivery_start);
 
     pub(crate) fn of(&self, subject: Subject) -> &[Forecast] {
         of(&self.0[usize::from(matches!(subject, Subject::Portfolio(_)))], subject.id())
@@ -144,22 +141,4 @@ pub(crate) fn forecast_table(subject: Subject) -> &'static TableDef {
 
 pub(crate) fn of<'a, T>(rows: &'a BySubject<T>, id: &str) -> &'a [T] {
     rows.get(id).map_or(&[], Vec::as_slice)
-}
-
-pub(crate) fn by_subject<T>(
-    rows: impl IntoIterator<Item = T>,
-    place: fn(&T) -> (&Text, Time),
-) -> BySubject<T> {
-    let mut grouped = HashMap::<Text, Vec<T>>::new();
-    for row in rows {
-        match grouped.get_mut(place(&row).0) {
-            Some(group) => group.push(row),
-            None => drop(grouped.insert(place(&row).0.clone(), vec![row])),
-        }
-    }
-    for group in grouped.values_mut() {
-        group.sort_by_key(|row| place(row).1);
-        group.shrink_to_fit();
-    }
-    Arc::new(grouped)
 }

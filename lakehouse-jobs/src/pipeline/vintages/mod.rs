@@ -74,18 +74,13 @@ pub(crate) fn standing(lake: &Lake) -> Result<Option<Standing>, LakeError> {
 
 /// The rows of `gold/forecast_latest`, and the portfolio totals of the same vintage with their ids in `site_id`.
 pub fn current(lake: &Lake) -> Result<[Vec<Forecast>; 2], LakeError> {
-    let sites = current_sites(lake)?;
+    let latest = if_exists(lake.snapshot(LatestForecast::TABLE))?;
+    let sites = latest.map_or(Ok(Vec::new()), |latest| Table::<Forecast>::new(latest).read(&Filter::ALL))?;
     let totals = totals_of(lake, &sites)?;
     Ok([sites, totals])
 }
 
-/// The first half of [`current`].
-pub fn current_sites(lake: &Lake) -> Result<Vec<Forecast>, LakeError> {
-    let latest = if_exists(lake.snapshot(LatestForecast::TABLE))?;
-    latest.map_or(Ok(Vec::new()), |latest| Table::<Forecast>::new(latest).read(&Filter::ALL))
-}
-
-/// The second half of [`current`], given the first.
+/// The portfolio totals of the vintage that these rows of sites belong to.
 pub fn totals_of(lake: &Lake, sites: &[Forecast]) -> Result<Vec<Forecast>, LakeError> {
     let mut totals = Vec::new();
     if let Some((one, sums)) = sites.first().zip(if_exists(lake.snapshot(PortfolioForecast::TABLE))?) {
