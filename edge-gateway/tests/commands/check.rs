@@ -20,7 +20,8 @@ fn the_manual_names_every_key() {
     let lists: Vec<_> =
         text.lines().filter_map(|line| line.split_once("not a known key; allowed: ")).collect();
     assert_eq!(lists.len(), 13, "{text}");
-    for key in lists.iter().flat_map(|(_, keys)| keys.split(", ")).filter(|key| *key != "device") {
+    let keys = lists.iter().flat_map(|(_, keys)| keys.split(", ")).flat_map(|keys| keys.split(" or "));
+    for key in keys.filter(|key| *key != "device") {
         assert!(manual.contains(&format!("`{key}`")), "{key} is not in the manual");
     }
 }

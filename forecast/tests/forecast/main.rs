@@ -3,7 +3,7 @@
 
 mod availability;
 mod backtest;
-mod fast_clock;
+mod correction;
 mod market;
 mod measure;
 mod plant;
