@@ -30,6 +30,10 @@ impl Fault {
         Self::Damaged("it is missing".into())
     }
 
+    pub(crate) fn wrong_checksum() -> Self {
+        Self::Damaged("it fails its checksum".into())
+    }
+
     pub(crate) fn of_contents(cause: impl ToString) -> Self {
         Self::Damaged(cause.to_string())
     }
@@ -84,6 +88,15 @@ impl BadFile {
     /// False if the file may be sound, as when only its permissions are wrong.
     pub fn is_damaged(&self) -> bool {
         matches!(self.fault, Fault::Damaged(_))
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.fault == Fault::missing()
+    }
+
+    /// Whether it is a damaged part of the log, which keeps the table from opening until a repair.
+    pub fn is_damaged_log(&self) -> bool {
+        self.is_damaged() && self.span.is_none()
     }
 
     pub fn may_hold(&self, key: &str) -> bool {
@@ -171,6 +184,11 @@ impl Lake {
     /// The files that this lake and its views have failed to read.
     pub fn bad_files(&self) -> Vec<BadFile> {
         self.bad_files.all().clone()
+    }
+
+    /// Adds one that another view has met.
+    pub fn note_bad_file(&self, file: BadFile) {
+        self.bad_files.note(file);
     }
 
     /// Those of one table whose rows nothing made up for.

@@ -14,6 +14,7 @@ use deltalake::parquet::arrow::arrow_writer::ArrowWriterOptions;
 use deltalake::parquet::arrow::{ArrowWriter, ProjectionMask};
 use deltalake::parquet::basic::Compression;
 use deltalake::parquet::errors::ParquetError;
+use deltalake::parquet::file::metadata::KeyValue;
 use deltalake::parquet::file::properties::{EnabledStatistics, WriterProperties};
 use object_store::ObjectStoreExt;
 
@@ -27,6 +28,8 @@ use crate::{Lake, LakeError, Result, Snapshot, copies};
 
 /// On a bucket each commit since the checkpoint costs every reader a request, and a checkpoint costs two.
 const BUCKET_INTERVAL: u64 = 3;
+/// In the Parquet footer.
+const CHECKSUM_KEY: &str = "gatecast.crc32";
 const STATE_COLUMNS: [&str; 8] = [
     "add.path",
     "add.size",
@@ -43,7 +46,12 @@ const REMOVED_COLUMNS: [&str; 2] = ["remove.path", "remove.deletionTimestamp"];
 pub(crate) fn parse(parquet: Bytes, with_removed_files: bool) -> Result<Vec<Action>, Fault> {
     let json = Fault::decoding(|| {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(parquet, options)?;
+        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(parquet.clone(), options)?;
+        let mut pairs = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+        let recorded = pairs.find(|pair| pair.key == CHECKSUM_KEY).and_then(|pair| pair.value.as_deref());
+        if recorded.is_some_and(|recorded| !fits_checksum(&parquet, recorded)) {
+            return Err(ParquetError::General("it fails its checksum".into()));
+        }
         let names =
             STATE_COLUMNS.into_iter().chain(REMOVED_COLUMNS.into_iter().filter(|_| with_removed_files));
         let columns = ProjectionMask::columns(reader.parquet_schema(), names);
@@ -54,6 +62,16 @@ pub(crate) fn parse(parquet: Bytes, with_removed_files: bool) -> Result<Vec<Acti
         Ok::<_, ParquetError>(json.into_inner())
     })?;
     Action::parse_lines(&json)
+}
+
+/// Of a file's bytes before its footer, as `LENGTH:CRC32`.
+fn checksum(rows: &[u8]) -> String {
+    format!("{}:{:08x}", rows.len(), crc32fast::hash(rows))
+}
+
+fn fits_checksum(file: &[u8], recorded: &str) -> bool {
+    let length = recorded.split_once(':').and_then(|(length, _)| length.parse::<usize>().ok());
+    length.and_then(|length| file.get(..length)).is_some_and(|rows| checksum(rows) == recorded)
 }
 
 /// The protocol's checkpoint schema, as far as writer version 2 uses it.
@@ -105,6 +123,9 @@ fn encode(actions: &[kernel::Action]) -> Result<Bytes, ParquetError> {
         ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
     let mut file = ArrowWriter::try_new_with_options(Vec::new(), schema(), options)?;
     rows.flush()?.map_or(Ok(()), |batch| file.write(&batch))?;
+    file.flush()?;
+    file.sync()?;
+    file.append_key_value_metadata(KeyValue::new(CHECKSUM_KEY.into(), checksum(file.inner())));
     Ok(file.into_inner()?.into())
 }
 

@@ -67,6 +67,11 @@ pub(crate) fn file_from<'s, S, R: Row, I: Iterator<Item = R>>(
 }
 
 impl Encoded {
+    /// The file of a few rows, for a table that no step follows.
+    pub fn of<R: Row>(rows: &[R]) -> Result<Vec<Self>> {
+        file(R::TABLE, rows, 0).map(Vec::from_iter)
+    }
+
     /// Files, made side by side, for a table that no step follows.
     pub fn all<'s, S: Sync, R: Row, I: Iterator<Item = R>>(
         def: &'static TableDef,

@@ -8,7 +8,7 @@ use deltalake::arrow::datatypes::{Int64Type, SchemaRef, TimestampMicrosecondType
 use crate::data_file::DataFile;
 use crate::region::any_overlaps;
 use crate::schema::{CHANGE_ID, arrow_schema};
-use crate::{Region, Span, TableDef};
+use crate::{Lane, Region, Span, TableDef};
 
 /// Rows are wanted when their time overlaps the span and the region.
 #[derive(Clone, Debug)]
@@ -48,6 +48,12 @@ impl<'a> Filter<'a> {
 
     pub(crate) fn changed(self, changes: RangeInclusive<i64>) -> Self {
         Self { changes: Some(changes), ..self }
+    }
+
+    /// Only the rows of a followed table that no import wrote.
+    #[must_use]
+    pub fn not_imported(self) -> Self {
+        self.changed(0..=Lane::Imports.origin())
     }
 
     /// Looks only at when a row starts.

@@ -212,8 +212,15 @@ impl Log<'_> {
         let mut paths: Vec<_> =
             files.try_collect().await.map_err(|error| self.note(&folder, Fault::of_storage(error), false))?;
         if self.has_copies {
+            // A writer that keeps no copies may have checkpointed and cleaned the log since these were made.
+            let checkpoints = paths.iter().filter_map(LogFile::of).filter(|file| file.parts.is_some());
+            let checkpointed = checkpoints.map(|file| file.version).max().unwrap_or(0);
+            let is_current =
+                |name: &String| LogFile::parse(name).is_some_and(|file| file.version >= checkpointed);
             match copies::list(self.store).await {
-                Ok(copies) => paths.extend(copies.into_keys().map(|name| folder.clone().join(name))),
+                Ok(copies) => {
+                    paths.extend(copies.into_keys().filter(is_current).map(|name| folder.clone().join(name)))
+                }
                 Err(error) => drop(self.note(&copies::FOLDER.into(), Fault::of_storage(error), true)),
             }
         }

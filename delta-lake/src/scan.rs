@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::ops::Deref;
+use std::ops::{Deref, RangeInclusive};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -154,6 +154,11 @@ impl Snapshot {
         let mut region = Region::default();
         self.scan_places(filter, |key, span| region.add(key, span))?;
         Ok(region)
+    }
+
+    /// Where the rows with these change ids are.
+    pub fn region_of_changes(&self, change_ids: RangeInclusive<i64>) -> Result<Region> {
+        self.region(&Filter::ALL.changed(change_ids))
     }
 
     /// For each key, when its last row in `span` starts. Looks back in growing steps, so that the usual

@@ -251,9 +251,18 @@ pub(crate) fn commit_bytes(
     actions: Vec<Action>,
     operation: DeltaOperation,
 ) -> Result<Bytes, TransactionError> {
-    let info = [
-        ("gatecast".to_owned(), uuid::Uuid::new_v4().to_string().into()),
-        ("gatecastActions".to_owned(), actions.len().into()),
+    let encode = |actions, info: Vec<(&str, serde_json::Value)>| {
+        let info = info.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        CommitData::new(actions, operation.clone(), info, Vec::new()).get_bytes()
+    };
+    // The first line is the commit's own information, and holds the checksum of the others.
+    let count = actions.len();
+    let unchecked = encode(actions, Vec::new())?;
+    let rest = state::after_first_line(&unchecked);
+    let info = vec![
+        ("gatecast", uuid::Uuid::new_v4().to_string().into()),
+        ("gatecastActions", count.into()),
+        ("gatecastCrc32", crc32fast::hash(rest).into()),
     ];
-    CommitData::new(actions, operation, info.into(), Vec::new()).get_bytes()
+    Ok([&encode(Vec::new(), info)?[..], rest].concat().into())
 }

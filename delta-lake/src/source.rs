@@ -57,7 +57,7 @@ impl<'a> Source<'a> {
         }
         source.tail = source.fetch(std::slice::from_ref(&tail))?.pop().unwrap_or_default();
         if tail.start == 0 && file.checksum().is_some_and(|sum| sum != crc32fast::hash(&source.tail)) {
-            return Err(Fault::of_contents("it fails its checksum"));
+            return Err(Fault::wrong_checksum());
         }
         cache.inspect(|cache| cache.put(table.def.name, path.as_ref(), &source.tail));
         Ok(source)

@@ -31,6 +31,8 @@ pub(crate) struct CommitInfo {
     pub(crate) gatecast: Option<String>,
     /// How many actions follow, since a commit that is cut between two lines still parses.
     gatecast_actions: Option<usize>,
+    /// Of the lines that follow.
+    gatecast_crc32: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +76,11 @@ struct Mark {
     version: i64,
 }
 
+/// From the first line break on, less any white space at the end.
+pub(crate) fn after_first_line(text: &[u8]) -> &[u8] {
+    text[text.iter().position(|byte| *byte == b'\n').unwrap_or(text.len())..].trim_ascii_end()
+}
+
 impl Action {
     pub(crate) fn parse_lines(json: &[u8]) -> Result<Vec<Self>, Fault> {
         serde_json::Deserializer::from_slice(json)
@@ -95,7 +102,13 @@ impl Action {
             }
             _ => true,
         };
-        if is_whole { Ok(actions) } else { Err(Fault::of_contents("its last lines are missing")) }
+        if !is_whole {
+            return Err(Fault::of_contents("its last lines are missing"));
+        }
+        match first.commit_info.as_ref().and_then(|info| info.gatecast_crc32) {
+            Some(sum) if sum != crc32fast::hash(after_first_line(json)) => Err(Fault::wrong_checksum()),
+            _ => Ok(actions),
+        }
     }
 
     pub(crate) fn changes_rows(&self) -> bool {

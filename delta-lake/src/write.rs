@@ -12,6 +12,7 @@ use deltalake::arrow::compute::{filter_record_batch, not};
 use deltalake::kernel::{Action, Metadata, Transaction};
 use deltalake::parquet::basic::Compression;
 use deltalake::protocol::{DeltaOperation, SaveMode};
+use object_store::ObjectStoreExt;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
@@ -284,6 +285,17 @@ impl<'a> Write<'a> {
         let mut file = FileWriter::new(self.table.def, Compression::SNAPPY)?;
         batches.into_iter().try_for_each(|batch| file.write(batch))?;
         file.store(&self.table)
+    }
+
+    /// Deletes the staged files, so that no repair can take them for those of a lost commit.
+    pub fn abandon(self) {
+        for file in &self.added {
+            let delete =
+                |path| self.table.waiter.wait(self.table.store.delete(&path)).in_table(self.table_name());
+            if let Err(error) = self.table.location(file).and_then(delete) {
+                tracing::warn!("{} is left for vacuum: {error}", file.path);
+            }
+        }
     }
 
     /// On any error the commit may still have landed: read the table again to know.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
-use gatecast_lake::{Follower, Lake, LakeError, Lane, Row, Table, Text, Time, Write};
+use gatecast_lake::{Encoded, Follower, Lake, LakeError, Lane, Row, Table, TableDef, Text, Time, Write};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
@@ -152,6 +152,21 @@ impl<'a> Job<'a> {
         let mut write = table.write(self.lake, Lane::Jobs)?;
         write.append(rows)?;
         self.commit(write, rows.len())
+    }
+
+    /// Where a write has failed on its table's damaged log, leaves its rows for the repair to take in.
+    pub(crate) fn keep_for_repair(
+        &self,
+        def: &'static TableDef,
+        written: Result<()>,
+        files: impl FnOnce() -> Result<Vec<Encoded>, LakeError>,
+    ) -> Result<()> {
+        if matches!(&written, Err(Error::Lake(LakeError::BadFile(bad))) if bad.table == def.name && bad.is_damaged_log())
+        {
+            let kept = files().and_then(|files| self.lake.leave_for_repair(def, &files));
+            kept.unwrap_or_else(|error| self.problem(error));
+        }
+        written
     }
 
     pub(crate) fn check_stop(&self) -> Result<()> {

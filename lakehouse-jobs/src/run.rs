@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use chrono::TimeDelta;
-use gatecast_lake::{Lane, Row, Snapshot, Span, TableDef, Time};
+use gatecast_lake::{Encoded, Lane, Row, Snapshot, Span, TableDef, Time};
 
 use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::job::{Job, Report};
@@ -45,13 +45,13 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
     );
     let report_bad_files = || job.record_bad_files().into_iter().for_each(|line| job.problem(line));
     report_bad_files();
-    let row = record(job, &job.outcome(), trigger, started.elapsed());
+    let rows = [record(job, &job.outcome(), trigger, started.elapsed())];
     let recorded = job.retrying(|| {
         let mut write = job.lake.table::<Run>()?.write(job.lake, Lane::Jobs)?;
-        write.append(std::slice::from_ref(&row))?;
+        write.append(&rows)?;
         Ok(write.commit()?)
     });
-    if run.attempt(recorded).is_none() {
+    if run.attempt(job.keep_for_repair(Run::TABLE, recorded, || Encoded::of(&rows))).is_none() {
         report_bad_files();
     }
     job.lake.checkpoint_where_due();

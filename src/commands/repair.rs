@@ -51,7 +51,7 @@ fn describe(done: &Repair, dry_run: bool) -> Vec<String> {
 fn summary(done: &Repair, dry_run: bool, is_complete: bool) -> String {
     let mended = done.files.iter().filter(|file| file.is_mended).count();
     let lost: usize = done.files.iter().flat_map(|file| &file.loss).map(|loss| loss.rows).sum();
-    let counts = format!("Damaged files: {mended}. Unreadable files: {}.", done.files.len() - mended);
+    let counts = format!("Damaged files: {mended}. Files left alone: {}.", done.files.len() - mended);
     match (done.files.is_empty(), dry_run) {
         (true, _) if is_complete => "Every file of every table is sound.".into(),
         (true, _) => "No bad file was found, but the check is not complete.".into(),

@@ -12,10 +12,12 @@ use crate::bad_files::{BadFile, Fault};
 use crate::data_file::DataFile;
 use crate::error::InTable;
 use crate::source::too_short;
-use crate::{LakeError, Lane, Result, Snapshot, copies};
+use crate::{LakeError, Lane, Result, Snapshot, Write, copies};
 
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 const COMMIT_ATTEMPTS: usize = 5;
+/// Followed by the name of a file that only a backup can bring back.
+const LOST_FILE_MARK: &str = "gatecast.lost.";
 
 impl Mender<'_> {
     pub(super) fn mend_data_files(&mut self) -> Result<()> {
@@ -73,18 +75,60 @@ impl Mender<'_> {
     }
 
     fn take_out(&mut self, files: &[&DataFile]) -> Result<()> {
+        let (def, rows) = (self.table.def, self.recovery.rows);
+        self.commit(|table, write| {
+            for file in table.files().iter().filter(|live| files.iter().any(|file| file.path == live.path)) {
+                write.removed.push(file.clone());
+                match rows {
+                    Rows::Derived => {
+                        let (name, value) = redo_mark(file.span(def));
+                        write.mark(name, value);
+                    }
+                    // A follower has passed the change ids of a followed table's rows, so those must land anew.
+                    Rows::Recorded | Rows::Accepted if !def.followed => {
+                        write.mark(format!("{LOST_FILE_MARK}{}", file.path), file.bytes);
+                    }
+                    Rows::Recorded | Rows::Accepted | Rows::Replaced => {}
+                }
+            }
+        })
+    }
+
+    /// Takes in the files that an earlier repair gave up, and that have since been copied back.
+    pub(super) fn take_back_restored_files(&mut self) -> Result<()> {
+        let table = self.table.clone();
+        for mark in table.marks_named(LOST_FILE_MARK) {
+            let file =
+                DataFile::new(mark[LOST_FILE_MARK.len()..].into(), table.mark(mark).unwrap_or(0), None);
+            let path = table.location(&file)?;
+            match table.verified(&file, &path) {
+                Ok(_) => {}
+                Err(Fault::Damaged(_)) => continue,
+                Err(fault) => {
+                    self.find(&path, fault, Remedy::None);
+                    continue;
+                }
+            }
+            let (recovered, _) = self.recover(vec![file], Vec::new(), false)?;
+            if !self.recovery.dry_run {
+                self.commit(|_, write| {
+                    write.added.clone_from(&recovered);
+                    write.drop_mark(mark);
+                })?;
+            }
+            let remedy = Remedy::TakenBack { rows_recovered: recovered.iter().map(DataFile::rows).sum() };
+            self.find(&path, Fault::of_contents("an earlier repair took it out"), remedy);
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, change: impl Fn(&Snapshot, &mut Write)) -> Result<()> {
         let def = self.table.def;
         let commit = || {
             self.lake.refresh();
             let table = self.lake.snapshot(def)?;
             let mut write = table.write(&self.lake, Lane::Jobs)?;
-            for file in table.files().iter().filter(|live| files.iter().any(|file| file.path == live.path)) {
-                write.removed.push(file.clone());
-                if self.recovery.rows == Rows::Derived {
-                    let (name, value) = redo_mark(file.span(def));
-                    write.mark(name, value);
-                }
-            }
+            change(&table, &mut write);
             write.commit()
         };
         let mut attempts = std::iter::repeat_with(commit).take(COMMIT_ATTEMPTS);

@@ -15,7 +15,7 @@ use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use super::bad_files::{BadFile, Fault, PassOver};
-use super::data_file::DataFile;
+use super::data_file::{DataFile, Encoded};
 use super::error::InTable;
 use super::log::{self, LogFile};
 use super::{Lake, Lane, Position, Result, Snapshot, Span, TableDef, Time, Write, copies};
@@ -47,7 +47,8 @@ pub enum Rows {
     Replaced,
     /// A record that is true even if the write that made it failed, so such files are taken in.
     Recorded,
-    /// A record in which a refused write must not appear. Such a file is taken in only if it is the only one.
+    /// A record in which a refused write must not appear. Such a file is taken in only if the lost commit must
+    /// have named it.
     Accepted,
 }
 
@@ -74,6 +75,10 @@ pub enum Remedy {
         rows_recovered: usize,
     },
     TakenOut(Contents),
+    /// An earlier repair took it out, and a sound copy has since been put in its place.
+    TakenBack {
+        rows_recovered: usize,
+    },
 }
 
 /// What a data file held, by its statistics.
@@ -88,6 +93,11 @@ pub struct Contents {
 impl Contents {
     fn of(def: &TableDef, file: &DataFile) -> Self {
         Self { rows: file.rows(), keys: file.keys(def), span: file.span(def), change_ids: file.changes() }
+    }
+
+    pub fn may_hold(&self, key: &str, span: Span) -> bool {
+        let holds_key = |(first, last): &(String, String)| (first.as_str()..=last.as_str()).contains(&key);
+        self.span.overlaps(span) && self.keys.as_ref().is_none_or(holds_key)
     }
 
     pub fn may_hold_imports(&self) -> bool {
@@ -121,10 +131,17 @@ impl Lake {
         let mut mender = Mender { lake, table, recovery, findings };
         self.remembered().remove(def.name);
         if mender.mend_log()? {
+            mender.take_back_restored_files()?;
             mender.mend_data_files()?;
             mender.mend_copies()?;
         }
         Ok(())
+    }
+
+    /// For a table whose log is damaged: leaves the files in its folder, where a repair takes their rows in.
+    pub fn leave_for_repair(&self, def: &'static TableDef, files: &[Encoded]) -> Result<()> {
+        let table = Snapshot::blank(self, def)?;
+        files.iter().try_for_each(|file| file.store(&table).map(drop))
     }
 
     /// Puts back the log's damaged files that have just been read from their copies. Other readers know

@@ -53,11 +53,13 @@ impl Mender<'_> {
         let first_finding = self.findings.len();
         let (recovered, left_out) = match self.recovery.rows {
             Rows::Derived | Rows::Replaced => (Vec::new(), if version == 0 { unnamed } else { Vec::new() }),
-            Rows::Accepted if unnamed.len() > 1 && version > 0 => {
-                self.report_left_out(&unnamed)?;
-                (self.recover(later.files())?, unnamed)
+            Rows::Recorded => self.recover(later.files(), unnamed, false)?,
+            Rows::Accepted => {
+                // A lost commit named at least one file, unless it created the table. A lost checkpoint named all.
+                let is_one_commit = lost.path == log::commit_path(version).as_ref();
+                let is_doubtful = is_one_commit && (version == 0 || unnamed.len() > 1);
+                self.recover(later.files(), unnamed, is_doubtful)?
             }
-            Rows::Accepted | Rows::Recorded => (self.recover([later.files(), unnamed].concat())?, Vec::new()),
         };
         let marks = self.marks_after(version, &later, &recovered);
         actions.extend(recovered.iter().map(|file| file.add_action(true)));
@@ -137,29 +139,31 @@ impl Mender<'_> {
         marks.into_iter().collect()
     }
 
-    /// Stores the rows of `files` that the table lacks. A lost compaction, for one, added none.
-    fn recover(&mut self, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
-        let mut held = HeldRows::default();
-        let mut recovered = Vec::new();
-        for file in files {
-            if let Some(rows) = self.rows_not_held(&file, &mut held)? {
+    /// Stores the rows of the files that the table lacks. A lost compaction, for one, added none.
+    /// Returns the new files, and the unnamed ones that were left out since their write may have been refused.
+    pub(super) fn recover(
+        &mut self,
+        named: Vec<DataFile>,
+        unnamed: Vec<DataFile>,
+        is_doubtful: bool,
+    ) -> Result<(Vec<DataFile>, Vec<DataFile>)> {
+        let (def, mut held) = (self.table.def, HeldRows::default());
+        let (mut recovered, mut left_out) = (Vec::new(), Vec::new());
+        let named = named.into_iter().map(|file| (file, false));
+        for (file, is_doubtful) in named.chain(unnamed.into_iter().map(|file| (file, is_doubtful))) {
+            let Some(rows) = self.rows_not_held(&file, &mut held)? else { continue };
+            let contents = Contents::of(def, &rows.describe());
+            // What a gateway or a weather service sent is true, whatever became of its write.
+            if !is_doubtful || !contents.may_hold_imports() {
                 recovered.push(rows.store(&self.table)?);
+                continue;
             }
+            let fault = Fault::of_contents("no commit names it, so it may be from a write that was refused");
+            let remedy = Remedy::TakenOut(contents);
+            self.findings.push(Finding { file: BadFile::of_data(def, &file, fault), remedy });
+            left_out.push(file);
         }
-        Ok(recovered)
-    }
-
-    fn report_left_out(&mut self, files: &[DataFile]) -> Result<()> {
-        let mut held = HeldRows::default();
-        for file in files {
-            if let Some(rows) = self.rows_not_held(file, &mut held)? {
-                let fault =
-                    Fault::of_contents("no commit names it, so it may be from a write that was refused");
-                let remedy = Remedy::TakenOut(Contents::of(self.table.def, &rows.describe()));
-                self.findings.push(Finding { file: BadFile::of_data(self.table.def, file, fault), remedy });
-            }
-        }
-        Ok(())
+        Ok((recovered, left_out))
     }
 
     /// A damaged file is set aside and reported.

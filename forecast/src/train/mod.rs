@@ -101,10 +101,17 @@ pub fn train(
         (None, Some(fitted)) => error_trace(data, &climatology_baselines, &fitted.corrector),
         (None, None) => ErrorTrace::default(),
     };
+    // With no weather in the history, what the old model learned from weather is the best that there is.
+    let (base, with_weather, trace) = match with_weather {
+        None if old.correction.with_weather.is_some() => {
+            (old.base.clone(), old.correction.with_weather.clone(), old.correction.trace.clone())
+        }
+        fitted => (base, fitted.map(|fitted| fitted.corrector), trace),
+    };
     let correction = Correction {
         kind: site.kind(),
         climatology: Some(climatology),
-        with_weather: with_weather.map(|fitted| fitted.corrector),
+        with_weather,
         without_weather: without_weather.map(|fitted| fitted.corrector),
         trace,
         validation: Some(Validation { from, until: data.end, pinball: candidate_pinball }),

@@ -60,6 +60,18 @@ fn a_refit_on_spoilt_history_does_not_replace_the_model_in_use() {
 }
 
 #[test]
+fn a_refit_after_the_weather_was_lost_keeps_what_was_learned_from_it() {
+    let lost = World { runs: Vec::new(), ..WORLD.clone() };
+    let refit = |days| match train(&wind_farm(), &market(30), &lost.history(), day(days), Some(&MODEL)) {
+        Training::Fitted { model, .. } => Some(model),
+        _ => None,
+    };
+    let model = (50..80).step_by(4).find_map(refit).unwrap();
+    assert!(model.base == MODEL.base);
+    assert!(pinball(&WORLD, Some(&model)) < 1.01 * pinball(&WORLD, Some(&MODEL)));
+}
+
+#[test]
 fn with_no_new_history_a_refit_is_judged_by_the_same_trial_as_the_model_in_use() {
     let outcome = train(&wind_farm(), &market(30), &WORLD.history(), day(40), Some(&MODEL));
     let Training::Fitted { held_out, .. } = outcome else { panic!("refused") };

@@ -70,6 +70,7 @@ fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
     }
     lake.snapshot(def)?.renew_copies()?;
     // Files that a repair could still use are among those that vacuum and log cleanup delete.
+    lake.survey(def)?;
     if !lake.unread_files(def).is_empty() {
         return Ok(done);
     }

@@ -158,7 +158,7 @@ table! {
 
 table! {
     /// One file that an import took, by which it is passed over next time. It has landed if its import_id is the table's latest, or another row's after_import_id.
-    ImportedFile in "ops/imports", key table_name, time imported_at..imported_at, followed false {
+    ImportedFile in "ops/imports", key table_name, time imported_at..imported_at, followed false, copied true {
         /// The table that its rows went to.
         table_name: Text,
         /// That table's Delta id.

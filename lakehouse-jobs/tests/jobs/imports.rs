@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gatecast_jobs::import::{Files, Mode, import_telemetry};
 use gatecast_jobs::lake::Row;
-use gatecast_jobs::tables::Reading;
+use gatecast_jobs::tables::{ImportedFile, Reading};
 use rand::prelude::*;
 
 use crate::support::faulty_store::FaultyStore;
@@ -51,4 +51,26 @@ fn files_land_once_wherever_their_imports_fail() {
         assert_eq!(farm.lake.snapshot(Reading::TABLE).unwrap().row_count(), 4, "seed {seed}");
     }
     assert!(failures > 0);
+}
+
+#[test]
+fn a_damaged_ledger_holds_up_no_import() {
+    let farm = Farm::new();
+    try_import(&farm, 0).unwrap();
+    used_lake::cut(&farm.data_files(ImportedFile::TABLE)[0]);
+    assert_eq!([0, 1].map(|hour| try_import(&farm, hour).unwrap()), [false, true]);
+}
+
+#[test]
+fn a_refused_import_leaves_no_data_file() {
+    let farm = Farm::new();
+    let paths = ["long.csv", "wrong.csv"].map(|name| farm.folder.path().join(name));
+    // Enough rows that some are stored before the second file is read.
+    let rows = (0..201_000).map(|minute| ("dale", -minute - 1, -minute, 900.0));
+    std::fs::write(&paths[0], telemetry_csv(rows)).unwrap();
+    std::fs::write(&paths[1], "not,telemetry\n1,2\n").unwrap();
+    let files = Files { paths: &paths, mapping: &Default::default(), mode: Mode::Once, progress: &|_| {} };
+    assert!(import_telemetry(&farm.job(DAY), &files).is_err());
+    let stored = used_lake::files_below(&farm.table_folder::<Reading>());
+    assert!(!stored.is_empty() && stored.iter().all(|path| !used_lake::name_of(path).starts_with("part-")));
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use gatecast_intake::{self as intake, BadRow, Progress, Sink, SinkError, Summary};
-use gatecast_lake::{Lane, Row, Write};
+use gatecast_lake::{Lane, PassOver, Row, Write};
 
 use super::digests::Digests;
 use super::ledger::Ledger;
@@ -117,7 +117,9 @@ impl<'a, R: Row> Staged<'a, R> {
         if mode != Mode::DryRun {
             let table = job.lake.table::<R>()?;
             let write = table.write(job.lake, Lane::Imports)?;
-            target = Some((Ledger::read(job, R::TABLE, &table)?, write));
+            // Files that are to land in any case need not wait for a damaged ledger.
+            let pass_over = if mode == Mode::Again { PassOver::Damaged } else { PassOver::Nothing };
+            target = Some((Ledger::read(job, R::TABLE, &table, pass_over)?, write));
         }
         Ok(Self { target, rows: Vec::new(), total: 0 })
     }
@@ -161,9 +163,17 @@ impl<'a, R: Row> Staged<'a, R> {
 
     fn commit(mut self, job: &Job) -> Result<()> {
         self.flush()?;
-        let Some((ledger, mut write)) = self.target.filter(|_| self.total > 0) else { return Ok(()) };
-        ledger.stage(job, &mut write)?;
-        job.commit(write, self.total)
+        let Some((ledger, write)) = self.target.as_mut().filter(|_| self.total > 0) else { return Ok(()) };
+        ledger.stage(job, write)?;
+        self.target.take().map_or(Ok(()), |(_, write)| job.commit(write, self.total))
+    }
+}
+
+impl<R> Drop for Staged<'_, R> {
+    fn drop(&mut self) {
+        if let Some((_, write)) = self.target.take() {
+            write.abandon();
+        }
     }
 }
 

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use gatecast_lake::{Contents, Filter, Lane, Region, Row, Snapshot, Span, TableDef, Text, Write};
+use gatecast_lake::{Contents, Filter, Lane, PassOver, Region, Row, Snapshot, Span, TableDef, Text, Write};
 
 use crate::Result;
 use crate::job::Job;
@@ -30,10 +30,15 @@ pub(super) struct Ledger {
 
 impl Ledger {
     /// `table` must have been opened before this call.
-    pub(super) fn read(job: &Job, def: &'static TableDef, table: &Snapshot) -> Result<Self> {
+    pub(super) fn read(
+        job: &Job,
+        def: &'static TableDef,
+        table: &Snapshot,
+        pass_over: PassOver,
+    ) -> Result<Self> {
         let digest = |mark: &str| Text::from(&mark[FILE_MARK.len()..]);
         let marked: Vec<_> = table.marks_named(FILE_MARK).map(digest).collect();
-        let rows = landed(job, def, table)?.into_iter().filter(|row| !row.lost);
+        let rows = landed(job, def, table, pass_over)?.into_iter().filter(|row| !row.lost);
         Ok(Self {
             table: def,
             table_id: table.table_id().into(),
@@ -67,7 +72,7 @@ impl Ledger {
     }
 
     /// Writes the ledger's rows, which count from the moment that `write` is committed.
-    pub(super) fn stage(mut self, job: &Job, write: &mut Write) -> Result<()> {
+    pub(super) fn stage(&mut self, job: &Job, write: &mut Write) -> Result<()> {
         for digest in std::mem::take(&mut self.marked) {
             write.drop_mark(format!("{FILE_MARK}{digest}"));
             self.add(job, &digest, None, None);
@@ -83,10 +88,11 @@ impl Ledger {
 }
 
 /// The ledger's rows of the imports that were committed to the table.
-fn landed(job: &Job, def: &TableDef, table: &Snapshot) -> Result<Vec<ImportedFile>> {
+fn landed(job: &Job, def: &TableDef, table: &Snapshot, pass_over: PassOver) -> Result<Vec<ImportedFile>> {
     let Some(last) = table.mark(LAST_IMPORT) else { return Ok(Vec::new()) };
     job.lake.current(ImportedFile::TABLE)?;
-    let mut rows = job.lake.table::<ImportedFile>()?.read(&Filter::within(&of_table(def)))?;
+    let mut rows =
+        job.lake.table::<ImportedFile>()?.passing_over(pass_over).read(&Filter::within(&of_table(def)))?;
     rows.retain(|row| *row.table_id == *table.table_id());
     let committed: HashSet<_> = rows.iter().filter_map(|row| row.after_import_id).chain([last]).collect();
     rows.retain(|row| committed.contains(&row.import_id));
@@ -104,7 +110,7 @@ pub(crate) fn move_marks(job: &Job, def: &'static TableDef) -> Result<()> {
         return Ok(());
     }
     let mut write = table.write(job.lake, Lane::Imports)?;
-    Ledger::read(job, def, &table)?.stage(job, &mut write)?;
+    Ledger::read(job, def, &table, PassOver::Nothing)?.stage(job, &mut write)?;
     job.commit(write, 0)
 }
 
@@ -117,18 +123,56 @@ impl ImportedFile {
     }
 }
 
-/// The paths of the files that the lost rows came from, as far as they are known.
-pub(crate) fn files_behind(job: &Job, def: &'static TableDef, lost: &Contents) -> Result<Vec<Text>> {
-    let mut rows = job.lake.rows::<ImportedFile>(&Filter::within(&of_table(def)))?;
-    rows.retain(|row| row.may_be_in(lost));
-    let mut paths: Vec<_> = rows.into_iter().filter_map(|row| row.path).collect();
-    paths.sort_unstable();
-    paths.dedup();
+/// Which of the ledger's rows to import again, oldest first: the files that the lost rows came from, and the
+/// later ones that corrected them. A file that lands again overrides whatever landed before.
+fn to_import_again(
+    job: &Job,
+    def: &'static TableDef,
+    rows: &[ImportedFile],
+    lost: &[&Contents],
+) -> Result<Vec<usize>> {
+    // A dry run sees the table as it is, damage and all.
+    let table = job.lake.apart(PassOver::Nothing).salvaging().snapshot(def)?;
+    let mut oldest_first = Vec::from_iter(0..rows.len());
+    oldest_first.sort_by_key(|index| (rows[*index].first_change_id, rows[*index].imported_at));
+    let (mut again, mut landing_again, mut lost_so_far) = (Vec::new(), Region::default(), Vec::new());
+    for index in oldest_first {
+        let row = &rows[index];
+        let lost_from_it: Vec<_> = lost.iter().filter(|lost| row.may_be_in(lost)).collect();
+        if again.is_empty() && lost_from_it.is_empty() {
+            continue;
+        }
+        let ids = row.first_change_id.zip(row.last_change_id);
+        let held =
+            ids.map_or(Ok(Region::default()), |(first, last)| table.region_of_changes(first..=last))?;
+        let corrects = |key: &Text| {
+            held.spans(key).iter().any(|span| {
+                landing_again.overlaps(key, *span)
+                    || lost_so_far.iter().any(|lost: &&&Contents| lost.may_hold(key, *span))
+            })
+        };
+        if !lost_from_it.is_empty() || held.keys().any(corrects) {
+            again.push(index);
+            landing_again.extend(&held);
+            lost_so_far.extend(lost_from_it);
+        }
+    }
+    Ok(again)
+}
+
+/// The paths of the files that bring the lost rows back, as far as they are known, in the order to import them.
+pub(crate) fn files_behind(job: &Job, def: &'static TableDef, lost: &[&Contents]) -> Result<Vec<Text>> {
+    let rows = job.lake.rows::<ImportedFile>(&Filter::within(&of_table(def)))?;
+    let newest_first = to_import_again(job, def, &rows, lost)?.into_iter().rev();
+    let mut seen = HashSet::new();
+    let paths = newest_first.filter_map(|index| rows[index].path.clone());
+    let mut paths: Vec<_> = paths.filter(|path| seen.insert(path.clone())).collect();
+    paths.reverse();
     Ok(paths)
 }
 
-/// Lets the files that the lost rows came from be imported again.
-pub(crate) fn forget_files_behind(job: &Job, def: &'static TableDef, lost: &Contents) -> Result<()> {
+/// Lets the files that [`files_behind`] names be imported again.
+pub(crate) fn forget_files_behind(job: &Job, def: &'static TableDef, lost: &[&Contents]) -> Result<()> {
     job.retrying(|| {
         move_marks(job, def)?;
         if job.lake.snapshot(def)?.mark(LAST_IMPORT).is_none() {
@@ -137,8 +181,8 @@ pub(crate) fn forget_files_behind(job: &Job, def: &'static TableDef, lost: &Cont
         let table = job.lake.table::<ImportedFile>()?;
         let mut rows = table.read(&Filter::within(&of_table(def)))?;
         let mut has_changed = false;
-        for row in rows.iter_mut().filter(|row| !row.lost && row.may_be_in(lost)) {
-            (row.lost, has_changed) = (true, true);
+        for index in to_import_again(job, def, &rows, lost)? {
+            has_changed |= !std::mem::replace(&mut rows[index].lost, true);
         }
         if has_changed {
             let mut write = table.write(job.lake, Lane::Jobs)?;

@@ -1,7 +1,7 @@
 //! Asks gateways again for what bronze has lost, whether to damage or to a restored backup.
 
 use chrono::TimeDelta;
-use gatecast_lake::{Filter, Finding, PassOver, Region, Remedy, Span, Table, Time, if_exists};
+use gatecast_lake::{Contents, Filter, PassOver, Region, Span, Table, Time, if_exists};
 
 use super::words::bounds;
 use crate::Result;
@@ -15,25 +15,25 @@ const KEPT_BY_GATEWAYS: TimeDelta = TimeDelta::days(14);
 const MOST_REQUESTS: usize = 8;
 
 /// Returns a note for each request.
-pub(super) fn ask_again<'a>(
-    job: &Job,
-    findings: impl Iterator<Item = &'a Finding>,
-    dry_run: bool,
-) -> Result<Vec<String>> {
-    let lost: Vec<_> = findings
-        .filter_map(|finding| match &finding.remedy {
-            Remedy::TakenOut(rows) if rows.may_hold_live_rows() => Some(rows.span),
-            _ => None,
-        })
-        .collect();
+pub(super) fn ask_again(job: &Job, lost: &[&Contents], dry_run: bool) -> Result<Vec<String>> {
+    let lost: Vec<_> = lost.iter().filter(|rows| rows.may_hold_live_rows()).map(|rows| rows.span).collect();
     // A dry run sees the tables as they are, damage and all.
     let (lake, now) = (job.lake.apart(PassOver::Nothing).salvaging(), job.clock.now());
     let Some(bronze) = if_exists(lake.table::<Reading>())? else { return Ok(Vec::new()) };
-    let landed = bronze.region(&Filter::during(Span::since(now - KEPT_BY_GATEWAYS)).keyed_by("origin"))?;
+    let recent = Filter::during(Span::since(now - KEPT_BY_GATEWAYS)).not_imported();
+    let landed = bronze.region(&recent.keyed_by("origin"))?;
+    let mut gateways: Vec<_> =
+        lake.rows::<Gateway>(&Filter::ALL)?.into_iter().map(|row| (row.gateway_id, row.sent_at)).collect();
+    // The table may have been lost too. Otherwise it is the better list, since it lacks retired gateways.
+    if gateways.is_empty() {
+        gateways.extend(landed.keys().map(|id| (id.clone(), now)));
+        gateways.sort();
+    }
     let (mut notes, mut advice) = (Vec::new(), None);
-    for Gateway { gateway_id, sent_at, .. } in lake.rows::<Gateway>(&Filter::ALL)? {
-        let mut wanted: Region = lost.iter().map(|span| (&gateway_id, *span)).collect();
+    for (gateway_id, sent_at) in gateways {
         let spans = landed.spans(&gateway_id);
+        let lacks = |lost: &&Span| spans.iter().all(|held| held.intersect(**lost) != Some(**lost));
+        let mut wanted: Region = lost.iter().filter(lacks).map(|span| (&gateway_id, *span)).collect();
         spans.windows(2).for_each(|pair| wanted.add(&gateway_id, Span::new(pair[0].end(), pair[1].start())));
         let since = spans.last().map_or(sent_at, |last| last.end());
         if now - since < KEPT_BY_GATEWAYS && is_overdue(&bronze, &gateway_id, since, now)? {

@@ -7,7 +7,7 @@ mod gateways;
 mod words;
 
 use gatecast_lake::{
-    Finding, Follower, LakeError, Lane, PassOver, Remedy, Row, Span, TableDef, Time, if_exists,
+    Contents, Finding, Follower, LakeError, Lane, PassOver, Remedy, Row, Span, TableDef, Time, if_exists,
 };
 
 use crate::Result;
@@ -17,7 +17,7 @@ use crate::ingest::import::ledger;
 use crate::job::Job;
 use crate::pipeline::recovery::mend;
 use crate::pipeline::steps::{self, Scope, Step};
-use crate::tables::{self, Reading, Token};
+use crate::tables::{self, Model, Reading, Token};
 
 /// What a repair found, and did or would do.
 #[derive(Debug, Default)]
@@ -36,7 +36,7 @@ pub struct RepairedFile {
     pub problem: String,
     pub action: String,
     pub loss: Option<Loss>,
-    /// False for a file that could not be read, and so was left alone.
+    /// False for a file that was left alone, since it could not be read or the repair failed.
     pub is_mended: bool,
 }
 
@@ -60,7 +60,13 @@ pub fn repair(job: &Job, dry_run: bool) -> Result<Repair> {
     let mut mended = Vec::new();
     for def in tables::ALL {
         job.check_stop()?;
-        let (findings, outcome) = mend(&reader, def, dry_run, started_at);
+        let (mut findings, outcome) = mend(&reader, def, dry_run, started_at);
+        if outcome.is_err() && !dry_run {
+            // What a dry run still finds is what the failure left undone.
+            findings.retain(|finding| !matches!(finding.remedy, Remedy::None));
+            let (undone, _) = mend(&reader, def, true, started_at);
+            findings.extend(undone.into_iter().map(|finding| Finding { remedy: Remedy::None, ..finding }));
+        }
         mended.push((def, findings, outcome.map_err(|error| job.problem(error)).is_ok()));
     }
     job.lake.refresh();
@@ -73,7 +79,11 @@ pub fn repair(job: &Job, dry_run: bool) -> Result<Repair> {
         *is_mended &=
             follow_up.map(|notes| done.notes.extend(notes)).map_err(|error| job.problem(error)).is_ok();
         *is_mended &= findings.iter().all(|finding| !matches!(finding.remedy, Remedy::None));
-        done.files.extend(findings.iter().map(|finding| words::describe(&reader, def, finding)));
+        done.files.extend(
+            findings
+                .iter()
+                .map(|finding| words::describe(&reader, def, finding, &lost_rows(findings.iter()))),
+        );
         for damage in
             recorded.iter().filter(|damage| damage.table == def.name && findings.is_empty() && *is_mended)
         {
@@ -86,10 +96,11 @@ pub fn repair(job: &Job, dry_run: bool) -> Result<Repair> {
         for (def, ..) in mended.iter().filter(|(def, _, is_mended)| *is_mended && !unfinished.contains(def)) {
             job.lake.clear_damage(def)?;
         }
+        alert_until_trained(job, mended.iter().flat_map(|(_, findings, _)| findings))?;
     }
     let lost_readings =
         mended.iter().filter(|(def, ..)| *def == Reading::TABLE).flat_map(|(_, findings, _)| findings);
-    match gateways::ask_again(job, lost_readings, dry_run) {
+    match gateways::ask_again(job, &lost_rows(lost_readings), dry_run) {
         Ok(notes) => done.notes.extend(notes),
         Err(error) => job.problem(error),
     }
@@ -97,12 +108,33 @@ pub fn repair(job: &Job, dry_run: bool) -> Result<Repair> {
     Ok(done)
 }
 
+fn lost_rows<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<&'a Contents> {
+    let lost = |finding: &'a Finding| match &finding.remedy {
+        Remedy::TakenOut(rows) => Some(rows),
+        _ => None,
+    };
+    findings.into_iter().filter_map(lost).collect()
+}
+
+/// Forecasts are worse for a lost model until `train` has replaced it, so its damage stays on record.
+fn alert_until_trained<'a>(job: &Job, findings: impl Iterator<Item = &'a Finding>) -> Result<()> {
+    let lake = job.lake.apart(PassOver::Nothing);
+    for finding in findings.filter(|finding| finding.file.table == Model::TABLE.name) {
+        if matches!(finding.remedy, Remedy::TakenOut(_)) {
+            lake.note_bad_file(finding.file.clone());
+        }
+    }
+    Ok(lake.record_damage()?)
+}
+
 /// Puts right what other tables say of the rows that were lost.
 fn follow_up(job: &Job, def: &'static TableDef, findings: &[Finding]) -> Result<Vec<String>> {
-    let mut notes = Vec::new();
+    let (mut notes, lost) = (Vec::new(), lost_rows(findings));
+    if !lost.is_empty() {
+        ledger::forget_files_behind(job, def, &lost)?;
+    }
     for finding in findings {
         match &finding.remedy {
-            Remedy::TakenOut(lost) => ledger::forget_files_behind(job, def, lost)?,
             Remedy::HistoryCut { .. } => accept_history(job, def)?,
             Remedy::Reset { .. } if def == Token::TABLE => {
                 notes.extend(

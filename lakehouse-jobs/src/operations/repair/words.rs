@@ -10,12 +10,22 @@ use crate::pipeline::recovery::rows_of;
 use crate::pipeline::steps;
 use crate::tables::{ImportedFile, Model, Outage, Reading, Token, Weather};
 
-const FILES_NAMED: usize = 20;
-
-pub(super) fn describe(job: &Job, def: &'static TableDef, finding: &Finding) -> RepairedFile {
+/// `all_lost` is all that the table has lost.
+pub(super) fn describe(
+    job: &Job,
+    def: &'static TableDef,
+    finding: &Finding,
+    all_lost: &[&Contents],
+) -> RepairedFile {
     let source = steps::writer_of(def).map_or("", |step| step.inputs[0].name);
     let mut loss = None;
+    let taken_out = if finding.file.is_missing() { "taken out of the table" } else { "set aside" };
     let action = match (&finding.remedy, rows_of(def)) {
+        (Remedy::None, _) if finding.file.is_damaged() => {
+            "not mended, because of the error below. If that is a denied permission, give the lake's whole \
+             folder to the user that runs the jobs, with `chown -R`, and repair again as that user"
+                .into()
+        }
         (Remedy::None, _) => {
             "left alone, since it may be sound. Mend its owner and permissions, or the storage. \
              If it is lost for good, move it out of the table's folder and repair again"
@@ -35,23 +45,27 @@ pub(super) fn describe(job: &Job, def: &'static TableDef, finding: &Finding) -> 
         }
         (Remedy::Reset { rows_recovered, .. }, Rows::Recorded | Rows::Accepted) => {
             format!(
-                "replaced, with {rows_recovered} rows recovered from the data files in the table's folder"
+                "replaced, with {} recovered from the data files in the table's folder",
+                row_count(*rows_recovered)
             )
         }
+        (Remedy::TakenBack { rows_recovered }, _) => {
+            format!("taken back from the sound copy in its place, with {}", row_count(*rows_recovered))
+        }
         (Remedy::TakenOut(_), Rows::Replaced) => {
-            "set aside, and runs write its rows again as they need them".into()
+            format!("{taken_out}, and runs write its rows again as they need them")
         }
         (Remedy::TakenOut(rows), Rows::Derived) => {
             loss = beyond_retention(job, def, rows);
-            format!("set aside, and its {} are made again from {source}", description(def, rows))
+            format!("{taken_out}, and made again from {source}: {}", description(def, rows))
         }
         (Remedy::TakenOut(rows), Rows::Recorded | Rows::Accepted) => {
             loss = Some(Loss {
                 rows: rows.rows,
                 description: description(def, rows),
-                remedy: remedy(job, def, rows),
+                remedy: remedy(job, def, rows, all_lost),
             });
-            "set aside".into()
+            taken_out.into()
         }
     };
     RepairedFile {
@@ -69,11 +83,15 @@ pub(super) fn bounds(span: Span) -> [String; 2] {
     times.map(|time| time.unwrap_or(Time::UNIX_EPOCH).to_rfc3339_opts(SecondsFormat::Secs, true))
 }
 
+fn row_count(count: usize) -> String {
+    format!("{count} {}", if count == 1 { "row" } else { "rows" })
+}
+
 fn description(def: &TableDef, rows: &Contents) -> String {
-    let Some((first, last)) = &rows.keys else { return "rows, of which the log says nothing more,".into() };
+    let Some((first, last)) = &rows.keys else { return "rows, of which the log says nothing more".into() };
     let keys = if first == last { first.clone() } else { format!("{first} to {last}") };
     let [from, to] = bounds(rows.span);
-    format!("{} rows ({} {keys}; {} from {from} to {to})", rows.rows, def.key, def.time.0)
+    format!("{} ({} {keys}; {} from {from} to {to})", row_count(rows.rows), def.key, def.time.0)
 }
 
 /// Derived rows cannot be made again where retention has deleted their source.
@@ -90,18 +108,17 @@ fn beyond_retention(job: &Job, def: &'static TableDef, rows: &Contents) -> Optio
     })
 }
 
-fn remedy(job: &Job, def: &'static TableDef, lost: &Contents) -> String {
+fn remedy(job: &Job, def: &'static TableDef, lost: &Contents, all_lost: &[&Contents]) -> String {
     let [from, to] = bounds(lost.span);
     let import = |kind: &str| {
-        let files = match ledger::files_behind(job, def, lost) {
+        let files = match ledger::files_behind(job, def, all_lost) {
             Ok(paths) if paths.is_empty() => "FILES".into(),
-            Ok(paths) => {
-                let named = Vec::from_iter(paths.iter().take(FILES_NAMED).map(|path| quoted(path))).join(" ");
-                if paths.len() > FILES_NAMED { format!("{named} …") } else { named }
-            }
+            Ok(paths) => Vec::from_iter(paths.iter().map(|path| quoted(path))).join(" "),
             Err(error) => format!("FILES ({error})"),
         };
-        format!("import their files again, with the same options: `gatecast import {kind} {files}`")
+        format!(
+            "import these files again, in this order and with the same options: `gatecast import {kind} {files}`"
+        )
     };
     let either = |kind: &str, live: String| {
         let ways = [lost.may_hold_imports().then(|| import(kind)), lost.may_hold_live_rows().then_some(live)];
@@ -120,7 +137,7 @@ fn remedy(job: &Job, def: &'static TableDef, lost: &Contents) -> String {
         }
         _ if def == Outage::TABLE => format!("forecasts lack these notices until you {}", import("outages")),
         _ if def == Model::TABLE => {
-            "`gatecast train` fits new models; until then an older one or physics stands in".into()
+            "`gatecast train` fits new models, best once any lost weather and telemetry are back; until then an older model or physics stands in".into()
         }
         _ if def == Token::TABLE => {
             "these tokens no longer work: `gatecast token create` makes new ones".into()
@@ -128,7 +145,7 @@ fn remedy(job: &Job, def: &'static TableDef, lost: &Contents) -> String {
         _ if def == ImportedFile::TABLE => {
             "nothing need be done: those files would land twice if imported again".into()
         }
-        _ => "they are a record of what happened, so only a backup has them".into(),
+        _ => "they are a record of what happened, so only a backup has them: copy the file back into the table's folder, and repair again before the next `maintain`".into(),
     }
 }
 

@@ -1,9 +1,10 @@
 //! Alerts for files that are damaged, or cannot be read.
 
-use gatecast_lake::BadFile;
+use gatecast_lake::{BadFile, Row};
 
 use super::Status;
 use crate::job::Job;
+use crate::tables::Model;
 use crate::{Result, tables};
 
 impl Status {
@@ -14,7 +15,8 @@ impl Status {
             let (damaged, unreadable): (Vec<&BadFile>, _) =
                 met.iter().filter(|file| file.table == table).partition(|file| file.is_damaged());
             let recorded = recorded.iter().find(|damage| damage.table == table).map(|damage| {
-                format!("a job found {table}'s file {} damaged: run `gatecast repair`", damage.file_name)
+                let command = if table == Model::TABLE.name { "train" } else { "repair" };
+                format!("a job found {table}'s file {} damaged: run `gatecast {command}`", damage.file_name)
             });
             if let Some(message) = first_of(&damaged).or(recorded) {
                 self.alert("lake_damaged", table, message);

@@ -181,14 +181,15 @@ fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePer
     let table = job.lake.table::<BaseForecast>()?.passing_over(PassOver::DamagedAndUnreadable);
     let newest = table.newest(job.config.sites.iter().map(|site| &*site.id), within_reach(now))?;
     let region: Region = newest.iter().map(|(site_id, at)| (site_id, Span::instant(*at))).collect();
-    let mut outdated = Region::default();
+    let (mut outdated, mut with_other_model) = (Region::default(), Region::default());
     let mut checked = None;
     let mut standing = by_site(&table, &Filter::within(&region), |row| {
-        if checked.replace(row.site_id.clone()).is_none_or(|last| last != row.site_id)
-            && (row.model_id != models.id(&row.site_id) && !models.may_lack(&row.site_id)
-                || row.config_hash != job.config.site(&row.site_id)?.config_hash)
-        {
-            outdated.add(&row.site_id, Span::instant(row.available_at));
+        if checked.replace(row.site_id.clone()).is_none_or(|last| last != row.site_id) {
+            if row.config_hash != job.config.site(&row.site_id)?.config_hash {
+                outdated.add(&row.site_id, Span::instant(row.available_at));
+            } else if row.model_id != models.id(&row.site_id) && !models.may_lack(&row.site_id) {
+                with_other_model.add(&row.site_id, Span::instant(row.available_at));
+            }
         }
         let period = BasePeriod {
             start: row.delivery_start,
@@ -203,6 +204,12 @@ fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePer
         };
         Some((row.site_id, period))
     })?;
+    // Where every model of a site has been lost, its vintage is better than one that physics would make.
+    if !with_other_model.is_empty() {
+        let stored = job.lake.table::<Model>()?.passing_over(PassOver::DamagedAndUnreadable);
+        let stored = stored.newest(with_other_model.keys().map(|id| &**id), Span::ALWAYS)?;
+        outdated.extend(&with_other_model.map(|site_id, span| stored.contains_key(site_id).then_some(span)));
+    }
     standing.values_mut().for_each(|periods| periods.sort_by_key(|period| period.start));
     Ok((standing, outdated))
 }

@@ -97,14 +97,15 @@ fn append(job: &Job, stamp: &Stamp, table: &'static TableDef, files: &[Encoded])
     if files.is_empty() {
         return Ok(());
     }
-    job.retrying(|| {
+    let written = job.retrying(|| {
         let mut write = job.lake.snapshot(table)?.write(job.lake, Lane::Jobs)?;
         write.append_files(files)?;
         if table == PortfolioForecast::TABLE {
             members::note(job.config, &*job.lake.snapshot(table)?, &mut write, stamp.produced_at);
         }
         job.commit(write, files.iter().map(|file| file.rows).sum())
-    })
+    });
+    job.keep_for_repair(table, written, || Ok(files.to_vec()))
 }
 
 /// `None` when a newer forecast is there already.
@@ -147,11 +148,13 @@ fn previous(job: &Job) -> Result<Option<Publication>> {
 
 fn record(job: &Job, published: &Publication) -> Result<()> {
     let place: Region = [(&published.run_id, Span::instant(published.produced_at))].into_iter().collect();
-    job.retrying(|| {
+    let rows = std::slice::from_ref(published);
+    let written = job.retrying(|| {
         let mut write = job.lake.table::<Publication>()?.write(job.lake, Lane::Jobs)?;
-        write.replace(&place, std::slice::from_ref(published))?;
+        write.replace(&place, rows)?;
         job.commit(write, 1)
-    })
+    });
+    job.keep_for_repair(Publication::TABLE, written, || Encoded::of(rows))
 }
 
 /// If they were stamped by a clock that was ahead, they would otherwise come into force when their time came.
