@@ -10,7 +10,7 @@ use crate::clock::Clock;
 use crate::config::Site;
 use crate::{Config, Error, Result};
 
-/// A step that loses this many races in a row is not going to win one.
+/// How often a write is tried when other processes keep committing first.
 const ATTEMPTS: usize = 5;
 const BAD_FILES_NAMED: usize = 10;
 
@@ -90,7 +90,7 @@ impl<'a> Job<'a> {
         Job { lake, id, stop, report: Mutex::default(), ..*self }
     }
 
-    /// A job that goes on from this one, with a report of its own.
+    /// A follow-up job on the same lake and clock, with a report of its own.
     pub fn followed_by_another(&self) -> Job<'_> {
         self.on(self.lake)
     }

@@ -161,7 +161,7 @@ impl Running<'_, '_> {
     }
 }
 
-/// Those that every run opens.
+/// The tables that every run opens.
 fn tables_in_use() -> Vec<&'static TableDef> {
     let steps = steps::in_order();
     let is_used = |def: &&TableDef| {

@@ -77,12 +77,12 @@ pub struct Config {
     serve: ServeSettings,
     pub(crate) lineage: LineageSettings,
     roles: Vec<Arc<Role>>,
-    /// Those with a site.
+    /// The markets that have at least one site.
     markets: Vec<Market>,
     pub(crate) sites: Vec<Site>,
     pub(crate) portfolios: Vec<Portfolio>,
     site_indexes: HashMap<Text, usize>,
-    /// The index of each asset's site, and its own within that.
+    /// For each asset: the index of its site, and its index within that site.
     asset_indexes: HashMap<Text, (usize, usize)>,
 }
 

@@ -11,7 +11,7 @@ use super::values::Entry;
 use super::{Portfolio, Site};
 use crate::tables::{self, Outage, Run, Token};
 
-/// A row could not be placed, or known to be stale or degraded, without these.
+/// These columns cannot be masked: they say what a row is for, and whether it is stale or degraded.
 const NEVER_MASKED: [&str; 9] = [
     "site_id",
     "portfolio_id",

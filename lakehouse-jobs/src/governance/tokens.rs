@@ -14,7 +14,7 @@ use crate::governance::audit::{self, Event};
 use crate::job::Job;
 use crate::tables::{Audit, Token};
 
-/// Lets a token be recognised where it should not be.
+/// A fixed prefix lets secret scanners recognise a leaked token.
 const PREFIX: &str = "gatecast_";
 const REVOKE: &str = "token_revoke";
 

@@ -142,7 +142,7 @@ impl Backtest {
         let scores =
             job.isolated(site, || forecast::backtest(&site.spec, &site.market, &history, &options, sink));
         let mut scorecard = Scorecard::default();
-        // Merging keeps only the worst days, which is all that need travel.
+        // Merging keeps only the worst days' rows, which keeps a worker's result small.
         scorecard.merge(&scores.transpose()?.unwrap_or_default());
         if !rows.is_empty() {
             write(&mut rows)?;
@@ -165,7 +165,7 @@ impl Backtest {
     }
 }
 
-/// Each attempt writes under names of its own, so that a slow twin cannot touch what was accepted.
+/// Each attempt uses its own file names, so that a slower duplicate cannot overwrite an accepted result.
 fn hand_over(job: &Job, extension: &str, bytes: Vec<u8>) -> Result<String> {
     let name = format!("{}.{extension}", uuid::Uuid::new_v4());
     job.lake.put_scratch(&job.id, &name, bytes)?;

@@ -100,7 +100,7 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: &[Done]) -> Result<()> {
             let mut write = job.lake.snapshot(sink)?.write(job.lake, Lane::Jobs)?;
             write.clear_from(from)?;
             let rows = write.adopt(results.iter().flat_map(|done| &done.staged));
-            // The source's commits until then are accounted for, whoever made them.
+            // The rebuild covers the source's commits up to the plan, including those that other programs made.
             follower.advance(&mut write, follower.accepting_history());
             job.commit(write, rows)
         })?;

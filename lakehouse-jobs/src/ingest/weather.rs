@@ -99,7 +99,7 @@ struct Landing<'a> {
     job: &'a Job<'a>,
     progress: &'a dyn Fn(Progress),
     source: Text,
-    /// The table before the fetch.
+    /// `bronze/nwp` as it was before the fetch.
     seen: Table<Weather>,
     waiting: Vec<WeatherStep>,
     committed: Instant,

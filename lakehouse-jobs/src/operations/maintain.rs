@@ -45,7 +45,7 @@ pub fn maintain(job: &Job) -> Result<Vec<Maintained>> {
 fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
     let (lake, now) = (job.lake, job.clock.now());
     ledger::move_marks(job, def)?;
-    // Sinks first: a position that was read before its source can only be behind it.
+    // Sinks are opened before their source, so that their recorded progress cannot be ahead of it.
     let sinks =
         steps::in_order().into_iter().filter_map(steps::Step::follows).filter(|(source, _)| *source == def);
     let sinks = sinks.map(|(_, sink)| lake.snapshot(sink)).collect::<Result<Vec<_>, _>>()?;

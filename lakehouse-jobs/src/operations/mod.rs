@@ -1,4 +1,4 @@
-//! Setting a lake up and keeping it well.
+//! Setting up, checking, maintaining and repairing a lake.
 
 pub mod check;
 pub mod init;

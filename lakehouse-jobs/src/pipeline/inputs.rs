@@ -112,7 +112,7 @@ pub fn outages_in_force(lake: &Lake, now: Time) -> Result<Vec<Outage>> {
     Ok(in_force)
 }
 
-/// A notice that was imported again is the later copy.
+/// Of two equal notices, the one that was imported later counts.
 fn outage_rows(lake: &Lake, files: PassOver) -> Result<BySite<Outage>> {
     let Some(table) = if_exists(lake.table::<Outage>())? else { return Ok(BySite::new()) };
     let rows = table.passing_over(files).read(&Filter::ALL)?;

@@ -36,7 +36,7 @@ pub(crate) struct Asset<'a> {
     pub(crate) site: &'a Site,
     /// `None` is the site as a whole.
     pub(crate) index: Option<usize>,
-    /// The most that it ever has.
+    /// Its largest capacity at any date.
     pub(crate) capacity_kw: f64,
 }
 
@@ -53,7 +53,7 @@ impl Site {
         listed().chain(listed().all(|id| id != &*self.id).then_some(&*self.id))
     }
 
-    /// `place` is that of an id among [`Self::telemetry_ids`].
+    /// `place` is an index into [`Self::telemetry_ids`].
     pub(super) fn asset(&self, place: usize) -> Asset<'_> {
         let listed = self.spec.assets.get(place);
         let (index, capacity_mw) =
@@ -153,7 +153,7 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             |key, value, allowed| entry.required(key, value).map(|value| entry.within(key, value, allowed));
         let latitude = number("latitude", site.latitude, -90.0..=90.0).unwrap_or_default();
         let longitude = number("longitude", site.longitude, -180.0..=180.0).unwrap_or_default();
-        // Without a capacity, the assets' are judged against the greatest that is allowed.
+        // If the site's capacity is missing, its assets are checked against the largest allowed capacity.
         let capacity_mw = number("capacity_mw", site.capacity_mw, CAPACITY_MW).unwrap_or(*CAPACITY_MW.end());
         let peak_capacity_mw =
             capacity_changes.iter().map(|change| change.capacity_mw).fold(capacity_mw, f64::max);

@@ -1,4 +1,4 @@
-//! The story of one number.
+//! Traces one forecast value back to its inputs.
 
 use std::collections::{BTreeMap, BTreeSet};
 

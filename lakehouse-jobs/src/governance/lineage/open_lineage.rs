@@ -24,7 +24,7 @@ type Failure = Box<dyn std::error::Error>;
 #[derive(Default)]
 pub struct Emitter {
     queues: Vec<SyncSender<Vec<String>>>,
-    /// Each is disconnected when its thread has ended.
+    /// One channel for each sending thread, which disconnects when the thread ends.
     endings: Vec<Receiver<()>>,
 }
 

@@ -11,10 +11,10 @@ use rumqttc::v5::MqttOptions;
 use rumqttc::{TlsConfiguration, Transport};
 use tokio::net::{TcpStream, lookup_host};
 
-/// A broker in good health has answered long before.
+/// A healthy broker answers well within this time.
 const STARTS_AFTER: Duration = Duration::from_millis(1500);
 
-/// True of any connection that hangs, for as long as no more is known.
+/// The cause to report until the step that hangs is known.
 pub(super) const NOT_CONNECTED: &str = "the connection was not established";
 const NO_ADDRESS: &str = "its name was not resolved; check DNS";
 const NO_TCP: &str = "it did not accept the TCP connection; check the address, the network and firewalls";

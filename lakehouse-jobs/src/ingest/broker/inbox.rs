@@ -14,16 +14,16 @@ use super::{BrokerError, Delivery, Message, Queue, Retained};
 
 /// Messages are acknowledged as a run takes them, so this many is all that waits in memory.
 const RECEIVE_MAXIMUM: u16 = 256;
-/// Longer than any pause after which the broker's queue is still worth having.
+/// How long the broker keeps the jobs' queue while they are away.
 const SESSION_EXPIRY_SECONDS: u32 = 7 * 24 * 3600;
-/// A broker that delivered a batch this recently is slow, and does not hang.
+/// A broker that delivered a batch this recently is treated as slow, not as hung.
 const STILL_DELIVERING: Duration = Duration::from_secs(1);
 
 pub(crate) struct Inbox {
     session: Session,
     /// The gateways heard since connecting, until [`Queue::retained`] hands them over.
     heard: Option<HashSet<String>>,
-    /// Retained heartbeats come ahead of the first marker.
+    /// Retained heartbeats arrive before the first marker returns.
     has_seen_marker: bool,
 }
 
@@ -67,7 +67,7 @@ impl Queue for Inbox {
                 Next::OutOfPatience if messages.is_empty() => {
                     return self.session.check_patience().map(|()| Delivery::default());
                 }
-                // What has arrived is good, whatever became of the marker. The next call gives the error.
+                // The messages that arrived are usable even if the marker failed. The next call returns that error.
                 Next::OutOfPatience => return Ok(Delivery { messages, more: true }),
             };
             if is_batch(&publish) {

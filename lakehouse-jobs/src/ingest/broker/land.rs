@@ -49,7 +49,7 @@ pub(crate) fn land(
         scope.spawn(|_| heard = keep_heartbeats(job, &heartbeats));
         land_batches(job, &messages, &mut send)
     })?;
-    // A gateway that holds more than it delivered answers any receipt with what the broker dropped.
+    // Any receipt makes a gateway send its backlog, including batches that the broker dropped.
     let mut delivered = HashMap::<&str, i64>::new();
     for (_, gateway_id) in messages.iter().filter_map(|message| topics::parse(&message.topic)) {
         *delivered.entry(gateway_id).or_default() += 1;
@@ -124,7 +124,7 @@ struct Sorted {
     rejected: Vec<Rejected>,
     /// Readable batches that were rejected. They are kept whole, so their gateways may let them go.
     rejected_ids: Vec<BatchId>,
-    /// What each of those gateways is told.
+    /// The reason that each of those gateways gets with its receipt.
     rejections: HashMap<String, String>,
 }
 
@@ -180,7 +180,7 @@ enum Refusal {
 
 fn accept(config: &Config, message: &Message) -> Result<Batch, Refusal> {
     let batch = Batch::decode(&message.payload)?;
-    // The broker's ACL vouches for the topic, and for nothing inside the message.
+    // The broker's ACL checks only the topic, so the ids inside the message must be checked against it.
     if topics::parse(&message.topic) != Some((Kind::Batch, &batch.id.gateway_id)) {
         return Err(Refusal::WrongTopic(batch.id));
     }

@@ -65,7 +65,7 @@ pub trait Queue {
     fn request_resend(&mut self, _message: &ReceiptMessage) -> Result<(), BrokerError> {
         Ok(())
     }
-    /// Given once a connection, after all that was queued has been taken. By default it is never known.
+    /// What the broker held on connecting. It is returned once, after the queue has been drained.
     fn retained(&mut self) -> Option<Retained> {
         None
     }

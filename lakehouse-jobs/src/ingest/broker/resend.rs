@@ -160,7 +160,7 @@ impl Resend {
     }
 }
 
-/// Within the times that a batch can have.
+/// Clamps the span to the times that a batch can carry.
 fn bounded(job: &Job, span: Span) -> Span {
     let end = if span.end == Span::ALWAYS.end { job.clock.now() } else { span.end() };
     Span::new(span.start().max(Time::UNIX_EPOCH), end)

@@ -20,7 +20,7 @@ use crate::error::PATIENCE;
 
 /// A full queue drops the marker, so it is sent again whenever the broker is quiet for this long.
 const QUIET: Duration = Duration::from_millis(250);
-/// More than a run can ask for, so that asking never blocks. Only the places in use take memory.
+/// The request channel's size. It exceeds what a run can send, so sending never blocks. Unused slots take no memory.
 const MAX_QUEUED_REQUESTS: usize = 1 << 24;
 
 const NO_SUBACK: &str =
@@ -141,7 +141,7 @@ impl Session {
         }
     }
 
-    /// For when the broker has shown that it works.
+    /// Resets the time allowance, once the broker has shown that it works.
     pub(super) fn renew_patience(&mut self) {
         self.patience_left = PATIENCE;
     }
@@ -169,12 +169,12 @@ impl Session {
             self.check_patience()?;
         }
         self.client.try_disconnect().map_err(|_| self.lost())?;
-        // Nothing is at stake any more, so neither is a failure.
+        // Everything has been delivered, so an error in disconnecting is ignored.
         while !self.is_disconnected && !self.patience_left.is_zero() && self.await_answer().is_ok() {}
         Ok(())
     }
 
-    /// Like [`Self::receive`], when the broker owes something.
+    /// Like [`Self::receive`], for when a reply is due. The wait counts against the time allowance.
     fn await_answer(&mut self) -> Result<bool, BrokerError> {
         let started = std::time::Instant::now();
         let received = self.receive(QUIET.min(self.patience_left))?;
@@ -229,7 +229,7 @@ impl Session {
         Ok(())
     }
 
-    /// For when the connection's thread has ended.
+    /// The error to report once the connection's thread has ended.
     fn lost(&self) -> BrokerError {
         let mut notices = std::iter::from_fn(|| self.notices.recv_timeout(QUIET).ok());
         let cause =

@@ -14,7 +14,7 @@ use crate::clock::wall_time;
 use crate::tables::{Reading, Weather};
 use crate::{Config, Result};
 
-/// Less than this cannot be judged, so the lake is not read for it.
+/// A clock shift cannot be detected in less history than this, so the check is skipped.
 const LEAST_HISTORY: TimeDelta = TimeDelta::days(20);
 /// New weather is compared with this much of the stored output, and this many assets of each site.
 const STORED_HISTORY: TimeDelta = TimeDelta::days(366);
@@ -156,7 +156,7 @@ impl<'a> Clocks<'a> {
     }
 }
 
-/// Runs would take such rows for fresh measurements when their time came.
+/// Warns of rows dated in the future, which runs would later take for fresh measurements.
 pub(super) fn ahead_of_now(file: &Imported) -> Option<String> {
     let (_, last) = file.summary.as_ref()?.span?;
     let path = file.paths.first()?.display();

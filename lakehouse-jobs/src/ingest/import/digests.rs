@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256};
 use crate::{Config, Error, Result};
 
 pub(super) struct Digests {
-    /// Every row landed.
+    /// The digest of a file whose rows all landed.
     pub(super) whole: String,
-    /// Some did not. It changes with the config's ids, so that a file can be imported again once its
+    /// The digest of a file with bad rows. It changes with the config's ids, so the file can be imported again once its
     /// assets are listed.
     pub(super) in_part: String,
 }

@@ -25,12 +25,12 @@ type Convert<'a, Record, R> = &'a mut dyn FnMut(Record, &Origin, &mut Vec<R>);
 /// How one kind of file becomes rows.
 pub(super) struct Kind<'a, Record, R> {
     pub(super) read: Read<'a, Record>,
-    /// Told of every part that landed in an earlier call, before any is read.
+    /// Called for each part that is skipped as already imported, before any part is read.
     pub(super) pass_over: &'a dyn Fn(&[PathBuf]),
     pub(super) convert: Convert<'a, Record, R>,
 }
 
-/// Each of `parts` is read, and remembered, as one.
+/// Each of `parts` is one file, or a group of GRIB2 files, and is read and recorded as a unit.
 pub(super) fn land<Record: Display, R: Row>(
     job: &Job,
     files: &Files,

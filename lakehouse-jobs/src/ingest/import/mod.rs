@@ -82,7 +82,7 @@ pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
     })
 }
 
-/// One turbine's file under its site's id would pass every other check.
+/// Warns of ids that were read as a site's meter: one turbine's file under its site's id passes every other check.
 fn taken_for_meters(config: &Config, files: &[Imported]) -> Vec<String> {
     let ids: BTreeSet<_> = files.iter().flat_map(|file| &file.summary).flat_map(|one| &one.ids).collect();
     let sites = ids.into_iter().filter(|id| config.asset(id).is_some_and(|asset| asset.is_beside_assets()));

@@ -17,7 +17,7 @@ use crate::tables::{Gateway, Rejected};
 
 /// Enough to bridge a weekend's outage.
 const MIN_DAYS_OF_ROOM: f64 = 2.0;
-/// A rejection outlasts its run, since the next run may come before the next batch.
+/// How long a rejected batch keeps its alert. One run is too short, since the next may see no batch at all.
 const REJECTION_SHOWN_FOR: TimeDelta = TimeDelta::minutes(15);
 
 #[derive(Clone, Debug, Serialize)]

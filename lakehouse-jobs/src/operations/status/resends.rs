@@ -10,7 +10,7 @@ use crate::ingest::broker::resend::{self, ACCEPTED, INCOMPLETE, PENDING, UNSUPPO
 use crate::job::Job;
 use crate::tables::Resend;
 
-/// An answer needs nothing more from anyone, so it is shown only for long enough to be seen.
+/// How long an answered request stays in the status.
 const ANSWER_SHOWN_FOR: TimeDelta = TimeDelta::hours(24);
 /// A connected gateway answers the first run after the request.
 const ANSWER_EXPECTED_WITHIN: TimeDelta = TimeDelta::hours(1);

@@ -17,9 +17,9 @@ const SITE_ID: &str = "site_id";
 /// Regions are keyed by site.
 pub(super) struct Derivation<Sink> {
     pub(super) source: &'static TableDef,
-    /// Where the sink's rows may change, given where the source's did.
+    /// Maps the sites and times that changed in the source to those that must be computed again in the sink.
     pub(super) affected: fn(&Job, Region) -> Result<Region>,
-    /// How long after a change in the source they may.
+    /// How far past a changed source row the sink's rows can be affected.
     pub(super) reach: TimeDelta,
     /// The part of the sink that the next forecast reads.
     pub(super) needed: fn(&Job) -> Result<Span>,

@@ -48,7 +48,7 @@ pub struct Rule {
 /// How much of its backlog a step takes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scope {
-    /// All of it if that is one micro-batch; otherwise what the next forecast needs.
+    /// The whole backlog if it fits in one micro-batch; otherwise only what the next forecast needs.
     Urgent,
     /// One micro-batch, and more until this moment.
     Until(Instant),
@@ -58,7 +58,7 @@ pub(crate) enum Scope {
 /// Whether a forecast waits for a large base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pace {
-    /// It goes out on the base that stands, and again once the new one is made.
+    /// The forecast goes out on the stored base, and again once the new base is made.
     Hurried,
     Thorough,
 }

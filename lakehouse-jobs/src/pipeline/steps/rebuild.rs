@@ -11,9 +11,9 @@ use crate::{Config, Result};
 pub(crate) struct Rebuild {
     /// Writes some sites' rows that start in a span again.
     pub(crate) write: fn(&Job, &[Site], Span) -> Result<()>,
-    /// The given time, or an earlier one that no row lies across: old and new rows must meet exactly.
+    /// Moves a rebuild's start back to a boundary between rows, so that old and new rows meet exactly.
     pub(crate) start: fn(&Config, &Lake, Time) -> Result<Time>,
-    /// How long before a rebuilt row of its source a row that is made from it can start.
+    /// How much earlier than its source rows an output row can start. A day's score starts at midnight, for one.
     pub(crate) lead: TimeDelta,
     /// Its rows restate those of its source, so a rebuild of either is a rebuild of both.
     pub(crate) with_source: bool,
@@ -33,7 +33,7 @@ pub(super) fn between_rows(
     markets: &[Market],
     mut time: Time,
 ) -> Result<Time> {
-    // Hourly rows that start on the hour at one site and at half past at another have no such time.
+    // There may be no common boundary, as when one site's hourly rows start on the hour and another's at half past.
     const TRIES: usize = 4;
     for _ in 0..TRIES {
         let mut starts: Vec<_> = markets.iter().map(|market| market.period_at(time).start).collect();

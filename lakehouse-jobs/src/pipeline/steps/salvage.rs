@@ -15,7 +15,7 @@ use crate::job::Job;
 use crate::tables::Forecast;
 use crate::{Error, Result};
 
-/// A pass can meet bad files that the one before did not read, and those cost another.
+/// A pass may find more bad files, and must then be repeated without them.
 const MOST_PASSES: usize = 4;
 /// After this, the forecast goes out with what has been made so far.
 const TIME_LIMIT: Duration = Duration::from_secs(60);

@@ -27,7 +27,7 @@ pub fn since(sums: &Snapshot, portfolio: &Portfolio) -> Option<Time> {
 /// Marks, in the commit that holds new totals, each portfolio whose members have changed.
 pub(crate) fn note(config: &Config, sums: &Snapshot, write: &mut Write, produced_at: Time) {
     const NEWEST: &str = "gatecast.at.newest-total";
-    // A replay can go back in time, and must not make the totals after it look like its own.
+    // A replay may be dated earlier than stored totals, which must not then count as totals of the new members.
     let first = produced_at.timestamp_micros().max(sums.mark(NEWEST).map_or(i64::MIN, |newest| newest + 1));
     write.mark(NEWEST, first);
     for portfolio in config.portfolios().iter().filter(|portfolio| self::since(sums, portfolio).is_none()) {

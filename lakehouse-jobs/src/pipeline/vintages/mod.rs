@@ -102,7 +102,7 @@ pub struct MissedGate {
     pub reason: &'static str,
 }
 
-/// Vintages, each kind in the order in which they replaced each other.
+/// Live and replayed vintages, each in the order of publication.
 pub struct Publications {
     live: Vec<Publication>,
     replayed: Vec<Publication>,

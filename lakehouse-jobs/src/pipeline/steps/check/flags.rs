@@ -15,7 +15,7 @@ pub(super) const HELD_LIMIT: TimeDelta = TimeDelta::hours(3);
 /// that was cut to fit finer ones holds its value for exactly this long.
 const STUCK_MINUTES: f64 = 60.0;
 const STUCK_INTERVALS: f64 = 3.0;
-/// Shares of capacity at which power is rightly constant.
+/// Near zero and near capacity, constant power is normal. These are shares of capacity.
 const IDLE_SHARE: f64 = 0.01;
 const RATED_SHARE: f64 = 0.95;
 /// An asset is taken to be stopped when it gives nothing in this much wind or sun.
@@ -65,7 +65,7 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
         previous.filter(|previous| previous.power_kw == row.power_kw).map_or(0.0, |p| p.held_minutes);
     row.held_minutes =
         row.power_kw.map_or(0.0, |_| (held_before + minutes).min(HELD_LIMIT.as_seconds_f64() / 60.0));
-    // A site that has since grown was at its rated output sooner.
+    // A site that was smaller at the time reached its rated output at a lower power.
     let rated_share = RATED_SHARE * asset.rated_kw_at(row.interval_start) / asset.capacity_kw;
     row.stuck = is_constant(row)
         && share.is_some_and(|share| IDLE_SHARE < share && share < rated_share)

@@ -111,7 +111,7 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
     }
 }
 
-/// Applies the recent part of a backlog now. The position stays, so it is read again in its turn.
+/// Applies the recent part of a backlog early. No progress is recorded, so it is read again with the rest.
 fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
     let bronze = job.lake.table::<Reading>()?;
     let assets = job.config.telemetry_ids().map(|id| (id, recent));
