@@ -1,19 +1,22 @@
 //! The types that a column can have, and their Arrow form.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDate, Utc};
 use deltalake::arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, PrimitiveArray, StringArray,
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray,
 };
 use deltalake::arrow::datatypes::{
     DataType, Date32Type, Float64Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
+use foldhash::fast::RandomState;
 
 pub type Time = DateTime<Utc>;
 pub type Text = Arc<str>;
 pub type Blob = Arc<[u8]>;
+/// For maps that are looked up once a row, where the standard hasher would take most of the time.
+pub type ByText<V> = HashMap<Text, V, RandomState>;
 
 /// A value with an Arrow type. Nulls are the business of [`Cell`].
 pub trait Value: Sized {
@@ -33,13 +36,20 @@ macro_rules! primitive {
             }
 
             fn encode<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
-                let array: PrimitiveArray<$arrow> =
-                    values.map(|value| value.copied().and_then($encode)).collect();
-                Arc::new(array.with_data_type($data_type))
+                // This builder allocates nothing until it meets a null.
+                let (mut nulls, mut encode) = (NullBufferBuilder::new(values.size_hint().0), $encode);
+                let stored = values.map(|value| {
+                    let stored = value.copied().and_then(&mut encode);
+                    nulls.append(stored.is_some());
+                    stored.unwrap_or_default()
+                });
+                let stored = Vec::from_iter(stored).into();
+                Arc::new(PrimitiveArray::<$arrow>::new(stored, nulls.finish()).with_data_type($data_type))
             }
 
             fn decode(array: &dyn Array) -> impl Iterator<Item = Option<Self>> {
-                array.as_primitive::<$arrow>().iter().map(|value| value.and_then($decode))
+                let mut decode = $decode;
+                array.as_primitive::<$arrow>().iter().map(move |value| value.and_then(&mut decode))
             }
         }
     };
@@ -48,6 +58,15 @@ macro_rules! primitive {
 /// Readers disagree on filters over NaN, so none is ever stored.
 fn finite(value: f64) -> Option<f64> {
     value.is_finite().then_some(value)
+}
+
+/// Times mostly repeat from row to row, and converting one costs more than comparing it.
+fn remembering_last<A: Copy + PartialEq, B: Copy>(convert: impl Fn(A) -> B) -> impl FnMut(A) -> B {
+    let mut last = None;
+    move |value| match last {
+        Some((known, converted)) if known == value => converted,
+        _ => last.insert((value, convert(value))).1,
+    }
 }
 
 primitive!(f64, Float64Type, DataType::Float64, finite, finite);
@@ -64,8 +83,8 @@ primitive!(
     Time,
     TimestampMicrosecondType,
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-    |time: Time| Some(time.timestamp_micros()),
-    Time::from_timestamp_micros
+    remembering_last(|time: Time| Some(time.timestamp_micros())),
+    remembering_last(Time::from_timestamp_micros)
 );
 
 impl Value for bool {
@@ -93,7 +112,7 @@ impl Value for Text {
 
     /// Names repeat, mostly in runs, so equal ones share an allocation.
     fn decode(array: &dyn Array) -> impl Iterator<Item = Option<Self>> {
-        let mut known = HashSet::<Text>::new();
+        let mut known = HashSet::<Text, RandomState>::default();
         let mut last = Text::from("");
         array.as_string::<i32>().iter().map(move |value| {
             let value = value?;

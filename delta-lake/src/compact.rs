@@ -20,9 +20,11 @@ const WRITES_SORTED_TOGETHER: usize = 72;
 /// About how many rows are in memory to be sorted.
 const ROWS_SORTED_AT_ONCE: usize = 500_000;
 const ROWS_WRITTEN_AT_ONCE: usize = 8192;
+/// Higher levels take several times as long, and save a few percent.
+const ZSTD_LEVEL: i32 = 6;
 
 fn merged_file(def: &'static TableDef) -> Result<FileWriter> {
-    FileWriter::new(def, Compression::ZSTD(ZstdLevel::default()))
+    FileWriter::new(def, Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL).in_table(def.name)?))
 }
 
 impl Lake {

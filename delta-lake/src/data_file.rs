@@ -178,9 +178,10 @@ impl FileWriter {
             .set_compression(compression)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
             .set_statistics_enabled(EnabledStatistics::Chunk);
-        // Measurements seldom repeat, so a dictionary costs time and saves nothing.
+        // Measurements seldom repeat, and no read is narrowed by them, so a dictionary and statistics only cost time.
         for column in def.columns().filter(|column| matches!(column.type_name(), "double" | "binary")) {
-            properties = properties.set_column_dictionary_enabled(column.name.into(), false);
+            properties = (properties.set_column_dictionary_enabled(column.name.into(), false))
+                .set_column_statistics_enabled(column.name.into(), EnabledStatistics::None);
         }
         let options =
             ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);

@@ -12,6 +12,8 @@ use crate::{LakeError, Result, Row, TableDef};
 
 /// About the most rows in one appended file, and so the least that a follower can take at once.
 pub(crate) const PART_ROWS: usize = 100_000;
+/// The files of a run are smaller, so that the threads that make them finish together.
+const EVEN_PART_ROWS: usize = PART_ROWS / 2;
 /// Few enough rows that they stay in the cache while each column is taken from them.
 pub(crate) const ENCODED_AT_ONCE: usize = 2048;
 
@@ -84,10 +86,10 @@ impl Encoded {
     }
 }
 
-/// Runs of neighbours that hold about the same number of rows, and none much over [`PART_ROWS`].
+/// Runs of neighbours that hold about the same number of rows, and none much over [`EVEN_PART_ROWS`].
 pub(crate) fn even_parts<S>(sources: &[S], rows_in: impl Fn(&S) -> usize) -> Vec<&[S]> {
     let total: usize = sources.iter().map(&rows_in).sum();
-    let part_rows = total.div_ceil(total.div_ceil(PART_ROWS).max(1)).max(1);
+    let part_rows = total.div_ceil(total.div_ceil(EVEN_PART_ROWS).max(1)).max(1);
     let mut rows = 0;
     let is_last = |source: &S| {
         rows += rows_in(source);

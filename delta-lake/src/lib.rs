@@ -52,7 +52,7 @@ use url::Url;
 
 use bad_files::BadFiles;
 pub use bad_files::{BadFile, PassOver, RecordedDamage};
-pub use cell::{Blob, Cell, Text, Time};
+pub use cell::{Blob, ByText, Cell, Text, Time};
 pub use data_file::Encoded;
 pub use deltalake::arrow;
 use error::InTable;

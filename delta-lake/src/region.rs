@@ -1,10 +1,10 @@
 //! Stretches of time, per site or asset.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 
-use crate::{Text, Time};
+use crate::{ByText, Text, Time};
 
 const HOUR_MICROS: i64 = 3_600_000_000;
 
@@ -83,22 +83,14 @@ impl Span {
 
 /// For each key, spans that are sorted and do not touch.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Region(HashMap<Text, Vec<Span>>);
+pub struct Region(ByText<Vec<Span>>);
 
 impl Region {
     pub fn add(&mut self, key: &str, span: Span) {
-        let Some(spans) = self.0.get_mut(key) else {
-            self.0.insert(key.into(), vec![span]);
-            return;
-        };
-        let first = spans.partition_point(|known| known.end < span.start);
-        let past = spans.partition_point(|known| known.start <= span.end);
-        let touched = &spans[first..past];
-        let merged = Span {
-            start: touched.first().map_or(span.start, |known| known.start.min(span.start)),
-            end: touched.last().map_or(span.end, |known| known.end.max(span.end)),
-        };
-        spans.splice(first..past, [merged]);
+        match self.0.get_mut(key) {
+            Some(spans) => merge_into(spans, span),
+            None => drop(self.0.insert(key.into(), vec![span])),
+        }
     }
 
     pub fn extend(&mut self, other: &Self) {
@@ -125,8 +117,18 @@ impl Region {
 
     /// The same keys with each span changed, or dropped on `None`.
     pub fn map(&self, change: impl Fn(&str, Span) -> Option<Span>) -> Self {
-        let spans = self.0.iter().flat_map(|(key, spans)| spans.iter().map(move |span| (&**key, *span)));
-        spans.filter_map(|(key, span)| Some((key, change(key, span)?))).collect()
+        let mut mapped = ByText::with_capacity_and_hasher(self.0.len(), Default::default());
+        for (key, spans) in &self.0 {
+            let mut changed = Vec::with_capacity(spans.len());
+            spans
+                .iter()
+                .filter_map(|span| change(key, *span))
+                .for_each(|span| merge_into(&mut changed, span));
+            if !changed.is_empty() {
+                mapped.insert(key.clone(), changed);
+            }
+        }
+        Self(mapped)
     }
 
     /// Cuts the region at whole UTC hours into parts of about `max_rows` rows, oldest first.
@@ -157,6 +159,17 @@ impl Region {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Text, &[Span])> {
         self.0.iter().map(|(key, spans)| (key, spans.as_slice()))
     }
+}
+
+fn merge_into(sorted: &mut Vec<Span>, span: Span) {
+    let first = sorted.partition_point(|known| known.end < span.start);
+    let past = sorted.partition_point(|known| known.start <= span.end);
+    let touched = &sorted[first..past];
+    let merged = Span {
+        start: touched.first().map_or(span.start, |known| known.start.min(span.start)),
+        end: touched.last().map_or(span.end, |known| known.end.max(span.end)),
+    };
+    sorted.splice(first..past, [merged]);
 }
 
 pub(crate) fn any_overlaps(sorted: &[Span], span: Span) -> bool {

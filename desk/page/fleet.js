@@ -44,7 +44,7 @@ function stateOf({ next, actual, is_granted: isGranted, lacks_notice: lacksNotic
 }
 
 export function drawFleet(fleet, chosenId, now) {
-  const isStale = fleet.vintage && (now > ms(fleet.vintage.stale_after) || isAhead(fleet.vintage, now));
+  const isStale = fleet.vintage && (now > ms(fleet.vintage.stale_after) || isAhead(fleet, now));
   const wanted = byId("search").value.trim().toLowerCase();
   const rank = (one) => (one.kind === "portfolio" ? 0 : stateOf(one, false)[0] === "good" ? 2 : 1);
   const found = fleet.subjects.filter(({ id }) => id.toLowerCase().includes(wanted)).sort((a, b) => rank(a) - rank(b));

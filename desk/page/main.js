@@ -84,7 +84,7 @@ function warnings() {
     found.push(["bad", "NO FORECAST", "No run has published one yet."]);
   } else if (now() > ms(vintage.stale_after)) {
     found.push(["bad", "STALE", `The forecast is ${age(now() - ms(vintage.produced_at))} old. Do not trade on it.`]);
-  } else if (isAhead(vintage, now())) {
+  } else if (isAhead(fleet, now())) {
     found.push(["bad", "STALE", `The forecast is dated ${age(ms(vintage.produced_at) - now())} from now, so a clock is wrong. Do not trade on it.`]);
   } else if (vintage.replayed && !fleet.is_replay) {
     found.push(["bad", "REPLAY", "The last run was given its time by --now. Its forecast is not a live one."]);

@@ -14,7 +14,10 @@ export const DEGRADED = {
 
 /** As on the server: how far the clocks of a run and a reader may differ. */
 const CLOCK_TOLERANCE_MS = 300_000;
-export const isAhead = (vintage, now) => ms(vintage.produced_at) > now + CLOCK_TOLERANCE_MS;
+/** Replayed runs step through time faster than the clock of a server under --now. */
+const REPLAY_LEAD_MS = 12 * 3600 * 1000;
+export const isAhead = ({ vintage, is_replay }, now) =>
+  ms(vintage.produced_at) > now + CLOCK_TOLERANCE_MS + (is_replay && vintage.replayed ? REPLAY_LEAD_MS : 0);
 
 /** A missing or masked value is a dash, and never zero. */
 export const number = (value, digits) => (value == null ? "–" : value.toFixed(digits).replace(/^-(?=[0.]+$)/, ""));

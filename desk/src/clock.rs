@@ -2,8 +2,14 @@
 
 use std::sync::Arc;
 
+use chrono::TimeDelta;
 use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::lake::Time;
+use gatecast_jobs::tables::Forecast;
+use gatecast_jobs::vintages::is_ahead;
+
+/// Replayed runs step through time faster than the clock of a server under `--now`, and may lead it by this much.
+const REPLAY_LEAD: TimeDelta = TimeDelta::hours(12);
 
 #[derive(Clone)]
 pub(crate) struct MarketClock {
@@ -14,6 +20,12 @@ pub(crate) struct MarketClock {
 impl MarketClock {
     pub(crate) fn now(&self) -> Time {
         self.replay.as_ref().map_or_else(wall_time, |now| now())
+    }
+
+    /// Whether the row was produced later than this clock allows, which makes it stale.
+    pub(crate) fn is_behind(&self, row: &Forecast) -> bool {
+        let allowed = if self.is_replay() && row.replayed { REPLAY_LEAD } else { TimeDelta::zero() };
+        is_ahead(row.produced_at - allowed, self.now())
     }
 
     pub(crate) fn is_replay(&self) -> bool {

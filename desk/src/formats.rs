@@ -29,7 +29,7 @@ impl Format {
 
     pub(crate) fn render(self, batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
         match self {
-            Self::Json => json(batch, Vec::new()),
+            Self::Json => json(batch),
             Self::Csv => Ok(csv(batch)?),
             Self::Arrow => {
                 let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
@@ -41,10 +41,8 @@ impl Format {
 }
 
 /// What [`Objects`] gives, as `{"rows": [...]}`, and faster. This is most of the time of an answer that is not cached.
-/// `json` is a buffer to reuse; its contents are discarded.
-pub(crate) fn json(batch: &RecordBatch, mut json: Vec<u8>) -> Result<Vec<u8>, ArrowError> {
-    json.clear();
-    json.reserve_exact(batch.num_rows() * batch.num_columns() * 30 + 16);
+pub(crate) fn json(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+    let mut json = Vec::with_capacity(batch.num_rows() * batch.num_columns() * 30 + 16);
     // Half of all cells repeat the one above, whose text is then copied.
     let (mut columns, pairs) = (Vec::new(), batch.num_rows().saturating_sub(1));
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {

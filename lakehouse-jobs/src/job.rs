@@ -193,6 +193,11 @@ impl<'a> Job<'a> {
     }
 }
 
+/// Freeing a large fleet's rows takes tens of milliseconds, which the path to the gate need not wait for.
+pub(crate) fn free_in_background(rows: impl Send + 'static) {
+    rayon::spawn(move || drop(rows));
+}
+
 pub(crate) fn catching_panic<T>(what: impl FnOnce() -> String, work: impl FnOnce() -> T) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
         let cause =

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use chrono::TimeDelta;
-use gatecast_lake::{Encoded, Lane, Row, Snapshot, Span, TableDef, Time};
+use gatecast_lake::{Encoded, Lane, Row, Snapshot, Span, TableDef, Time, joined};
 
 use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::job::{Job, Report};
 use crate::pipeline::recovery;
+use crate::pipeline::steps::forecast::{Known, ModelsAndBase};
 use crate::pipeline::steps::{self, Pace, Scope, base, check, forecast, salvage, sum};
 use crate::tables::{
     BaseForecast, Gateway, HourlyError, Model, Outage, Publication, Run, SiteOutput, Telemetry,
@@ -40,7 +41,8 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
         run.forecast(Pace::Thorough);
     }
     // Tables that no step changes would otherwise wait for `maintain`.
-    run.attempt(
+    attempt(
+        job,
         job.lake.snapshot(Outage::TABLE).and_then(|table| table.copy_older_files()).map_err(Error::from),
     );
     let report_bad_files = || job.record_bad_files().into_iter().for_each(|line| job.problem(line));
@@ -51,7 +53,7 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
         write.append(&rows)?;
         Ok(write.commit()?)
     });
-    if run.attempt(job.keep_for_repair(Run::TABLE, recorded, || Encoded::of(&rows))).is_none() {
+    if attempt(job, job.keep_for_repair(Run::TABLE, recorded, || Encoded::of(&rows))).is_none() {
         report_bad_files();
     }
     job.lake.checkpoint_where_due();
@@ -72,20 +74,31 @@ impl Running<'_, '_> {
     /// The path to the gate. False if the forecast went out without waiting for a large base.
     fn forecast(&mut self, pace: Pace) -> bool {
         let job = self.job;
-        self.land();
         // A table that does not open is reported by the step.
         let mut base_waits = pace == Pace::Hurried && base::has_much_to_do(job).unwrap_or(false);
-        if !base_waits {
-            self.attempt(base::STEP.run(job, Scope::Urgent));
-        }
-        self.attempt(check::STEP.run(job, Scope::Urgent));
-        self.attempt(sum::STEP.run(job, Scope::Urgent));
-        self.attempt(forecast::STEP.timed(job, || {
-            let known =
-                salvage::best_known(job, job.clock.cut_off(), pace, |job| land_readings(job, &self.unlanded));
+        // The weather's side needs nothing from the telemetry's, so the two run at once.
+        let mut models_and_base = std::thread::scope(|scope| {
+            let weather_side = scope.spawn(move || {
+                if !base_waits {
+                    attempt(job, base::STEP.run(job, Scope::Urgent));
+                }
+                attempt(
+                    job,
+                    base::STEP.timed(job, || Ok(ModelsAndBase::read(job, job.clock.cut_off(), pace))),
+                )
+            });
+            self.land();
+            attempt(job, check::STEP.run(job, Scope::Urgent));
+            attempt(job, sum::STEP.run(job, Scope::Urgent));
+            joined(weather_side)
+        });
+        let published = forecast::STEP.timed(job, || {
+            let known = Known::read(job, job.clock.cut_off(), pace, models_and_base.take());
+            let known = salvage::improve(job, known, pace, |job| land_readings(job, &self.unlanded));
             base_waits |= known.has_outdated_base();
             forecast::publish(job, known)
-        }));
+        });
+        attempt(job, published);
         !base_waits
     }
 
@@ -107,8 +120,8 @@ impl Running<'_, '_> {
         }
         let mut unfinished = self.queue_has_more || self.linger_until.is_some();
         for step in steps::in_order().into_iter().filter(|step| step.follows().is_some()) {
-            let worked = self.attempt(step.run(self.job, Scope::Until(deadline))).is_some();
-            unfinished |= worked && self.attempt(step.has_backlog(self.job)) == Some(true);
+            let worked = attempt(self.job, step.run(self.job, Scope::Until(deadline))).is_some();
+            unfinished |= worked && attempt(self.job, step.has_backlog(self.job)) == Some(true);
         }
         !once && (has_news || unfinished) && !self.job.stop.is_cancelled()
     }
@@ -126,7 +139,7 @@ impl Running<'_, '_> {
         job.report(|report| {
             *report.step_seconds.entry("land").or_default() += started.elapsed().as_secs_f64()
         });
-        let Some(landed) = self.attempt(landed) else {
+        let Some(landed) = attempt(self.job, landed) else {
             // The gateways keep what has no receipt, for a later run.
             (self.queue, self.queue_has_more, self.linger_until) = (None, false, None);
             return None;
@@ -146,19 +159,20 @@ impl Running<'_, '_> {
         }
         let Some(until) = self.linger_until.take() else { return false };
         let waited = queue.wait(until.saturating_duration_since(Instant::now()));
-        let arrived = self.attempt(waited.map_err(Error::from)) == Some(true);
+        let arrived = attempt(self.job, waited.map_err(Error::from)) == Some(true);
         self.linger_until = Some(until).filter(|until| arrived && Instant::now() < *until);
         arrived
     }
+}
 
-    fn attempt<T>(&self, outcome: Result<T>) -> Option<T> {
-        match outcome {
-            Ok(done) => return Some(done),
-            Err(Error::Stopped) => {}
-            Err(error) => self.job.problem(error),
-        }
-        None
+/// Notes a failure, so that the run can go on without what failed.
+fn attempt<T>(job: &Job, outcome: Result<T>) -> Option<T> {
+    match outcome {
+        Ok(done) => return Some(done),
+        Err(Error::Stopped) => {}
+        Err(error) => job.problem(error),
     }
+    None
 }
 
 /// The tables that every run opens.

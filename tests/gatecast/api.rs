@@ -60,6 +60,13 @@ fn a_forecast_from_a_clock_that_was_ahead_is_stale() {
 }
 
 #[test]
+fn a_replay_may_step_ahead_of_its_server() {
+    let folder = lake(&config(""));
+    folder.run("run --now 2026-06-01T10:00:00Z");
+    assert_eq!(Served::start(&folder, NOW).get("/v1/forecast?site=hill").status, 200);
+}
+
+#[test]
 fn a_stale_forecast_is_refused_with_its_reason_unless_it_is_asked_for() {
     let folder = lake(&config(""));
     let server = Served::start(&folder, "2026-06-01T09:40:00Z");

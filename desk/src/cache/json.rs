@@ -1,4 +1,6 @@
 //! Keeps the JSON of whole curves, since rendering one takes several times as long as sending it.
+//!
+//! It is kept compressed. That takes a tenth of the memory, and unpacking it a tenth of the time of rendering.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -22,10 +24,28 @@ pub(super) struct JsonCache(Mutex<HashMap<(Text, Text), Entry>>);
 
 struct Entry {
     reader: Reader,
-    json: Option<Bytes>,
-    /// The last vintage's answer, whose buffer is reused: page faults on a new one cost more than the rendering.
-    spare: Bytes,
+    json: Option<Compressed>,
     asked_at: Instant,
+}
+
+#[derive(Clone)]
+struct Compressed {
+    zstd: Bytes,
+    length: usize,
+}
+
+impl Compressed {
+    const FASTEST_LEVEL: i32 = -1;
+
+    fn new(json: &[u8]) -> Result<Self, Refusal> {
+        let zstd = zstd::bulk::compress(json, Self::FASTEST_LEVEL).map_err(Refusal::failed)?;
+        // The compressor's buffer is as large as its input, so only the used part is kept.
+        Ok(Self { zstd: Bytes::copy_from_slice(&zstd), length: json.len() })
+    }
+
+    fn unpack(&self) -> Result<Bytes, Refusal> {
+        zstd::bulk::decompress(&self.zstd, self.length).map(Bytes::from).map_err(Refusal::failed)
+    }
 }
 
 impl JsonCache {
@@ -38,8 +58,7 @@ impl JsonCache {
         let entries = self.entries();
         let asked = entries.iter().filter(|(_, entry)| entry.asked_at.elapsed() < EXPECTED_FOR);
         let expected = asked.map(|(key, entry)| {
-            let spare = entry.json.as_ref().unwrap_or(&entry.spare).clone();
-            (key.clone(), Entry { reader: entry.reader.clone(), json: None, spare, asked_at: entry.asked_at })
+            (key.clone(), Entry { reader: entry.reader.clone(), json: None, asked_at: entry.asked_at })
         });
         Self(Mutex::new(expected.collect()))
     }
@@ -47,7 +66,12 @@ impl JsonCache {
 
 impl Contents {
     pub(crate) fn curve_as_json(&self, subject: Subject, reader: &Reader) -> Result<Bytes, Refusal> {
-        self.render(subject, reader, true)
+        let key = (subject.id().clone(), reader.fingerprint.clone());
+        let kept = self.json.entries().get_mut(&key).and_then(|entry| {
+            entry.asked_at = Instant::now();
+            entry.json.clone()
+        });
+        kept.map_or_else(|| self.render(subject, reader), |json| json.unpack())
     }
 
     /// Fills the empty entries, so that requests find them ready.
@@ -57,30 +81,23 @@ impl Contents {
         };
         let missing: Vec<_> = self.json.entries().iter().filter_map(missing).collect();
         for (id, reader) in missing {
-            if reader.subject(&id).and_then(|subject| self.render(subject, &reader, false)).is_err() {
-                self.json.entries().remove(&(id, reader.fingerprint));
+            let key = (id, reader.fingerprint.clone());
+            // A request may have filled it meanwhile.
+            let is_empty = self.json.entries().get(&key).is_some_and(|entry| entry.json.is_none());
+            if is_empty && reader.subject(&key.0).and_then(|subject| self.render(subject, &reader)).is_err() {
+                self.json.entries().remove(&key);
             }
         }
     }
 
-    fn render(&self, subject: Subject, reader: &Reader, is_asked_for: bool) -> Result<Bytes, Refusal> {
-        let (key, asked_at) = ((subject.id().clone(), reader.fingerprint.clone()), Instant::now());
-        let mut spare = Bytes::new();
-        if let Some(entry) = self.json.entries().get_mut(&key) {
-            if is_asked_for {
-                entry.asked_at = asked_at;
-            }
-            if let Some(json) = &entry.json {
-                return Ok(json.clone());
-            }
-            spare = std::mem::take(&mut entry.spare);
-        }
+    /// Also keeps the answer.
+    fn render(&self, subject: Subject, reader: &Reader) -> Result<Bytes, Refusal> {
         let def = forecast_table(subject);
         let batch = reader.release(def, &def.batch(self.curve(subject))?, self.totals_table.as_deref())?;
-        let buffer = spare.try_into_mut().map(Vec::from).unwrap_or_default();
-        let json = Bytes::from(formats::json(&batch, buffer)?);
-        let new = || Entry { reader: reader.clone(), json: None, spare: Bytes::new(), asked_at };
-        self.json.entries().entry(key).or_insert_with(new).json = Some(json.clone());
-        Ok(json)
+        let json = formats::json(&batch)?;
+        let (key, kept) = ((subject.id().clone(), reader.fingerprint.clone()), Compressed::new(&json)?);
+        let new = || Entry { reader: reader.clone(), json: None, asked_at: Instant::now() };
+        self.json.entries().entry(key).or_insert_with(new).json = Some(kept);
+        Ok(json.into())
     }
 }

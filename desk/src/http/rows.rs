@@ -14,7 +14,7 @@ use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Region, Row, Span, Text, Time, if_exists};
 use gatecast_jobs::status::spell;
 use gatecast_jobs::tables::{Actual, FarForecast, Forecast, PortfolioForecast};
-use gatecast_jobs::vintages::{Moment, Publications, ahead_of_clock, is_ahead};
+use gatecast_jobs::vintages::{Moment, Publications, ahead_of_clock};
 
 use super::query::range;
 use super::{Answer, Call, Detail, with_type};
@@ -82,6 +82,11 @@ pub(super) async fn forecast(call: Call) -> Answer {
             return Err(no_forecast("gold/portfolio_forecast cannot be read: see `gatecast status`"));
         }
         _ if allow_stale => {}
+        Some(row) if call.desk.clock.is_behind(row) => {
+            let cause = ahead_of_clock(row.produced_at, call.desk.clock.now());
+            let message = format!("the forecast is stale: {cause}; allow_stale=true gives it all the same");
+            return Err(Refusal::new(StatusCode::CONFLICT, "stale", message));
+        }
         Some(row) => refuse_stale(row.produced_at, row.stale_after, call.desk.clock.now())?,
         None => return Err(no_forecast("no run has yet forecast it as the config has it now")),
     }
@@ -128,11 +133,6 @@ fn no_forecast(why: &str) -> Refusal {
 }
 
 fn refuse_stale(produced_at: Time, stale_after: Time, now: Time) -> Result<(), Refusal> {
-    if is_ahead(produced_at, now) {
-        let cause = ahead_of_clock(produced_at, now);
-        let message = format!("the forecast is stale: {cause}; allow_stale=true gives it all the same");
-        return Err(Refusal::new(StatusCode::CONFLICT, "stale", message));
-    }
     if now <= stale_after {
         return Ok(());
     }

@@ -9,7 +9,7 @@ mod settings;
 mod sites;
 mod values;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +23,7 @@ use serde::Deserialize;
 
 pub use gatecast_files::config::ConfigError;
 pub use gatecast_intake::parse_time;
-use gatecast_lake::{Lake, LakeError, Location, TableDef, Text, Time};
+use gatecast_lake::{ByText, Lake, LakeError, Location, TableDef, Text, Time};
 pub use portfolios::{Ess, Portfolio, Subject};
 pub use roles::Role;
 pub(crate) use services::LineageSettings;
@@ -81,9 +81,9 @@ pub struct Config {
     markets: Vec<Market>,
     pub(crate) sites: Vec<Site>,
     pub(crate) portfolios: Vec<Portfolio>,
-    site_indexes: HashMap<Text, usize>,
+    site_indexes: ByText<usize>,
     /// For each asset: the index of its site, and its index within that site.
-    asset_indexes: HashMap<Text, (usize, usize)>,
+    asset_indexes: ByText<(usize, usize)>,
 }
 
 impl Config {

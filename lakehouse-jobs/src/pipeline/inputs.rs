@@ -4,37 +4,46 @@ use std::collections::HashMap;
 
 use gatecast_forecast as forecast;
 use gatecast_forecast::{OutageKind, Output, WeatherRun};
-use gatecast_lake::{Filter, Lake, PassOver, Region, Row, Span, Table, Text, Time, if_exists};
+use gatecast_lake::{ByText, Filter, Lake, PassOver, Region, Row, Span, Table, Text, Time, if_exists};
 
 use crate::Result;
 use crate::config::Site;
 use crate::job::Job;
 use crate::tables::{Outage, SiteOutput, Weather};
 
-pub(crate) type BySite<T> = HashMap<Text, Vec<T>>;
+pub(crate) type BySite<T> = ByText<Vec<T>>;
 
 pub(crate) const OUTAGE_KIND_LIMIT: &str = "limit";
 
-/// Groups what `place` makes of each row under the site that it names.
-pub(crate) fn by_site<R: Row, T>(
+/// Groups what `place` makes of each row under the site that it names. Files are read side by side.
+pub(crate) fn by_site<R: Row, T: Send>(
     table: &Table<R>,
     filter: &Filter,
-    mut place: impl FnMut(R) -> Option<(Text, T)>,
+    place: impl Fn(R) -> Option<(Text, T)> + Sync,
 ) -> Result<BySite<T>> {
-    // A site's rows mostly follow each other, so it is looked up once for each such run.
-    let (mut places, mut groups) = (HashMap::new(), Vec::<(Text, Vec<T>)>::new());
-    let mut current = 0;
-    table.for_each(filter, |row| {
-        let Some((site_id, item)) = place(row) else { return };
-        if groups.get(current).is_none_or(|(id, _)| *id != site_id) {
-            current = *places.entry(site_id).or_insert_with_key(|site_id| {
-                groups.push((site_id.clone(), Vec::new()));
-                groups.len() - 1
-            });
+    let add = |groups: &mut BySite<T>, row| {
+        if let Some((site_id, item)) = place(row) {
+            groups.entry(site_id).or_default().push(item);
         }
-        groups[current].1.push(item);
-    })?;
-    Ok(groups.into_iter().collect())
+    };
+    Ok(joined_by_site(table.fold(filter, &[], BySite::default, add)?))
+}
+
+/// Each site's items from all the parts, in the parts' order.
+pub(crate) fn joined_by_site<T>(parts: impl IntoIterator<Item = BySite<T>>) -> BySite<T> {
+    let mut lists = BySite::<Vec<T>>::default();
+    for (site_id, items) in parts.into_iter().flatten() {
+        lists.entry(site_id).or_default().push(items);
+    }
+    let join = |lists: Vec<Vec<T>>| {
+        let total: usize = lists.iter().map(Vec::len).sum();
+        let mut lists = lists.into_iter();
+        let mut all = lists.next().unwrap_or_default();
+        all.reserve_exact(total - all.len());
+        lists.for_each(|mut list| all.append(&mut list));
+        all
+    };
+    lists.into_iter().map(|(site_id, lists)| (site_id, join(lists))).collect()
 }
 
 pub(crate) fn of<'a, T>(grouped: &'a BySite<T>, site: &Site) -> &'a [T] {
@@ -48,25 +57,24 @@ pub(crate) fn region<'a>(sites: impl IntoIterator<Item = &'a Site>, span: Span) 
 
 /// Measured output, in order.
 pub(crate) fn outputs(job: &Job, region: &Region) -> Result<BySite<Output>> {
-    outputs_passing_over(job, region, PassOver::Nothing)
+    outputs_passing_over(job, &Filter::within(region), PassOver::Nothing)
 }
 
-pub(crate) fn outputs_passing_over(job: &Job, region: &Region, files: PassOver) -> Result<BySite<Output>> {
-    let mut outputs =
-        by_site(&job.lake.table::<SiteOutput>()?.passing_over(files), &Filter::within(region), |row| {
-            let output = Output {
-                start: row.interval_start,
-                end: row.interval_end,
-                known_at: row.known_at,
-                power_mw: row.power_mw?,
-                available_mw: row.available_mw?,
-                limit_mw: row.limit_mw,
-                curtailed: row.curtailed,
-                coverage: row.coverage,
-                has_both_levels: row.has_both_levels,
-            };
-            Some((row.site_id, output))
-        })?;
+pub(crate) fn outputs_passing_over(job: &Job, filter: &Filter, files: PassOver) -> Result<BySite<Output>> {
+    let mut outputs = by_site(&job.lake.table::<SiteOutput>()?.passing_over(files), filter, |row| {
+        let output = Output {
+            start: row.interval_start,
+            end: row.interval_end,
+            known_at: row.known_at,
+            power_mw: row.power_mw?,
+            available_mw: row.available_mw?,
+            limit_mw: row.limit_mw,
+            curtailed: row.curtailed,
+            coverage: row.coverage,
+            has_both_levels: row.has_both_levels,
+        };
+        Some((row.site_id, output))
+    })?;
     outputs.values_mut().for_each(|outputs| outputs.sort_by_key(|output| output.start));
     Ok(outputs)
 }
@@ -114,7 +122,7 @@ pub fn outages_in_force(lake: &Lake, now: Time) -> Result<Vec<Outage>> {
 
 /// Of two equal notices, the one that was imported later counts.
 fn outage_rows(lake: &Lake, files: PassOver) -> Result<BySite<Outage>> {
-    let Some(table) = if_exists(lake.table::<Outage>())? else { return Ok(BySite::new()) };
+    let Some(table) = if_exists(lake.table::<Outage>())? else { return Ok(BySite::default()) };
     let rows = table.passing_over(files).read(&Filter::ALL)?;
     let key = |row: &Outage| (row.site_id.clone(), row.outage_id.clone(), row.asset_id.clone(), row.known_at);
     let mut last_landed = HashMap::new();
@@ -122,7 +130,7 @@ fn outage_rows(lake: &Lake, files: PassOver) -> Result<BySite<Outage>> {
         let last = last_landed.entry(key(row)).or_insert(row.landed_at);
         *last = row.landed_at.max(*last);
     }
-    let mut by_site = BySite::new();
+    let mut by_site = BySite::default();
     for row in rows.into_iter().filter(|row| last_landed.get(&key(row)) == Some(&row.landed_at)) {
         by_site.entry(row.site_id.clone()).or_default().push(row);
     }

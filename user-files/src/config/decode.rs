@@ -19,9 +19,13 @@ type Node<'a> = Spanned<DeValue<'a>>;
 
 /// Gives a config along with its problems if only optional keys had to be removed to decode it.
 pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<Problem>), Vec<Problem>> {
-    let mut root = parse(text).map_err(|error| vec![syntax_problem(text, &error)])?;
-    // Built on the first problem, so that a valid config is parsed only once.
-    let mut outline = None;
+    let parsed = || parse(text).map_err(|error| vec![syntax_problem(text, &error)]);
+    // A valid config is spared the copies and the paths that finding its problems needs.
+    if let Ok(config) = T::deserialize(ValueDeserializer::from(parsed()?)) {
+        return Ok((config, Vec::new()));
+    }
+    let mut root = parsed()?;
+    let outline = Outline::new(text, &root);
     let mut problems = Vec::new();
     let mut cut = HashSet::new();
     let mut has_every_entry = true;
@@ -34,7 +38,6 @@ pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<(T, Vec<Problem>
             Ok(_) => break,
             Err(error) => error,
         };
-        let outline = outline.get_or_insert_with(|| Outline::new(text, &root));
         let message = error.inner().message();
         let mut path: Vec<Segment> = error.path().iter().cloned().collect();
         // Inside a tagged enum or a flattened struct, serde's error path names the parent and not the key itself.

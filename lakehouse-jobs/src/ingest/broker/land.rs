@@ -18,7 +18,7 @@ use rayon::prelude::*;
 
 use super::Message;
 use super::heartbeats::keep_heartbeats;
-use crate::job::Job;
+use crate::job::{Job, free_in_background};
 use crate::tables::{Gap, Reading, Rejected};
 use crate::{Config, Result};
 
@@ -91,6 +91,7 @@ fn land_batches(
         for receipt in &mut receipts {
             receipt.rejection = sorted.rejections.get(&receipt.gateway_id).cloned();
         }
+        free_in_background(sorted);
         send(&receipts)?;
     }
     Ok(landed)

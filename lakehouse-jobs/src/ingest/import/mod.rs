@@ -83,15 +83,18 @@ pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
 }
 
 /// Warns of ids that were read as a site's meter: one turbine's file under its site's id passes every other check.
-fn taken_for_meters(config: &Config, files: &[Imported]) -> Vec<String> {
+fn taken_for_meters(config: &Config, files: &[Imported]) -> Option<String> {
     let ids: BTreeSet<_> = files.iter().flat_map(|file| &file.summary).flat_map(|one| &one.ids).collect();
     let sites = ids.into_iter().filter(|id| config.asset(id).is_some_and(|asset| asset.is_beside_assets()));
-    let warning = |id| {
-        format!(
-            "{id} is a site that lists assets, so any power under its id counts as the grid meter's, in place of their sum"
-        )
-    };
-    sites.map(warning).collect()
+    let counts_as = "counts as the grid meter's, in place of their sum";
+    match Vec::from_iter(sites)[..] {
+        [] => None,
+        [id] => Some(format!("{id} is a site that lists assets, so any power under its id {counts_as}")),
+        [first, ref others @ ..] => Some(format!(
+            "{first} and {} more are sites that list assets, so any power under their ids {counts_as}",
+            others.len()
+        )),
+    }
 }
 
 pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {

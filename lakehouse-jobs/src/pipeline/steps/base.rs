@@ -14,7 +14,7 @@ use super::{Pace, Scope, Step};
 use crate::Result;
 use crate::flow::Flow;
 use crate::job::Job;
-use crate::pipeline::inputs::{self, BySite, by_site};
+use crate::pipeline::inputs::{self, BySite};
 use crate::pipeline::models::InUse;
 use crate::tables::{BaseForecast, Model, Weather};
 
@@ -49,7 +49,7 @@ pub(crate) static STEP: Step = Step {
 };
 
 /// Bounds the weather and the models that are in memory.
-const SITES_AT_ONCE: usize = 100;
+const SITES_AT_ONCE: usize = 50;
 /// Vintages for more sites than this take over a second, which a live forecast does not wait for.
 const MOST_SITES_BEFORE_GATE: usize = 100;
 /// Three models' hourly steps for three days.
@@ -181,16 +181,8 @@ fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePer
     let table = job.lake.table::<BaseForecast>()?.passing_over(PassOver::DamagedAndUnreadable);
     let newest = table.newest(job.config.sites.iter().map(|site| &*site.id), within_reach(now))?;
     let region: Region = newest.iter().map(|(site_id, at)| (site_id, Span::instant(*at))).collect();
-    let (mut outdated, mut with_other_model) = (Region::default(), Region::default());
-    let mut checked = None;
-    let mut standing = by_site(&table, &Filter::within(&region), |row| {
-        if checked.replace(row.site_id.clone()).is_none_or(|last| last != row.site_id) {
-            if row.config_hash != job.config.site(&row.site_id)?.config_hash {
-                outdated.add(&row.site_id, Span::instant(row.available_at));
-            } else if row.model_id != models.id(&row.site_id) && !models.may_lack(&row.site_id) {
-                with_other_model.add(&row.site_id, Span::instant(row.available_at));
-            }
-        }
+    // The rows of a vintage share their model and config, so the first row of each site in a file stands for all.
+    let add = |(periods, firsts): &mut (BySite<BasePeriod>, Vec<BaseForecast>), row: BaseForecast| {
         let period = BasePeriod {
             start: row.delivery_start,
             end: row.delivery_end,
@@ -202,8 +194,25 @@ fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePer
             clear_sky_mw: row.clear_sky_mw,
             spread_mw: row.spread_mw,
         };
-        Some((row.site_id, period))
-    })?;
+        match periods.get_mut(&row.site_id) {
+            Some(periods) => periods.push(period),
+            None => {
+                periods.insert(row.site_id.clone(), vec![period]);
+                firsts.push(row);
+            }
+        }
+    };
+    let (parts, firsts): (Vec<_>, Vec<_>) =
+        table.fold(&Filter::within(&region), &[], Default::default, add)?.into_iter().unzip();
+    let mut standing = inputs::joined_by_site(parts);
+    let (mut outdated, mut with_other_model) = (Region::default(), Region::default());
+    for row in firsts.iter().flatten() {
+        if job.config.site(&row.site_id).is_some_and(|site| site.config_hash != row.config_hash) {
+            outdated.add(&row.site_id, Span::instant(row.available_at));
+        } else if row.model_id != models.id(&row.site_id) && !models.may_lack(&row.site_id) {
+            with_other_model.add(&row.site_id, Span::instant(row.available_at));
+        }
+    }
     // Where every model of a site has been lost, its vintage is better than one that physics would make.
     if !with_other_model.is_empty() {
         let stored = job.lake.table::<Model>()?.passing_over(PassOver::DamagedAndUnreadable);

@@ -102,7 +102,7 @@ impl Step {
     }
 
     /// Does some of the step's work, and adds its time and any failure to the job's report.
-    pub(crate) fn timed(&self, job: &Job, work: impl FnMut() -> Result<()>) -> Result<()> {
+    pub(crate) fn timed<T>(&self, job: &Job, work: impl FnMut() -> Result<T>) -> Result<T> {
         let started = Instant::now();
         let outcome = catching_panic(|| format!("the step {}", self.name), || job.retrying(work)).flatten();
         job.report(|report| {

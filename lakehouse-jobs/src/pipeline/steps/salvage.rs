@@ -7,7 +7,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use gatecast_lake::{Row, Time};
+use gatecast_lake::Row;
 
 use super::forecast::Known;
 use super::{Pace, Scope, before_forecast, leading_to};
@@ -20,9 +20,8 @@ const MOST_PASSES: usize = 4;
 /// After this, the forecast goes out with what has been made so far.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// `land` writes to bronze what the run could not.
-pub(crate) fn best_known(job: &Job, issued_at: Time, pace: Pace, land: impl Fn(&Job) -> Result<()>) -> Known {
-    let known = Known::read(job, issued_at, pace);
+/// Returns `known` itself unless a file could not be read. `land` writes to bronze what the run could not.
+pub(crate) fn improve(job: &Job, known: Known, pace: Pace, land: impl Fn(&Job) -> Result<()>) -> Known {
     if unread_files(job) == 0 {
         return known;
     }
@@ -37,7 +36,7 @@ pub(crate) fn best_known(job: &Job, issued_at: Time, pace: Pace, land: impl Fn(&
         let (lake, unread) = (job.lake.salvaging(), unread_files(job));
         let salvage = job.on(&lake).stopped_by(stop.clone()).skipping_change_commits(true);
         let outcomes: Vec<_> = std::iter::once(land(&salvage)).chain(catch_up(&salvage)).collect();
-        best = Known::read(&salvage, issued_at, pace);
+        best = Known::read(&salvage, best.issued_at, pace, None);
         if unread_files(job) == unread || stop.is_cancelled() {
             for error in outcomes.into_iter().filter_map(Result::err) {
                 match error {

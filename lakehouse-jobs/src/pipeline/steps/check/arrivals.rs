@@ -1,10 +1,10 @@
 //! Bronze's readings, one signal a row, gathered into rows of silver.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
-use gatecast_lake::{Filter, Table, Text};
+use gatecast_lake::{ByText, Filter, Table, Text};
 use gatecast_wire::signals::Signal;
 
 use super::{TOO_LATE, UNKNOWN_ASSET, WRONG_GATEWAY, flags};
@@ -25,7 +25,7 @@ pub(super) struct Arrival {
 pub(super) struct Arrivals<'a> {
     config: &'a Config,
     max_lateness: Option<TimeDelta>,
-    pub(super) by_asset: HashMap<Text, (Asset<'a>, Vec<Arrival>)>,
+    pub(super) by_asset: ByText<(Asset<'a>, Vec<Arrival>)>,
     /// How many readings each rule left in bronze.
     pub(super) held_back: BTreeMap<Rule, usize>,
     unknown_assets: BTreeSet<Text>,
@@ -41,7 +41,7 @@ impl<'a> Arrivals<'a> {
         let none = || Self {
             config,
             max_lateness,
-            by_asset: HashMap::new(),
+            by_asset: ByText::default(),
             held_back: BTreeMap::new(),
             unknown_assets: BTreeSet::new(),
         };
@@ -60,6 +60,7 @@ impl<'a> Arrivals<'a> {
     }
 
     fn extend(&mut self, later: Self) {
+        self.by_asset.reserve(later.by_asset.len());
         for (id, (asset, arrivals)) in later.by_asset {
             match self.by_asset.entry(id) {
                 Entry::Occupied(known) => known.into_mut().1.extend(arrivals),

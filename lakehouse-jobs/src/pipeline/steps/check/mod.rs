@@ -7,10 +7,8 @@ mod arrivals;
 mod flags;
 mod timeline;
 
-use std::collections::HashMap;
-
 use chrono::TimeDelta;
-use gatecast_lake::{Filter, Follower, Lane, Region, Row, Span, Text, Write};
+use gatecast_lake::{ByText, Filter, Follower, Lane, Region, Row, Span, Text, Write};
 use rayon::prelude::*;
 
 use self::arrivals::{Arrival, Arrivals};
@@ -22,7 +20,7 @@ use super::{Rule, Scope, Step};
 use crate::Result;
 use crate::config::{Asset, Site};
 use crate::flow::Flow;
-use crate::job::Job;
+use crate::job::{Job, free_in_background};
 use crate::tables::{Reading, Telemetry};
 
 pub(crate) static STEP: Step = Step {
@@ -140,9 +138,9 @@ fn revise(job: &Job, arrivals: Arrivals, write: &mut Write) -> Result<usize> {
         .flat_map(|(id, (_, rows))| rows.iter().map(move |arrival| (id, arrival.row.span())));
     let affected = spans.collect::<Region>().map(|_, span| Some(span.widen(TimeDelta::zero(), HELD_LIMIT)));
     let context = affected.map(|_, span| Some(span.widen(TimeDelta::microseconds(1), TimeDelta::zero())));
-    let mut stored = HashMap::<Text, Vec<Telemetry>>::new();
+    let mut stored = ByText::<Vec<Telemetry>>::default();
     for row in job.lake.table::<Telemetry>()?.read(&Filter::within(&context))? {
-        stored.entry(row.asset_id.clone()).or_default().push(row);
+        stored.entry(row.asset_id.clone()).or_insert_with(|| Vec::with_capacity(1)).push(row);
     }
     let revised = |(id, (asset, arrived)): (Text, (Asset, Vec<Arrival>))| {
         let before = Timeline::new(stored.get(&id).into_iter().flatten().cloned());
@@ -152,7 +150,9 @@ fn revise(job: &Job, arrivals: Arrivals, write: &mut Write) -> Result<usize> {
     let rows: Vec<Telemetry> = arrivals.by_asset.into_par_iter().flat_map_iter(revised).collect();
     write.replace(&rows.iter().map(|row| (&row.asset_id, row.span())).collect(), &rows)?;
     count_flags(job, &rows);
-    Ok(rows.len())
+    let count = rows.len();
+    free_in_background((stored, rows, affected, context));
+    Ok(count)
 }
 
 fn merged(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gatecast_forecast::{self as forecast, HISTORY, Inputs, Output};
-use gatecast_lake::{BadFile, PassOver, Row, Span, Text, Time};
+use gatecast_lake::{BadFile, Filter, PassOver, Row, Span, Text, Time};
 
 use crate::Result;
 use crate::config::Site;
@@ -14,7 +14,7 @@ use crate::pipeline::steps::{self, Pace, base};
 use crate::tables::{BaseForecast, Forecast, Outage, SiteOutput};
 
 pub(crate) struct Known {
-    pub(super) issued_at: Time,
+    pub(crate) issued_at: Time,
     pub(super) models: InUse,
     base: base::Standing,
     outputs: BySite<Output>,
@@ -23,17 +23,29 @@ pub(crate) struct Known {
     failed: Vec<&'static str>,
 }
 
+/// The inputs that new telemetry does not change, and that can so be read while it lands.
+pub(crate) struct ModelsAndBase {
+    models: InUse,
+    base: Result<base::Standing>,
+}
+
+impl ModelsAndBase {
+    pub(crate) fn read(job: &Job, now: Time, pace: Pace) -> Self {
+        let sites = job.config.sites.iter().map(|site| &*site.id);
+        let subjects = sites.chain(job.config.portfolios.iter().map(|portfolio| &*portfolio.id));
+        let models = InUse::readable_corrections(job, subjects, now);
+        Self { base: base::standing(job, &models, now, pace), models }
+    }
+}
+
 impl Known {
-    pub(crate) fn read(job: &Job, issued_at: Time, pace: Pace) -> Self {
-        let (config, pass_over) = (job.config, PassOver::DamagedAndUnreadable);
-        let subjects =
-            config.sites.iter().map(|site| &*site.id).chain(config.portfolios.iter().map(|p| &*p.id));
-        let models = InUse::readable_corrections(job, subjects, issued_at);
-        let recent = inputs::region(&config.sites, Span::new(issued_at - HISTORY, issued_at));
-        let (base, outputs) = rayon::join(
-            || base::standing(job, &models, issued_at, pace),
-            || inputs::outputs_passing_over(job, &recent, pass_over),
-        );
+    /// Reads whatever is not among `read_ahead`.
+    pub(crate) fn read(job: &Job, issued_at: Time, pace: Pace, read_ahead: Option<ModelsAndBase>) -> Self {
+        let ModelsAndBase { models, base } =
+            read_ahead.unwrap_or_else(|| ModelsAndBase::read(job, issued_at, pace));
+        let pass_over = PassOver::DamagedAndUnreadable;
+        let recent = Filter::during(Span::new(issued_at - HISTORY, issued_at));
+        let outputs = inputs::outputs_passing_over(job, &recent, pass_over);
         let outages = inputs::outages(job, pass_over);
         let mut failed = Vec::new();
         Self {

@@ -11,7 +11,7 @@ use gatecast_lake::{Row, Text, Time};
 use rayon::prelude::*;
 
 use self::commit::commit;
-pub(crate) use self::known::Known;
+pub(crate) use self::known::{Known, ModelsAndBase};
 pub(crate) use self::rows::{Issued, Stamp};
 use super::{Pace, Step};
 use crate::Result;
@@ -72,7 +72,7 @@ pub(crate) static STEP: Step = Step {
         ],
     },
     rules: &[],
-    run: |job, _| publish(job, Known::read(job, job.clock.cut_off(), Pace::Thorough)),
+    run: |job, _| publish(job, Known::read(job, job.clock.cut_off(), Pace::Thorough, None)),
     needed: |job| Ok(super::recent(job)),
     has_deadline: false,
     rebuild: None,

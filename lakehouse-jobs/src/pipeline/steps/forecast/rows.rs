@@ -6,6 +6,14 @@ use gatecast_lake::{Text, Time};
 use crate::job::Job;
 use crate::tables::Forecast;
 
+/// A power of two, so that the bits below about a watt are zero. That more than halves the stored history, where
+/// rounding to six decimals saves nothing.
+const STEPS_PER_MW: f64 = (1 << 20) as f64;
+
+fn to_watt(mw: f64) -> f64 {
+    (mw * STEPS_PER_MW).round() / STEPS_PER_MW
+}
+
 /// A vintage, and what its rows say of where it came from.
 pub(crate) struct Issued<'a> {
     pub(crate) subject_id: &'a Text,
@@ -51,7 +59,11 @@ impl Stamp {
         let (market_id, run_id) = (Text::from(issued.market.id.as_str()), Text::from(&*self.run_id));
         let bases = Basis::ALL.map(|basis| Text::from(basis.as_str()));
         rows.iter().map(move |row| {
-            let [q05_mw, q10_mw, q25_mw, q50_mw, q75_mw, q90_mw, q95_mw] = row.quantiles_mw;
+            // A value at the limit stays exactly there, and none is rounded past it.
+            let export_mw =
+                |mw: f64| if mw == row.available_mw { mw } else { to_watt(mw).min(row.available_mw.max(mw)) };
+            let [q05_mw, q10_mw, q25_mw, q50_mw, q75_mw, q90_mw, q95_mw] = row.quantiles_mw.map(export_mw);
+            let mean_mw = export_mw(row.mean_mw);
             Forecast {
                 site_id: issued.subject_id.clone(),
                 market_id: market_id.clone(),
@@ -63,8 +75,8 @@ impl Stamp {
                 produced_at: self.produced_at,
                 gate_closes_at: issued.market.last_gate(&row.period),
                 stale_after: self.stale_after,
-                mean_mw: row.mean_mw,
-                energy_mwh: row.energy_mwh(),
+                mean_mw,
+                energy_mwh: mean_mw * row.period.hours(),
                 q05_mw,
                 q10_mw,
                 q25_mw,
@@ -73,8 +85,8 @@ impl Stamp {
                 q90_mw,
                 q95_mw,
                 base_mw: row.base_mw,
-                bias_mw: row.bias_mw,
-                persistence_mw: row.persistence_mw,
+                bias_mw: to_watt(row.bias_mw),
+                persistence_mw: to_watt(row.persistence_mw),
                 available_mw: row.available_mw,
                 basis: bases[row.basis as usize].clone(),
                 telemetry_through: vintage.telemetry_through,
