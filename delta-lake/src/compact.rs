@@ -17,6 +17,8 @@ const FILE_ROWS: usize = 2_000_000;
 const FILE_BYTES: i64 = 64 << 20;
 /// Sorting mixes this many writes, and a read of one of them then decodes them all.
 const WRITES_SORTED_TOGETHER: usize = 72;
+/// The log has times to the millisecond.
+const STAMP_ROUNDING_MICROS: u64 = 1000;
 /// About how many rows are in memory to be sorted.
 const ROWS_SORTED_AT_ONCE: usize = 500_000;
 const ROWS_WRITTEN_AT_ONCE: usize = 8192;
@@ -66,6 +68,10 @@ impl Lake {
         let table = self.snapshot(def)?;
         let mut merged_files = 0;
         let mut small = small_files(&table);
+        // Files of several writes are sorted already.
+        small.retain(|file| {
+            file.times(stamp).end().abs_diff(*file.times(stamp).start()) <= STAMP_ROUNDING_MICROS
+        });
         small.sort_by_cached_key(|file| *file.times(stamp).start());
         let writes: Vec<_> = small.chunk_by(|a, b| a.times(stamp) == b.times(stamp)).collect();
         for group in writes.chunks(WRITES_SORTED_TOGETHER).map(<[_]>::concat) {
@@ -89,7 +95,8 @@ impl Lake {
             merged_files += write.removed.len();
             write.commit()?;
         }
-        Ok(merged_files)
+        // Joining the sorted files end to end keeps their order, and a small fleet's log short.
+        Ok(merged_files + self.compact(def, &[])?)
     }
 }
 

@@ -34,6 +34,11 @@ impl FileCache {
         self.held().tails.get(&(table, path.into())).cloned()
     }
 
+    /// A file that is restored keeps its name.
+    pub(crate) fn forget(&self, table: &'static str, path: &str) {
+        self.held().tails.remove(&(table, path.into()));
+    }
+
     /// A full cache starts again: what a run needs is a small part of it.
     pub(crate) fn put(&self, table: &'static str, path: &str, tail: &Bytes) {
         if tail.len() > MAX_BYTES / 4 {

@@ -264,6 +264,7 @@ impl Snapshot {
     }
 
     pub(crate) fn note(&self, file: &DataFile, fault: Fault, is_made_up_for: bool) -> BadFile {
+        self.file_cache.as_ref().inspect(|cache| cache.forget(self.def.name, &file.path));
         self.bad_files.note(BadFile { is_made_up_for, ..BadFile::of_data(self.def, file, fault) })
     }
 

@@ -2,17 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use chrono::TimeDelta;
-use gatecast_lake::{Encoded, Lane, Row, Snapshot, Span, TableDef, Time, joined};
+use gatecast_lake::{Encoded, Lane, Row, Time, joined};
 
 use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::job::{Job, Report};
-use crate::pipeline::recovery;
 use crate::pipeline::steps::forecast::{Known, ModelsAndBase};
 use crate::pipeline::steps::{self, Pace, Scope, base, check, forecast, salvage, sum};
-use crate::tables::{
-    BaseForecast, Gateway, HourlyError, Model, Outage, Publication, Run, SiteOutput, Telemetry,
-};
+use crate::pipeline::{preload, recovery};
+use crate::tables::{Outage, Run};
 use crate::{Error, Result, Trigger};
 
 /// A backlog is worked on for this long, and then the forecast goes out again.
@@ -26,38 +23,37 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
     let started = Instant::now();
     job.lake.refresh();
     job.lake.forget_bad_files();
-    job.lake.preload(&tables_in_use());
+    preload::open_tables(job);
     steps::refuse_shortened_sources(job);
     recovery::mend_latest_forecast(job).unwrap_or_else(|error| job.problem(error));
-    fetch_inputs_ahead(job);
+    preload::fetch_inputs(job);
     let mut run =
         Running { job, queue, trigger, queue_has_more: false, linger_until: None, unlanded: Vec::new() };
+
     // A replay has no gate to meet, and publishes once for its time.
-    if !run.forecast(if job.clock.is_replayed() { Pace::Thorough } else { Pace::Hurried }) {
-        run.forecast(Pace::Thorough);
+    let pace = if job.clock.is_replayed() { Pace::Thorough } else { Pace::Hurried };
+    if run.path_to_gate(pace) == Base::PutOff {
+        run.path_to_gate(Pace::Thorough);
     }
     run.tend_gateways();
     while !job.stop.is_cancelled() && run.backlog() {
-        run.forecast(Pace::Thorough);
+        run.path_to_gate(Pace::Thorough);
     }
+
     // Tables that no step changes would otherwise wait for `maintain`.
-    attempt(
-        job,
-        job.lake.snapshot(Outage::TABLE).and_then(|table| table.copy_older_files()).map_err(Error::from),
-    );
-    let report_bad_files = || job.record_bad_files().into_iter().for_each(|line| job.problem(line));
-    report_bad_files();
-    let rows = [record(job, &job.outcome(), trigger, started.elapsed())];
-    let recorded = job.retrying(|| {
-        let mut write = job.lake.table::<Run>()?.write(job.lake, Lane::Jobs)?;
-        write.append(&rows)?;
-        Ok(write.commit()?)
-    });
-    if attempt(job, job.keep_for_repair(Run::TABLE, recorded, || Encoded::of(&rows))).is_none() {
-        report_bad_files();
-    }
+    let copied = job.lake.snapshot(Outage::TABLE).and_then(|table| table.copy_older_files());
+    attempt(job, copied.map_err(Error::from));
+    record(job, trigger, started.elapsed());
     job.lake.checkpoint_where_due();
     Ok(job.outcome())
+}
+
+/// What became of the base forecast on the way to the gate.
+#[derive(Clone, Copy, PartialEq)]
+enum Base {
+    Current,
+    /// There was much of it to make, so the forecast went out on the stored one.
+    PutOff,
 }
 
 struct Running<'a, 'q> {
@@ -71,35 +67,23 @@ struct Running<'a, 'q> {
 }
 
 impl Running<'_, '_> {
-    /// The path to the gate. False if the forecast went out without waiting for a large base.
-    fn forecast(&mut self, pace: Pace) -> bool {
+    fn path_to_gate(&mut self, pace: Pace) -> Base {
         let job = self.job;
-        // A table that does not open is reported by the step.
-        let mut base_waits = pace == Pace::Hurried && base::has_much_to_do(job).unwrap_or(false);
         // The weather's side needs nothing from the telemetry's, so the two run at once.
-        let mut models_and_base = std::thread::scope(|scope| {
-            let weather_side = scope.spawn(move || {
-                if !base_waits {
-                    attempt(job, base::STEP.run(job, Scope::Urgent));
-                }
-                attempt(
-                    job,
-                    base::STEP.timed(job, || Ok(ModelsAndBase::read(job, job.clock.cut_off(), pace))),
-                )
-            });
-            self.land();
+        let (base, mut read_ahead) = std::thread::scope(|scope| {
+            let weather = scope.spawn(|| weather_side(job, pace));
+            self.land_delivery();
             attempt(job, check::STEP.run(job, Scope::Urgent));
             attempt(job, sum::STEP.run(job, Scope::Urgent));
-            joined(weather_side)
+            joined(weather)
         });
         let published = forecast::STEP.timed(job, || {
-            let known = Known::read(job, job.clock.cut_off(), pace, models_and_base.take());
+            let known = Known::read(job, job.clock.cut_off(), pace, read_ahead.take());
             let known = salvage::improve(job, known, pace, |job| land_readings(job, &self.unlanded));
-            base_waits |= known.has_outdated_base();
-            forecast::publish(job, known)
+            let base = if known.has_outdated_base() { Base::PutOff } else { base };
+            forecast::publish(job, known).map(|()| base)
         });
-        attempt(job, published);
-        !base_waits
+        attempt(job, published).unwrap_or(base)
     }
 
     /// Once a run, and after the forecast, so that it cannot delay the gate.
@@ -116,7 +100,7 @@ impl Running<'_, '_> {
         let deadline = Instant::now() + if once { Duration::ZERO } else { BACKLOG_SLICE };
         let mut has_news = false;
         while !once && self.expects_batches() && Instant::now() < deadline {
-            has_news |= self.land().is_some_and(|newest| newest > steps::recent(self.job).start());
+            has_news |= self.land_delivery().is_some_and(|newest| newest > steps::recent(self.job).start());
         }
         let mut unfinished = self.queue_has_more || self.linger_until.is_some();
         for step in steps::in_order().into_iter().filter(|step| step.follows().is_some()) {
@@ -127,7 +111,7 @@ impl Running<'_, '_> {
     }
 
     /// Lands one delivery, and returns the end of its newest window.
-    fn land(&mut self) -> Option<Time> {
+    fn land_delivery(&mut self) -> Option<Time> {
         let (job, queue, started) = (self.job, self.queue.as_deref_mut()?, Instant::now());
         let limits = &job.config.run;
         let delivery = queue.take(limits.max_batches, limits.max_bytes).map_err(Error::from);
@@ -165,6 +149,19 @@ impl Running<'_, '_> {
     }
 }
 
+/// Makes what is missing of the base forecast, and reads it with the models.
+fn weather_side(job: &Job, pace: Pace) -> (Base, Option<ModelsAndBase>) {
+    // A table that does not open is reported by the step.
+    let base = if pace == Pace::Hurried && base::has_much_to_do(job).unwrap_or(false) {
+        Base::PutOff
+    } else {
+        attempt(job, base::STEP.run(job, Scope::Urgent));
+        Base::Current
+    };
+    let read = base::STEP.timed(job, || Ok(ModelsAndBase::read(job, job.clock.cut_off(), pace)));
+    (base, attempt(job, read))
+}
+
 /// Notes a failure, so that the run can go on without what failed.
 fn attempt<T>(job: &Job, outcome: Result<T>) -> Option<T> {
     match outcome {
@@ -175,37 +172,22 @@ fn attempt<T>(job: &Job, outcome: Result<T>) -> Option<T> {
     None
 }
 
-/// The tables that every run opens.
-fn tables_in_use() -> Vec<&'static TableDef> {
-    let steps = steps::in_order();
-    let is_used = |def: &&TableDef| {
-        let by_steps = steps.iter().any(|step| step.inputs.contains(def) || step.outputs.contains(def));
-        by_steps && *def != HourlyError::TABLE || [Run::TABLE, Gateway::TABLE].contains(def)
-    };
-    crate::tables::ALL.into_iter().filter(is_used).collect()
-}
-
-/// On a bucket, starts the reads that the path to the gate will make one after the other.
-fn fetch_inputs_ahead(job: &Job) {
-    let newest =
-        |table: &Snapshot| table.span().map(|all| Span::instant(all.end() - TimeDelta::milliseconds(2)));
-    let wanted: [(_, &(dyn Fn(&Snapshot) -> Option<Span> + Sync)); 6] = [
-        (Telemetry::TABLE, &newest),
-        (SiteOutput::TABLE, &|_| Some(steps::recent(job))),
-        (BaseForecast::TABLE, &newest),
-        (Model::TABLE, &newest),
-        (Outage::TABLE, &|_| Some(Span::ALWAYS)),
-        (Publication::TABLE, &newest),
-    ];
-    // A table that does not open is reported by its step.
-    let tables = wanted.iter().filter_map(|(def, span_of)| {
-        let table = job.lake.snapshot(def).ok()?;
-        Some((span_of(&table)?, table))
+/// Writes the run's row of `ops/runs`.
+fn record(job: &Job, trigger: Trigger, duration: Duration) {
+    let report_bad_files = || job.record_bad_files().into_iter().for_each(|line| job.problem(line));
+    report_bad_files();
+    let rows = [row(job, &job.outcome(), trigger, duration)];
+    let recorded = job.retrying(|| {
+        let mut write = job.lake.table::<Run>()?.write(job.lake, Lane::Jobs)?;
+        write.append(&rows)?;
+        Ok(write.commit()?)
     });
-    job.lake.fetch_ahead(&Vec::from_iter(tables));
+    if attempt(job, job.keep_for_repair(Run::TABLE, recorded, || Encoded::of(&rows))).is_none() {
+        report_bad_files();
+    }
 }
 
-fn record(job: &Job, report: &Report, trigger: Trigger, duration: Duration) -> Run {
+fn row(job: &Job, report: &Report, trigger: Trigger, duration: Duration) -> Run {
     let gate_closes_at = job.config.next_gate(job.started_at);
     let outcome = match (report.problems.is_empty(), job.stop.is_cancelled()) {
         (false, _) => "failed",

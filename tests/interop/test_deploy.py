@@ -52,7 +52,9 @@ def test_no_service_opens_its_state_to_other_users():
 
 
 def test_the_manual_says_what_to_do_for_each_alert():
-    source = "".join(path.read_text() for path in (REPOSITORY / "lakehouse-jobs/src/operations/status").glob("*.rs"))
+    source = "".join(
+        path.read_text() for path in (REPOSITORY / "lakehouse-jobs/src/operations/status").glob("*.rs")
+    )
     raised = set(re.findall(r'\b(?:alert|age)\(\s*"(\w+)"', source))
     alerts = MANUAL.split("## Alerts")[1].split("\n## ")[0]
     assert raised == set(re.findall(r"^\| `(\w+)`", alerts, re.M))

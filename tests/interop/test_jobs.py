@@ -3,8 +3,8 @@
 import json
 import math
 import os
-import shutil
 import random
+import shutil
 import sys
 import time
 from datetime import UTC, datetime, timedelta

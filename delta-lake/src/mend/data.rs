@@ -140,6 +140,11 @@ impl Mender<'_> {
 }
 
 impl Snapshot {
+    /// Whether a repair took this data file out of a table that no step follows, and it has not come back.
+    pub fn has_lost(&self, file_name: &str) -> bool {
+        self.mark(&format!("{LOST_FILE_MARK}{file_name}")).is_some()
+    }
+
     /// Notes the files that are missing or short and, in a folder, those that do not end as Parquet does.
     pub(super) fn survey_data_files(&self) -> Result<()> {
         let stored = self.waiter.wait(self.store.list_with_delimiter(None)).in_table(self.def.name)?;

@@ -57,13 +57,20 @@ fn sorted_compaction_keeps_every_row_and_puts_those_of_one_key_and_time_together
         at: hour(number),
         made_at: hour(write),
     };
-    for write in 0..3 {
+    let append = |write| {
         let mut appending = lake.snapshot(Total::TABLE).unwrap().write(&lake, Lane::Jobs).unwrap();
         appending.append(&[total("b", 5, write), total("a", 6, write), total("a", 5, write)]).unwrap();
         appending.commit().unwrap();
-    }
+    };
+    (0..3).for_each(append);
     assert_eq!(lake.compact_sorted(Total::TABLE, "made_at").unwrap(), 3);
     let sorted =
         [("a", 5), ("a", 6), ("b", 5)].map(|(id, number)| [0, 1, 2].map(|write| total(id, number, write)));
     assert_eq!(open(&folder).rows::<Total>(&Filter::ALL).unwrap(), sorted.concat());
+
+    // Later writes are sorted among themselves, and not into those.
+    (3..5).for_each(append);
+    lake.compact_sorted(Total::TABLE, "made_at").unwrap();
+    let rows = open(&folder).rows::<Total>(&Filter::ALL).unwrap();
+    assert_eq!((&rows[..9], rows.len()), (&sorted.concat()[..], 15));
 }

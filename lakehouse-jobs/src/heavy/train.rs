@@ -110,7 +110,7 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<T
         }
     })?;
     // Done here, so that the next run has no trees to load.
-    base::prepare_base(job)?;
+    base::prepare_base(job).unwrap_or_else(|error| job.problem(error));
     Ok(results.into_iter().flat_map(|done| done.trained).chain(portfolios).collect())
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod inputs;
 pub(crate) mod models;
+pub(crate) mod preload;
 pub(crate) mod recovery;
 pub mod steps;
 pub mod vintages;

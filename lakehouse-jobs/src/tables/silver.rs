@@ -99,7 +99,7 @@ impl Telemetry {
     pub(crate) fn empty(reading: &Reading, site_id: Text) -> Self {
         Self {
             asset_id: reading.asset_id.clone(),
-            site_id: site_id,
+            site_id,
             interval_start: reading.interval_start,
             interval_end: reading.interval_end,
             power_kw: None,

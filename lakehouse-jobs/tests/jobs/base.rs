@@ -50,13 +50,16 @@ fn a_live_run_publishes_before_it_makes_a_large_base_and_again_after() {
     let farm = with_unread_weather(5);
     live_run(&farm);
     assert_eq!(bases(&farm), ["climatology", "nwp_only"]);
+}
 
-    // The same goes for a base that the config has outdated.
-    let farm = farm.reconfigured(&fleet(5.0));
-    assert!(live_run(&farm).rows_written.contains_key("gold/base_forecast"));
-    assert_eq!(farm.rows::<Publication>().len(), 4);
+#[test]
+fn no_forecast_goes_out_on_the_base_of_another_capacity() {
+    let farm = with_unread_weather(1);
     live_run(&farm);
-    assert_eq!(farm.rows::<Publication>().len(), 5);
+    let (before_mw, farm) = (farm.latest("s0")[5].base_mw, farm.reconfigured(&fleet(8.0)));
+    live_run(&farm);
+    assert_eq!(farm.rows::<Publication>().len(), 2);
+    assert!((farm.latest("s0")[5].base_mw / before_mw - 2.0).abs() < 0.01);
 }
 
 #[test]

@@ -211,6 +211,7 @@ fn lost_models_leave_the_standing_base_and_an_alert_until_training() {
     farm.repair(NOW, false);
     assert_eq!(next_run(&farm).problems, [""; 0]);
     assert_eq!(bases(&farm), before);
+    assert_has(&farm.repair(NOW + 5, false).notes.join("\n"), &["gatecast train"]);
     assert_has(&farm.lake_alerts(NOW + 5), &["lake_damaged ops/models", "gatecast train"]);
     farm.train(NOW + 5);
     assert_eq!(farm.lake_alerts(NOW + 5), "");

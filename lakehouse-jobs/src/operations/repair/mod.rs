@@ -7,7 +7,8 @@ mod gateways;
 mod words;
 
 use gatecast_lake::{
-    Contents, Finding, Follower, LakeError, Lane, PassOver, Remedy, Row, Span, TableDef, Time, if_exists,
+    Contents, Finding, Follower, LakeError, Lane, PassOver, RecordedDamage, Remedy, Row, Span, TableDef,
+    Time, if_exists,
 };
 
 use crate::Result;
@@ -73,7 +74,7 @@ pub fn repair(job: &Job, dry_run: bool) -> Result<Repair> {
     job.lake.forget_bad_files();
     reading.refresh();
 
-    let mut done = Repair::default();
+    let (mut done, mut awaits_training) = (Repair::default(), false);
     for (def, findings, is_mended) in &mut mended {
         let follow_up = if dry_run { Ok(Vec::new()) } else { follow_up(job, def, findings) };
         *is_mended &=
@@ -84,6 +85,11 @@ pub fn repair(job: &Job, dry_run: bool) -> Result<Repair> {
                 .iter()
                 .map(|finding| words::describe(&reader, def, finding, &lost_rows(findings.iter()))),
         );
+        if *def == Model::TABLE && recorded.iter().any(|damage| is_lost_model(&reader, damage)) {
+            awaits_training = true;
+            done.notes.extend(findings.is_empty().then(|| "models were lost: run `gatecast train`".into()));
+            continue;
+        }
         for damage in
             recorded.iter().filter(|damage| damage.table == def.name && findings.is_empty() && *is_mended)
         {
@@ -92,7 +98,8 @@ pub fn repair(job: &Job, dry_run: bool) -> Result<Repair> {
     }
     if !dry_run {
         let touched = mended.iter().filter(|(_, findings, _)| !findings.is_empty()).map(|(def, ..)| *def);
-        let unfinished = make_all_again(job, touched.collect());
+        let mut unfinished = make_all_again(job, touched.collect());
+        unfinished.extend(awaits_training.then_some(Model::TABLE));
         for (def, ..) in mended.iter().filter(|(def, _, is_mended)| *is_mended && !unfinished.contains(def)) {
             job.lake.clear_damage(def)?;
         }
@@ -114,6 +121,11 @@ fn lost_rows<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<&'a Con
         _ => None,
     };
     findings.into_iter().filter_map(lost).collect()
+}
+
+fn is_lost_model(job: &Job, damage: &RecordedDamage) -> bool {
+    damage.table == Model::TABLE.name
+        && job.lake.snapshot(Model::TABLE).is_ok_and(|models| models.has_lost(&damage.file_name))
 }
 
 /// Forecasts are worse for a lost model until `train` has replaced it, so its damage stays on record.

@@ -149,7 +149,11 @@ pub fn prepare_base(job: &Job) -> Result<()> {
     STEP.run(job, Scope::All)?;
     let now = job.clock.cut_off();
     let models = InUse::readable_corrections(job, job.config.sites.iter().map(|site| &*site.id), now);
-    STEP.timed(job, || DERIVATION.replace(job, &read_standing(job, &models, now)?.1, None))
+    STEP.timed(job, || {
+        let Outdated { by_config: mut wanted, by_model } = read_standing(job, &models, now)?.1;
+        wanted.extend(&by_model);
+        DERIVATION.replace(job, &wanted, None)
+    })
 }
 
 /// Whether more weather is unread than a live forecast can wait for.
@@ -162,22 +166,33 @@ pub(crate) fn has_much_to_do(job: &Job) -> Result<bool> {
 #[derive(Default)]
 pub(super) struct Standing {
     pub(super) periods: BySite<BasePeriod>,
-    /// Some were made with another model or config, and there was no time to make them again.
+    /// Some were made with another model, and there was no time to make them again.
     pub(super) is_outdated: bool,
 }
 
 /// A vintage that was made with another model or config is made again first, and stands as it is if that fails.
 pub(super) fn standing(job: &Job, models: &InUse, now: Time, pace: Pace) -> Result<Standing> {
-    let (periods, outdated) = read_standing(job, models, now)?;
-    if outdated.is_empty() || pace == Pace::Hurried && outdated.keys().count() > MOST_SITES_BEFORE_GATE {
-        return Ok(Standing { periods, is_outdated: !outdated.is_empty() });
+    let (periods, Outdated { by_config: mut wanted, by_model }) = read_standing(job, models, now)?;
+    // An older model's vintage is a fair forecast. One for another capacity or place is wrong, and never stands.
+    let is_outdated = pace == Pace::Hurried && by_model.keys().count() > MOST_SITES_BEFORE_GATE;
+    if !is_outdated {
+        wanted.extend(&by_model);
+    }
+    if wanted.is_empty() {
+        return Ok(Standing { periods, is_outdated });
     }
     drop(periods);
-    job.retrying(|| DERIVATION.replace(job, &outdated, None)).unwrap_or_else(|error| job.problem(error));
-    Ok(Standing { periods: read_standing(job, models, now)?.0, is_outdated: false })
+    job.retrying(|| DERIVATION.replace(job, &wanted, None)).unwrap_or_else(|error| job.problem(error));
+    Ok(Standing { periods: read_standing(job, models, now)?.0, is_outdated })
 }
 
-fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePeriod>, Region)> {
+/// The standing vintages that were made with another config, and those with only another model.
+struct Outdated {
+    by_config: Region,
+    by_model: Region,
+}
+
+fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePeriod>, Outdated)> {
     let table = job.lake.table::<BaseForecast>()?.passing_over(PassOver::DamagedAndUnreadable);
     let newest = table.newest(job.config.sites.iter().map(|site| &*site.id), within_reach(now))?;
     let region: Region = newest.iter().map(|(site_id, at)| (site_id, Span::instant(*at))).collect();
@@ -205,20 +220,20 @@ fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePer
     let (parts, firsts): (Vec<_>, Vec<_>) =
         table.fold(&Filter::within(&region), &[], Default::default, add)?.into_iter().unzip();
     let mut standing = inputs::joined_by_site(parts);
-    let (mut outdated, mut with_other_model) = (Region::default(), Region::default());
+    let (mut by_config, mut by_model) = (Region::default(), Region::default());
     for row in firsts.iter().flatten() {
         if job.config.site(&row.site_id).is_some_and(|site| site.config_hash != row.config_hash) {
-            outdated.add(&row.site_id, Span::instant(row.available_at));
+            by_config.add(&row.site_id, Span::instant(row.available_at));
         } else if row.model_id != models.id(&row.site_id) && !models.may_lack(&row.site_id) {
-            with_other_model.add(&row.site_id, Span::instant(row.available_at));
+            by_model.add(&row.site_id, Span::instant(row.available_at));
         }
     }
     // Where every model of a site has been lost, its vintage is better than one that physics would make.
-    if !with_other_model.is_empty() {
+    if !by_model.is_empty() {
         let stored = job.lake.table::<Model>()?.passing_over(PassOver::DamagedAndUnreadable);
-        let stored = stored.newest(with_other_model.keys().map(|id| &**id), Span::ALWAYS)?;
-        outdated.extend(&with_other_model.map(|site_id, span| stored.contains_key(site_id).then_some(span)));
+        let stored = stored.newest(by_model.keys().map(|id| &**id), Span::ALWAYS)?;
+        by_model = by_model.map(|site_id, span| stored.contains_key(site_id).then_some(span));
     }
     standing.values_mut().for_each(|periods| periods.sort_by_key(|period| period.start));
-    Ok((standing, outdated))
+    Ok((standing, Outdated { by_config, by_model }))
 }

@@ -81,8 +81,13 @@ pub(crate) static STEP: Step = Step {
 pub(crate) fn publish(job: &Job, known: Known) -> Result<()> {
     let (config, issued_at, unreadable) = (job.config, known.issued_at, known.unreadable(job));
     let forecast_site = |site: &Site| {
-        site_forecast(job, site, &known.of(site), &known.models, issued_at)
-            .map(|made| (site.id.clone(), made))
+        let (model_id, mut vintage) = site_forecast(job, site, &known.of(site), &known.models, issued_at)?;
+        // Rounded here already, so that a portfolio's mean is the sum of its sites' as they are stored.
+        vintage
+            .rows
+            .iter_mut()
+            .for_each(|row| row.mean_mw = rows::export_to_watt(row.mean_mw, row.available_mw));
+        Some((site.id.clone(), (model_id, vintage)))
     };
     let vintages: HashMap<Text, (Text, Vintage)> =
         config.sites.par_iter().filter_map(forecast_site).collect();

@@ -14,6 +14,11 @@ fn to_watt(mw: f64) -> f64 {
     (mw * STEPS_PER_MW).round() / STEPS_PER_MW
 }
 
+/// A value at the limit stays exactly there, and none is rounded past it.
+pub(super) fn export_to_watt(mw: f64, available_mw: f64) -> f64 {
+    if mw == available_mw { mw } else { to_watt(mw).min(available_mw.max(mw)) }
+}
+
 /// A vintage, and what its rows say of where it came from.
 pub(crate) struct Issued<'a> {
     pub(crate) subject_id: &'a Text,
@@ -59,9 +64,7 @@ impl Stamp {
         let (market_id, run_id) = (Text::from(issued.market.id.as_str()), Text::from(&*self.run_id));
         let bases = Basis::ALL.map(|basis| Text::from(basis.as_str()));
         rows.iter().map(move |row| {
-            // A value at the limit stays exactly there, and none is rounded past it.
-            let export_mw =
-                |mw: f64| if mw == row.available_mw { mw } else { to_watt(mw).min(row.available_mw.max(mw)) };
+            let export_mw = |mw| export_to_watt(mw, row.available_mw);
             let [q05_mw, q10_mw, q25_mw, q50_mw, q75_mw, q90_mw, q95_mw] = row.quantiles_mw.map(export_mw);
             let mean_mw = export_mw(row.mean_mw);
             Forecast {
