@@ -205,7 +205,8 @@ def test_a_failed_job_names_its_site_and_commits_nothing_and_another_version_is_
     commits = sorted(folder.glob("lake/[sg]*/*/_delta_log/*"))
 
     with pytest.raises(
-        gatecast_spark.GatecastError, match=r"^site moor: bronze/telemetry: .*nothing was committed"
+        gatecast_spark.GatecastError,
+        match=r"^site moor: bronze/telemetry/.* is damaged.*nothing was committed",
     ):
         gatecast_spark.run(
             sail,
