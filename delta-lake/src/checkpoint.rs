@@ -6,7 +6,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use deltalake::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use deltalake::arrow::array::{Array, AsArray, StructArray, new_null_array};
+use deltalake::arrow::compute::{cast, filter_record_batch, is_null};
+use deltalake::arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use deltalake::arrow::error::ArrowError;
 use deltalake::arrow::json::{LineDelimitedWriter, ReaderBuilder};
 use deltalake::kernel::{self, Remove, Transaction};
 use deltalake::parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -42,9 +45,10 @@ const STATE_COLUMNS: [&str; 8] = [
 ];
 const REMOVED_COLUMNS: [&str; 2] = ["remove.path", "remove.deletionTimestamp"];
 
-/// A checkpoint's rows are actions, so they go through the parser of commits.
+/// A checkpoint's rows are actions, so they go through the parser of commits. Added files are nearly all of a
+/// large one, and are read directly.
 pub(crate) fn parse(parquet: Bytes, with_removed_files: bool) -> Result<Vec<Action>, Fault> {
-    let json = Fault::decoding(|| {
+    let (json, added) = Fault::decoding(|| {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(parquet.clone(), options)?;
         let mut pairs = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
@@ -55,13 +59,37 @@ pub(crate) fn parse(parquet: Bytes, with_removed_files: bool) -> Result<Vec<Acti
         let names =
             STATE_COLUMNS.into_iter().chain(REMOVED_COLUMNS.into_iter().filter(|_| with_removed_files));
         let columns = ProjectionMask::columns(reader.parquet_schema(), names);
-        let mut json = LineDelimitedWriter::new(Vec::new());
+        let (mut json, mut added) = (LineDelimitedWriter::new(Vec::new()), Vec::new());
         for batch in reader.with_projection(columns).build()? {
-            json.write(&batch?)?;
+            let mut batch = batch?;
+            if let Some(files) = batch.column_by_name("add").and_then(|column| column.as_struct_opt()) {
+                added.extend(added_files(files)?);
+                batch = filter_record_batch(&batch, &is_null(files)?)?;
+            }
+            json.write(&batch)?;
         }
-        Ok::<_, ParquetError>(json.into_inner())
+        Ok::<_, ParquetError>((json.into_inner(), added))
     })?;
-    Action::parse_lines(&json)
+    let mut actions = Action::parse_lines(&json)?;
+    actions.extend(added);
+    Ok(actions)
+}
+
+fn added_files(files: &StructArray) -> Result<Vec<Action>, ArrowError> {
+    let column = |name, data_type| match files.column_by_name(name) {
+        Some(column) => cast(column, &data_type),
+        None => Ok(new_null_array(&data_type, files.len())),
+    };
+    let (paths, stats) = (column("path", DataType::Utf8)?, column("stats", DataType::Utf8)?);
+    let (sizes, times) = (column("size", DataType::Int64)?, column("modificationTime", DataType::Int64)?);
+    let texts = paths.as_string::<i32>().iter().zip(stats.as_string::<i32>());
+    let numbers = sizes.as_primitive::<Int64Type>().iter().zip(times.as_primitive::<Int64Type>());
+    let rows = texts.zip(numbers).enumerate().filter(|(row, _)| files.is_valid(*row));
+    rows.map(|(_, ((path, stats), (size, written_at_ms)))| {
+        let action = path.zip(size).and_then(|(path, size)| Action::add(path, size, stats, written_at_ms));
+        action.ok_or_else(|| ArrowError::ParseError("a file lacks a valid path or size".into()))
+    })
+    .collect()
 }
 
 /// Of a file's bytes before its footer, as `LENGTH:CRC32`.

@@ -21,7 +21,7 @@ use crate::error::InTable;
 use crate::source::{Source, TAIL_BYTES};
 use crate::{Filter, Region, Result, Row, Snapshot, Span, Text, Time, copies};
 
-const FILES_FOLDED_AT_ONCE: usize = 8;
+const FILES_FOLDED_AT_ONCE: usize = 32;
 
 /// A snapshot whose rows are `R`.
 pub struct Table<R> {

@@ -13,7 +13,7 @@ use crate::data_file::DataFile;
 pub(crate) const DROPPED_MARK: i64 = i64::MIN;
 
 /// One line of a commit, or one row of a checkpoint.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Action {
     pub(crate) commit_info: Option<CommitInfo>,
@@ -21,7 +21,7 @@ pub(crate) struct Action {
     remove: Option<Removed>,
     txn: Option<Mark>,
     meta_data: Option<Box<Metadata>>,
-    protocol: Option<Protocol>,
+    protocol: Option<Box<Protocol>>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +82,14 @@ pub(crate) fn after_first_line(text: &[u8]) -> &[u8] {
 }
 
 impl Action {
+    /// A file of a checkpoint. `None` if `uri` is no path.
+    pub(crate) fn add(uri: &str, size: i64, stats: Option<&str>, written_at_ms: Option<i64>) -> Option<Self> {
+        let (path, stats) = (FilePath::try_from(uri.to_owned()).ok()?, stats.map(str::to_owned));
+        let modification_time = written_at_ms.unwrap_or(0);
+        let add = Added { path, size, stats, modification_time, data_change: false };
+        Some(Self { add: Some(add), ..Self::default() })
+    }
+
     pub(crate) fn parse_lines(json: &[u8]) -> Result<Vec<Self>, Fault> {
         serde_json::Deserializer::from_slice(json)
             .into_iter()
@@ -149,7 +157,7 @@ pub(crate) struct State {
 /// Adds actions up, oldest first.
 #[derive(Default)]
 pub(crate) struct Replay {
-    protocol: Option<Protocol>,
+    protocol: Option<Box<Protocol>>,
     metadata: Option<Box<Metadata>>,
     /// With the order in which they were added.
     live: HashMap<String, (usize, DataFile)>,
@@ -186,7 +194,7 @@ impl Replay {
 
     /// `None` until there is a protocol and metadata.
     pub(crate) fn state(&self, version: u64, checkpointed: u64) -> Option<State> {
-        let (protocol, metadata) = (self.protocol.clone()?, *self.metadata.clone()?);
+        let (protocol, metadata) = (*self.protocol.clone()?, *self.metadata.clone()?);
         let mut marks = self.marks.clone();
         marks.retain(|_, value| *value != DROPPED_MARK);
         Some(State {
