@@ -7,8 +7,10 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use gatecast_lake::Row;
 
+use super::check::LONGEST_INTERVAL;
 use super::forecast::Known;
 use super::{Pace, Scope, before_forecast, leading_to};
 use crate::job::Job;
@@ -58,7 +60,9 @@ fn unread_files(job: &Job) -> usize {
 
 fn catch_up(job: &Job) -> Vec<Result<()>> {
     let catch_up = |step: &super::Step| {
-        let (needed, sink) = ((step.needed)(job)?, step.outputs[0]);
+        // A row that lies across the start would be cut there, and its remainder taken for a whole one.
+        let needed = (step.needed)(job)?.widen(LONGEST_INTERVAL, TimeDelta::zero());
+        let sink = step.outputs[0];
         let lost = job.lake.unread_files(sink).into_iter().filter_map(|file| file.span);
         for span in
             lost.chain(job.lake.snapshot(sink)?.spans_to_redo()).filter_map(|lost| lost.intersect(needed))

@@ -75,7 +75,7 @@ const CLOCK_DOUBTFUL: Rule = Rule {
     meaning: "The interval's time cannot be trusted, and it is left out of site totals.",
 };
 
-const LONGEST_INTERVAL: TimeDelta = TimeDelta::hours(1);
+pub(super) const LONGEST_INTERVAL: TimeDelta = TimeDelta::hours(1);
 
 fn run(job: &Job, scope: Scope) -> Result<()> {
     loop {
