@@ -5,6 +5,8 @@
 
 use std::ops::RangeInclusive;
 
+use crate::bad_files::Fault;
+use crate::log::commit_path;
 use crate::state::Action;
 use crate::write::MARK_PREFIX;
 use crate::{Filter, LakeError, Lane, Result, Snapshot, Span, Write};
@@ -62,11 +64,17 @@ impl<'a> Follower<'a> {
     pub fn refuse_foreign_commits(&self) -> Result<()> {
         let (table, sink) = (self.source.def.name, self.sink);
         for version in self.read.version + 1..=self.source.state.own_after {
-            let actions = self.source.commit_actions(version)?.ok_or(LakeError::HistoryGone {
-                table,
-                version,
-                sink,
-            })?;
+            let Some(actions) = self.source.commit_actions(version)? else {
+                // Cleanup takes the oldest commits first, so a hole in the log is damage.
+                if self.source.commit_actions(version - 1)?.is_none() {
+                    return Err(LakeError::HistoryGone { table, version, sink });
+                }
+                return Err(self
+                    .source
+                    .log_reader()
+                    .note(&commit_path(version), Fault::missing(), false)
+                    .into());
+            };
             if let Some(operation) = Action::foreign_change(&actions) {
                 return Err(LakeError::ForeignCommit { table, version, operation: operation.into(), sink });
             }

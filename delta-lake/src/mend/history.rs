@@ -8,7 +8,7 @@ use super::reset::empty_commit;
 use super::{Mender, Remedy};
 use crate::bad_files::Fault;
 use crate::log::{self, Listing, LogFile};
-use crate::{LakeError, Result, copies, metadata};
+use crate::{Follower, LakeError, Result, Snapshot, copies, metadata};
 
 /// What reading every file of the log showed.
 #[derive(Default)]
@@ -31,12 +31,15 @@ impl Mender<'_> {
         let replayed = self.table.replay(u64::MAX);
         if let Some(state) = &replayed.state {
             metadata::check_readable(self.table.def, &state.protocol, &state.metadata)?;
+            let sound = Snapshot { state: state.clone(), ..self.table.clone() };
+            self.read_through =
+                self.recovery.followers.iter().find_map(|sink| Follower::overrun(&sound, sink));
         }
         let lost =
             |version: u64| self.table.log_reader().note(&log::commit_path(version), Fault::missing(), false);
         let broken_at = match (replayed.broken_at, &replayed.state) {
             (Some(bad), _) => Some(bad),
-            (None, Some(state)) => self.recovery.read_through.map(|_| lost(state.version + 1)),
+            (None, Some(state)) => self.read_through.map(|_| lost(state.version + 1)),
             (None, None) => match self.table.refuse_files_without_log() {
                 Err(LakeError::BadFile(bad)) => Some(*bad),
                 other => return other.map(|()| false),

@@ -9,6 +9,7 @@ mod history;
 mod reset;
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
@@ -31,8 +32,8 @@ pub struct Recovery<'a> {
     pub rows: Rows,
     /// Tables that are given the same data files as this one.
     pub twins: &'a [&'static TableDef],
-    /// How far a follower has read, where that is past the table's last commit.
-    pub read_through: Option<Position>,
+    /// The tables that follow this one. They were opened before it.
+    pub followers: &'a [Arc<Snapshot>],
     pub dry_run: bool,
     /// Names the folder of what is set aside.
     pub started_at: Time,
@@ -115,6 +116,8 @@ struct Mender<'a> {
     /// Blank until the log has been mended.
     table: Snapshot,
     recovery: Recovery<'a>,
+    /// How far a follower has read, where that is past the last commit that can be read.
+    read_through: Option<Position>,
     findings: &'a mut Vec<Finding>,
 }
 
@@ -128,7 +131,7 @@ impl Lake {
     ) -> Result<()> {
         let lake = self.apart(PassOver::Nothing);
         let table = Snapshot { writes_in_memory: recovery.dry_run, ..Snapshot::blank(&lake, def)? };
-        let mut mender = Mender { lake, table, recovery, findings };
+        let mut mender = Mender { lake, table, recovery, read_through: None, findings };
         self.remembered().remove(def.name);
         if mender.mend_log()? {
             mender.take_back_restored_files()?;

@@ -66,7 +66,7 @@ impl Mender<'_> {
         actions.extend(marks.iter().map(|(name, value)| Action::Txn(Transaction::new(name, *value))));
 
         // The lost commit is replaced last, so that the table stays broken until the rest is done.
-        let read_through = self.recovery.read_through.map_or(0, |position| position.version);
+        let read_through = self.read_through.map_or(0, |position| position.version);
         let last =
             if version == 0 { 0 } else { version.max(read_through).max(listing.last_version().unwrap_or(0)) };
         for file in left_out {
@@ -133,7 +133,7 @@ impl Mender<'_> {
             let held = recovered.iter().filter(|_| self.table.def.followed).map(|file| *file.changes().end());
             let ids = (held.filter(|id| Lane::of(*id) == lane))
                 .chain(later.marks.get(&lane.mark()).copied())
-                .chain(self.recovery.read_through.map(|position| position.last_ids[index]));
+                .chain(self.read_through.map(|position| position.last_ids[index]));
             marks.insert(lane.mark(), ids.fold(lane.last_id(&self.table), i64::max));
         }
         marks.into_iter().collect()

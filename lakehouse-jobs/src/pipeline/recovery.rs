@@ -32,9 +32,9 @@ pub(crate) fn mend(
     let twins: Vec<_> =
         FORECASTS.into_iter().filter(|twin| FORECASTS.contains(&def) && *twin != def).collect();
     let sinks = steps::in_order().into_iter().filter_map(Step::follows).filter(|(source, _)| *source == def);
-    // Where either table does not open, its own check finds out why.
-    let read_through = sinks.into_iter().find_map(|(_, sink)| job.lake.lost_commits(def, sink).ok()?);
-    let recovery = Recovery { rows: rows_of(def), twins: &twins, read_through, dry_run, started_at };
+    // A follower that does not open is reported by its own check.
+    let followers: Vec<_> = sinks.filter_map(|(_, sink)| job.lake.snapshot(sink).ok()).collect();
+    let recovery = Recovery { rows: rows_of(def), twins: &twins, followers: &followers, dry_run, started_at };
     let mut findings = Vec::new();
     let outcome = job.lake.mend(def, recovery, &mut findings);
     (findings, outcome)

@@ -256,6 +256,14 @@ fn schedule(seed: u64) -> (&'static str, bool) {
     (gate, losses(&done) > 0)
 }
 
+/// A lost day of site output, a lost last commit that a follower had read, and a hole in the log ahead of one.
+#[test]
+fn the_rarer_faults_cost_no_gate_either() {
+    for seed in [217, 394, 781] {
+        assert_eq!(schedule(seed), ("undisturbed", false));
+    }
+}
+
 #[test]
 fn any_one_bad_file_costs_no_gate_and_no_row_that_a_repair_does_not_name() {
     let (mut gates, mut with_loss) = (BTreeMap::<_, usize>::new(), 0);
