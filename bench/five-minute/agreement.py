@@ -16,11 +16,18 @@ TABLES = {
     "gold/forecast_latest": (["site_id", "delivery_end"], "issued_at"),
 }
 OWN_TO_EACH_RUN = ["landed_at", "produced_at", "stale_after", "run_id", "change_id"]
+# The made-up fleet has no stuck meter, so the peers leave these out.
+NOT_IN_PEERS = {
+    "silver/telemetry": ["steady_minutes"],
+    "silver/site_output": ["stuck_power_mw"],
+    "gold/actuals": ["stuck"],
+}
 
 
 def new_rows(contender: Contender, name: str, after: datetime) -> pl.DataFrame:
     key, time = TABLES[name]
-    files = [pl.scan_parquet(file).drop(OWN_TO_EACH_RUN, strict=False) for file in contender.table(name)]
+    ignored = OWN_TO_EACH_RUN + NOT_IN_PEERS.get(name, [])
+    files = [pl.scan_parquet(file).drop(ignored, strict=False) for file in contender.table(name)]
     return pl.concat(files, how="diagonal").filter(pl.col(time) > after).sort(key).collect()
 
 

@@ -39,8 +39,12 @@ class Table:
         return pl.scan_parquet([self.path / path for path in paths]).filter(col(column) >= time)
 
     def write(self, rows: pl.DataFrame, replacing: str | None = None, whole: bool = False) -> None:
-        columns = [field.name for field in self.delta.schema().fields]
-        rows = rows.with_columns(change_id=pl.lit(self.delta.version() + 1, pl.Int64)).select(columns)
+        schema = pl.Schema(self.delta.schema().to_arrow())
+        rows = rows.with_columns(change_id=pl.lit(self.delta.version() + 1, pl.Int64))
+        rows = rows.select(
+            col(name) if name in rows.columns else pl.lit(None, kind).alias(name)
+            for name, kind in schema.items()
+        )
         if replacing or whole:
             write_deltalake(self.delta, rows, mode="overwrite", predicate=replacing)
         else:

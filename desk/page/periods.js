@@ -25,6 +25,7 @@ export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
     return known.length > 0 && [`${format(energyMwh, 1)} MWh`, html("small", {}, `in ${Number(knownHours.toFixed(2))} h`)];
   };
   const basis = ({ forecast }) => forecast?.basis in DEGRADED && html("span", { class: "dot", title: DEGRADED[forecast.basis][0] }, "▲ ");
+  const stuck = ({ actual }) => actual?.stuck && html("span", { class: "dot", title: "The meter may be stuck" }, "▲ ");
   const ofForecast = (column) => (period) => number(period.forecast?.[column], digits);
   const [isMeasured, isScheduled] = ["actual", "scheduled"].map((part) => own.some((period) => period[part]));
   // Each is a heading, a class, a cell and a total.
@@ -36,7 +37,7 @@ export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
     ["P10", "figure wide", ofForecast("q10_mw"), ""],
     ["P90", "figure wide", ofForecast("q90_mw"), ""],
     ["Change", "figure wide", (period) => signed(period.changeMw, digits), ""],
-    isMeasured && ["Actual", "figure", (period) => number(period.actual?.power_mw, digits), total((period) => period.actual?.power_mw)],
+    isMeasured && ["Actual", "figure", (period) => [stuck(period), number(period.actual?.power_mw, digits)], total((period) => period.actual?.power_mw)],
     isScheduled && [`Exported ${own.findLast((period) => period.scheduled).scheduled.quantile ?? ""}`, "figure", (period) => number(period.scheduled?.power_mw, 1), total((period) => period.scheduled?.power_mw)],
     isScheduled && ["Open", "figure main", (period) => signed(period.openMw, 1), total((period) => period.openMw, signed)],
   ].filter(Boolean);

@@ -90,7 +90,7 @@ pub(super) async fn subject(call: Call) -> Answer {
             "curve": view.rows(table, cached.curve(subject), None)?,
             "previous": view.rows(history_table(subject), cached.previous.of(subject), Some(&SUMMARY_COLUMNS))?,
             "closed": view.rows(history_table(subject), cached.closed.of(subject), None)?,
-            "actuals": view.actuals(subject, Span::new(present - RECENT, present), None)?,
+            "actuals": view.actuals(subject, Span::new(present - RECENT, present), |_| true, None)?,
             "outages": view.rows(Outage::TABLE, &outages, None)?,
             "scores": view.rows(ForecastError::TABLE, cache::of(&cached.scores, id), None)?,
             "schedule": view.rows(Scheduled::TABLE, cache::of(&cached.schedules, id), None)?,
@@ -180,7 +180,8 @@ impl View<'_> {
             "lacks_notice": lacks_notice,
             "next": row_in(forecast_table(subject), cached.curve(subject))?,
             "previous": row_in(history_table(subject), cached.previous.of(subject))?,
-            "actual": last(self.actuals(subject, lately, Some(&SUMMARY_COLUMNS))?),
+            // A stuck meter says nothing of what the plant does now.
+            "actual": last(self.actuals(subject, lately, |row| row.stuck != Some(true), Some(&SUMMARY_COLUMNS))?),
         }))
     }
 
@@ -192,11 +193,21 @@ impl View<'_> {
         objects(&self.reader.release(def, &def.batch(rows)?, self.cached.totals_table.as_deref())?, columns)
     }
 
-    fn actuals(&self, subject: Subject, span: Span, columns: Option<&[&str]>) -> Result<Value, Refusal> {
+    fn actuals(
+        &self,
+        subject: Subject,
+        span: Span,
+        is_shown: fn(&Actual) -> bool,
+        columns: Option<&[&str]>,
+    ) -> Result<Value, Refusal> {
         if !self.reader.is_granted(Actual::TABLE) {
             return Ok(Value::Null);
         }
-        let rows = subject.site_ids().iter().flat_map(|id| cache::of(&self.cached.actuals, id));
+        let rows = subject
+            .site_ids()
+            .iter()
+            .flat_map(|id| cache::of(&self.cached.actuals, id))
+            .filter(|row| is_shown(row));
         objects(&actuals_of(self.reader, subject, span, rows)?, columns)
     }
 }

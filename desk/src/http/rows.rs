@@ -210,6 +210,7 @@ impl Total {
             sum.energy_mwh += row.energy_mwh;
             sum.available_mw += row.available_mw;
             sum.curtailed |= row.curtailed;
+            sum.stuck = sum.stuck.max(row.stuck);
             sum.coverage = sum.coverage.min(row.coverage);
             *sites += 1;
         });

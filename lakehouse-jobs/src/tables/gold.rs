@@ -28,6 +28,9 @@ table! {
         curtailed: bool,
         /// Share of the site's capacity and of the period that was measured, 0 to 1.
         coverage: f64,
+        /// For some of the period the only readings were stuck. They count in power_mw and energy_mwh, since plant can
+        /// really hold one value, but not in coverage. The period is not scored.
+        stuck: Option<bool>,
     }
 }
 
@@ -205,7 +208,7 @@ table! {
         power_mw: f64,
         /// forecast; or past the gate kept (from the last export), at_gate (the forecast then) or none (zero).
         source: Text,
-        /// The forecast column behind power_mw: mean, or q05 to q95.
+        /// What power_mw is of the forecast: mean, or q01 to q99.
         quantile: Text,
         /// The vintage behind power_mw.
         produced_at: Option<Time>,

@@ -41,7 +41,7 @@ table! {
         impossible: bool,
         /// The signals that were, separated by commas.
         impossible_signals: Option<Text>,
-        /// Power has not changed for too long. Idle, rated and limited output are exempt.
+        /// Power has not changed for too long, beyond jitter in its last digit. Idle, rated and limited output are exempt.
         stuck: bool,
         /// How long power has had exactly this value, up to 180.
         held_minutes: f64,
@@ -53,6 +53,8 @@ table! {
         clock_doubtful: bool,
         /// When the data that prevails in this row reached bronze.
         landed_at: Time,
+        /// How long power has moved by no more than jitter from one row to the next, up to 180.
+        steady_minutes: Option<f64>,
     }
 }
 
@@ -80,6 +82,8 @@ table! {
         coverage: f64,
         /// Rows of its assets and rows under the site's own id both went into it.
         has_both_levels: bool,
+        /// Where power_mw is null because readings were stuck, the power that they give. Only gold/actuals uses it.
+        stuck_power_mw: Option<f64>,
     }
 }
 
@@ -120,11 +124,17 @@ impl Telemetry {
             curtailed: false,
             clock_doubtful: false,
             landed_at: reading.landed_at,
+            steady_minutes: None,
         }
     }
 
     pub(crate) fn signal_mut(&mut self, signal: Signal) -> &mut Option<f64> {
         SIGNAL_COLUMNS[signal.index()](self)
+    }
+
+    /// Rows of the first release have only `held_minutes`, which is never the longer.
+    pub(crate) fn steady_minutes_or_held(&self) -> f64 {
+        self.steady_minutes.unwrap_or(self.held_minutes)
     }
 
     pub(crate) fn span(&self) -> Span {

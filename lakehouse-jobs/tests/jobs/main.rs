@@ -25,6 +25,7 @@ mod schedules;
 mod scores;
 mod silent_broker;
 mod status;
+mod stuck_meters;
 mod support;
 mod vintages;
 mod wrong_clock;

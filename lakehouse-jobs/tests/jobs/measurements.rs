@@ -61,9 +61,9 @@ fn a_stuck_meter_is_flagged_and_not_persisted_while_calm_and_rated_output_are_ex
         [hill(minute, 2000.0, 0.0), batch_of("dale", minute, vec![point("dale", "power_kw", 1234.0)])]
     });
     farm.run(70, &windows.collect::<Vec<_>>());
-    assert_eq!(flags(&farm.telemetry("dale"), |row| row.stuck), "............xx");
+    assert_eq!(flags(&farm.telemetry("dale"), |row| row.stuck), "xxxxxxxxxxxxxx");
     assert!(farm.telemetry("h1").iter().chain(&farm.telemetry("h2")).all(|row| !row.stuck));
-    assert_eq!(farm.latest("dale")[0].telemetry_through, Some(at(60)));
+    assert_eq!(farm.latest("dale")[0].telemetry_through, None);
 }
 
 #[test]

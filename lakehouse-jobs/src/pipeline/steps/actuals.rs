@@ -1,8 +1,8 @@
 //! `silver/site_output` to `gold/actuals`.
 
 use chrono::TimeDelta;
-use gatecast_forecast::actual;
-use gatecast_lake::{Region, Row, Span};
+use gatecast_forecast::{Output, actual};
+use gatecast_lake::{Filter, Region, Row, Span};
 
 use super::Step;
 use super::derive::{Computed, Derivation, for_sites};
@@ -10,7 +10,7 @@ use super::rebuild::{Rebuild, between_rows};
 use crate::Result;
 use crate::flow::Flow;
 use crate::job::Job;
-use crate::pipeline::inputs;
+use crate::pipeline::inputs::{self, by_site};
 use crate::tables::{Actual, SiteOutput};
 
 pub(crate) static STEP: Step = Step {
@@ -25,10 +25,14 @@ pub(crate) static STEP: Step = Step {
                 "delivery_start delivery_end market_day period_number",
                 &["silver/site_output: interval_start interval_end", "config"],
             ),
-            ("power_mw energy_mwh", &["silver/site_output: power_mw interval_start interval_end"]),
+            (
+                "power_mw energy_mwh",
+                &["silver/site_output: power_mw stuck_power_mw interval_start interval_end"],
+            ),
             ("available_mw", &["silver/site_output: available_mw"]),
             ("curtailed", &["silver/site_output: curtailed"]),
             ("coverage", &["silver/site_output: coverage interval_start interval_end"]),
+            ("stuck", &["silver/site_output: stuck_power_mw"]),
             ("change_id", &["run"]),
         ],
     },
@@ -60,29 +64,53 @@ fn whole_periods(job: &Job, region: &Region) -> Region {
     })
 }
 
+/// Forecasts do without stuck readings, but their energy may be real, and is what gets settled.
+fn with_stuck_power(row: &SiteOutput) -> Option<Output> {
+    Some(Output {
+        start: row.interval_start,
+        end: row.interval_end,
+        known_at: row.known_at,
+        power_mw: row.power_mw.or(row.stuck_power_mw)?,
+        available_mw: row.available_mw?,
+        limit_mw: row.limit_mw,
+        curtailed: row.curtailed,
+        coverage: row.coverage,
+        has_both_levels: row.has_both_levels,
+    })
+}
+
 fn compute(job: &Job, region: &mut Region) -> Result<Computed<Actual>> {
-    let outputs = inputs::outputs(job, &whole_periods(job, region))?;
+    let (table, periods) = (job.lake.table::<SiteOutput>()?, whole_periods(job, region));
+    let metered = by_site(&table, &Filter::within(&periods), |row| {
+        let (output, is_stuck) = (with_stuck_power(&row)?, row.stuck_power_mw.is_some());
+        Some((row.site_id, (output, is_stuck)))
+    })?;
     Ok(for_sites(job, region, |site, spans| {
-        let outputs = outputs.get(&site.id).map_or(&[][..], Vec::as_slice);
+        let mut metered = inputs::of(&metered, site).to_vec();
+        metered.sort_by_key(|(output, _)| output.start);
+        let outputs: Vec<_> = metered.iter().map(|(output, _)| *output).collect();
+        let stuck: Vec<_> =
+            metered.iter().filter_map(|(output, is_stuck)| is_stuck.then_some(*output)).collect();
         let periods = spans.iter().flat_map(|span| {
             let periods =
                 site.market.periods_from(span.start()).skip_while(|period| period.start < span.start());
             periods.take_while(|period| period.start < span.end())
         });
         let measured =
-            periods.filter_map(|period| Some((period, actual(outputs, period.start, period.end)?)));
-        let row = |(period, actual): (gatecast_forecast::Period, gatecast_forecast::Actual)| Actual {
+            periods.filter_map(|period| Some((period, actual(&outputs, period.start, period.end)?)));
+        let row = |(period, total): (gatecast_forecast::Period, gatecast_forecast::Actual)| Actual {
             site_id: site.id.clone(),
             market_id: site.market_id.clone(),
             delivery_start: period.start,
             delivery_end: period.end,
             market_day: period.market_day,
             period_number: period.number.cast_signed(),
-            power_mw: actual.power_mw,
-            energy_mwh: actual.energy_mwh,
-            available_mw: actual.available_mw,
-            curtailed: actual.curtailed,
-            coverage: actual.coverage,
+            power_mw: total.power_mw,
+            energy_mwh: total.energy_mwh,
+            available_mw: total.available_mw,
+            curtailed: total.curtailed,
+            coverage: total.coverage,
+            stuck: Some(actual(&stuck, period.start, period.end).is_some()),
         };
         measured.map(row).collect()
     }))

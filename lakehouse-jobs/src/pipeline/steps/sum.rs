@@ -24,9 +24,9 @@ pub(crate) static STEP: Step = Step {
             ("site_id", &["silver/telemetry: site_id"]),
             ("interval_start interval_end known_at", &["silver/telemetry: interval_start interval_end"]),
             (
-                "power_mw available_mw coverage",
+                "power_mw stuck_power_mw available_mw coverage",
                 &[
-                    "silver/telemetry: power_kw available power_limit_kw wind_speed_ms irradiance_wm2 held_minutes stuck coverage clock_doubtful interval_start interval_end",
+                    "silver/telemetry: power_kw available power_limit_kw wind_speed_ms irradiance_wm2 held_minutes steady_minutes stuck coverage clock_doubtful interval_start interval_end",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "config",
                 ],
@@ -93,36 +93,64 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<SiteOutput>> {
         let mut readings = readings.get(&site.id).cloned().unwrap_or_default();
         // Sums must not depend on which file a row is in.
         readings.sort_unstable_by_key(|reading| (reading.start, reading.asset));
-        let outputs = site_outputs(&site.spec, &readings, inputs::of(&notices, site));
-        spans.iter().flat_map(|span| span.by_hour()).flat_map(|hour| tile(site, hour, &outputs)).collect()
+        let totals = totals(site, readings, inputs::of(&notices, site));
+        spans.iter().flat_map(|span| span.by_hour()).flat_map(|hour| tile(site, hour, &totals)).collect()
     }))
 }
 
+struct Total {
+    output: Output,
+    /// Nothing but stuck readings measured it.
+    is_stuck: bool,
+}
+
+/// The site's output in order, with what stuck readings give where there is no other.
+fn totals(site: &Site, mut readings: Vec<AssetReading>, notices: &[gatecast_forecast::Outage]) -> Vec<Total> {
+    let sound = site_outputs(&site.spec, &readings, notices);
+    let mut totals: Vec<_> = sound.iter().map(|&output| Total { output, is_stuck: false }).collect();
+    if readings.iter().any(|reading| reading.stuck) {
+        readings.iter_mut().for_each(|reading| reading.stuck = false);
+        // Both sums are split at the same times.
+        let is_missing =
+            |output: &Output| sound.binary_search_by_key(&output.start, |other| other.start).is_err();
+        let stuck = site_outputs(&site.spec, &readings, notices).into_iter().filter(is_missing);
+        totals.extend(stuck.map(|output| Total { output, is_stuck: true }));
+        totals.sort_by_key(|total| total.output.start);
+    }
+    totals
+}
+
 /// Rows that cover all of `span`. Unmeasured time gets a row too, so that later steps see it change.
-fn tile(site: &Site, span: Span, outputs: &[Output]) -> Vec<SiteOutput> {
-    let row = |part: Span, output: Option<&Output>| SiteOutput {
-        site_id: site.id.clone(),
-        interval_start: part.start(),
-        interval_end: part.end(),
-        known_at: output.map_or(part.end(), |output| output.known_at),
-        power_mw: output.map(|output| output.power_mw),
-        available_mw: output.map(|output| output.available_mw),
-        limit_mw: output.and_then(|output| output.limit_mw),
-        curtailed: output.is_some_and(|output| output.curtailed),
-        coverage: output.map_or(0.0, |output| output.coverage),
-        has_both_levels: output.is_some_and(|output| output.has_both_levels),
+fn tile(site: &Site, span: Span, totals: &[Total]) -> Vec<SiteOutput> {
+    let row = |part: Span, total: Option<&Total>| {
+        let output = total.map(|total| &total.output);
+        let is_stuck = total.is_some_and(|total| total.is_stuck);
+        let (sound, stuck) = if is_stuck { (None, output) } else { (output, None) };
+        SiteOutput {
+            site_id: site.id.clone(),
+            interval_start: part.start(),
+            interval_end: part.end(),
+            known_at: output.map_or(part.end(), |output| output.known_at),
+            power_mw: sound.map(|output| output.power_mw),
+            available_mw: output.map(|output| output.available_mw),
+            limit_mw: output.and_then(|output| output.limit_mw),
+            curtailed: output.is_some_and(|output| output.curtailed),
+            coverage: sound.map_or(0.0, |output| output.coverage),
+            has_both_levels: output.is_some_and(|output| output.has_both_levels),
+            stuck_power_mw: stuck.map(|output| output.power_mw),
+        }
     };
-    let first = outputs.partition_point(|output| output.end <= span.start());
-    let measured = outputs[first..]
+    let first = totals.partition_point(|total| total.output.end <= span.start());
+    let measured = totals[first..]
         .iter()
-        .map_while(|output| Some((Span::new(output.start, output.end).intersect(span)?, output)));
+        .map_while(|total| Some((Span::new(total.output.start, total.output.end).intersect(span)?, total)));
     let mut rows = Vec::new();
     let mut rest = span;
-    for (part, output) in measured {
+    for (part, total) in measured {
         if rest.start < part.start {
             rows.push(row(Span { end: part.start, ..rest }, None));
         }
-        rows.push(row(part, Some(output)));
+        rows.push(row(part, Some(total)));
         rest.start = part.end;
     }
     rows.extend((rest.start < rest.end).then(|| row(rest, None)));

@@ -1,23 +1,17 @@
 //! The quality flags of a row.
 //!
-//! A flag looks only at its row and the one before it, so nothing later can change what a backtest sees.
+//! These look only at their row and the one before it, so nothing later can change them. `stuck` has its own module.
 
 use chrono::TimeDelta;
 use gatecast_forecast::{Plant, is_curtailed};
 use gatecast_wire::signals::Signal;
 
+use super::stuck::is_steady;
 use crate::config::Asset;
 use crate::tables::Telemetry;
 
 /// Counting stops here, which bounds how many later rows a late one can change.
 pub(super) const HELD_LIMIT: TimeDelta = TimeDelta::hours(3);
-/// Power is stuck once it has had one value for longer than this, and for this many intervals. An hourly row
-/// that was cut to fit finer ones holds its value for exactly this long.
-const STUCK_MINUTES: f64 = 60.0;
-const STUCK_INTERVALS: f64 = 3.0;
-/// Near zero and near capacity, constant power is normal. These are shares of capacity.
-const IDLE_SHARE: f64 = 0.01;
-const RATED_SHARE: f64 = 0.95;
 /// An asset is taken to be stopped when it gives nothing in this much wind or sun.
 const PRODUCTIVE_WIND_MS: f64 = 6.0;
 const PRODUCTIVE_IRRADIANCE_WM2: f64 = 200.0;
@@ -61,27 +55,20 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
     row.follows_gap = previous.is_none();
     row.curtailed = share.zip(limit_share).is_some_and(|(share, limit)| is_curtailed(share, limit));
 
+    let extended = |before: f64| {
+        row.power_kw.map_or(0.0, |_| (before + minutes).min(HELD_LIMIT.as_seconds_f64() / 60.0))
+    };
     let held_before =
         previous.filter(|previous| previous.power_kw == row.power_kw).map_or(0.0, |p| p.held_minutes);
-    row.held_minutes =
-        row.power_kw.map_or(0.0, |_| (held_before + minutes).min(HELD_LIMIT.as_seconds_f64() / 60.0));
-    // A site that was smaller at the time reached its rated output at a lower power.
-    let rated_share = RATED_SHARE * asset.rated_kw_at(row.interval_start) / asset.capacity_kw;
-    row.stuck = is_constant(row)
-        && share.is_some_and(|share| IDLE_SHARE < share && share < rated_share)
-        && !row.curtailed;
+    let steady_before =
+        previous.filter(|previous| is_steady(previous, row)).map_or(0.0, Telemetry::steady_minutes_or_held);
+    (row.held_minutes, row.steady_minutes) = (extended(held_before), Some(extended(steady_before)));
 
     let should_produce = productive_weather(row, asset) == Some(true);
     row.unavailable = match row.available {
         Some(available) => available < 1.0,
         None => should_produce && !row.curtailed && row.power_kw.is_some_and(|kw| kw <= 0.0),
     };
-}
-
-/// Whether power has had one value for long enough to be stuck, at a level where it should vary.
-pub(in crate::pipeline::steps) fn is_constant(row: &Telemetry) -> bool {
-    let minutes = (row.interval_end - row.interval_start).as_seconds_f64() / 60.0;
-    row.held_minutes > STUCK_MINUTES && row.held_minutes >= STUCK_INTERVALS * minutes
 }
 
 /// Whether the row's own wind or sun is enough to produce, if it has a value for that.

@@ -5,20 +5,20 @@
 
 mod arrivals;
 mod flags;
+mod revise;
+mod stuck;
 mod timeline;
 
 use chrono::TimeDelta;
-use gatecast_lake::{ByText, Filter, Follower, Lane, Region, Row, Span, Text, Write};
-use rayon::prelude::*;
+use gatecast_lake::{Filter, Follower, Lane, Region, Row, Span, Write};
 
-use self::arrivals::{Arrival, Arrivals};
-use self::flags::HELD_LIMIT;
-pub(super) use self::flags::{is_constant, productive_weather};
-use self::timeline::Timeline;
+use self::arrivals::Arrivals;
+pub(super) use self::flags::productive_weather;
+pub(super) use self::stuck::is_constant;
 use super::rebuild::{Rebuild, between_rows};
 use super::{Rule, Scope, Step};
 use crate::Result;
-use crate::config::{Asset, Site};
+use crate::config::Site;
 use crate::flow::Flow;
 use crate::job::{Job, free_in_background};
 use crate::tables::{Reading, Telemetry};
@@ -38,7 +38,10 @@ pub(crate) static STEP: Step = Step {
                 &["bronze/telemetry: signal mean", "config"],
             ),
             ("coverage gap", &["bronze/telemetry: signal mean coverage"]),
-            ("stuck held_minutes", &["bronze/telemetry: signal mean interval_start interval_end", "config"]),
+            (
+                "stuck held_minutes steady_minutes",
+                &["bronze/telemetry: signal mean interval_start interval_end", "config"],
+            ),
             ("clock_doubtful", &["bronze/telemetry: clock_doubtful interval_end landed_at"]),
             ("landed_at", &["bronze/telemetry: landed_at"]),
             ("change_id", &["run"]),
@@ -68,8 +71,10 @@ const TOO_LATE: Rule = Rule {
 const GAP: Rule = Rule { name: "gap", meaning: "Power is missing for part or all of the interval." };
 const IMPOSSIBLE: Rule =
     Rule { name: "impossible", meaning: "A value is outside its physical range, and is null in silver." };
-const STUCK: Rule =
-    Rule { name: "stuck", meaning: "Power has not changed for too long, and is left out of site totals." };
+const STUCK: Rule = Rule {
+    name: "stuck",
+    meaning: "Power has not changed for too long, beyond jitter. Forecasts, training and scores leave it out.",
+};
 const CLOCK_DOUBTFUL: Rule = Rule {
     name: "clock_doubtful",
     meaning: "The interval's time cannot be trusted, and it is left out of site totals.",
@@ -98,7 +103,7 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
         )?;
         let held_back = std::mem::take(&mut arrivals.held_back);
         let mut write = silver.write(job.lake, Lane::Jobs)?;
-        let rows = revise(job, arrivals, &mut write)?;
+        let rows = stage(job, arrivals, &mut write)?;
         follower.advance(&mut write, next);
         job.commit(write, rows)?;
         held_back.into_iter().for_each(|(rule, readings)| rule.count(job, readings));
@@ -120,7 +125,7 @@ fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
         let arrivals = Arrivals::read(job.config, Some(job.config.run.max_lateness), &bronze, unread)?;
         if !arrivals.by_asset.is_empty() {
             let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
-            let rows = revise(job, arrivals, &mut write)?;
+            let rows = stage(job, arrivals, &mut write)?;
             if rows > 0 {
                 job.commit(write, rows)?;
             }
@@ -130,45 +135,13 @@ fn take_ahead(job: &Job, follower: &Follower, recent: Span) -> Result<()> {
 }
 
 /// Stages the rows that the arrivals add or change, and returns how many there are.
-fn revise(job: &Job, arrivals: Arrivals, write: &mut Write) -> Result<usize> {
-    // A row's flags depend on the row before it, and on how long its value had been held.
-    let spans = arrivals
-        .by_asset
-        .iter()
-        .flat_map(|(id, (_, rows))| rows.iter().map(move |arrival| (id, arrival.row.span())));
-    let affected = spans.collect::<Region>().map(|_, span| Some(span.widen(TimeDelta::zero(), HELD_LIMIT)));
-    let context = affected.map(|_, span| Some(span.widen(TimeDelta::microseconds(1), TimeDelta::zero())));
-    let mut stored = ByText::<Vec<Telemetry>>::default();
-    for row in job.lake.table::<Telemetry>()?.read(&Filter::within(&context))? {
-        stored.entry(row.asset_id.clone()).or_insert_with(|| Vec::with_capacity(1)).push(row);
-    }
-    let revised = |(id, (asset, arrived)): (Text, (Asset, Vec<Arrival>))| {
-        let before = Timeline::new(stored.get(&id).into_iter().flatten().cloned());
-        let after = merged(before.clone(), arrived, asset, |row| affected.overlaps(&id, row.span()));
-        after.into_rows().filter(move |row| !before.holds(row)).collect::<Vec<_>>()
-    };
-    let rows: Vec<Telemetry> = arrivals.by_asset.into_par_iter().flat_map_iter(revised).collect();
+fn stage(job: &Job, arrivals: Arrivals, write: &mut Write) -> Result<usize> {
+    let rows = revise::changed_rows(job, arrivals)?;
     write.replace(&rows.iter().map(|row| (&row.asset_id, row.span())).collect(), &rows)?;
     count_flags(job, &rows);
     let count = rows.len();
-    free_in_background((stored, rows, affected, context));
+    free_in_background(rows);
     Ok(count)
-}
-
-fn merged(
-    mut timeline: Timeline,
-    mut arrived: Vec<Arrival>,
-    asset: Asset,
-    affected: impl Fn(&Telemetry) -> bool,
-) -> Timeline {
-    arrived.sort_by_key(|arrival| (arrival.row.landed_at, arrival.sequence));
-    arrived.into_iter().for_each(|arrival| timeline.apply(arrival.row));
-    timeline.revisit(|previous, row| {
-        if affected(row) {
-            flags::set(row, previous, asset);
-        }
-    });
-    timeline
 }
 
 fn count_flags(job: &Job, rows: &[Telemetry]) {
@@ -186,14 +159,7 @@ fn rebuild(job: &Job, sites: &[Site], span: Span) -> Result<()> {
     let measured = bronze.region(&Filter::within(&assets(span)))?;
     for window in windows(job, &measured).into_iter().filter_map(|window| window.intersect(span)) {
         job.check_stop()?;
-        let with_context = assets(window.widen(HELD_LIMIT + LONGEST_INTERVAL, LONGEST_INTERVAL));
-        let arrivals = Arrivals::read(job.config, None, &bronze, [Filter::within(&with_context)])?;
-        let mut by_asset = Vec::from_iter(arrivals.by_asset);
-        by_asset.sort_by(|a, b| a.0.cmp(&b.0));
-        let rebuilt =
-            |(_, (asset, arrived))| merged(Timeline::default(), arrived, asset, |_| true).into_rows();
-        let starts_in_window = |row: &Telemetry| window.overlaps(Span::instant(row.interval_start));
-        let rows: Vec<_> = by_asset.into_par_iter().flat_map_iter(rebuilt).filter(starts_in_window).collect();
+        let rows = revise::rebuilt_rows(job, &bronze, &assets(window), window)?;
         if !rows.is_empty() {
             let mut write = job.lake.table::<Telemetry>()?.write(job.lake, Lane::Jobs)?;
             write.replace(&rows.iter().map(|row| (&row.asset_id, row.span())).collect(), &rows)?;

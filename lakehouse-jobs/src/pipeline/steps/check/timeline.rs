@@ -21,10 +21,6 @@ impl Timeline {
         Self(rows.map(|row| (row.interval_start, row)).collect())
     }
 
-    pub(super) fn holds(&self, row: &Telemetry) -> bool {
-        self.0.get(&row.interval_start) == Some(row)
-    }
-
     pub(super) fn into_rows(self) -> impl Iterator<Item = Telemetry> {
         self.0.into_values()
     }

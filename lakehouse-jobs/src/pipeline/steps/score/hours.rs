@@ -133,13 +133,14 @@ fn keep(job: &Job, hours: &[&Hour], rows: &[HourlyError]) -> Result<()> {
     job.commit(write, rows.len())
 }
 
-/// Poorly measured periods are not scored, nor are those that have yet to end, nor solar at night.
+/// Poorly measured and stuck periods are not scored, nor are those that have yet to end, nor solar at night.
 fn measured_hours(job: &Job, days: &Region) -> Result<Vec<Hour>> {
     let mut by_hour = BTreeMap::<_, Vec<Measured>>::new();
     job.lake.table::<Actual>()?.for_each(&Filter::within(days), |actual| {
         let Some(site) = job.config.site(&actual.site_id) else { return };
         let (start, end) = (actual.delivery_start, actual.delivery_end);
         if actual.coverage >= LEAST_SCORED_COVERAGE
+            && actual.stuck != Some(true)
             && end <= job.clock.cut_off()
             && !site.spec.is_dark(start, end)
         {

@@ -31,7 +31,7 @@ pub(crate) static STEP: Step = Step {
             ("hour_start digest", &["gold/actuals: delivery_start power_mw coverage", "config"]),
             ("lead", &["gold/forecast: delivery_start issued_at"]),
             ("replayed", &["gold/forecast: replayed"]),
-            ("forecasts", &["gold/forecast: delivery_start", "gold/actuals: coverage"]),
+            ("forecasts", &["gold/forecast: delivery_start", "gold/actuals: coverage stuck"]),
             ("mae_mw", &["gold/forecast: q50_mw", "gold/actuals: power_mw coverage"]),
             ("rmse_mw bias_mw", &["gold/forecast: mean_mw", "gold/actuals: power_mw coverage"]),
             (
