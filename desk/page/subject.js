@@ -10,6 +10,22 @@ const RANGES = { "6 h": [3, 6], "24 h": [8, 24], All: [24, Infinity] };
 const LEAST_COVERAGE = 0.8;
 let range = "24 h";
 
+const PUBLISHED = ["05", "10", "25", "50", "75", "90", "95"];
+
+/** What an export of this quantile takes from a row, as `quantile_at` in the forecast crate. Null if that is masked. */
+function exportedMw(row, quantile) {
+  if (quantile == null) return null;
+  if (`${quantile}_mw` in row) return row[`${quantile}_mw`];
+  const percent = Number(quantile.slice(1));
+  const upper = Math.max(1, PUBLISHED.findLastIndex((level, at) => at < PUBLISHED.length - 1 && Number(level) < percent) + 1);
+  const [low, high] = [PUBLISHED[upper - 1], PUBLISHED[upper]];
+  const [lowMw, highMw] = [row[`q${low}_mw`], row[`q${high}_mw`]];
+  if (lowMw == null || highMw == null || (percent > 95 && row.available_mw == null)) return null;
+  const logit = (level) => Math.log(level / (100 - level));
+  const powerMw = lowMw + ((highMw - lowMw) * (logit(percent) - logit(low))) / (logit(high) - logit(low));
+  return Math.max(0, Math.min(powerMw, Math.max(highMw, row.available_mw ?? 0)));
+}
+
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 /** One entry for each period that anything is known of. A period that has ended shows the forecast at its gate. */
@@ -22,9 +38,9 @@ function join(subject, now) {
     const [current, actual, scheduled] = [curve, actuals, schedule].map((rows) => rows.get(start));
     const forecast = current ?? closed.get(start);
     const row = forecast ?? actual ?? scheduled;
-    // A schedule is compared with the column that it was made from, rounded as it was.
+    // A schedule is compared with the quantile that it was made from, rounded as it was.
     const isTradable = current != null && ms(current.gate_closes_at) > now;
-    const wouldSchedule = isTradable ? current[`${scheduled?.quantile}_mw`] : null;
+    const wouldSchedule = isTradable ? exportedMw(current, scheduled?.quantile) : null;
     return {
       start,
       end: ms(row.delivery_end),
@@ -54,7 +70,7 @@ function positionTile(periods, subject, clock) {
 
 function accuracyTile(periods, present, digits) {
   const isScored = ({ atGate, actual, end }) =>
-    end <= present && actual?.coverage >= LEAST_COVERAGE && actual.power_mw != null && atGate?.mean_mw != null;
+    end <= present && actual?.coverage >= LEAST_COVERAGE && !actual.stuck && actual.power_mw != null && atGate?.mean_mw != null;
   const scored = periods.filter(isScored);
   if (!scored.length) return tile("Error at the gate", "–", "No closed period is measured yet");
   const error = (of) => sum(scored.map(({ atGate, actual }) => Math.abs(of(atGate) - actual.power_mw))) / scored.length;

@@ -19,7 +19,7 @@ pub struct Export {
     /// The market day, such as 2026-03-29, or today or tomorrow
     #[arg(long, value_name = "DATE")]
     day: String,
-    /// mean, q05, q10, q25, q50, q75, q90 or q95
+    /// mean, or any level from q01 to q99
     #[arg(long, default_value = "q50")]
     quantile: Quantile,
     #[arg(long, value_enum, default_value = "csv", ignore_case = true)]

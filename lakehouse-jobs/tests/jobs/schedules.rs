@@ -1,7 +1,7 @@
 //! Exports: revisions, closed periods and staleness.
 
 use gatecast_jobs::Error;
-use gatecast_jobs::schedule::{Request, Schedule, ScheduleError, export};
+use gatecast_jobs::schedule::{Quantile, Request, Schedule, ScheduleError, export};
 use gatecast_jobs::tables::{PortfolioForecast, Scheduled};
 
 use crate::support::*;
@@ -116,4 +116,35 @@ fn a_forecast_of_other_members_or_periods_is_not_exported_and_a_newer_outage_is_
     farm.import(gatecast_jobs::import::import_outages, 541, notice);
     let warnings = try_export(&farm, 542, "2026-06-02", false).unwrap().warnings.concat();
     assert!(warnings.contains("the outage of hill is newer than the forecast"), "{warnings}");
+}
+
+#[test]
+fn any_level_can_be_exported_and_is_recorded_by_name() {
+    let farm = Farm::with(&traded());
+    forecast_at(&farm, 540, 8.0);
+    let first_period = |level: &str| {
+        let (portfolio, day) = (&farm.config.portfolios()[0], "2026-06-02".parse().unwrap());
+        let quantile = level.parse().unwrap();
+        let request = Request { portfolio, day, quantile, format: "csv", force: false, dry_run: true };
+        export(&farm.job(540), &request, |_| Ok(())).unwrap().0.rows.remove(0)
+    };
+    let rows = ["q01", "q25", "q37", "q50", "q83", "q95", "q99"].map(first_period);
+    assert_eq!(&*rows[2].quantile, "q37");
+    assert!(rows.is_sorted_by(|a, b| a.power_mw < b.power_mw), "{rows:#?}");
+    assert!(rows[0].power_mw >= 0.0 && rows[6].power_mw <= 8.0);
+}
+
+#[test]
+fn a_level_is_read_as_people_write_it_and_never_as_another() {
+    let name = |text: &str| text.parse::<Quantile>().map(|quantile| quantile.name);
+    for text in ["q07", "Q07", "q07_mw", " q-07 ", "q7", "7", "7%"] {
+        assert_eq!(name(text), Ok("q07"), "{text}");
+    }
+    assert_eq!(name("Mean_mw"), Ok("mean"));
+    // P90 is the 10% level to many in this field.
+    for text in
+        ["q0", "q00", "0", "q100", "100", "q300", "q2.5", "q0,5", "0.5", ".5", "-5", "p90", "q", "", "qq5"]
+    {
+        assert_has(&name(text).unwrap_err().to_string(), &["mean", "from q01 to q99"]);
+    }
 }

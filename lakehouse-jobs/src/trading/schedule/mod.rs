@@ -1,14 +1,15 @@
 //! A portfolio's market day as a schedule, and the record of those that were exported.
 
+mod quantile;
 mod warnings;
 
 use std::collections::HashMap;
 
 use chrono::NaiveDate;
-use gatecast_files::config::{UnknownWord, word};
 use gatecast_forecast::Period;
 use gatecast_lake::{Filter, PassOver, Region, Row, Span, Text, Time};
 
+pub use self::quantile::Quantile;
 use crate::config::{Portfolio, Subject};
 use crate::error::LAST_REVISION;
 pub use crate::error::ScheduleError;
@@ -27,7 +28,7 @@ pub(crate) const FLOW: Flow = Flow {
         (
             "power_mw",
             &[
-                "gold/portfolio_forecast: mean_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw",
+                "gold/portfolio_forecast: mean_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw available_mw",
                 "gold/vintages: committed_at",
                 "gold/schedules: power_mw",
                 "config",
@@ -42,39 +43,6 @@ pub(crate) const FLOW: Flow = Flow {
         ("exported_at format replayed", &["run"]),
     ],
 };
-
-/// A column of the forecast.
-#[derive(Clone, Copy, Debug)]
-pub struct Quantile {
-    pub name: &'static str,
-    of: fn(&Forecast) -> f64,
-}
-
-const QUANTILES: [Quantile; 8] = [
-    Quantile { name: "mean", of: |row| row.mean_mw },
-    Quantile { name: "q05", of: |row| row.q05_mw },
-    Quantile { name: "q10", of: |row| row.q10_mw },
-    Quantile { name: "q25", of: |row| row.q25_mw },
-    Quantile { name: "q50", of: |row| row.q50_mw },
-    Quantile { name: "q75", of: |row| row.q75_mw },
-    Quantile { name: "q90", of: |row| row.q90_mw },
-    Quantile { name: "q95", of: |row| row.q95_mw },
-];
-
-impl std::str::FromStr for Quantile {
-    type Err = UnknownWord;
-
-    fn from_str(text: &str) -> Result<Self, UnknownWord> {
-        word(text.strip_suffix("_mw").unwrap_or(text), &QUANTILES.map(|quantile| (quantile.name, quantile)))
-    }
-}
-
-impl Quantile {
-    /// To 0.1 MW, as schedules are.
-    fn scheduled_mw(self, row: &Forecast) -> f64 {
-        ((self.of)(row) * 10.0).round() / 10.0 + 0.0
-    }
-}
 
 pub struct Request<'a> {
     pub portfolio: &'a Portfolio,
