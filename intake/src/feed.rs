@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::{Progress, SinkError, Weather, WeatherStep};
 
-/// The `[weather]` section.
+/// The feeds' keys in `[weather]`. [`WeatherSection`](crate::WeatherSection) has the whole section.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WeatherConfig {

@@ -28,10 +28,13 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod around;
 mod error;
+mod extras;
 mod feed;
 pub mod grib;
 mod ids;
+mod left_out;
 mod mapping;
 mod nwp;
 pub mod open_meteo;
@@ -44,16 +47,18 @@ mod table;
 mod telemetry;
 mod time;
 mod weather_field;
+mod weather_section;
 mod wind;
 
 pub use error::{Cause, Error};
+pub use extras::Extras;
 pub use feed::{FeedReport, Landed, LandedSince, RunSink, WeatherConfig};
 pub use gatecast_files::number::DecimalMark;
 /// The first release's name for [`gatecast_forecast::PlantKind`].
 pub use gatecast_forecast::PlantKind as SiteKind;
 pub use gatecast_wire::signals::Signal;
 pub use mapping::{DateOrder, Mapping, Stamp, UnknownZone, Zone};
-pub use nwp::read_weather;
+pub use nwp::{has_further_weather, read_weather};
 pub use outages::read_outages;
 pub use record::{
     BadRow, Collected, KnownAssets, Measurement, Outage, OutageKind, Plant, Progress, SignalValues, Sink,
@@ -64,3 +69,4 @@ pub use summary::Summary;
 pub use telemetry::TelemetryFiles;
 pub use time::{OPEN_END, UnreadableTime, parse_time};
 pub use weather_field::{WeatherField, WeatherValues};
+pub use weather_section::{FurtherWeather, WeatherSection};

@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use gatecast_forecast::PlantKind;
 use gatecast_wire::signals::Signal;
 
-use crate::{WeatherField, WeatherValues};
+use crate::{Extras, WeatherField, WeatherValues};
 
 /// One asset over `[interval_start, interval_end)`, which is 1 to 60 minutes long.
 #[derive(Debug, Clone, PartialEq)]
@@ -71,6 +71,7 @@ impl IndexMut<Signal> for SignalValues {
 
 /// One step of one weather run at one site.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct WeatherStep {
     pub site_id: Arc<str>,
     pub model: Arc<str>,
@@ -80,12 +81,14 @@ pub struct WeatherStep {
     /// The height above ground of the wind's speed and direction.
     pub wind_height_m: Option<f64>,
     pub values: WeatherValues,
+    pub extras: Extras,
 }
 
 impl fmt::Display for WeatherStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?} from {} run {:?}", self.site_id, self.valid_at, self.model, self.init_at)?;
-        write_values(f, WeatherField::ALL.map(|field| (field.name(), self.values[field])))
+        write_values(f, WeatherField::ALL.map(|field| (field.name(), self.values[field])))?;
+        self.extras.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
 }
 

@@ -44,7 +44,7 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (topic, decision) in &self.understood {
-            writeln!(f, "  {topic:<20}{decision}")?;
+            writeln!(f, "  {topic:<19} {decision}")?;
         }
         if let Some((first, last)) = self.span {
             writeln!(f, "  {:<20}{first:?} to {last:?}", "covers")?;

@@ -32,7 +32,8 @@ Where each asset has its own column, put {{asset}} in HEADER.",
 fn nwp_signals() -> String {
     format!(
         "Signals: site_id, model, init_at, available_at, valid_at or time, date, lead_hours,
-wind_u_ms, wind_v_ms, wind_height_m, {}.",
+wind_u_ms, wind_v_ms, wind_height_m, {},
+and any name that starts with extra_.",
         WeatherField::ALL.map(WeatherField::name).join(", ")
     )
 }

@@ -8,6 +8,7 @@ use gatecast_jobs::tables::Weather;
 
 use crate::exports::{HILL, edit_config, hill, hill_served_by, printed, weather_service};
 use crate::fake_open_meteo::Fault;
+use crate::release_lake::released_lake;
 use crate::support::{BINARY, Folder, assert_has, in_repository};
 
 fn gatecast_weather(folder: &Folder) -> Command {
@@ -100,4 +101,44 @@ fn a_run_in_many_grib_files_lands_alike_from_a_watched_folder_and_by_import() {
         folder.rows().iter().map(values).collect::<Vec<_>>()
     });
     assert_eq!(watched, imported);
+}
+
+#[test]
+fn further_fields_extras_and_the_points_around_a_site_land_from_every_feed() {
+    let server = weather_service();
+    let folder = hill_served_by(&server);
+    edit_config(&folder, "[weather]", "[weather]\naround_km = 5\nextra_variables = ['cape', 'nonesuch']");
+    assert_has(&printed(0, folder.try_run("check")), &["extra_nonesuch is left out"]);
+    assert_has(&printed(0, folder.try_run("weather")), &["1 run landed", "extra_nonesuch is left out"]);
+    let row = folder.rows::<Weather>().remove(1);
+    assert_eq!((row.snowfall_cm, row.cloud_cover_percent), (Some(1.4), Some(75.0)));
+    assert_has(&row.extras.unwrap(), &[r#"{"extra_cape":120.0,"extra_east_wind_speed_ms":"#]);
+
+    edit_config(&folder, "52.1", "50.0");
+    edit_config(&folder, "13.2", "0.0");
+    let grib = in_repository("intake/tests/grib/further/gfs-main.grib2");
+    std::fs::copy(grib, folder.path().join("gfs.grib2")).unwrap();
+    folder.run("import nwp gfs.grib2");
+    let row = folder.rows::<Weather>().into_iter().find(|row| &*row.model == "gfs").unwrap();
+    assert_has(&row.extras.unwrap(), &[r#""extra_north_wind_speed_ms":10.045"#]);
+}
+
+#[test]
+fn a_file_that_the_first_release_imported_gains_its_further_fields_when_asked() {
+    let (folder, table) = (released_lake(), "bronze/nwp");
+    let file = "site_id,model,init_at,available_at,valid_at,wind_speed_ms,wind_gust_ms\n\
+        hill,acme,2026-06-15T00:00Z,2026-06-15T05:00Z,2026-06-15T12:00Z,7,11\n";
+    folder.write("old.csv", file);
+    // The release remembered a file by a mark with the SHA-256 of its bytes and its flags, here `{}`.
+    let digest = "67c13bdf8206e0b117089372ffd474ee3028166e8c2c4aff2ad83178f1e801de";
+    let mark = serde_json::json!({"txn": {"appId": format!("gatecast.import.{digest}"), "version": 1}});
+    let log = format!("lake/{table}/_delta_log/00000000000000000001.json");
+    let commit = std::fs::read_to_string(folder.path().join(&log)).unwrap();
+    folder.write(&log, format!("{}\n{mark}\n", commit.trim_end()));
+
+    assert_has(&printed(0, folder.try_run("import nwp old.csv")), &["already imported", "give --again"]);
+    folder.run("import nwp old.csv --again");
+    let gusts: Vec<f64> = folder.rows::<Weather>().iter().filter_map(|row| row.wind_gust_ms).collect();
+    assert_eq!(gusts, [11.0]);
+    assert!(!printed(0, folder.try_run("import nwp old.csv")).contains("--again"));
 }

@@ -9,7 +9,11 @@ use std::{
 
 use chrono::NaiveDate;
 
-use super::{GribProblem, grid::Grid};
+use super::{
+    GribProblem,
+    grid::Grid,
+    parameter::{Codes, Parameter, Statistic},
+};
 use crate::{
     WeatherField,
     error::Cause,
@@ -17,9 +21,9 @@ use crate::{
     weather_field::{ABOVE_GROUND, GROUND, GribParameter},
 };
 
-const NCEP: u16 = 7;
+pub(super) const NCEP: u16 = 7;
 const DWD: u16 = 78;
-const ECMWF: u16 = 98;
+pub(super) const ECMWF: u16 = 98;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Field {
@@ -36,10 +40,12 @@ pub(super) enum Field {
     /// ICON gives global radiation as these two parts.
     Direct,
     Diffuse,
+    /// What goes only into a further field.
+    Further(Parameter),
 }
 
 impl Field {
-    /// Radiation is given over a window of time. Every other field is given at an instant.
+    /// Radiation is given over a window of time. Every other main field is given at an instant.
     pub fn is_radiation(self) -> bool {
         matches!(self, Self::Global | Self::Direct | Self::Diffuse)
     }
@@ -63,10 +69,10 @@ pub(super) struct Message {
     centre: u16,
     pub init_at: i64,
     pub valid_at: i64,
-    /// For radiation, when its window opened. Otherwise `valid_at`.
+    /// When its window opened, or `valid_at` for an instant.
     pub since: i64,
-    /// Radiation that is a mean in W/m², not a sum in J/m².
-    pub is_mean: bool,
+    /// From its values to the field's unit. Radiation becomes J/m² since its window opened.
+    pub scale: f64,
 }
 
 impl Message {
@@ -145,11 +151,33 @@ fn ends_with_a_whole_message(path: &Path) -> std::io::Result<bool> {
     Ok(end.is_some_and(|end| tail[..=end].ends_with(b"7777")))
 }
 
+#[derive(Default)]
+pub(super) struct Listing {
+    pub messages: Vec<Message>,
+    /// The further fields of messages that cannot be used, and why.
+    pub unusable: Vec<(WeatherField, GribProblem)>,
+}
+
 /// The useful messages in a file, from their headers alone.
-pub(super) fn list(path: &Path) -> Result<Vec<Message>, Cause> {
+pub(super) fn list(path: &Path) -> Result<Listing, Cause> {
     with_file(path, |file| {
-        let messages = file.iter().enumerate().map(|(position, (_, message))| describe(position, &message));
-        messages.filter_map(Result::transpose).collect()
+        let mut listing = Listing::default();
+        for (position, (_, message)) in file.iter().enumerate() {
+            if let Some(field) = main_field(&message)? {
+                listing.messages.extend(describe(position, &message, field, 1.0)?);
+            } else if let Some((parameter, scale)) = codes(&message).as_ref().and_then(Parameter::of) {
+                match describe(position, &message, Field::Further(parameter), scale) {
+                    // A window of no length, as at a run's start, holds only zeros.
+                    Ok(found) => listing
+                        .messages
+                        .extend(found.filter(|found| {
+                            window_octet(&message).is_none() || found.since < found.valid_at
+                        })),
+                    Err(problem) => listing.unusable.push((parameter.field(), problem)),
+                }
+            }
+        }
+        Ok(listing)
     })
 }
 
@@ -181,7 +209,54 @@ pub(super) fn decode(
     })
 }
 
-fn describe(position: usize, message: &grib::SubMessage<'_, Reader>) -> Result<Option<Message>, GribProblem> {
+type SubMessage<'a> = grib::SubMessage<'a, Reader>;
+
+fn height_m(product: &Octets<'_>) -> Result<u32, GribProblem> {
+    Ok((product.unsigned(25, 4)? as f64 / 10f64.powi(product.signed(24, 1)? as i32)).round() as u32)
+}
+
+/// Where the product template says when its window ends. `None` for an instant.
+fn window_octet(message: &SubMessage<'_>) -> Option<usize> {
+    match message.prod_def().prod_tmpl_num() {
+        8 => Some(35),
+        12 => Some(37),
+        _ => None,
+    }
+}
+
+/// By WMO table 4.10. `None` for a statistic of no use here.
+fn statistic(message: &SubMessage<'_>) -> Result<Option<Statistic>, GribProblem> {
+    let Some(octet) = window_octet(message) else { return Ok(Some(Statistic::Instant)) };
+    Ok(match Octets(message.prod_def().iter().as_slice()).unsigned(octet + 12, 1)? {
+        0 => Some(Statistic::Mean),
+        1 => Some(Statistic::Sum),
+        2 => Some(Statistic::Maximum),
+        _ => None,
+    })
+}
+
+/// `None` unless the message is of a deterministic run or of an ensemble's spread.
+fn codes(message: &SubMessage<'_>) -> Option<Codes> {
+    let product = Octets(message.prod_def().iter().as_slice());
+    let octet = |octet| product.unsigned(octet, 1).ok();
+    let is_spread = match (message.indicator().discipline, message.prod_def().prod_tmpl_num()) {
+        (0, 0 | 8) => false,
+        // In WMO table 4.7, 2 is the standard deviation and 4 the spread.
+        (0, 2 | 12) if matches!(octet(35)?, 2 | 4) => true,
+        _ => return None,
+    };
+    Some(Codes {
+        centre: message.identification().centre_id(),
+        category: octet(10)?,
+        number: octet(11)?,
+        surface: octet(23)?,
+        height_m: height_m(&product).ok()?,
+        statistic: statistic(message).ok()??,
+        is_spread,
+    })
+}
+
+fn main_field(message: &SubMessage<'_>) -> Result<Option<Field>, GribProblem> {
     let is_period = match (message.indicator().discipline, message.prod_def().prod_tmpl_num()) {
         (0, 0) => false,
         (0, 8) => true,
@@ -190,22 +265,26 @@ fn describe(position: usize, message: &grib::SubMessage<'_, Reader>) -> Result<O
     };
     let product = Octets(message.prod_def().iter().as_slice());
     let centre = message.identification().centre_id();
-    let height_m =
-        (product.unsigned(25, 4)? as f64 / 10f64.powi(product.signed(24, 1)? as i32)).round() as u32;
-    let field =
-        match (product.unsigned(10, 1)?, product.unsigned(11, 1)?, product.unsigned(23, 1)?, is_period) {
-            (2, 2, ABOVE_GROUND, false) => Field::WindU { height_m },
-            (2, 3, ABOVE_GROUND, false) => Field::WindV { height_m },
-            (category, number, surface, false) => match Field::plain(category, number, surface, height_m) {
-                Some(field) => field,
-                None => return Ok(None),
-            },
-            (4, 7, GROUND, true) => Field::Global,
-            (4, 192, GROUND, true) if centre == NCEP => Field::Global,
-            (4, 198, GROUND, true) if centre == DWD => Field::Direct,
-            (4, 199, GROUND, true) if centre == DWD => Field::Diffuse,
-            _ => return Ok(None),
-        };
+    let height_m = height_m(&product)?;
+    Ok(match (product.unsigned(10, 1)?, product.unsigned(11, 1)?, product.unsigned(23, 1)?, is_period) {
+        (2, 2, ABOVE_GROUND, false) => Some(Field::WindU { height_m }),
+        (2, 3, ABOVE_GROUND, false) => Some(Field::WindV { height_m }),
+        (category, number, surface, false) => Field::plain(category, number, surface, height_m),
+        (4, 7, GROUND, true) => Some(Field::Global),
+        (4, 192, GROUND, true) if centre == NCEP => Some(Field::Global),
+        (4, 198, GROUND, true) if centre == DWD => Some(Field::Direct),
+        (4, 199, GROUND, true) if centre == DWD => Some(Field::Diffuse),
+        _ => None,
+    })
+}
+
+fn describe(
+    position: usize,
+    message: &SubMessage<'_>,
+    field: Field,
+    scale: f64,
+) -> Result<Option<Message>, GribProblem> {
+    let product = Octets(message.prod_def().iter().as_slice());
     let unit = match product.unsigned(18, 1)? {
         0 => MINUTE,
         1 => HOUR,
@@ -218,15 +297,16 @@ fn describe(position: usize, message: &grib::SubMessage<'_, Reader>) -> Result<O
     };
     let init_at = Octets(message.identification().iter().as_slice()).time(13)?;
     let since = init_at + product.signed(19, 4)? * unit;
-    let (valid_at, statistic) =
-        if is_period { (product.time(35)?, product.unsigned(47, 1)?) } else { (since, 0) };
+    let valid_at = window_octet(message).map_or(Ok(since), |octet| product.time(octet))?;
     if !PLAUSIBLE.contains(&since) || valid_at < since {
         return Err(damaged("a step is impossible"));
     }
-    // 0 is a mean and 1 a sum.
-    if statistic > 1 {
-        return Ok(None);
-    }
-    let grid = Grid::new(message.grid_def())?;
-    Ok(Some(Message { position, field, grid, centre, init_at, valid_at, since, is_mean: statistic == 0 }))
+    let scale = match statistic(message)? {
+        None => return Ok(None),
+        Some(Statistic::Maximum) if field.is_radiation() => return Ok(None),
+        Some(Statistic::Mean) => scale * (valid_at - since) as f64,
+        Some(Statistic::Instant | Statistic::Sum | Statistic::Maximum) => scale,
+    };
+    let (grid, centre) = (Grid::new(message.grid_def())?, message.identification().centre_id());
+    Ok(Some(Message { position, field, grid, centre, init_at, valid_at, since, scale }))
 }

@@ -3,8 +3,10 @@
 //! A run's fields and steps may be spread over any files, in any order. Radiation needs the step
 //! before it, so a run's files are read together.
 
+mod further;
 mod grid;
 mod message;
+mod parameter;
 mod run;
 
 use std::{
@@ -20,7 +22,7 @@ use run::{Run, Runs};
 pub use crate::released::weather::{read_grib as read, watch_grib as watch};
 use crate::{
     Error, FeedReport, LandedSince, Mapping, Progress, RunSink, Sink, SinkError, SiteLocation, Summary,
-    WeatherField, WeatherStep, error::Cause, ids::Ids, time::utc,
+    WeatherField, WeatherStep, error::Cause, ids::Ids, left_out::LeftOut, time::utc,
 };
 
 const MAX_FOLDER_DEPTH: usize = 5;
@@ -62,11 +64,18 @@ fn starts_like_grib(path: &Path) -> io::Result<bool> {
     Ok(start == b"GRIB" || start.starts_with(b"BZh"))
 }
 
+pub(crate) fn has_further_fields(path: &Path) -> bool {
+    let is_further = |message: &message::Message| !further::fields_of(message.field).is_empty();
+    message::list(path).is_ok_and(|listing| listing.messages.iter().any(is_further))
+}
+
 /// Reads every run in `paths`. A run that serves no site is an error; a site that it misses, a warning.
+/// `around_km` is as in [`FurtherWeather`](crate::FurtherWeather).
 pub fn read_steps(
     paths: &[PathBuf],
     mapping: &Mapping,
     sites: &[SiteLocation],
+    around_km: Option<f64>,
     sink: &mut dyn Sink<WeatherStep>,
 ) -> Result<Summary, Error> {
     let first_path = paths.first().map_or(Path::new(""), PathBuf::as_path);
@@ -78,8 +87,9 @@ pub fn read_steps(
         .transpose()
         .map_err(|cause| cause.at(first_path, None))?;
     let sites = only.map_or(sites, |index| &sites[index..=index]);
-    let mut runs = Runs::default();
-    paths.iter().try_for_each(|path| runs.add_file(path, mapping))?;
+    let (mut runs, mut left_out) = (Runs::default(), LeftOut::default());
+    paths.iter().try_for_each(|path| runs.add_file(path, mapping, &mut left_out))?;
+    runs.drop_those_without_main_fields(&mut left_out);
     if runs.0.is_empty() {
         return Err(Cause::Grib(GribProblem::NoUsefulField).at(first_path, None));
     }
@@ -91,7 +101,11 @@ pub fn read_steps(
             run.wind_height_m(mapping).map(|height| format!(", wind at {height} m")).unwrap_or_default();
         let (steps, available_at) = (run.steps().len(), run.available_at(mapping));
         summary.note("run", format!("{}: {steps} steps{wind}, available at {available_at:?}", run.name()));
-        let rows = run.weather(&served, mapping)?;
+        let absent = run.absent_fields();
+        if !absent.is_empty() {
+            summary.note("not in the run", absent.join(", "));
+        }
+        let rows = run.weather(&served, mapping, around_km, &mut left_out)?;
         summary.warnings.extend(gaps(run, &served, &rows));
         for weather in rows {
             summary.count(weather.valid_at, weather.valid_at);
@@ -100,6 +114,7 @@ pub fn read_steps(
         }
         sink.progress(Progress { done, total: runs.0.len() as u64 });
     }
+    summary.warnings.extend(left_out.lines());
     Ok(summary)
 }
 
@@ -143,6 +158,7 @@ pub fn watch_steps(
     folder: &Path,
     settle: Duration,
     sites: &[SiteLocation],
+    around_km: Option<f64>,
     landed: LandedSince<'_>,
     now: DateTime<Utc>,
     sink: &mut dyn RunSink<WeatherStep>,
@@ -155,8 +171,9 @@ pub fn watch_steps(
     let is_settled = |written_at: DateTime<Utc>| {
         settle.is_zero() || (now - written_at).to_std().is_ok_and(|age| age >= settle)
     };
+    let mut left_out = LeftOut::default();
     for path in paths {
-        match runs.add_file(&path, &mapping) {
+        match runs.add_file(&path, &mapping, &mut left_out) {
             Err(error)
                 if error.is_unreadable() && !is_gone(&path)
                     || run::written_at(&path).is_ok_and(is_settled) =>
@@ -167,6 +184,7 @@ pub fn watch_steps(
             Ok(()) => {}
         }
     }
+    runs.drop_those_without_main_fields(&mut left_out);
     let Some(oldest) = runs.0.values().map(|run| run.init_at).min() else { return Ok(report) };
     let landed = landed(oldest)?;
     for (done, run) in (1..).zip(runs.0.values()) {
@@ -182,7 +200,7 @@ pub fn watch_steps(
             if served.is_empty() {
                 return Ok(Vec::new());
             }
-            let mut rows = run.weather(&served, &mapping)?;
+            let mut rows = run.weather(&served, &mapping, around_km, &mut left_out)?;
             report.notes.extend(warnings.into_iter().chain(gaps(run, &served, &rows)));
             rows.retain(|row| !landed.holds_step(row));
             Ok(rows)
@@ -191,6 +209,10 @@ pub fn watch_steps(
             Ok(rows) => report.deliver(rows, sink)?,
             Err(error) => report.failures.push(error.to_string()),
         }
+    }
+    // Files stay in the folder, so a fetch that lands nothing would only repeat these.
+    if report.runs > 0 {
+        report.notes.extend(left_out.lines());
     }
     Ok(report)
 }

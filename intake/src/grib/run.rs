@@ -11,12 +11,14 @@ use gatecast_forecast::PlantKind;
 
 use super::{
     GribProblem,
+    further::{self, FurtherSamples},
     grid::interpolate,
     message::{self, Field, Message},
 };
 use crate::{
-    Error, Mapping, SiteLocation, WeatherField, WeatherStep, WeatherValues,
+    Error, Extras, Mapping, SiteLocation, WeatherField, WeatherStep, WeatherValues, around,
     error::Cause,
+    left_out::LeftOut,
     time::{HOUR, utc},
     wind,
 };
@@ -29,16 +31,22 @@ pub(super) struct Run {
     usual_delay_hours: i64,
     /// When its newest file was written.
     pub written_at: DateTime<Utc>,
+    /// The messages of the main fields. They alone decide the run's steps, and which sites it serves.
     files: BTreeMap<PathBuf, Vec<Message>>,
+    further_files: BTreeMap<PathBuf, Vec<Message>>,
 }
 
 #[derive(Default)]
 pub(super) struct Runs(pub BTreeMap<(i64, String), Run>);
 
 impl Runs {
-    pub fn add_file(&mut self, path: &Path, mapping: &Mapping) -> Result<(), Error> {
+    pub fn add_file(&mut self, path: &Path, mapping: &Mapping, left_out: &mut LeftOut) -> Result<(), Error> {
         let written_at = written_at(path).map_err(|error| Cause::unreadable(error).at(path, None))?;
-        for message in message::list(path).map_err(|cause| cause.at(path, None))? {
+        let listing = message::list(path).map_err(|cause| cause.at(path, None))?;
+        for (field, problem) in listing.unusable {
+            left_out.add(field.name(), || format!("of {}: {problem}", path.display()));
+        }
+        for message in listing.messages {
             let (model, usual_delay_hours) = message.model();
             let model = mapping.model.clone().unwrap_or(model);
             let run = self.0.entry((message.init_at, model.clone())).or_insert_with(|| Run {
@@ -47,11 +55,29 @@ impl Runs {
                 usual_delay_hours,
                 written_at,
                 files: BTreeMap::new(),
+                further_files: BTreeMap::new(),
             });
             run.written_at = run.written_at.max(written_at);
-            run.files.entry(path.to_owned()).or_default().push(message);
+            let files = match message.field {
+                Field::Further(_) => &mut run.further_files,
+                _ => {
+                    // Under `--model`, a further message of another centre may have come first.
+                    if run.files.is_empty() {
+                        run.usual_delay_hours = usual_delay_hours;
+                    }
+                    &mut run.files
+                }
+            };
+            files.entry(path.to_owned()).or_default().push(message);
         }
         Ok(())
+    }
+
+    /// Further fields alone do not make a run.
+    pub fn drop_those_without_main_fields(&mut self, left_out: &mut LeftOut) {
+        for (_, run) in self.0.extract_if(.., |_, run| run.files.is_empty()) {
+            left_out.add("further weather", || format!("of the {}, which has no other fields", run.name()));
+        }
     }
 }
 
@@ -62,7 +88,7 @@ pub(super) fn written_at(path: &Path) -> std::io::Result<DateTime<Utc>> {
 /// A field at one step. Radiation is held as J/m² since its window opened.
 struct Sample {
     since: i64,
-    by_site: Vec<Option<f64>>,
+    by_place: Vec<Option<f64>>,
 }
 
 type Samples = BTreeMap<(Field, i64), Sample>;
@@ -142,47 +168,69 @@ impl Run {
         Some(GribProblem::MissingField { run: self.name(), field, site: site.id.clone() })
     }
 
-    pub fn weather(&self, sites: &[&SiteLocation], mapping: &Mapping) -> Result<Vec<WeatherStep>, Error> {
-        let height = self.wind_height_m(mapping);
-        let samples = self.sample(sites, height)?;
-        let (steps, available_at) = (self.steps(), self.available_at(mapping));
-        let mut rows = Vec::new();
-        for (index, site) in sites.iter().enumerate() {
+    /// The further fields for which the run has no message.
+    pub fn absent_fields(&self) -> Vec<&'static str> {
+        let messages = self.messages().chain(self.further_files.values().flatten());
+        let present: BTreeSet<_> = messages.flat_map(|message| further::fields_of(message.field)).collect();
+        WeatherField::further().filter(|field| !present.contains(field)).map(WeatherField::name).collect()
+    }
+
+    pub fn weather(
+        &self,
+        sites: &[&SiteLocation],
+        mapping: &Mapping,
+        around_km: Option<f64>,
+        left_out: &mut LeftOut,
+    ) -> Result<Vec<WeatherStep>, Error> {
+        let (height, steps, available_at) =
+            (self.wind_height_m(mapping), self.steps(), self.available_at(mapping));
+        // Each site is followed by the points around it.
+        let points: Vec<_> = sites.iter().map(|site| around::points(site, around_km)).collect();
+        let mut places = Vec::new();
+        for (site, points) in sites.iter().zip(&points) {
+            places.push((site.latitude, site.longitude));
+            places.extend(points.iter().map(|point| (point.latitude, point.longitude)));
+        }
+        let samples = self.sample(&places, height)?;
+        let files = self.files.iter().chain(&self.further_files);
+        let files: Vec<_> = files.map(|(path, messages)| (path.as_path(), messages.as_slice())).collect();
+        let further = FurtherSamples::read(&files, sites, &steps, height, left_out);
+        let (mut rows, mut place) = (Vec::new(), 0);
+        for (index, (site, points)) in sites.iter().zip(&points).enumerate() {
             let site_id: Arc<str> = site.id.as_str().into();
+            let (needed, _) = WeatherField::needed_by(site.kind);
             for (position, &step) in steps.iter().enumerate() {
-                let value = |field| samples.get(&(field, step))?.by_site[index];
-                let wind = height.and_then(|height_m| {
-                    Some(wind::speed_and_direction(
-                        value(Field::WindU { height_m })?,
-                        value(Field::WindV { height_m })?,
-                    ))
-                });
-                let radiation = |field| mean_radiation(&samples, field, index, &steps, position);
-                let ghi = radiation(Field::Global)
-                    .or_else(|| Some(radiation(Field::Direct)? + radiation(Field::Diffuse)?));
-                let exact = |field: WeatherField| match field {
-                    WeatherField::WindSpeedMs => wind.map(|wind| wind.0),
-                    WeatherField::WindDirectionDeg => wind.map(|wind| wind.1),
-                    // Packing error can make the difference of two sums slightly negative.
-                    WeatherField::GhiWm2 => ghi.map(|ghi| ghi.max(0.0)),
-                    _ => value(Field::Plain(field)).map(field.definition().grib.as_ref()?.convert),
-                };
-                let rounded = |field| exact(field).map(|value| (value * 1e3).round() / 1e3);
-                rows.push(WeatherStep {
+                let values_at = |place| main_values(&samples, height, place, &steps, position);
+                let mut weather = WeatherStep {
                     site_id: site_id.clone(),
                     model: self.model.clone(),
                     init_at: self.init_at,
                     available_at,
                     valid_at: utc(step),
                     wind_height_m: height.map(f64::from),
-                    values: WeatherValues::from_fn(rounded),
-                });
+                    values: values_at(place),
+                    extras: Extras::default(),
+                };
+                further.fill(&mut weather, index, position, left_out);
+                for (point, place) in points.iter().zip(place + 1..) {
+                    match values_at(place)[needed] {
+                        Some(value) => weather.extras.insert(&point.name, value),
+                        // The site's own gap is reported.
+                        None if weather.values[needed].is_none() => {}
+                        None => left_out.add(&point.name, || {
+                            format!("of {} for {site_id}: the point is outside the grid", self.model)
+                        }),
+                    }
+                }
+                rows.push(weather);
             }
+            place += 1 + points.len();
         }
         Ok(rows)
     }
 
-    fn sample(&self, sites: &[&SiteLocation], height: Option<u32>) -> Result<Samples, Error> {
+    /// `places` are latitudes and longitudes.
+    fn sample(&self, places: &[(f64, f64)], height: Option<u32>) -> Result<Samples, Error> {
         let mut samples = Samples::new();
         for (path, messages) in &self.files {
             let is_wanted = |message: &&Message| match message.field {
@@ -191,17 +239,14 @@ impl Run {
             };
             let wanted: Vec<&Message> = messages.iter().filter(is_wanted).collect();
             let decoded = message::decode(path, &wanted, |message, values| {
-                let is_mean_radiation = message.field.is_radiation() && message.is_mean;
-                let scale = if is_mean_radiation { (message.valid_at - message.since) as f64 } else { 1.0 };
-                let empty = || Sample { since: message.since, by_site: vec![None; sites.len()] };
+                let empty = || Sample { since: message.since, by_place: vec![None; places.len()] };
                 let sample = samples.entry((message.field, message.valid_at)).or_insert_with(empty);
                 // One run may come as several cut-outs, each around other sites.
-                for (value, site) in
-                    sample.by_site.iter_mut().zip(sites).filter(|_| sample.since == message.since)
+                for (value, &(latitude, longitude)) in
+                    sample.by_place.iter_mut().zip(places).filter(|_| sample.since == message.since)
                 {
-                    let corners = message.grid.corners(site.latitude, site.longitude);
-                    *value =
-                        value.or(corners.and_then(|corners| interpolate(values, corners)).map(|v| v * scale));
+                    let corners = message.grid.corners(latitude, longitude);
+                    *value = value.or_else(|| Some(interpolate(values, corners?)? * message.scale));
                 }
             });
             decoded.map_err(|cause| cause.at(path, None))?;
@@ -210,28 +255,62 @@ impl Run {
     }
 }
 
+/// The main fields at one place and step.
+fn main_values(
+    samples: &Samples,
+    height: Option<u32>,
+    place: usize,
+    steps: &[i64],
+    position: usize,
+) -> WeatherValues {
+    let value = |field| samples.get(&(field, steps[position]))?.by_place[place];
+    let wind = height.and_then(|height_m| {
+        Some(wind::speed_and_direction(value(Field::WindU { height_m })?, value(Field::WindV { height_m })?))
+    });
+    let radiation = |field| mean_radiation(samples, field, place, steps, position);
+    let ghi =
+        radiation(Field::Global).or_else(|| Some(radiation(Field::Direct)? + radiation(Field::Diffuse)?));
+    let exact = |field: WeatherField| match field {
+        WeatherField::WindSpeedMs => wind.map(|wind| wind.0),
+        WeatherField::WindDirectionDeg => wind.map(|wind| wind.1),
+        // Packing error can make the difference of two sums slightly negative.
+        WeatherField::GhiWm2 => ghi.map(|ghi| ghi.max(0.0)),
+        _ => value(Field::Plain(field)).map(field.definition().grib.as_ref()?.convert),
+    };
+    WeatherValues::from_fn(|field| exact(field).map(rounded))
+}
+
+pub(super) fn rounded(value: f64) -> f64 {
+    (value * 1e3).round() / 1e3
+}
+
+/// When the step that ends at `steps[position]` began, for a field whose window opened at `since`.
+pub(super) fn step_start(steps: &[i64], position: usize, since: i64) -> Option<i64> {
+    let end = steps[position];
+    match position.checked_sub(1) {
+        Some(previous) => Some(steps[previous]),
+        // The first step counts only if its window is no longer than a step.
+        None => (end - since <= steps.get(1).map_or(3 * HOUR, |next| next - end)).then_some(since),
+    }
+}
+
 /// W/m² between a step and the one before. One rule serves GFS, whose window reopens every six hours,
 /// and ICON and ECMWF, whose windows open with the run.
 fn mean_radiation(
     samples: &Samples,
     field: Field,
-    site: usize,
+    place: usize,
     steps: &[i64],
     position: usize,
 ) -> Option<f64> {
     let end = steps[position];
     let sample = samples.get(&(field, end))?;
-    let start = match position.checked_sub(1) {
-        Some(previous) => steps[previous],
-        // The first step counts only if its window is no longer than a step.
-        None => Some(sample.since)
-            .filter(|since| end - since <= steps.get(1).map_or(3 * HOUR, |next| next - end))?,
-    };
+    let start = step_start(steps, position, sample.since)?;
     let before = if sample.since == start {
         0.0
     } else {
-        samples.get(&(field, start)).filter(|earlier| earlier.since == sample.since)?.by_site[site]?
+        samples.get(&(field, start)).filter(|earlier| earlier.since == sample.since)?.by_place[place]?
     };
-    let joules = sample.by_site[site]? - before;
+    let joules = sample.by_place[place]? - before;
     (end > start).then(|| joules / (end - start) as f64)
 }

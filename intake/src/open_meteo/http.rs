@@ -13,6 +13,15 @@ const MINUTE: Duration = Duration::from_secs(60);
 const PUBLIC_CALLS_PER_MINUTE: u32 = 500;
 /// A server that asks for a longer wait is left until the next scheduled fetch.
 const MAX_WAIT: Duration = Duration::from_secs(120);
+/// The public service counts a place as one call for up to this many variables, and in proportion beyond.
+const VARIABLES_PER_CALL: u32 = 10;
+
+/// What a request asks for, by which it counts against the rate limit.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Size {
+    pub places: u32,
+    pub variables: u32,
+}
 
 pub(super) struct Http<'a> {
     config: &'a WeatherConfig,
@@ -37,19 +46,22 @@ impl<'a> Http<'a> {
         Self { config, api_key, agent, sleep }
     }
 
-    /// `calls` is what the request counts for against the rate limit.
     pub fn get<T: DeserializeOwned>(
         &self,
         url: &str,
         query: &[(&str, String)],
-        calls: u32,
+        size: Size,
     ) -> Result<T, FetchError> {
         let mut attempt = 0;
         loop {
             let outcome = self.get_once(url, query);
-            let public_limit = self.config.url.is_none().then_some(PUBLIC_CALLS_PER_MINUTE);
-            if let Some(limit) = self.config.calls_per_minute.or(public_limit) {
-                (self.sleep)(MINUTE * calls / limit.max(1));
+            match self.config.calls_per_minute {
+                Some(limit) => (self.sleep)(MINUTE * size.places / limit.max(1)),
+                None if self.config.url.is_none() => {
+                    let values = size.places * size.variables.max(VARIABLES_PER_CALL);
+                    (self.sleep)(MINUTE * values / (VARIABLES_PER_CALL * PUBLIC_CALLS_PER_MINUTE));
+                }
+                None => {}
             }
             let wait = match &outcome {
                 Err(FetchError::Unavailable(_)) => Some(Duration::from_secs(1 << attempt.min(6))),

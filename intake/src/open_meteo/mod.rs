@@ -6,17 +6,20 @@
 
 mod http;
 mod reply;
+mod run;
+mod variables;
 
 use std::{ops::Range, time::Duration};
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
-use reply::{Meta, Reply, variables};
+use reply::Meta;
+use run::{Findings, RunFetch};
 
 use crate::{
-    FeedReport, LandedSince, Progress, RunSink, SinkError, SiteLocation, WeatherConfig, WeatherStep,
+    FeedReport, FurtherWeather, LandedSince, Progress, RunSink, SinkError, SiteLocation, WeatherConfig,
+    WeatherStep,
 };
 
-const SITES_PER_REQUEST: usize = 50;
 /// The service's servers take this long to agree on a new run.
 const SETTLING: TimeDelta = TimeDelta::minutes(10);
 /// No archive of single runs goes further back.
@@ -54,6 +57,7 @@ struct RunTimes {
 
 pub struct Client<'a> {
     config: &'a WeatherConfig,
+    further: FurtherWeather,
     http: http::Http<'a>,
     url: String,
     archive_url: String,
@@ -72,7 +76,14 @@ impl<'a> Client<'a> {
             archive_url: base(config.archive_url.as_ref().or(config.url.as_ref()), "single-runs-api"),
             http: http::Http::new(config, api_key, sleep),
             config,
+            further: FurtherWeather::default(),
         }
+    }
+
+    /// Also fetches these extras.
+    #[must_use]
+    pub fn with_further(self, further: FurtherWeather) -> Self {
+        Self { further, ..self }
     }
 
     /// The servers for new and for past runs.
@@ -109,6 +120,7 @@ impl<'a> Client<'a> {
         // Newest first, so that a backfill that meets a rate limit has the runs that matter most.
         wanted.sort_by_key(|(_, run)| (!run.is_live, std::cmp::Reverse(run.init_at)));
         let (total, mut given_up, mut not_archived) = (wanted.len() as u64, Vec::new(), 0);
+        let mut findings = Findings::default();
         for (done, (model, run)) in (1..).zip(wanted) {
             sink.progress(Progress { done, total })?;
             let lacking: Vec<&SiteLocation> = sites
@@ -118,7 +130,8 @@ impl<'a> Client<'a> {
             if lacking.is_empty() || given_up.contains(&model) {
                 continue;
             }
-            match self.run(model, run, &lacking, &mut report.notes) {
+            let fetch = RunFetch { client: self, model, run };
+            match fetch.steps(&lacking, &mut findings, &mut report.notes) {
                 Ok(steps) if steps.is_empty() && run.is_live => {
                     if lacking.len() == sites.len() {
                         report
@@ -138,6 +151,7 @@ impl<'a> Client<'a> {
                 }
             }
         }
+        report.notes.extend(findings.notes());
         if not_archived > 0 {
             report.notes.push(format!("runs that are not in Open-Meteo's archive: {not_archived}"));
         }
@@ -145,8 +159,8 @@ impl<'a> Client<'a> {
     }
 
     fn meta(&self, model: &str) -> Result<Meta, FetchError> {
-        let meta: Meta =
-            self.http.get(&format!("{}/data/{}/static/meta.json", self.url, traits(model).0), &[], 0)?;
+        let url = format!("{}/data/{}/static/meta.json", self.url, traits(model).0);
+        let meta: Meta = self.http.get(&url, &[], http::Size::default())?;
         let (init_at, available_at) = (meta.last_run_initialisation_time, meta.last_run_availability_time);
         if available_at < init_at || !crate::time::PLAUSIBLE.contains(&available_at.timestamp()) {
             return Err(FetchError::Unexpected(format!(
@@ -205,74 +219,6 @@ impl<'a> Client<'a> {
             }
         }));
         runs
-    }
-
-    fn run(
-        &self,
-        model: &str,
-        run: RunTimes,
-        sites: &[&SiteLocation],
-        notes: &mut Vec<String>,
-    ) -> Result<Vec<WeatherStep>, FetchError> {
-        let mut steps = Vec::new();
-        let (offshore, onshore): (Vec<&SiteLocation>, Vec<&SiteLocation>) =
-            sites.iter().partition(|site| site.offshore);
-        for batch in onshore.chunks(SITES_PER_REQUEST).chain(offshore.chunks(SITES_PER_REQUEST)) {
-            for (site, found) in batch.iter().zip(self.batch(model, run, batch)?) {
-                if found.is_empty() && run.is_live {
-                    notes.push(format!("{model} has no values for {}", site.id));
-                }
-                steps.extend(found);
-            }
-        }
-        if run.is_live && self.meta(model)?.last_run_initialisation_time != run.init_at {
-            return Err(FetchError::RunChanged);
-        }
-        Ok(steps)
-    }
-
-    fn batch(
-        &self,
-        model: &str,
-        run: RunTimes,
-        sites: &[&SiteLocation],
-    ) -> Result<Vec<Vec<WeatherStep>>, FetchError> {
-        let joined = |part: fn(&SiteLocation) -> f64| {
-            sites.iter().map(|site| part(site).to_string()).collect::<Vec<_>>().join(",")
-        };
-        let minute = |time: DateTime<Utc>| time.format("%Y-%m-%dT%H:%M").to_string();
-        let mut query = vec![
-            ("latitude", joined(|site| site.latitude)),
-            ("longitude", joined(|site| site.longitude)),
-            ("models", model.to_owned()),
-            ("hourly", variables().map(|(name, _)| name).collect::<Vec<_>>().join(",")),
-            ("wind_speed_unit", "ms".to_owned()),
-            ("timezone", "GMT".to_owned()),
-            ("timeformat", "unixtime".to_owned()),
-            (
-                "cell_selection",
-                if sites.iter().any(|site| site.offshore) { "sea" } else { "land" }.to_owned(),
-            ),
-        ];
-        let server = if run.is_live {
-            query.extend([("start_hour", minute(run.init_at)), ("end_hour", minute(run.ends_at))]);
-            &self.url
-        } else {
-            query.extend([
-                ("run", minute(run.init_at)),
-                ("forecast_hours", (self.config.horizon_hours + 1).to_string()),
-            ]);
-            &self.archive_url
-        };
-        match self.http.get::<Reply>(&format!("{server}/v1/forecast"), &query, sites.len() as u32) {
-            Err(FetchError::NotCovered) if sites.len() == 1 => Ok(vec![Vec::new()]),
-            // One site outside a regional model must not cost the others their weather.
-            Err(FetchError::NotCovered) => {
-                let (left, right) = sites.split_at(sites.len() / 2);
-                Ok([self.batch(model, run, left)?, self.batch(model, run, right)?].concat())
-            }
-            reply => reply?.weather(sites, model, run),
-        }
     }
 }
 

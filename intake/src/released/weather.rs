@@ -12,8 +12,8 @@ use chrono::{DateTime, Utc};
 
 use super::Converting;
 use crate::{
-    Error, FeedReport, Landed, LandedSince, Mapping, Progress, RunSink, Sink, SinkError, SiteLocation,
-    Summary, WeatherField, WeatherStep, WeatherValues, grib, open_meteo::Client, read_weather,
+    Error, Extras, FeedReport, Landed, LandedSince, Mapping, Progress, RunSink, Sink, SinkError,
+    SiteLocation, Summary, WeatherField, WeatherStep, WeatherValues, grib, open_meteo::Client, read_weather,
 };
 
 /// A [`WeatherStep`] with only the first release's fields.
@@ -37,7 +37,7 @@ pub struct Weather {
 
 impl From<WeatherStep> for Weather {
     fn from(step: WeatherStep) -> Self {
-        let WeatherStep { site_id, model, init_at, available_at, valid_at, wind_height_m, values } = step;
+        let WeatherStep { site_id, model, init_at, available_at, valid_at, wind_height_m, values, .. } = step;
         Self {
             site_id,
             model,
@@ -63,7 +63,8 @@ impl fmt::Display for Weather {
         values[WeatherField::TemperatureC] = self.temperature_c;
         values[WeatherField::PressureHpa] = self.pressure_hpa;
         let Self { site_id, model, init_at, available_at, valid_at, wind_height_m, .. } = self.clone();
-        WeatherStep { site_id, model, init_at, available_at, valid_at, wind_height_m, values }.fmt(f)
+        let extras = Extras::default();
+        WeatherStep { site_id, model, init_at, available_at, valid_at, wind_height_m, values, extras }.fmt(f)
     }
 }
 
@@ -97,7 +98,7 @@ pub fn read_grib(
     sites: &[SiteLocation],
     sink: &mut dyn Sink<Weather>,
 ) -> Result<Summary, Error> {
-    grib::read_steps(paths, mapping, sites, &mut Converting(sink))
+    grib::read_steps(paths, mapping, sites, None, &mut Converting(sink))
 }
 
 /// [`grib::watch_steps`], for a sink of [`Weather`].
@@ -109,7 +110,7 @@ pub fn watch_grib(
     now: DateTime<Utc>,
     sink: &mut dyn RunSink,
 ) -> Result<FeedReport, SinkError> {
-    grib::watch_steps(folder, settle, sites, landed, now, &mut ConvertingRuns(sink))
+    grib::watch_steps(folder, settle, sites, None, landed, now, &mut ConvertingRuns(sink))
 }
 
 impl Client<'_> {

@@ -17,6 +17,7 @@ use crate::{
 /// The first pass stops after this many rows, unless the decimal mark or date order is still unknown.
 const SURVEY_ROWS: u64 = 10_000;
 
+#[derive(Clone)]
 pub(crate) struct Cells<'a> {
     names: &'a [String],
     comma_separated: bool,
@@ -76,6 +77,15 @@ impl<'a> Cells<'a> {
         Ok(cells)
     }
 
+    /// For columns that follow the decimal mark of the others, and have a say in it only where those show none.
+    pub fn for_optional(&self, table: &'a Table, numbers: &[Column]) -> Result<Self, Error> {
+        if self.decimal.is_some() || numbers.is_empty() {
+            return Ok(self.clone());
+        }
+        let decimal = Self::survey(table, &Mapping::default(), None, &[], numbers)?.decimal;
+        Ok(Self { decimal, ..self.clone() })
+    }
+
     pub fn describe(&self, summary: &mut Summary) {
         summary.note(
             "time zone",
@@ -113,9 +123,11 @@ impl<'a> Cells<'a> {
                 }
                 Err(error @ NumberError::Ambiguous { .. }) => return Err(Cause::Decimal(error).into()),
                 Err(error) => {
-                    let word = matches!(column.signal.unit, Unit::Fraction | Unit::Percent)
-                        .then(|| self.fraction(&cell.text()))
-                        .flatten();
+                    let word = match column.signal.unit {
+                        Unit::Fraction | Unit::Percent => self.fraction(&cell.text()),
+                        Unit::Percentage => self.percentage(&cell.text()),
+                        _ => None,
+                    };
                     return word.map(Some).ok_or_else(|| self.fault(column, error));
                 }
             },
@@ -130,8 +142,12 @@ impl<'a> Cells<'a> {
         match text.to_lowercase().as_str() {
             "true" | "yes" | "y" | "wahr" => Some(1.0),
             "false" | "no" | "n" | "falsch" => Some(0.0),
-            text => Some(number::parse(text.strip_suffix('%')?, self.decimal).ok()?? / 100.0),
+            text => Some(self.percentage(text)? / 100.0),
         }
+    }
+
+    fn percentage(&self, text: &str) -> Option<f64> {
+        number::parse(text.strip_suffix('%')?, self.decimal).ok()?
     }
 
     fn with_time_text<T>(&self, row: &Row<'_>, column: Column, read: impl FnOnce(&str) -> T) -> T {

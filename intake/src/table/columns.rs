@@ -57,12 +57,19 @@ pub(crate) enum Unit {
     Pressure,
     Irradiance,
     Fraction,
+    /// A percentage that is kept as a fraction.
     Percent,
+    /// A percentage that is kept as one.
+    Percentage,
+    Bearing,
+    WaterMm,
+    FreshSnowCm,
+    Metres,
 }
 
 impl Unit {
     /// The scale and offset to our unit from the one that the file states. `None` if they conflict.
-    fn conversion(self, stated: &str) -> Option<(f64, f64)> {
+    pub(super) fn conversion(self, stated: &str) -> Option<(f64, f64)> {
         let scale = match (self, fold(stated).as_str()) {
             (Self::Electric(own, _), unit @ ("w" | "kw" | "mw" | "wh" | "kwh" | "mwh")) if unit != own => {
                 return None;
@@ -102,6 +109,8 @@ pub(crate) struct Columns<'a> {
     /// Signal names with the headers that the user gave them.
     mapped: Vec<(&'static str, &'a str)>,
     claimed: Vec<Column>,
+    /// Columns that a row may lack, as when its empty cells at the end are left off.
+    optional: Vec<Column>,
 }
 
 impl<'a> Columns<'a> {
@@ -122,7 +131,7 @@ impl<'a> Columns<'a> {
             })?;
             mapped.push((signal.name, header.as_str()));
         }
-        Ok(Self { header, signals, mapped, claimed: Vec::new() })
+        Ok(Self { header, signals, mapped, claimed: Vec::new(), optional: Vec::new() })
     }
 
     pub fn mapped(&self, signal: &str) -> Option<&'a str> {
@@ -135,21 +144,43 @@ impl<'a> Columns<'a> {
 
     /// The column that the user named for a signal or, failing that, whose header says so.
     pub fn find(&mut self, signal: &str) -> Result<Option<Column>, Cause> {
+        self.claim(signal, &self.candidates(signal)?)
+    }
+
+    /// Like [`Self::find`], for a further weather field.
+    pub fn find_optional(&mut self, signal: &str) -> Result<Option<Column>, Cause> {
+        let conversion = |unit: Unit, stated: &str| Some((unit.known_scale(stated)?, 0.0));
+        let column = self.column(signal, &self.candidates(signal)?, conversion)?;
+        self.optional.extend(column);
+        Ok(column)
+    }
+
+    /// Takes a column whose values need no conversion, and which a row may lack.
+    pub fn take_optional(&mut self, signal: &'static ColumnSpec, index: usize) -> Column {
+        let column = Column { index, signal, scale: 1.0, offset: 0.0 };
+        self.optional.push(column);
+        column
+    }
+
+    fn candidates(&self, signal: &str) -> Result<Vec<usize>, Cause> {
         if let Some(header) = self.mapped(signal) {
-            return self.find_header(signal, header)?.map(Some).ok_or_else(|| self.no_such_column(header));
+            let found = self.matching(header);
+            return if found.is_empty() { Err(self.no_such_column(header)) } else { Ok(found) };
         }
-        let Some(own) = self.signals.iter().find(|own| own.name == signal) else { return Ok(None) };
+        let Some(own) = self.signals.iter().find(|own| own.name == signal) else { return Ok(Vec::new()) };
         let taken: Vec<usize> = self.mapped.iter().flat_map(|(_, header)| self.matching(header)).collect();
         for name in [&own.name].into_iter().chain(own.synonyms) {
             let mut found = self.matching(name);
-            found.retain(|index| {
-                !taken.contains(index) && self.claimed.iter().all(|column| column.index != *index)
-            });
+            found.retain(|index| !taken.contains(index) && self.used().all(|column| column.index != *index));
             if !found.is_empty() {
-                return self.claim(signal, &found);
+                return Ok(found);
             }
         }
-        Ok(None)
+        Ok(Vec::new())
+    }
+
+    fn used(&self) -> impl Iterator<Item = &Column> {
+        self.claimed.iter().chain(&self.optional)
     }
 
     /// The first of several signals that has a column. Those that the user named come first.
@@ -169,7 +200,7 @@ impl<'a> Columns<'a> {
     }
 
     /// Columns called `name`, alone or with their unit: `Power` over `kW` is `power_kw`, and `Power (kW)` is `Power`.
-    fn matching(&self, name: &str) -> Vec<usize> {
+    pub fn matching(&self, name: &str) -> Vec<usize> {
         let found = self.header.find_all(name);
         let wanted = fold(name);
         if !found.is_empty() || wanted.is_empty() {
@@ -194,6 +225,17 @@ impl<'a> Columns<'a> {
     }
 
     fn claim(&mut self, signal: &str, found: &[usize]) -> Result<Option<Column>, Cause> {
+        let column = self.column(signal, found, Unit::conversion)?;
+        self.claimed.extend(column);
+        Ok(column)
+    }
+
+    fn column(
+        &self,
+        signal: &str,
+        found: &[usize],
+        conversion: fn(Unit, &str) -> Option<(f64, f64)>,
+    ) -> Result<Option<Column>, Cause> {
         let (Some(signal), Some(&index)) =
             (self.signals.iter().find(|own| own.name == signal), found.first())
         else {
@@ -208,11 +250,10 @@ impl<'a> Columns<'a> {
             });
         }
         let unit = self.name_and_unit(index).1;
-        let Some((scale, offset)) = signal.unit.conversion(unit) else {
+        let Some((scale, offset)) = conversion(signal.unit, unit) else {
             return Err(Cause::WrongUnit { header, unit: unit.to_owned(), signal: signal.name });
         };
-        self.claimed.push(Column { index, signal, scale, offset });
-        Ok(self.claimed.last().copied())
+        Ok(Some(Column { index, signal, scale, offset }))
     }
 
     pub fn no_such_column(&self, header: &str) -> Cause {
@@ -233,8 +274,7 @@ impl<'a> Columns<'a> {
 
     pub fn describe(&self, summary: &mut Summary) {
         for signal in self.signals {
-            let columns: Vec<&Column> =
-                self.claimed.iter().filter(|c| c.signal.name == signal.name).collect();
+            let columns: Vec<&Column> = self.used().filter(|c| c.signal.name == signal.name).collect();
             if let Some(first) = columns.first() {
                 let names = listed(columns.iter().map(|column| self.header.names[column.index].as_str()));
                 let unit = self.name_and_unit(first.index).1;
@@ -253,7 +293,7 @@ impl<'a> Columns<'a> {
 
     /// The index and header of each column that holds no signal.
     pub fn unused(&self) -> Vec<(usize, &'a str)> {
-        let used: BTreeSet<usize> = self.claimed.iter().map(|column| column.index).collect();
+        let used: BTreeSet<usize> = self.used().map(|column| column.index).collect();
         let names = self.header.names.iter().map(String::as_str).enumerate();
         names.filter(|(at, name)| !used.contains(at) && !name.is_empty()).collect()
     }

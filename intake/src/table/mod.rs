@@ -2,6 +2,7 @@
 
 mod cells;
 mod columns;
+mod further_units;
 mod parquet;
 
 use std::{
@@ -16,6 +17,7 @@ use gatecast_files::sheet::{self, Header, Sheet};
 
 pub(crate) use cells::Cells;
 pub(crate) use columns::{Column, ColumnSpec, Columns, Unit};
+pub(crate) use further_units::SNOW_CM_PER_WATER_MM;
 
 use crate::{
     BadRow, Error, Mapping, Progress, Sink, Summary,

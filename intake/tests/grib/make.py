@@ -7,7 +7,7 @@ convention. All share one weather, whose radiation per step is known before it i
 import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -168,7 +168,86 @@ def write_unsupported() -> None:
         (HERE / f"unsupported/{name}.grib2").write_bytes(eccodes.codes_get_message(message))
 
 
+def named(name: int | str, start: int, end: int, template: int = 0) -> Keys:
+    """Leaves the parameter's codes to ecCodes, which knows it by its id or short name."""
+    keys: Keys = {
+        "productDefinitionTemplateNumber": template,
+        "paramId" if isinstance(name, int) else "shortName": name,
+    }
+    return keys | ({"stepRange": f"{start}-{end}"} if template in (8, 12) else {"forecastTime": end})
+
+
+def further_fields(model: str, step: int) -> Iterator[tuple[Keys, float]]:
+    """One weather in each model's own terms: gusts of 12 m/s, 75% cloud, 0.25 m of snow, and each hour 2 mm
+    of precipitation, of which 1 mm is snow."""
+    if model == "gfs":
+        window = max(step - 1, 0) // 6 * 6
+        cloud = instant(6, 1, 0, step)
+        yield from [(named("gust", 0, step), 12), (named("2r", 0, step), 80), (named("sde", 0, step), 0.25)]
+        yield from [
+            (cloud | {"typeOfFirstFixedSurface": 100}, 5),
+            (cloud | {"typeOfFirstFixedSurface": 10}, 75),
+        ]
+        spread: Keys = {"productDefinitionTemplateNumber": 2, "derivedForecast": 2}
+        yield spread | instant(2, 2, 100, step) | {"derivedForecast": 0}, 50  # The members' mean.
+        yield from [(spread | instant(2, 2, 100, step), 1), (spread | instant(2, 3, 100, step), 2)]
+        if step:
+            for start in (window, 0) if step % 2 else (0, window):
+                yield period(8, "accum", start, step) | {"parameterCategory": 1}, 2 * (step - start)
+            yield period(192, "avg", window, step) | spread | {"productDefinitionTemplateNumber": 12}, 40
+    elif model == "ecmwf":
+        for name, value in [(164, 0.75), (168, 273.15), (141, 0.05), (33, 200)]:
+            yield named(name, 0, step), value
+        yield named(49, max(step - 1, 0), step, 8), 12 if step else 0
+        yield from [(named(228, 0, step, 8), 0.002 * step), (named(144, 0, step, 8), 0.001 * step)]
+    else:
+        for short_name, value in [("CLCT", 75), ("RELHUM_2M", 80), ("H_SNOW", 0.25)]:
+            yield named(short_name, 0, step), value
+        yield named("VMAX_10M", max(step - 1, 0), step, 8), 12 if step else 0
+        for short_name, hourly in [("TOT_PREC", 2), ("SNOW_GSP", 0.75), ("SNOW_CON", 0.25)]:
+            yield named(short_name, 0, step, 8), hourly * step
+
+
+def sloping(level: float) -> Surface:
+    """`level` at 50° N 0° E, with 10% more for each degree to the north and 5% more for each to the east."""
+    return lambda lat, lon: level * (1 + 0.1 * (lat - 50) + 0.05 * lon)
+
+
+def write_further() -> None:
+    """For each model, a file of main fields and one of further fields."""
+
+    def write(name: str, model: Model, messages: list[tuple[Keys, float]]) -> None:
+        content = b"".join(encode(model, keys, sloping(level)) for keys, level in messages)
+        (HERE / f"further/{name}.grib2").write_bytes(content)
+
+    (HERE / "further").mkdir(exist_ok=True)
+    for name, centre in [("gfs", 7), ("ecmwf", 98), ("icon", 78)]:
+        model = Model(name, centre, "grid_simple", 24, (51, 49, -1, 1, 1), (0, 3, 6, 9, 12), (10, 100))
+        main: list[tuple[Keys, float]] = []
+        for step in model.steps:
+            for height, u, v in [(10, 3, 4), (100, 6, 8)]:
+                main += [(instant(2, 2, height, step), u), (instant(2, 3, height, step), v)]
+            main += [(instant(0, 0, 2, step), 278.15), (period(7, "accum", 0, step), 300 * 3600 * step)]
+        write(f"{name}-main", model, main)
+        write(name, model, [message for step in model.steps for message in further_fields(name, step)])
+    # What cannot be used: for its value, its time, its run, its packing and its grid.
+    model = Model("gfs", 7, "grid_simple", 24, (51, 49, -1, 1, 1), (), ())
+    gust = named("gust", 0, 3)
+    odd: list[tuple[Keys, float]] = [
+        (named("2r", 0, 3), 400),
+        (named("gust", 0, 4), 9),
+        (gust | {"dataTime": 0}, 9),
+    ]
+    write("odd", model, odd)
+    ieee = encode(replace(model, packing="grid_ieee"), named("sde", 0, 3), sloping(1))
+    rotated = eccodes.codes_grib_new_from_samples("rotated_ll_sfc_grib2")
+    eccodes.codes_set(rotated, "paramId", 228164)
+    unsupported = ieee + eccodes.codes_get_message(rotated) + encode(model, gust, sloping(12))
+    (HERE / "further/unsupported.grib2").write_bytes(unsupported)
+
+
 if __name__ == "__main__":
     lines = [json.dumps(row) + "\n" for model in MODELS for row in write_model(model)]
     (HERE / "expected.jsonl").write_text("".join(lines))
     write_unsupported()
+    write_further()

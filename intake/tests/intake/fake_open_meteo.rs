@@ -11,6 +11,8 @@ use std::{
 
 use serde_json::{Value, json};
 
+const UNKNOWN_VARIABLE: &str = "Cannot initialize WeatherVariable from invalid String value";
+
 pub enum Fault {
     /// A status with any headers after it, and a body.
     Reply(&'static str, &'static str),
@@ -25,6 +27,10 @@ pub struct State {
     pub missing_runs: Vec<i64>,
     /// Wind speed by Unix seconds, in place of the constant one.
     pub wind_ms: Option<fn(i64) -> f64>,
+    /// Variables that it does not know, as an older server.
+    pub unknown: Vec<&'static str>,
+    /// Variables with another unit, and another value at every hour.
+    pub altered: Vec<(&'static str, &'static str, Value)>,
     /// What happens to the next forecast requests. `None` is a good reply.
     pub faults: VecDeque<Option<Fault>>,
     pub forecast_queries: Vec<HashMap<String, String>>,
@@ -43,6 +49,8 @@ impl Server {
             newest_run,
             missing_runs: Vec::new(),
             wind_ms: None,
+            unknown: Vec::new(),
+            altered: Vec::new(),
             faults: VecDeque::new(),
             forecast_queries: Vec::new(),
         };
@@ -83,7 +91,9 @@ impl State {
         let mut query: HashMap<String, String> =
             url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         match path {
-            "/data/ecmwf_ifs/static/meta.json" | "/data/dwd_icon_d2/static/meta.json" => {
+            "/data/ecmwf_ifs/static/meta.json"
+            | "/data/ecmwf_ifs025_ensemble_mean/static/meta.json"
+            | "/data/dwd_icon_d2/static/meta.json" => {
                 let meta = json!({
                     "last_run_initialisation_time": self.newest_run,
                     "last_run_availability_time": self.newest_run + 6 * 3600,
@@ -136,13 +146,24 @@ impl State {
             let mut place = json!({"latitude": latitude, "utc_offset_seconds": 0, "hourly_units": {"time": "unixtime"}, "hourly": {"time": times}});
             for name in query["hourly"].split(',') {
                 let (unit, value) = match name {
+                    _ if self.unknown.contains(&name) => return Err(UNKNOWN_VARIABLE),
                     "wind_speed_100m" | "wind_speed_10m" if in_ms => ("m/s", latitude / 10.0),
                     "wind_speed_100m" | "wind_speed_10m" => ("km/h", latitude * 0.36),
                     "wind_direction_100m" | "wind_direction_10m" => ("°", 270.0),
                     "shortwave_radiation" => ("W/m²", 300.0),
                     "temperature_2m" => ("°C", (run / 3600 % 24) as f64),
                     "surface_pressure" => ("hPa", 990.0),
-                    _ => return Err("Cannot initialize WeatherVariable from invalid String value"),
+                    "wind_gusts_10m" => ("m/s", 12.0),
+                    "cloud_cover" => ("%", 75.0),
+                    "relative_humidity_2m" => ("%", 88.0),
+                    "precipitation" => ("mm", 2.0),
+                    "snowfall" => ("cm", 1.4),
+                    "snow_depth" => ("m", 0.25),
+                    "wind_speed_100m_spread" => ("m/s", 1.5),
+                    "shortwave_radiation_spread" => ("W/m²", 40.0),
+                    "cape" => ("J/kg", 120.0),
+                    "temperature_850hPa" => ("°C", -4.5),
+                    _ => return Err(UNKNOWN_VARIABLE),
                 };
                 let varying = self.wind_ms.filter(|_| unit == "m/s");
                 let value = |time: i64| varying.map_or(value, |wind_ms| wind_ms(time));
@@ -151,6 +172,10 @@ impl State {
                     .iter()
                     .map(|time| json!((time - run <= horizon * 3600).then(|| value(*time))))
                     .collect();
+            }
+            for (name, unit, value) in &self.altered {
+                place["hourly_units"][name] = json!(unit);
+                place["hourly"][name] = json!(vec![value; times.len()]);
             }
             places.push(place);
         }

@@ -55,3 +55,26 @@ pub fn assert_says(error: impl ToString, parts: &[&str]) {
     let message = error.to_string();
     assert!(parts.iter().all(|part| message.contains(part)), "{message}");
 }
+
+/// A step's further fields and then its extras, as `name=value` to two decimals.
+pub fn further(step: &WeatherStep) -> String {
+    let fields = WeatherField::ALL.into_iter().filter(|field| field.is_further());
+    let values =
+        fields.filter_map(|field| Some((field.name(), step.values[field]?))).chain(step.extras.iter());
+    values
+        .map(|(name, value)| format!("{name}={}", (value * 100.0).round() / 100.0))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// What the first release would have read.
+pub fn main_fields(steps: &[WeatherStep]) -> Vec<Weather> {
+    steps.iter().cloned().map(Weather::from).collect()
+}
+
+/// Each line holds its part, and there are no others.
+#[track_caller]
+pub fn assert_lines(lines: &[String], parts: &[&str]) {
+    let agree = lines.len() == parts.len() && lines.iter().zip(parts).all(|(line, part)| line.contains(part));
+    assert!(agree, "{lines:#?}");
+}

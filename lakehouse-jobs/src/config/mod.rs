@@ -41,7 +41,7 @@ struct File {
     #[serde(default)]
     lake: LakeEntry,
     broker: Option<BrokerConfig>,
-    weather: Option<gatecast_intake::WeatherConfig>,
+    weather: Option<gatecast_intake::WeatherSection>,
     #[serde(default)]
     import_profile: Vec<gatecast_intake::Mapping>,
     #[serde(default)]
@@ -70,7 +70,7 @@ pub struct Config {
     keep_history: Duration,
     retention: BTreeMap<&'static str, TimeDelta>,
     pub(crate) broker: Option<BrokerConfig>,
-    pub(crate) weather: Option<gatecast_intake::WeatherConfig>,
+    pub(crate) weather: Option<gatecast_intake::WeatherSection>,
     import_profiles: Vec<gatecast_intake::Mapping>,
     pub(crate) run: RunSettings,
     pub(crate) status: StatusLimits,

@@ -34,7 +34,8 @@ pub struct Fetched {
 
 /// Fetches each source's newest runs, and Open-Meteo's runs that began in `past`.
 pub fn fetch(job: &Job, past: Option<Range<Time>>, progress: &dyn Fn(Progress)) -> Result<Fetched> {
-    let settings = job.config.weather.as_ref().ok_or(WeatherError::NoSource)?;
+    let section = job.config.weather.as_ref().ok_or(WeatherError::NoSource)?;
+    let (settings, further) = (&section.feeds, &section.further);
     if past.is_some() && settings.models.is_empty() {
         return Err(WeatherError::NoArchive.into());
     }
@@ -53,13 +54,14 @@ pub fn fetch(job: &Job, past: Option<Range<Time>>, progress: &dyn Fn(Progress)) 
     // Files first, since they cannot be slow.
     if let Some(folder) = &settings.grib_dir {
         let (folder, now) = (job.config.folder.join(folder), job.clock.now());
-        let report = grib::watch_steps(&folder, settings.grib_settle, &sites, &landed, now, &mut landing);
+        let (settle, around_km) = (settings.grib_settle, further.around_km);
+        let report = grib::watch_steps(&folder, settle, &sites, around_km, &landed, now, &mut landing);
         landing.finish(report)?;
     }
     if !settings.models.is_empty() {
         landing.source = "open-meteo".into();
         let sleep = |wait| sleep_unless_stopped(job, wait);
-        let client = Client::new(settings, api_key, &sleep);
+        let client = Client::new(settings, api_key, &sleep).with_further(further.clone());
         let report = client.fetch_steps(&sites, &landed, job.clock.now(), past.as_ref(), &mut landing);
         landing.finish(report)?;
     }

@@ -63,7 +63,15 @@ pub(super) fn land<Record: Display, R: Row>(
         };
         progress(Progress { done: 0, total: 1 });
         if has_landed || !in_this_call.insert(whole.clone()) {
-            imported.push(Imported { paths: paths.clone(), summary: None, first_records: Vec::new() });
+            let ledger = good.target.as_ref().map(|(ledger, _)| ledger);
+            let by_first_release = has_landed
+                && ledger.is_some_and(|ledger| ledger.has_only_from_first_release([&whole, &in_part]));
+            imported.push(Imported {
+                paths: paths.clone(),
+                summary: None,
+                first_records: Vec::new(),
+                by_first_release,
+            });
             continue;
         }
         let name = paths[0].file_name().unwrap_or_default().to_string_lossy().into();
@@ -89,7 +97,12 @@ pub(super) fn land<Record: Display, R: Row>(
             bad.remember(job, &in_part, &paths[0], None);
         }
         good.remember(job, if summary.bad_rows > 0 { &in_part } else { &whole }, &paths[0], first_change_id);
-        imported.push(Imported { paths: paths.clone(), summary: Some(summary), first_records });
+        imported.push(Imported {
+            paths: paths.clone(),
+            summary: Some(summary),
+            first_records,
+            by_first_release: false,
+        });
     }
     good.flush()?;
     bad.commit(job)?;

@@ -23,6 +23,8 @@ pub(super) struct Ledger {
     import_id: i64,
     after_import_id: Option<i64>,
     landed: HashSet<Text>,
+    /// Those of `landed` that a release after the first imported. The first noted no paths.
+    with_path: HashSet<Text>,
     /// The digests in the first release's marks, which the next commit replaces with rows.
     marked: Vec<Text>,
     new: Vec<ImportedFile>,
@@ -38,13 +40,15 @@ impl Ledger {
     ) -> Result<Self> {
         let digest = |mark: &str| Text::from(&mark[FILE_MARK.len()..]);
         let marked: Vec<_> = table.marks_named(FILE_MARK).map(digest).collect();
-        let rows = landed(job, def, table, pass_over)?.into_iter().filter(|row| !row.lost);
+        let mut rows = landed(job, def, table, pass_over)?;
+        rows.retain(|row| !row.lost);
         Ok(Self {
             table: def,
             table_id: table.table_id().into(),
             import_id: (uuid::Uuid::new_v4().as_u64_pair().1 >> 11).cast_signed(),
             after_import_id: table.mark(LAST_IMPORT),
-            landed: rows.map(|row| row.digest).chain(marked.iter().cloned()).collect(),
+            with_path: rows.iter().filter(|row| row.path.is_some()).map(|row| row.digest.clone()).collect(),
+            landed: rows.into_iter().map(|row| row.digest).chain(marked.iter().cloned()).collect(),
             marked,
             new: Vec::new(),
         })
@@ -52,6 +56,11 @@ impl Ledger {
 
     pub(super) fn has(&self, digest: &str) -> bool {
         self.landed.contains(digest)
+    }
+
+    pub(super) fn has_only_from_first_release(&self, digests: [&str; 2]) -> bool {
+        digests.iter().any(|digest| self.has(digest))
+            && !digests.iter().any(|digest| self.with_path.contains(*digest))
     }
 
     /// `change_ids` are those that the file's rows get, from first to last.

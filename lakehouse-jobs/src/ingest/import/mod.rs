@@ -58,6 +58,8 @@ pub struct Imported {
     pub summary: Option<Summary>,
     /// The first few records, as they were understood.
     pub first_records: Vec<String>,
+    /// It was passed over, and only the first release has imported it.
+    by_first_release: bool,
 }
 
 pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
@@ -104,12 +106,13 @@ pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {
         listed(files.paths)?.into_iter().partition(|path| grib::is_grib(path));
     let mut parts = one_by_one(tables);
     parts.extend((!gribs.is_empty()).then_some(gribs));
+    let around_km = job.config.weather.as_ref().and_then(|weather| weather.further.around_km);
     job.retrying(|| {
         let mut clocks = Clocks::new(job.config);
         let kind = Kind {
             read: &|paths, sink| match paths {
-                [path] => intake::read_weather(path, files.mapping, &sites, sink),
-                _ => grib::read_steps(paths, files.mapping, &sites, sink),
+                [path] if !grib::is_grib(path) => intake::read_weather(path, files.mapping, &sites, sink),
+                _ => grib::read_steps(paths, files.mapping, &sites, around_km, sink),
             },
             pass_over: &|_| {},
             convert: &mut |record, origin, rows| {
@@ -117,8 +120,21 @@ pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {
                 rows.push(Weather::new(record, origin.name.clone(), origin.landed_at));
             },
         };
-        Ok(Import { files: land(job, files, &parts, kind)?, warnings: clocks.judge_by_new_weather() })
+        let imported = land(job, files, &parts, kind)?;
+        let mut warnings = clocks.judge_by_new_weather();
+        warnings.extend(lacking_further_weather(&imported, files.mapping));
+        Ok(Import { files: imported, warnings })
     })
+}
+
+/// Such files do not land again unasked, since they would override the corrections that came after them.
+fn lacking_further_weather(files: &[Imported], mapping: &Mapping) -> Option<String> {
+    let mut paths = files.iter().filter(|file| file.by_first_release).flat_map(|file| &file.paths);
+    let path = paths.find(|path| intake::has_further_weather(path, mapping))?;
+    Some(format!(
+        "an earlier release imported {} without its further weather fields; give --again to add them",
+        path.display()
+    ))
 }
 
 pub fn import_outages(job: &Job, files: &Files) -> Result<Import> {

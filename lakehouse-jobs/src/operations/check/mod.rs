@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use gatecast_files::config::{self, Problems};
 use gatecast_intake::open_meteo::Client;
-use gatecast_intake::{Landed, Weather, WeatherConfig};
+use gatecast_intake::{Landed, WeatherConfig, WeatherSection, WeatherStep};
 use gatecast_lake::{Lake, Location};
 use gatecast_wire::BrokerConfig;
 use serde::Deserialize;
@@ -55,7 +55,7 @@ struct BrokerOnly {
 
 #[derive(Deserialize)]
 struct WeatherOnly {
-    weather: Option<WeatherConfig>,
+    weather: Option<WeatherSection>,
 }
 
 pub fn check(path: &Path) -> Vec<Finding> {
@@ -132,7 +132,8 @@ fn try_lake(location: &Location) -> crate::Result<Lines> {
     Ok(lines)
 }
 
-fn try_weather(settings: WeatherConfig, folder: &Path, config: Option<&Config>) -> Lines {
+fn try_weather(section: WeatherSection, folder: &Path, config: Option<&Config>) -> Lines {
+    let WeatherSection { feeds: settings, further, .. } = section;
     let mut lines = Lines::new();
     if let Some(grib_dir) = settings.grib_dir.as_ref().map(|name| folder.join(name)) {
         lines.push(match grib_dir.read_dir() {
@@ -144,11 +145,8 @@ fn try_weather(settings: WeatherConfig, folder: &Path, config: Option<&Config>) 
         Ok(api_key) => {
             for model in &settings.models {
                 let one = WeatherConfig { models: vec![model.clone()], retries: 0, ..settings.clone() };
-                lines.extend(try_model(
-                    &Client::new(&one, api_key.clone(), &std::thread::sleep),
-                    model,
-                    config,
-                ));
+                let client = Client::new(&one, api_key.clone(), &std::thread::sleep);
+                lines.extend(try_model(&client.with_further(further.clone()), model, config));
             }
         }
         Err(error) => lines.extend(problem(&error)),
@@ -164,7 +162,8 @@ fn try_model(client: &Client, model: &str, config: Option<&Config>) -> Lines {
         Err(error) => return problem(&format!("{model} at {server}: {error}")),
     };
     let nothing_landed = |_| Ok(Landed::default());
-    let report = match client.fetch(&sites, &nothing_landed, wall_time(), None, &mut Vec::<Weather>::new()) {
+    let mut steps = Vec::<WeatherStep>::new();
+    let report = match client.fetch_steps(&sites, &nothing_landed, wall_time(), None, &mut steps) {
         Ok(report) => report,
         Err(error) => return problem(&error),
     };

@@ -1,5 +1,8 @@
 //! Weather runs from native files and vendors' tables.
 
+mod further;
+mod restamp;
+
 use std::{
     collections::BTreeMap,
     ops::ControlFlow,
@@ -9,8 +12,12 @@ use std::{
 
 use chrono::{DateTime, TimeDelta, Utc};
 
+use self::{
+    further::{FurtherColumns, extra_name},
+    restamp::Restamp,
+};
 use crate::{
-    Error, Mapping, Sink, SiteLocation, Stamp, Summary,
+    Error, Extras, Mapping, Sink, SiteLocation, Stamp, Summary,
     WeatherField::{self, WindDirectionDeg, WindSpeedMs},
     WeatherStep, WeatherValues,
     error::{Cause, Fault},
@@ -18,7 +25,6 @@ use crate::{
     ids::{IdSource, Ids},
     table::{Cells, Column, ColumnSpec, Columns, Row, Table, Unit},
     time::{HOUR, MINUTE, Openings, Spacing, WallClock, utc},
-    weather_field::Timing,
     wind,
 };
 
@@ -53,7 +59,6 @@ static COLUMNS: LazyLock<Vec<ColumnSpec>> = LazyLock::new(|| {
 });
 
 const MAX_LEAD_HOURS: f64 = 10_000.0;
-const MAX_WAITING: usize = 750_000;
 
 /// Streams a CSV, Parquet or GRIB2 file into `sink`. For a run in several GRIB2 files, use [`grib::read_steps`].
 pub fn read_weather(
@@ -63,18 +68,21 @@ pub fn read_weather(
     sink: &mut dyn Sink<WeatherStep>,
 ) -> Result<Summary, Error> {
     if grib::is_grib(path) {
-        return grib::read_steps(&[path.to_owned()], mapping, sites, sink);
+        return grib::read_steps(&[path.to_owned()], mapping, sites, None, sink);
     }
     let sites = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
-    let table = Table::open(path, mapping, ColumnSpec::headers(&COLUMNS, mapping))?;
-    let mut columns = Columns::new(&table.header, &COLUMNS, mapping).map_err(|cause| table.refuse(cause))?;
+    let (table, without_extras) = open(path, mapping)?;
+    let mut columns =
+        Columns::new(&table.header, &COLUMNS, &without_extras).map_err(|cause| table.refuse(cause))?;
     let layout = Layout::new(&mut columns, mapping, &sites).map_err(|cause| table.refuse(cause))?;
+    let mut further = FurtherColumns::find(&mut columns, mapping);
     let times: Vec<Column> =
         [layout.init_at, layout.available_at, layout.valid_at].into_iter().flatten().collect();
     let fields = layout.fields.iter().map(|(_, column)| *column);
     let numbers: Vec<Column> =
         layout.wind.into_iter().flatten().chain(fields).chain(layout.lead_hours).collect();
     let cells = Cells::survey(&table, mapping, layout.date, &times, &numbers)?;
+    let further_cells = cells.for_optional(&table, &further.columns())?;
     let mut reader = Reader {
         layout: &layout,
         cells: &cells,
@@ -84,12 +92,7 @@ pub fn read_weather(
         openings: Openings::new(&table),
         model: "".into(),
     };
-    let mut restamp = match layout.step_stamp {
-        Stamp::Start => {
-            Some(Restamp { step: TimeDelta::seconds(reader.step(&table)?), waiting: BTreeMap::new() })
-        }
-        Stamp::End => None,
-    };
+    let mut restamp = reader.restamp(&table, &columns, &mut further)?;
     let mut summary = Summary::default();
     summary.note("format", table.describe());
     columns.describe(&mut summary);
@@ -99,19 +102,46 @@ pub fn read_weather(
         summary.ids.insert(weather.site_id.clone());
         sink.record(weather)
     };
+    let mut ready = Vec::new();
     table.read(&columns, sink, &mut summary, |row, sink, summary| {
-        let weather = reader.weather(row)?;
-        let ready = match &mut restamp {
-            Some(restamp) => restamp.add(weather)?,
-            None => [Some(weather), None],
-        };
-        ready.into_iter().flatten().try_for_each(|weather| emit(weather, sink, summary)).map_err(Fault::Sink)
+        let mut weather = reader.weather(row)?;
+        further.fill(&mut weather, row, &further_cells);
+        match &mut restamp {
+            Some(restamp) => restamp.add(weather, &mut ready, &mut further.left_out)?,
+            None => ready.push(weather),
+        }
+        ready.drain(..).try_for_each(|weather| emit(weather, sink, summary)).map_err(Fault::Sink)
     })?;
-    for (_, weather) in restamp.into_iter().flat_map(|restamp| restamp.waiting.into_values()) {
-        emit(weather, sink, &mut summary).map_err(Error::Sink)?;
+    if let Some(restamp) = &mut restamp {
+        for weather in restamp.drain(&mut further.left_out) {
+            emit(weather, sink, &mut summary).map_err(Error::Sink)?;
+        }
     }
     table.require_records(&summary)?;
+    further.report(&mut summary);
     Ok(summary)
+}
+
+/// Whether a file's headers show further fields or extras. False also if it cannot be read.
+pub fn has_further_weather(path: &Path, mapping: &Mapping) -> bool {
+    if grib::is_grib(path) {
+        return grib::has_further_fields(path);
+    }
+    open(path, mapping).is_ok_and(|(table, without_extras)| {
+        Columns::new(&table.header, &COLUMNS, &without_extras)
+            .is_ok_and(|mut columns| !FurtherColumns::find(&mut columns, mapping).columns().is_empty())
+    })
+}
+
+/// Also gives the mapping without its extras, which are not among [`COLUMNS`].
+fn open(path: &Path, mapping: &Mapping) -> Result<(Table, Mapping), Error> {
+    // Further fields have no say in which line is the header, since a title may list them too.
+    let is_main = |column: &ColumnSpec| WeatherField::further().all(|field| field.name() != column.name);
+    let main: Vec<ColumnSpec> = COLUMNS.iter().copied().filter(is_main).collect();
+    let table = Table::open(path, mapping, ColumnSpec::headers(&main, mapping))?;
+    let mut without_extras = mapping.clone();
+    without_extras.columns.retain(|signal, _| extra_name(signal).is_none());
+    Ok((table, without_extras))
 }
 
 struct Layout {
@@ -124,10 +154,12 @@ struct Layout {
     lead_hours: Option<Column>,
     /// Speed, direction, u, v and height.
     wind: [Option<Column>; 5],
-    /// The other fields that the file has.
+    /// The other main fields that the file has.
     fields: Vec<(WeatherField, Column)>,
-    /// Which end of the step the time marks, for fields that cover a step.
-    step_stamp: Stamp,
+    /// The column that gives a row's time: `valid_at` or `lead_hours`.
+    time: Column,
+    /// Which end of the step the time marks, for fields that cover a step. `None` if nothing says.
+    step_stamp: Option<Stamp>,
 }
 
 impl Layout {
@@ -159,7 +191,8 @@ impl Layout {
             *column = columns.find(name)?;
         }
         let mut fields = Vec::new();
-        for field in WeatherField::ALL.into_iter().filter(|field| !wind_names.contains(&field.name())) {
+        let is_other = |field: &WeatherField| !field.is_further() && !wind_names.contains(&field.name());
+        for field in WeatherField::ALL.into_iter().filter(is_other) {
             fields.extend(columns.find(field.name())?.map(|column| (field, column)));
         }
         let [speed, _, u, v, height] = wind;
@@ -173,12 +206,28 @@ impl Layout {
         if has_wind && !is_native && height.is_none() && mapping.wind_height_m.is_none() {
             return Err(columns.missing("the wind's height", "--wind-height-m N"));
         }
-        let step_stamp = match mapping.stamp {
-            _ if !fields.iter().any(|(field, _)| field.is_over_step()) => Stamp::End,
-            None if !is_native => return Err(Cause::NoStamp(columns.name(time))),
-            stamp => stamp.unwrap_or(Stamp::End),
+        let step_stamp = mapping.stamp.or(is_native.then_some(Stamp::End));
+        let layout = Self {
+            site,
+            model,
+            init_at,
+            available_at,
+            valid_at,
+            date,
+            lead_hours,
+            wind,
+            fields,
+            time,
+            step_stamp,
         };
-        Ok(Self { site, model, init_at, available_at, valid_at, date, lead_hours, wind, fields, step_stamp })
+        if layout.has_field_over_step() && step_stamp.is_none() {
+            return Err(Cause::NoStamp(columns.name(time)));
+        }
+        Ok(layout)
+    }
+
+    fn has_field_over_step(&self) -> bool {
+        self.fields.iter().any(|(field, _)| field.is_over_step())
     }
 }
 
@@ -248,10 +297,11 @@ impl<'a> Reader<'a> {
             valid_at: utc(valid_at),
             wind_height_m,
             values,
+            extras: Extras::default(),
         })
     }
 
-    /// A row's values, and the height of its wind.
+    /// A row's main fields, and the height of its wind.
     fn values(&self, row: &Row<'_>) -> Result<(WeatherValues, Option<f64>), Fault> {
         let mut numbers = [None; 5];
         for (number, column) in numbers.iter_mut().zip(self.layout.wind) {
@@ -278,10 +328,36 @@ impl<'a> Reader<'a> {
         Ok((values, height.or(self.mapping.wind_height_m)))
     }
 
-    /// The seconds between a run's steps.
-    fn step(&mut self, table: &'a Table) -> Result<i64, Error> {
+    /// `None` if no field has to move to the end of its step.
+    fn restamp(
+        &mut self,
+        table: &'a Table,
+        columns: &Columns<'_>,
+        further: &mut FurtherColumns,
+    ) -> Result<Option<Restamp>, Error> {
+        let only_further = !self.layout.has_field_over_step();
+        if only_further && !further.has_field_over_step() {
+            return Ok(None);
+        }
+        let cause = match self.layout.step_stamp {
+            Some(Stamp::End) => return Ok(None),
+            Some(Stamp::Start) => match self.step(table)? {
+                Some(seconds) => return Ok(Some(Restamp::new(TimeDelta::seconds(seconds), only_further))),
+                None => Cause::NoInterval,
+            },
+            None => Cause::NoStamp(columns.name(self.layout.time)),
+        };
+        if !only_further {
+            return Err(table.refuse(cause));
+        }
+        further.leave_out_fields_over_step(&cause);
+        Ok(None)
+    }
+
+    /// The seconds between a run's steps, if the flags or the rows show it.
+    fn step(&mut self, table: &'a Table) -> Result<Option<i64>, Error> {
         if let Some(minutes) = self.mapping.interval_minutes.filter(|&minutes| minutes > 0) {
-            return Ok(i64::from(minutes) * MINUTE);
+            return Ok(Some(i64::from(minutes) * MINUTE));
         }
         let (mut spacing, mut rows) = (Spacing::default(), 0);
         table.scan(|row, _| {
@@ -297,50 +373,6 @@ impl<'a> Reader<'a> {
         })?;
         self.clocks.clear();
         self.openings = Openings::new(table);
-        spacing.usual_step().ok_or_else(|| table.refuse(Cause::NoInterval))
-    }
-}
-
-type StepKey = (Arc<str>, Arc<str>, DateTime<Utc>, DateTime<Utc>);
-
-/// For a file that stamps radiation, and other fields that cover a step, at the step's start. Records hold such
-/// fields at the step's end, so each row is split: its instants stay, and the rest joins the next step's instants.
-struct Restamp {
-    step: TimeDelta,
-    /// Halves that have not met their other half yet.
-    waiting: BTreeMap<StepKey, (Timing, WeatherStep)>,
-}
-
-impl Restamp {
-    /// Gives the records that this row completes.
-    fn add(&mut self, weather: WeatherStep) -> Result<[Option<WeatherStep>; 2], Cause> {
-        if self.waiting.len() > MAX_WAITING {
-            return Err(Cause::TooDisordered(MAX_WAITING));
-        }
-        let only = |timing| {
-            WeatherValues::from_fn(|field| {
-                weather.values[field].filter(|_| field.definition().timing == timing)
-            })
-        };
-        let (instants, over_step) = (only(Timing::Instant), only(Timing::OverStep));
-        let moved =
-            WeatherStep { valid_at: weather.valid_at + self.step, values: over_step, ..weather.clone() };
-        let kept = WeatherStep { values: instants, ..weather };
-        Ok([self.pair(Timing::Instant, kept), self.pair(Timing::OverStep, moved)])
-    }
-
-    /// Joins a half to its other half, or keeps it until that comes.
-    fn pair(&mut self, timing: Timing, half: WeatherStep) -> Option<WeatherStep> {
-        let key = (half.site_id.clone(), half.model.clone(), half.init_at, half.valid_at);
-        let (instants, over_step) = match (timing, self.waiting.remove(&key)) {
-            (Timing::Instant, Some((Timing::OverStep, other))) => (half, other),
-            (Timing::OverStep, Some((Timing::Instant, other))) => (other, half),
-            _ => {
-                self.waiting.insert(key, (timing, half));
-                return None;
-            }
-        };
-        let values = WeatherValues::from_fn(|field| instants.values[field].or(over_step.values[field]));
-        Some(WeatherStep { values, ..instants })
+        Ok(spacing.usual_step())
     }
 }
