@@ -3,7 +3,7 @@
 import { drawChart } from "./chart.js";
 import { choices, html, show, table, tile } from "./dom.js";
 import { drawPeriods } from "./periods.js";
-import { DEGRADED, HOUR_MS, byStart, difference, digitsFor, hours, marketClock, ms, number, signed } from "./words.js";
+import { DEGRADED, HOUR_MS, UNPLANNED, byStart, difference, digitsFor, hours, marketClock, ms, number, signed } from "./words.js";
 
 /** Hours back and ahead. */
 const RANGES = { "6 h": [3, 6], "24 h": [8, 24], All: [24, Infinity] };
@@ -110,11 +110,15 @@ function notices(subject, periods, clock, present, digits) {
     const own = ahead.filter((period) => period.forecast.basis === basis);
     return own.length > 0 && line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}: ${lacks}`);
   });
+  const unplanned = Object.entries(UNPLANNED).map(([cause, [name, effect]]) => {
+    const own = ahead.filter((period) => period.forecast.restriction === cause);
+    return own.length > 0 && line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}: ${effect}`);
+  });
   const outage = ({ kind, asset_id: asset, site_id: site, available_mw: mw, start_at: start, end_at: end }) =>
     line(kind === "limit" ? "Limit" : "Outage", `${when(start)} ${until(end)}: ${asset ?? site} at ${number(mw, digits)} MW`);
   const isCurtailed = subject.actuals?.at(-1)?.curtailed && ms(subject.actuals.at(-1).delivery_end) > present - HOUR_MS;
-  const assumed = "Output is held back now. Where no limit is notified, the forecast assumes that this lasts two hours or more.";
-  return [degraded, isCurtailed && line("Curtailed", assumed), (subject.outages ?? []).filter((notice) => ms(notice.end_at) > present).map(outage)];
+  const assumed = "Output is held back now. Where no limit is notified, it may end at any time, which the high quantiles show.";
+  return [degraded, unplanned, isCurtailed && line("Curtailed", assumed), (subject.outages ?? []).filter((notice) => ms(notice.end_at) > present).map(outage)];
 }
 
 export function drawSubject(subject, about, market, now, redraw) {

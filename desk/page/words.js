@@ -12,6 +12,14 @@ export const DEGRADED = {
   climatology: ["Climatology", "neither telemetry nor weather"],
 };
 
+/** What each restriction that no notice announces is called, and what the forecast makes of it. */
+export const UNPLANNED = {
+  cut_out: ["Storm", "turbines may cut out"],
+  snow: ["Snow", "modules may be covered"],
+  ice: ["Ice", "blades may be iced"],
+  stop: ["Stopped", "the high quantiles show the plant back, and the low ones still off"],
+};
+
 /** As on the server: how far the clocks of a run and a reader may differ. */
 const CLOCK_TOLERANCE_MS = 300_000;
 /** Replayed runs step through time faster than the clock of a server under --now. */

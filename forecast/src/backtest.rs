@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::base::BaseForecaster;
+use crate::base::row::BaseRow;
 use crate::correction::target::BASELINE_MARGIN;
 use crate::market::Market;
 use crate::model::Model;
@@ -12,8 +13,8 @@ use crate::scoring::scorecard::Scorecard;
 use crate::site::Site;
 use crate::time::{CORRECTION_HORIZON, WEATHER_REACH};
 use crate::train::data::History;
-use crate::train::{Training, train};
-use crate::vintage::{Inputs, Vintage, forecast};
+use crate::train::{Surroundings, Training, train};
+use crate::vintage::{Forecast, Inputs, forecast};
 
 #[derive(Clone, Copy, Debug)]
 pub struct BacktestOptions<'a> {
@@ -58,12 +59,32 @@ pub fn backtest<E>(
     site: &Site,
     market: &Market,
     history: &History,
+    surroundings: &Surroundings,
     options: &BacktestOptions,
-    mut sink: impl FnMut(&Vintage, Option<DateTime<Utc>>) -> Result<(), E>,
+    sink: impl FnMut(&Forecast, Option<DateTime<Utc>>) -> Result<(), E>,
+) -> Result<Scorecard, E> {
+    replay(site, market, history, surroundings, options, |row| row, sink)
+}
+
+/// `stored` gives what a live run would keep of a row of the base.
+pub(crate) fn replay<E>(
+    site: &Site,
+    market: &Market,
+    history: &History,
+    surroundings: &Surroundings,
+    options: &BacktestOptions,
+    stored: fn(BaseRow) -> BaseRow,
+    mut sink: impl FnMut(&Forecast, Option<DateTime<Utc>>) -> Result<(), E>,
 ) -> Result<Scorecard, E> {
     let horizon = options.horizon.min(WEATHER_REACH);
-    let forecaster =
-        BaseForecaster::new(site, market, history.runs, options.from - WEATHER_REACH, options.to);
+    let forecaster = BaseForecaster::new(
+        site,
+        market,
+        history.runs,
+        &surroundings.weather,
+        options.from - WEATHER_REACH,
+        options.to,
+    );
     let arrivals = forecaster.arrivals();
     let mut model = options.model.map_or_else(|| Cow::Owned(Model::default()), Cow::Borrowed);
     let (mut trained_at, mut next_refit) = (None, options.from);
@@ -73,7 +94,8 @@ pub fn backtest<E>(
     for issued_at in options.issue_times(market) {
         if let Some(refit_every) = options.refit_every.filter(|_| issued_at >= next_refit) {
             let incumbent = (trained_at.is_some() || options.model.is_some()).then_some(&*model);
-            if let Training::Fitted { model: fitted, .. } = train(site, market, history, issued_at, incumbent)
+            if let Training::Fitted { model: fitted, .. } =
+                train(site, market, history, surroundings, issued_at, incumbent)
             {
                 (model, trained_at, base_arrivals) = (Cow::Owned(*fitted), Some(issued_at), None);
             }
@@ -85,12 +107,13 @@ pub fn backtest<E>(
         if arrived > 0 && base_arrivals.replace(arrived) != Some(arrived) {
             let last_issue = arrivals.get(arrived).copied().unwrap_or(options.to);
             let until = (last_issue + horizon + BASELINE_MARGIN).min(arrivals[arrived - 1] + WEATHER_REACH);
-            base = forecaster.vintage(arrivals[arrived - 1], until, Some(&model.base));
+            let vintage = forecaster.vintage(arrivals[arrived - 1], until, Some(&model.base));
+            base = vintage.into_iter().map(stored).collect();
         }
-        let inputs = Inputs { outputs: history.outputs, base: &base, outages: history.outages };
-        let vintage = forecast(site, market, issued_at, &inputs, &model.correction, Some(horizon));
-        scorecard.add(site, &vintage, history.outputs);
-        sink(&vintage, trained_at)?;
+        let inputs = Inputs::new(history.outputs, &base, history.outages);
+        let issued = forecast(site, market, issued_at, &inputs, &model.correction, Some(horizon));
+        scorecard.add(site, &issued.vintage, history.outputs);
+        sink(&issued, trained_at)?;
     }
     Ok(scorecard)
 }

@@ -1,6 +1,7 @@
 //! The forecast that telemetry corrects: a base vintage, or climatology where there is no weather.
 
 use crate::math::share;
+use crate::quantiles::Quantiles;
 use crate::time::HOUR_S;
 
 /// Below this clear-sky power, output says nothing about the sky.
@@ -24,7 +25,7 @@ pub(crate) fn floored(spread: f64) -> f64 {
     spread + SPREAD_FLOOR
 }
 
-/// A forecast before correction, in shares of capacity.
+/// A forecast before correction and before any restriction, in shares of capacity.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Baseline {
     pub base: f64,
@@ -54,15 +55,33 @@ impl Baseline {
     }
 }
 
+/// What the weather says of the things that stop plant.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Hazards {
+    pub cut_out_chance: f32,
+    /// `None` if the weather lacks the fields that tell.
+    pub snow_or_ice_chance: Option<f32>,
+    /// The share of output that snow or ice would take.
+    pub snow_or_ice_loss: f32,
+    pub air_c: Option<f32>,
+}
+
 /// One period's baseline. Times are Unix seconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {
     pub start: i64,
     pub end: i64,
     pub baseline: Baseline,
+    /// `None` where nothing has been learned of the weather.
+    pub quantiles: Option<Quantiles>,
+    pub hazards: Hazards,
 }
 
 impl Step {
+    pub fn new(start: i64, end: i64, baseline: Baseline) -> Self {
+        Self { start, end, baseline, quantiles: None, hazards: Hazards::default() }
+    }
+
     fn middle(&self) -> i64 {
         (self.start + self.end) / 2
     }
@@ -78,8 +97,14 @@ impl Series {
         self.0.get(self.index(time)).filter(|step| step.start <= time && step.baseline.clear > 0.0)
     }
 
+    /// The steps that overlap `start` to `end`.
+    pub fn between(&self, start: i64, end: i64) -> &[Step] {
+        let rest = &self.0[self.index(start)..];
+        &rest[..rest.iter().take_while(|step| step.start < end).count()]
+    }
+
     /// The index of the first step that ends after `time`.
-    fn index(&self, time: i64) -> usize {
+    pub fn index(&self, time: i64) -> usize {
         let Some(first) = self.0.first() else { return 0 };
         // Steps are nearly always equal and unbroken, which saves the search.
         let guess = ((time - first.start) / (first.end - first.start)).max(0) as usize;

@@ -33,6 +33,7 @@ mod portfolio;
 mod potential;
 mod quantile_at;
 mod quantiles;
+mod released;
 mod restrictions;
 mod scoring;
 mod site;
@@ -41,9 +42,23 @@ mod train;
 mod vintage;
 mod weather;
 
-pub use backtest::{BacktestOptions, backtest};
+/// The same steps with all that Gatecast itself gives them: further weather fields, neighbours and peers. Their
+/// results also say what holds a plant back.
+pub mod detailed {
+    pub use crate::backtest::backtest;
+    pub use crate::base::base_forecast;
+    pub use crate::base::row::BaseRow;
+    pub use crate::portfolio::detailed_portfolio as portfolio;
+    pub use crate::restrictions::cause::Cause;
+    pub use crate::train::peers::{NEW_SITE_HISTORY, PEER_HISTORY, Peer};
+    pub use crate::train::{Surroundings, train};
+    pub use crate::vintage::{Forecast, Inputs, RowDetail, forecast};
+    pub use crate::weather::further::FurtherRun;
+}
+
+pub use backtest::BacktestOptions;
 pub use base::model::BaseModel;
-pub use base::{BasePeriod, base_forecast};
+pub use base::row::BasePeriod;
 pub use correction::Correction;
 pub use market::{DEFAULT_GATE_NAME, Gate, GateRule, Market, NextGate, Period};
 pub use measure::infer::is_curtailed;
@@ -56,13 +71,14 @@ pub use plant::{Mount, Plant, SolarPlant, Tracker, WindPlant};
 pub use portfolio::{Correlation, portfolio};
 pub use quantile_at::quantile_at;
 pub use quantiles::QUANTILES;
+pub use released::{Inputs, backtest, base_forecast, forecast, train};
 pub use scoring::errors::Errors;
 pub use scoring::report::report_html;
 pub use scoring::scorecard::{LEAST_SCORED_COVERAGE, Scorecard, Scores, lead_bucket};
 pub use site::{Asset, CapacityChange, Site};
 pub use time::{CORRECTION_HORIZON, HISTORY, RUN_LOOKBACK, TELEMETRY_GRACE, WEATHER_REACH};
+pub use train::Training;
 pub use train::data::{History, TRAINING_HISTORY};
 pub use train::validate::HeldOut;
-pub use train::{Training, train};
-pub use vintage::{Basis, ForecastRow, Inputs, Vintage, forecast};
+pub use vintage::{Basis, ForecastRow, Vintage};
 pub use weather::fields::{WeatherPoint, WeatherRun};

@@ -13,9 +13,11 @@ pub(crate) const OUTPUTS: usize = MEAN_OUTPUT + 1;
 pub(crate) const DEFAULT_QUANTILES: Quantiles = [-2.2, -1.55, -0.72, 0.0, 0.72, 1.55, 2.2];
 /// Inputs are clamped to this many standard deviations, as a network extrapolates badly.
 const MOST_DEVIATIONS: f32 = 5.0;
+/// Inputs are normalised in a buffer of this length.
+pub(crate) const MOST_INPUTS: usize = 96;
 
 /// A network's outputs, in units of the expected error: how far each quantile lies from
-/// [`DEFAULT_QUANTILES`], then how far the mean lies from the point forecast.
+/// [`PointForecast::shape`], then how far the mean lies from the point forecast.
 pub(crate) type Offsets = [f32; OUTPUTS];
 
 /// A point forecast and its expected absolute error, in shares of capacity. [`Offsets`] are relative to it.
@@ -23,14 +25,18 @@ pub(crate) type Offsets = [f32; OUTPUTS];
 pub(crate) struct PointForecast {
     pub value: f64,
     pub expected_error: f64,
+    /// How far each quantile lies from `value` before learning, in expected errors.
+    pub shape: Quantiles,
 }
 
 impl PointForecast {
+    pub fn new(value: f64, expected_error: f64) -> Self {
+        Self { value, expected_error, shape: DEFAULT_QUANTILES }
+    }
+
     /// Neither sorted nor clipped.
     pub fn quantiles(&self, offsets: &Offsets) -> Quantiles {
-        std::array::from_fn(|i| {
-            self.value + self.expected_error * (DEFAULT_QUANTILES[i] + f64::from(offsets[i]))
-        })
+        std::array::from_fn(|i| self.value + self.expected_error * (self.shape[i] + f64::from(offsets[i])))
     }
 
     /// What to add to `value` to get the mean.
@@ -40,9 +46,9 @@ impl PointForecast {
 }
 
 /// Networks whose outputs are averaged. With none, every output is zero. A stored ensemble may have been
-/// trained on fewer than `INPUTS` features, and then ignores the last ones.
+/// trained on fewer features than it is given, and then ignores the last ones.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Ensemble<const INPUTS: usize> {
+pub(crate) struct Ensemble {
     /// Each input's mean, and the inverse of its standard deviation.
     pub norms: Vec<(f32, f32)>,
     pub networks: Vec<Network>,
@@ -92,22 +98,22 @@ impl Network {
     }
 }
 
-impl<const INPUTS: usize> Ensemble<INPUTS> {
-    pub fn normalise(&self, inputs: &[f32; INPUTS]) -> [f32; INPUTS] {
-        let mut normalised = *inputs;
-        for (input, (mean, factor)) in normalised.iter_mut().zip(&self.norms) {
+impl Ensemble {
+    pub fn normalise(&self, inputs: &mut [f32]) {
+        for (input, (mean, factor)) in inputs.iter_mut().zip(&self.norms) {
             *input = ((*input - mean) * factor).clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS);
         }
-        normalised
     }
 
     /// `inputs` is not called if there is no network.
-    pub fn predict(&self, inputs: impl FnOnce() -> [f32; INPUTS]) -> Offsets {
+    pub fn predict<T: AsRef<[f32]>>(&self, inputs: impl FnOnce() -> T) -> Offsets {
         if self.networks.is_empty() {
             return Offsets::default();
         }
-        let (inputs, count) = (self.normalise(&inputs()), self.networks.len() as f32);
-        let outputs = self.networks.iter().map(|network| network.predict(&inputs));
+        let (mut normalised, count) = ([0.0; MOST_INPUTS], self.networks.len() as f32);
+        normalised.iter_mut().zip(inputs().as_ref()).for_each(|(copy, input)| *copy = *input);
+        self.normalise(&mut normalised);
+        let outputs = self.networks.iter().map(|network| network.predict(&normalised));
         outputs.fold(Offsets::default(), |sum, output| std::array::from_fn(|i| sum[i] + output[i] / count))
     }
 
@@ -124,9 +130,10 @@ impl<const INPUTS: usize> Ensemble<INPUTS> {
         self
     }
 
-    pub fn is_valid(&self) -> bool {
+    /// For that many `inputs`.
+    pub fn is_valid(&self, inputs: usize) -> bool {
         let is_valid = |Network { first, second, last }: &Network| {
-            self.norms.len() <= INPUTS
+            self.norms.len() <= inputs.min(MOST_INPUTS)
                 && first.is_valid(self.norms.len())
                 && second.is_valid(HIDDEN)
                 && last.is_valid(HIDDEN)
@@ -147,12 +154,8 @@ mod tests {
     #[test]
     fn a_stored_ensemble_ignores_features_that_were_added_after_it_was_trained() {
         let network = Network { first: layer(2), second: layer(HIDDEN), last: layer(HIDDEN) };
-        let trained = Ensemble::<2> { norms: vec![(0.1, 2.0); 2], networks: vec![network] };
-        let bytes = postcard::to_stdvec(&trained).unwrap();
-
-        let with_more: Ensemble<3> = postcard::from_bytes(&bytes).unwrap();
-        assert!(with_more.is_valid());
-        assert_eq!(with_more.predict(|| [0.4, -0.3, 9.0]), trained.predict(|| [0.4, -0.3]));
-        assert!(!postcard::from_bytes::<Ensemble<1>>(&bytes).unwrap().is_valid());
+        let trained = Ensemble { norms: vec![(0.1, 2.0); 2], networks: vec![network] };
+        assert_eq!(trained.predict(|| [0.4, -0.3, 9.0]), trained.predict(|| [0.4, -0.3]));
+        assert!(trained.is_valid(3) && !trained.is_valid(1));
     }
 }

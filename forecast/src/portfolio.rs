@@ -6,7 +6,7 @@ use crate::math::share;
 use crate::plant::kind::PlantKind;
 use crate::quantiles::{MEDIAN, QUANTILES};
 use crate::site::Site;
-use crate::vintage::{ForecastRow, Vintage};
+use crate::vintage::{Forecast, ForecastRow, RowDetail, Vintage};
 
 /// The default correlation counts for as much as this many shared errors.
 const PRIOR_STEPS: f64 = 10.0;
@@ -161,4 +161,33 @@ pub fn portfolio(members: &[(&Site, &Vintage)], correlation: &Correlation) -> Vi
     });
     let telemetry_through = members.iter().map(|(_, vintage)| vintage.telemetry_through).min().flatten();
     Vintage { issued_at, telemetry_through, rows: rows.collect() }
+}
+
+/// As [`portfolio`]. A row's restriction is that of the site which loses most, and its chance of a cut-out is the
+/// share of the capacity that is expected to cut out.
+pub fn detailed_portfolio(members: &[(&Site, &Forecast)], correlation: &Correlation) -> Forecast {
+    let vintages: Vec<_> = members.iter().map(|(site, forecast)| (*site, &forecast.vintage)).collect();
+    let vintage = portfolio(&vintages, correlation);
+    let mut details = vec![RowDetail::default(); vintage.rows.len()];
+    // By row: the largest loss of a site, and the capacity of all.
+    let mut totals_mw = vec![(0.0, 0.0); vintage.rows.len()];
+    for (site, member) in members {
+        let mut parts = member.vintage.rows.iter().zip(&member.details);
+        for ((row, sum), (most_lost_mw, capacity_mw)) in
+            vintage.rows.iter().zip(&mut details).zip(&mut totals_mw)
+        {
+            let Some((part, detail)) = parts.find(|(part, _)| part.period == row.period) else { break };
+            let (lost_mw, site_mw) = (detail.potential_mw - part.mean_mw, site.capacity_at(row.period.start));
+            if detail.restriction.is_some() && lost_mw > *most_lost_mw {
+                (sum.restriction, *most_lost_mw) = (detail.restriction, lost_mw);
+            }
+            sum.potential_mw += detail.potential_mw;
+            sum.cut_out_chance += detail.cut_out_chance * site_mw;
+            *capacity_mw += site_mw;
+        }
+    }
+    for (sum, (_, capacity_mw)) in details.iter_mut().zip(totals_mw) {
+        sum.cut_out_chance = share(sum.cut_out_chance, capacity_mw);
+    }
+    Forecast { vintage, details }
 }

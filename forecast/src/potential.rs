@@ -6,7 +6,7 @@ use crate::measure::reading::Output;
 use crate::outage::{NEAR_LIMIT, OutagePlan};
 
 /// Below this share of capacity, what still runs says too little about the weather.
-const LEAST_RUNNING: f64 = 0.2;
+pub(crate) const LEAST_RUNNING: f64 = 0.2;
 /// Idle plant is tested against a limit as if it gave this much, so that a limit of zero counts as binding.
 const LEAST_TESTED_POTENTIAL: f64 = 0.01;
 /// Plant can run a little above its rating. More than this is a wrong capacity or availability.

@@ -4,6 +4,7 @@
 pub const QUANTILES: [f64; 7] = [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95];
 
 // Positions in `QUANTILES`.
+pub(crate) const Q05: usize = 0;
 pub(crate) const Q10: usize = 1;
 pub(crate) const Q25: usize = 2;
 pub(crate) const MEDIAN: usize = 3;

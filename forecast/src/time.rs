@@ -15,6 +15,7 @@ pub const TELEMETRY_GRACE: TimeDelta = TimeDelta::minutes(30);
 
 pub(crate) const HOUR_S: i64 = 3600;
 pub(crate) const DAY_S: i64 = 24 * HOUR_S;
+pub(crate) const YEAR_S: f64 = 365.2422 * DAY_S as f64;
 
 pub(crate) fn from_unix(unix_s: i64) -> DateTime<Utc> {
     DateTime::from_timestamp(unix_s, 0).unwrap_or_default()

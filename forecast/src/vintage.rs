@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::base::{self, BasePeriod};
+use crate::base::row::{BaseRow, to_series};
 use crate::baseline::Series;
 use crate::correction::Correction;
 use crate::correction::corrector::{Corrector, Estimate, Source};
@@ -16,7 +16,10 @@ use crate::measure::overlapping;
 use crate::measure::reading::Output;
 use crate::outage::{Outage, OutagePlan};
 use crate::potential::{Potential, potential};
-use crate::restrictions::{Restrictions, carry_over_lag};
+use crate::restrictions::Restrictions;
+use crate::restrictions::cause::Cause;
+use crate::restrictions::shortfall::Shortfalls;
+use crate::restrictions::unplanned::carry_over_lag;
 use crate::site::Site;
 use crate::time::{CORRECTION_HORIZON, HISTORY, TELEMETRY_GRACE, WEATHER_REACH};
 
@@ -46,13 +49,39 @@ impl Basis {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Inputs<'a> {
     /// At least the last [`HISTORY`]. Older ones, and those not yet known, are ignored.
     pub outputs: &'a [Output],
     /// The newest base vintage as of the issue time, sorted; empty if there is none.
-    pub base: &'a [BasePeriod],
+    pub base: &'a [BaseRow],
     /// Every notice, in any order.
     pub outages: &'a [Outage],
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(outputs: &'a [Output], base: &'a [BaseRow], outages: &'a [Outage]) -> Self {
+        Self { outputs, base, outages }
+    }
+}
+
+/// A [`Vintage`], and what holds the plant back in each of its rows.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Forecast {
+    pub vintage: Vintage,
+    /// One for each row.
+    pub details: Vec<RowDetail>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct RowDetail {
+    /// The mean with no restriction.
+    pub potential_mw: f64,
+    /// The restriction that is expected to take most of it.
+    pub restriction: Option<Cause>,
+    pub cut_out_chance: f64,
 }
 
 /// One site's forecast as issued at one time.
@@ -98,15 +127,15 @@ pub fn forecast(
     inputs: &Inputs,
     correction: &Correction,
     horizon: Option<TimeDelta>,
-) -> Vintage {
+) -> Forecast {
     static UNTRAINED: LazyLock<Correction> = LazyLock::new(Correction::default);
     let correction = if correction.suits(site) { correction } else { &UNTRAINED };
     let since = issued_at - HISTORY;
-    let base: &[BasePeriod] =
-        if inputs.base.iter().all(|period| period.nwp_init_at <= issued_at) { inputs.base } else { &[] };
+    let base: &[BaseRow] =
+        if inputs.base.iter().all(|row| row.period.nwp_init_at <= issued_at) { inputs.base } else { &[] };
     let until = match horizon {
         Some(horizon) => issued_at + horizon.min(WEATHER_REACH),
-        None => base.last().map_or(issued_at, |last| last.end).max(issued_at + CORRECTION_HORIZON),
+        None => base.last().map_or(issued_at, |last| last.period.end).max(issued_at + CORRECTION_HORIZON),
     };
 
     let is_known = |output: &&Output| output.start >= since && output.known_at.max(output.end) <= issued_at;
@@ -116,10 +145,12 @@ pub fn forecast(
     let telemetry_through = outputs.last().map(|last| last.end);
     let is_fresh = is_fresh(&outputs, issued_at);
     let plan = OutagePlan::new(site, inputs.outages, since, issued_at);
-    let readings: Vec<_> = outputs.iter().filter(|_| is_fresh).filter_map(|o| potential(&plan, o)).collect();
+    let series = to_series(site, base);
+    let shortfalls = Shortfalls::find(&plan, &outputs, &series);
+    let shows_weather = |output: &&Output| is_fresh && !shortfalls.covers(output.start.timestamp());
+    let readings: Vec<_> = outputs.iter().filter(shows_weather).filter_map(|o| potential(&plan, o)).collect();
 
-    let weather =
-        CorrectedSeries::new(base::to_series(site, base), &readings, correction.corrector(Source::Weather));
+    let weather = CorrectedSeries::new(series, &readings, correction.corrector(Source::Weather));
     let climatology = LazyCell::new(|| {
         let series = correction.climatology(site).series(site, market, since, until + BASELINE_MARGIN);
         CorrectedSeries::new(series, &readings, correction.corrector(Source::Climatology))
@@ -131,11 +162,12 @@ pub fn forecast(
             baseline.map_or_else(|| site.clear_power(start, end), |baseline| baseline.clear) >= WAKING_LIGHT
         });
     }
-    let restrictions = Restrictions::new(&plan, &outputs);
+    let restrictions = Restrictions::new(&plan, &outputs, &weather.series, &shortfalls);
 
     let periods = market.periods_from(issued_at).take_while(|period| period.start < until);
     let period_count = (until - issued_at).num_seconds() / market.period_length().num_seconds() + 2;
     let mut rows = Vec::with_capacity(period_count.max(0) as usize);
+    let mut details = Vec::with_capacity(rows.capacity());
     let mut base_ahead = base;
     rows.extend(periods.map(|period| {
         let from_weather = weather.estimate(&period);
@@ -145,24 +177,27 @@ pub fn forecast(
             (false, true) => Basis::PersistenceOnly,
             (false, false) => Basis::Climatology,
         };
-        base_ahead = &base_ahead[base_ahead.iter().take_while(|b| b.end <= period.start).count()..];
+        base_ahead = &base_ahead[base_ahead.iter().take_while(|b| b.period.end <= period.start).count()..];
         let source = from_weather.and(base_ahead.first());
         let (base, estimate) = from_weather.or_else(|| climatology.estimate(&period)).unwrap_or_default();
         let export = restrictions.export(period.start, period.end, &estimate);
         let capacity_mw = site.capacity_at(period.start);
+        let (restriction, cut_out_chance) = (export.cause, export.cut_out_chance);
+        details.push(RowDetail { potential_mw: estimate.mean * capacity_mw, restriction, cut_out_chance });
+        let running_mw = capacity_mw * (1.0 - source.map_or(0.0, |source| f64::from(source.cut_out_chance)));
         ForecastRow {
             period,
             mean_mw: export.mean_mw,
             quantiles_mw: export.quantiles_mw,
-            base_mw: base * capacity_mw,
-            bias_mw: estimate.bias * capacity_mw,
-            persistence_mw: estimate.persistence * capacity_mw,
+            base_mw: base * running_mw,
+            bias_mw: estimate.bias * running_mw,
+            persistence_mw: estimate.persistence * running_mw,
             available_mw: export.available_mw,
             basis,
-            nwp_init_at: source.map(|source| source.nwp_init_at),
+            nwp_init_at: source.map(|source| source.period.nwp_init_at),
         }
     }));
-    Vintage { issued_at, telemetry_through, rows }
+    Forecast { vintage: Vintage { issued_at, telemetry_through, rows }, details }
 }
 
 /// Telemetry is stale once the next reading is more than [`TELEMETRY_GRACE`] overdue.

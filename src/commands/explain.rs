@@ -57,8 +57,9 @@ fn sum(Explanation { row, outages, .. }: &Explanation) -> Lines {
         (
             "cap",
             format!(
-                "{:>+9.3} MW  to stay from zero to the {:.3} MW available",
+                "{:>+9.3} MW  {}to stay from zero to the {:.3} MW available",
                 (taken_mw * 1e6).round() / 1e6 + 0.0,
+                row.restriction.as_ref().map(|cause| format!("for {cause}, and ")).unwrap_or_default(),
                 row.available_mw
             ),
         ),
@@ -71,6 +72,14 @@ fn sum(Explanation { row, outages, .. }: &Explanation) -> Lines {
         ),
         ("", String::new()),
     ];
+    lines.extend(row.restriction.as_ref().zip(row.potential_mw).map(|(cause, potential_mw)| {
+        let chance = row.cut_out_chance.filter(|chance| *chance > 0.0);
+        let chance = chance.map(|chance| format!("; the chance of a cut-out is {:.0}%", 100.0 * chance));
+        (
+            "restriction",
+            format!("{cause}; with none, the mean is {potential_mw:.3} MW{}", chance.unwrap_or_default()),
+        )
+    }));
     lines.extend(outages.iter().map(|notice| {
         let (what, known_at) =
             (notice.asset_id.as_ref().unwrap_or(&notice.site_id), to_second(notice.known_at));

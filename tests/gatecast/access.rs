@@ -13,7 +13,7 @@ use crate::support::{Folder, assert_has};
 const POLICY: &str = "
 [[role]]\nid = 'everything'\ntables = ['*']
 [[role]]\nid = 'owner'\ntables = ['*']\nattributes = { owner = 'acme' }
-[[role]]\nid = 'masked'\ntables = ['gold/*']\nportfolios = ['north']\nmask = ['q10_mw', 'power_mw']
+[[role]]\nid = 'masked'\ntables = ['gold/*']\nportfolios = ['north']\nmask = ['q10_mw', 'power_mw', 'base_mw']
 [[role]]\nid = 'meters'\ntables = ['gold/actuals']\nsites = ['hill']
 [[role]]\nid = 'nothing'\ntables = []
 ";
@@ -136,6 +136,7 @@ fn a_filter_and_a_mask_hold_in_answers_on_the_page_and_inside_shared_files() {
     for query in ["", "&as_of=2026-06-01T09:05:00Z"] {
         let rows = get(&format!("/v1/forecast?site=hill{query}"), &masked).rows();
         assert!(whole[0]["q10_mw"].is_f64() && rows.iter().all(|row| row["q10_mw"].is_null()));
+        assert!(whole[0]["potential_mw"].is_f64() && rows[0]["potential_mw"].is_null());
         assert_eq!(rows[0]["q90_mw"], whole[0]["q90_mw"]);
     }
     assert!(get("/v1/actuals?portfolio=north", &masked).rows()[0]["power_mw"].is_null());

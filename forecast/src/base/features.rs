@@ -7,7 +7,8 @@ use std::f64::consts::TAU;
 use std::ops::Range;
 
 use super::power::Power;
-use crate::features::features;
+use crate::baseline::error_scale;
+use crate::features::{features, position};
 use crate::physics::solar::DEFAULT_AIR_C;
 use crate::time::HOUR_S;
 use crate::weather::fields::Field::{self, Resource, TemperatureC, WindFromEast, WindFromNorth};
@@ -19,8 +20,11 @@ pub(super) const CONTEXT_S: i64 = 12 * HOUR_S + 2 * LONGEST_FILLED_GAP_S;
 
 pub(crate) type Features = [f32; COUNT];
 
+/// The two features that a history of less than a year cannot teach.
+pub(crate) const SEASON: Range<usize> = position(NAMES, "season_sin")..position(NAMES, "season_cos") + 1;
+
 features! {
-    fn compute(w: &Windows, power: &Power, solar_time_days: f64, run_age_h: f64) {
+    fn compute(w: &Windows, power: &Power, solar_time_days: f64, run_age_h: f64, years: f64) {
         let within_3h = w.resource(-3.0, 3.0);
         let air_c = w.mean(TemperatureC, w.period(), DEFAULT_AIR_C);
     }
@@ -50,6 +54,10 @@ features! {
     solar_time_sin = (TAU * solar_time_days).sin();
     solar_time_cos = (TAU * solar_time_days).cos();
     run_age_h = run_age_h;
+    clear_sky_ghi_wm2 = w.clear_ghi_wm2();
+    scaled_physical_power = power.physical / error_scale(power.clear);
+    season_sin = (TAU * years).sin();
+    season_cos = (TAU * years).cos();
 }
 
 // Prior weights that only decide a mean over a window with no values.
@@ -84,6 +92,12 @@ impl<'a> Windows<'a> {
         new.day_resource = sums.mean(new.hours(-12.0, 12.0), 0.0, RESOURCE_FALLBACK_WEIGHT);
         new.period_resource = sums.mean(new.period(), new.day_resource, period_weight);
         new
+    }
+
+    fn clear_ghi_wm2(&self) -> f64 {
+        let by_slot =
+            self.period().map(|slot| self.weather.grid.clear_ghi_wm2(self.weather.first_slot + slot));
+        by_slot.sum::<f64>() / (self.period.end - self.period.start) as f64
     }
 
     fn period(&self) -> Range<i64> {

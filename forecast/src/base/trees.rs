@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::features::{self, Features};
-
 /// A sum of regression trees.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BoostedTrees(pub Vec<Tree>);
@@ -23,7 +21,7 @@ impl Tree {
 }
 
 impl BoostedTrees {
-    pub fn predict(&self, features: &Features) -> f64 {
+    pub fn predict(&self, features: &[f32]) -> f64 {
         let leaf = |tree: &Tree| {
             let next = |n: usize, _| {
                 2 * n + 1 + usize::from(features[usize::from(tree.features[n])] >= tree.thresholds[n])
@@ -33,9 +31,10 @@ impl BoostedTrees {
         f64::from(self.0.iter().map(leaf).sum::<f32>())
     }
 
-    pub fn is_valid(&self) -> bool {
+    /// For that many `features`.
+    pub fn is_valid(&self, features: usize) -> bool {
         let is_valid = |tree: &Tree| {
-            tree.features.iter().all(|feature| usize::from(*feature) < features::COUNT)
+            tree.features.iter().all(|feature| usize::from(*feature) < features)
                 && tree.leaves.iter().all(|leaf| leaf.is_finite())
         };
         self.0.iter().all(is_valid)

@@ -40,6 +40,6 @@ impl Climatology {
     pub fn step(&self, start: i64, end: i64, clear: f64) -> Step {
         let base = (clear * f64::from(self.by_hour[hour_of_day(start)])).clamp(0.0, 1.0);
         let spread = clear * f64::from(self.spread);
-        Step { start, end, baseline: Baseline { base, physical: base, clear, spread } }
+        Step::new(start, end, Baseline { base, physical: base, clear, spread })
     }
 }

@@ -11,12 +11,14 @@ use super::network_features;
 use super::recent::Recent;
 use super::target::{LONGEST_LEAD_H, Target};
 use crate::features::{position, to_f32};
-use crate::network::{Ensemble, Offsets, PointForecast};
-use crate::quantiles::{MEDIAN, Quantiles};
+use crate::network::{DEFAULT_QUANTILES, Ensemble, Offsets, PointForecast};
+use crate::quantiles::{MEDIAN, Q10, Q90, QUANTILES, Quantiles};
 
 /// Lead times that have their own weights; those between are interpolated.
 pub(crate) const LEADS_H: [f64; 12] =
     [0.04, 0.125, 0.25, 0.5, 0.9, 1.5, 2.5, 4.0, 7.0, 12.0, 20.0, LONGEST_LEAD_H];
+/// Up to this lead, the base's own quantiles are not mixed in.
+const NETWORKS_ALONE_H: f64 = 2.0;
 /// Before training, this share of the day's mean error is taken to last.
 const UNTRAINED_BIAS_SHARE: f64 = 0.4;
 
@@ -31,9 +33,21 @@ pub(crate) enum Source {
 pub(crate) struct Corrector {
     /// By lead and linear feature.
     pub weights: [[f32; linear_features::COUNT]; LEADS_H.len()],
-    pub ensemble: Ensemble<{ network_features::COUNT }>,
+    pub ensemble: Ensemble,
     /// By lead, a factor on each quantile's distance from the median.
     pub widening: [f32; LEADS_H.len()],
+    /// What calibrates each quantile on held-out history.
+    pub held_out_shifts: Shifts,
+    /// What is added to that for the errors that earlier models of the site made while they were in use.
+    pub live_shifts: Shifts,
+}
+
+/// By lead and quantile, in units of [`band_error`].
+pub(crate) type Shifts = [[f32; QUANTILES.len()]; LEADS_H.len()];
+
+/// The expected absolute error that a band of this width stands for.
+pub(crate) fn band_error(quantiles: &Quantiles) -> f64 {
+    (quantiles[Q90] - quantiles[Q10]) / (DEFAULT_QUANTILES[Q90] - DEFAULT_QUANTILES[Q10])
 }
 
 /// Potential output in shares of capacity. Quantiles are in order.
@@ -67,7 +81,7 @@ impl LeadPosition {
         Self { below, along }
     }
 
-    fn interpolate(self, at_lead: impl Fn(usize) -> f32) -> f64 {
+    pub fn interpolate(self, at_lead: impl Fn(usize) -> f32) -> f64 {
         f64::from(at_lead(self.below)) * (1.0 - self.along) + f64::from(at_lead(self.below + 1)) * self.along
     }
 }
@@ -106,12 +120,19 @@ impl Corrector {
                 (UNTRAINED_BIAS_SHARE * (1.0 - persistence) * (1.0 - lead_h / LONGEST_LEAD_H)) as f32;
             weights
         });
-        Self { weights, ensemble: Ensemble::default(), widening: [1.0; LEADS_H.len()] }
+        let (widening, none) = ([1.0; LEADS_H.len()], Shifts::default());
+        Self { weights, ensemble: Ensemble::default(), widening, held_out_shifts: none, live_shifts: none }
     }
 
     pub fn is_valid(&self) -> bool {
-        self.weights.as_flattened().iter().chain(&self.widening).all(|weight| weight.is_finite())
-            && self.ensemble.is_valid()
+        let shifts = self.held_out_shifts.iter().chain(&self.live_shifts).flatten();
+        self.weights
+            .as_flattened()
+            .iter()
+            .chain(&self.widening)
+            .chain(shifts)
+            .all(|weight| weight.is_finite())
+            && self.ensemble.is_valid(network_features::COUNT)
     }
 
     /// Clipped to 0 to 1, and zero in the dark.
@@ -119,9 +140,18 @@ impl Corrector {
         if target.baseline.clear <= 0.0 {
             return Estimate::default();
         }
+        self.unclipped(target).clipped()
+    }
+
+    pub fn unclipped(&self, target: &Target) -> Estimate {
         let linear = self.linear(target);
-        let offsets = self.ensemble.predict(|| linear.network_inputs(target));
-        self.distribution(target, &linear, &offsets).clipped()
+        let is_base_alone = target.recent.is_none() && target.base_distances.is_some();
+        let offsets = if is_base_alone {
+            Offsets::default()
+        } else {
+            self.ensemble.predict(|| linear.network_inputs(target))
+        };
+        self.distribution(target, &linear, &offsets)
     }
 
     pub fn linear(&self, target: &Target) -> LinearForecast {
@@ -133,21 +163,32 @@ impl Corrector {
             (sum(0..FIRST_BIAS), sum(FIRST_BIAS..features.len()))
         });
         let value = target.baseline.base + persistence + bias;
-        let point = PointForecast { value, expected_error: target.expected_error() };
+        let point = PointForecast::new(value, target.expected_error());
         LinearForecast { point, persistence, bias, lead }
     }
 
     /// The mean and quantiles that the networks' `offsets` give, before clipping.
     pub fn distribution(&self, target: &Target, linear: &LinearForecast, offsets: &Offsets) -> Estimate {
         let LinearForecast { point, mut persistence, bias, lead } = *linear;
-        let mut quantiles = point.quantiles(offsets);
-        quantiles.sort_unstable_by(f64::total_cmp);
-        let (median, widening) = (quantiles[MEDIAN], lead.interpolate(|at| self.widening[at]));
-        let quantiles = quantiles.map(|quantile| median + widening * (quantile - median));
         // With no telemetry, the mean stays the baseline's.
         if target.recent.is_some() {
             persistence += point.mean_shift(offsets);
         }
-        Estimate { mean: target.baseline.base + persistence + bias, quantiles, bias, persistence }
+        let mean = target.baseline.base + persistence + bias;
+        let mut quantiles = point.quantiles(offsets);
+        if let Some(distances) = target.base_distances {
+            // The base saw all the weather, so its quantiles count for more as telemetry tells less.
+            let share = ((target.lead_h - NETWORKS_ALONE_H) / (LONGEST_LEAD_H - NETWORKS_ALONE_H)).max(0.0);
+            quantiles = std::array::from_fn(|i| quantiles[i] + share * (mean + distances[i] - quantiles[i]));
+        }
+        quantiles.sort_unstable_by(f64::total_cmp);
+        let (median, unit) = (quantiles[MEDIAN], band_error(&quantiles));
+        let widening = lead.interpolate(|at| self.widening[at]);
+        let mut quantiles: Quantiles = std::array::from_fn(|i| {
+            let shift = lead.interpolate(|at| self.held_out_shifts[at][i] + self.live_shifts[at][i]);
+            median + widening * (quantiles[i] - median) + unit * shift
+        });
+        quantiles.sort_unstable_by(f64::total_cmp);
+        Estimate { mean, quantiles, bias, persistence }
     }
 }

@@ -41,6 +41,8 @@ pub(crate) struct Validation {
     /// The end of the history that the model has seen.
     pub until: i64,
     pub pinball: f64,
+    /// The usable hours in the weeks before `until`. They change when that history is corrected.
+    pub recent_hours: Option<f64>,
 }
 
 impl Default for Correction {

@@ -4,7 +4,8 @@
 use chrono::TimeDelta;
 
 use super::recent::Recent;
-use crate::baseline::{Baseline, SPREAD_FLOOR, Series, error_scale};
+use crate::baseline::{Baseline, SPREAD_FLOOR, Series, Step, error_scale};
+use crate::quantiles::Quantiles;
 use crate::time::{HOUR_S, hour_of_day};
 
 /// From this lead on, telemetry is ignored. An interval with no telemetry is given this lead.
@@ -21,6 +22,8 @@ const LEAST_ERROR_SHARE: f64 = 0.15;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Target<'a> {
     pub baseline: Baseline,
+    /// How far the base's own quantiles lie from it, if it has any.
+    pub base_distances: Option<Quantiles>,
     pub recent: Option<&'a Recent>,
     /// From the end of the telemetry to the middle of the interval.
     pub lead_h: f64,
@@ -48,8 +51,10 @@ impl<'a> Target<'a> {
         let change = |hours: i64| {
             series.lit_step_at(middle + hours * HOUR_S).map_or(0.0, |step| step.baseline.scaled_base() - own)
         };
+        let distances = |step: &Step| Some(step.quantiles?.map(|quantile| quantile - step.baseline.base));
         Some(Self {
             baseline,
+            base_distances: series.lit_step_at(middle).and_then(distances),
             recent: recent.filter(|_| lead_h < LONGEST_LEAD_H),
             lead_h: lead_h.clamp(SHORTEST_LEAD_H, LONGEST_LEAD_H),
             base_before: [change(-1), change(-2)],

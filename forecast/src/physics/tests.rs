@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::snow::{self, COVERING_CM_PER_H, SnowStep};
 use super::solar::{self, SunGeometry};
 use super::sun::Sun;
 use super::wind::{self, FarmCurve};
@@ -39,6 +40,25 @@ fn tracker(backtracking: bool) -> Tracker {
 #[track_caller]
 fn assert_matches(row: &Row, column: &str, ours: f64, tolerance: f64) {
     assert!((ours - row[column]).abs() <= tolerance, "{column}: {ours} is not {} in {row:?}", row[column]);
+}
+
+#[test]
+fn snow_coverage_matches_pvlib() {
+    for column in ["covered", "covered_given_depth"] {
+        let mut covered = 0.0;
+        for row in table(include_str!("../../tests/reference/pvlib_snow.csv")) {
+            let step = SnowStep {
+                hours: 1.0,
+                snowfall_cm_per_h: row["snowfall"],
+                snow_depth_m: (column != "covered").then(|| row["depth"] / 100.0),
+                air_c: row["air"],
+                plane_wm2: row["plane"],
+                sin_tilt: 0.5,
+            };
+            covered = snow::coverage(covered, &step, COVERING_CM_PER_H);
+            assert_matches(&row, column, covered, 1e-4);
+        }
+    }
 }
 
 #[test]

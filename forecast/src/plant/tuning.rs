@@ -16,9 +16,11 @@ pub(crate) struct Tuning {
     pub sample_half_life_days: f64,
     /// Whether physical power is scaled by the plant's recent performance, which follows dirt and haze.
     pub tracks_gain: bool,
-    /// How much more than 80% of held-out outcomes the q10 to q90 band should hold, at short and at long leads.
-    pub coverage_margin_near: f64,
-    pub coverage_margin_far: f64,
+    /// Whether the time of year is a feature. It stands for the air's density and stability; the sun's path has its own.
+    pub learns_season: bool,
+    /// How much wider than on held-out history the bands are made, at short and at long leads.
+    pub widening_near: f64,
+    pub widening_far: f64,
 }
 
 const WIND: Tuning = Tuning {
@@ -31,8 +33,9 @@ const WIND: Tuning = Tuning {
     least_sample_weight: 0.6,
     sample_half_life_days: 200.0,
     tracks_gain: false,
-    coverage_margin_near: 0.0,
-    coverage_margin_far: 0.0,
+    learns_season: true,
+    widening_near: 1.0,
+    widening_far: 1.0,
 };
 
 const SOLAR: Tuning = Tuning {
@@ -42,12 +45,13 @@ const SOLAR: Tuning = Tuning {
     hourly_prior_hours: 3.0,
     physical_spread: |_, clear| 0.14 * clear,
     // Old samples are from another season, so they fade sooner.
-    least_sample_weight: 0.3,
+    least_sample_weight: 0.6,
     sample_half_life_days: 60.0,
     tracks_gain: true,
+    learns_season: false,
     // Held-out days share their season with the training days around them, and future days do not.
-    coverage_margin_near: 0.02,
-    coverage_margin_far: 0.075,
+    widening_near: 1.0,
+    widening_far: 1.06,
 };
 
 impl PlantKind {

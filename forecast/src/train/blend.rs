@@ -1,7 +1,7 @@
 //! Finds the weights of a blend of weather models, by exponentiated gradient descent on its squared error.
 //! That method keeps the weights positive and summing to 1.
 
-use crate::base::model::UNTRAINED_WEIGHT;
+use crate::base::stack::UNTRAINED_WEIGHT;
 use crate::math::share;
 
 const STEPS: usize = 300;

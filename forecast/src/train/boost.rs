@@ -3,7 +3,6 @@
 use hessboost::prelude::{BoostedModel, DMatrix, TrainingParams, TreeMethod};
 use hessboost::tree::Node;
 
-use crate::base::features::{self, Features};
 use crate::base::trees::{BoostedTrees, Tree};
 
 const TREES: usize = 50;
@@ -18,7 +17,7 @@ const HISTOGRAM_BINS: usize = 48;
 
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
-    pub features: &'a Features,
+    pub features: &'a [f32],
     pub label: f32,
     /// In hours of full-weight history.
     pub weight: f32,
@@ -50,8 +49,9 @@ fn to_full_tree(nodes: &[Node]) -> Tree {
 
 fn boost(rows: &[Row], seed: u64) -> hessboost::error::Result<BoostedModel> {
     let column = |value: fn(&Row) -> f32| rows.iter().map(value).collect::<Vec<_>>();
-    let features = rows.iter().flat_map(|row| *row.features).collect();
-    let data = DMatrix::from_dense_vec(features, rows.len(), features::COUNT)?
+    let features = rows.iter().flat_map(|row| row.features).copied().collect();
+    let width = rows.first().map_or(0, |row| row.features.len());
+    let data = DMatrix::from_dense_vec(features, rows.len(), width)?
         .with_labels(&column(|row| row.label))?
         .with_weights(&column(|row| row.weight))?;
     let params = TrainingParams::builder()

@@ -1,23 +1,32 @@
-//! Checks a corrector on samples that its networks were not fitted on, and corrects its overconfidence.
+//! Checks a corrector on forecasts that it was not fitted on, and moves each quantile until its share of the
+//! outcomes falls below it.
 
 use super::data::TrainingData;
 use super::samples::Sample;
-use crate::correction::corrector::{Corrector, LEADS_H, LinearForecast};
+use crate::correction::corrector::{Corrector, LEADS_H, LeadPosition, LinearForecast, Shifts, band_error};
+use crate::math::share;
 use crate::network::Offsets;
-use crate::quantiles::{BAND_SLACK, MEDIAN, Q10, Q90, pinball};
+use crate::quantiles::{BAND_SLACK, QUANTILES, Quantiles, pinball};
+use crate::time::DAY_S;
 
 const SHRINKAGES: [f32; 4] = [0.25, 0.5, 0.75, 1.0];
-/// The band from q10 to q90 is widened or narrowed until the share of outcomes that it holds is in this range.
-const LEAST_COVERAGE: f64 = 0.795;
-const MOST_COVERAGE: f64 = 0.81;
-/// The time constant with which a kind's coverage margin moves from its near value to its far one.
-const MARGIN_LEAD_H: f64 = 2.0;
-/// Bounds on the measured factor, against a held-out set that is not typical.
-const LEAST_WIDENING: f64 = 0.8;
-const MOST_WIDENING: f64 = 2.0;
-/// A short history understates future errors, so the factor is shrunk towards this, as if seen for so many hours.
+/// The density of a typical error at each quantile, per expected error. It turns a share of outcomes into a shift.
+const DENSITIES: Quantiles = [0.06, 0.11, 0.27, 0.38, 0.27, 0.11, 0.06];
+const NEWTON_STEPS: usize = 3;
+/// The densities are only typical, so a whole step could overshoot.
+const NEWTON_DAMPING: f64 = 0.8;
+/// In expected errors, against forecasts that are not typical.
+const MOST_SHIFT: f64 = 2.0;
+/// Shifts are shrunk towards none, as if that had been right for so many hours.
+const NO_SHIFT_HOURS: f64 = 100.0;
+/// A short history understates future errors, so bands start this much wider, as if seen for so many hours.
 const PRIOR_WIDENING: f64 = 1.15;
 const PRIOR_HOURS: f64 = 48.0;
+/// The time constant with which a kind's widening moves from its near value to its far one.
+const WIDENING_LEAD_H: f64 = 2.0;
+/// Live errors move the quantiles with the first time constant, and are forgotten with the second.
+const LIVE_DAYS: f64 = 60.0;
+const LIVE_MEMORY_DAYS: f64 = 120.0;
 
 /// A sample, and what networks that never saw it predict.
 pub(super) struct HeldOutSample<'a> {
@@ -39,58 +48,79 @@ pub(super) fn shrinkage(corrector: &Corrector, held_out: &[HeldOutSample]) -> f3
     losses.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(1.0, |(factor, _)| factor)
 }
 
-/// The widening at which the band would just hold one outcome.
-struct Needed {
-    widening: f64,
-    log_lead: f64,
+/// One forecast's quantiles before clipping, and what came of it.
+pub(super) struct Checked {
+    quantiles: Quantiles,
+    outcome: f64,
+    lead: LeadPosition,
     weight: f64,
 }
 
-impl Needed {
-    fn new(data: &TrainingData, corrector: &Corrector, held_out: &HeldOutSample) -> Self {
-        let Sample { target, outcome, end } = held_out.sample;
-        let quantiles = corrector.distribution(target, &held_out.linear, &held_out.offsets).quantiles;
-        let median = quantiles[MEDIAN];
-        let error = outcome.min(1.0) - median;
-        let half_width = (quantiles[if error > 0.0 { Q90 } else { Q10 }] - median).abs().max(1e-9);
-        // Clipping puts such a median on the outcome, so any band holds it.
-        let is_on_bound =
-            (median <= 0.0 && *outcome <= BAND_SLACK) || (median >= 1.0 && *outcome >= 1.0 - BAND_SLACK);
-        let widening = if is_on_bound { 0.0 } else { (error.abs() - BAND_SLACK).max(0.0) / half_width };
-        Self { widening, log_lead: target.lead_h.ln(), weight: data.weight(*end) }
+impl Checked {
+    pub fn new(data: &TrainingData, sample: &Sample, quantiles: Quantiles) -> Self {
+        let (outcome, lead) = (sample.outcome.min(1.0), LeadPosition::new(sample.target.lead_h));
+        Self { quantiles, outcome, lead, weight: data.weight(sample.end) }
     }
 }
 
-/// By lead, the factor on each quantile's distance from the median. `hours` is how much `held_out` covers.
-pub(super) fn widening(
-    data: &TrainingData,
-    corrector: &Corrector,
-    held_out: &[HeldOutSample],
-    hours: f64,
-) -> [f32; LEADS_H.len()] {
-    let mut needed: Vec<_> = held_out.iter().map(|sample| Needed::new(data, corrector, sample)).collect();
-    needed.sort_unstable_by(|a, b| a.widening.total_cmp(&b.widening));
-    let tuning = data.site.kind().tuning();
+/// By lead and quantile, the further shift that would put the right share of outcomes below the quantile, as one
+/// step of Newton's method from `shifts`. It is linear in the outcomes, so steps from short spells add up.
+fn newton_step(checked: &[Checked], shifts: &Shifts) -> [Quantiles; LEADS_H.len()] {
+    let (mut misses, mut weights) = ([Quantiles::default(); LEADS_H.len()], [0.0; LEADS_H.len()]);
+    for Checked { quantiles, outcome, lead, weight } in checked {
+        let unit = band_error(quantiles);
+        let miss: Quantiles = std::array::from_fn(|i| {
+            let quantile = quantiles[i] + unit * lead.interpolate(|at| shifts[at][i]);
+            // Quantiles are clipped in use, so one beyond a bound is exact if the outcome is on that bound.
+            let is_exact = (quantile <= 0.0 && *outcome <= BAND_SLACK)
+                || (quantile >= 1.0 && *outcome >= 1.0 - BAND_SLACK);
+            if is_exact { 0.0 } else { QUANTILES[i] - f64::from(*outcome < quantile) }
+        });
+        for (at, part) in [(lead.below, 1.0 - lead.along), (lead.below + 1, lead.along)] {
+            misses[at].iter_mut().zip(miss).for_each(|(sum, miss)| *sum += part * weight * miss);
+            weights[at] += part * weight;
+        }
+    }
     LEADS_H.map(|lead_h| {
         // Samples at similar leads count too, by a Gaussian kernel on the logarithm of the lead.
-        let log_lead = lead_h.ln();
-        let weights: Vec<_> =
-            needed.iter().map(|n| n.weight * (-(n.log_lead - log_lead).powi(2)).exp()).collect();
-        let total: f64 = weights.iter().sum();
-        let widening_for = |coverage: f64| {
-            let mut held = 0.0;
-            let last_held = weights.iter().position(|weight| {
-                held += weight;
-                held >= coverage * total
-            });
-            last_held.map_or(1.0, |index| needed[index].widening)
-        };
-        let (near, far) = (tuning.coverage_margin_near, tuning.coverage_margin_far);
-        let margin = far + (near - far) * (-lead_h / MARGIN_LEAD_H).exp();
-        let measured = 1.0_f64
-            .max(widening_for(LEAST_COVERAGE + margin))
-            .min(widening_for(MOST_COVERAGE + margin))
-            .clamp(LEAST_WIDENING, MOST_WIDENING);
-        (measured + (PRIOR_WIDENING - measured) * PRIOR_HOURS / (PRIOR_HOURS + hours)) as f32
+        let kernel = LEADS_H.map(|other_h| (-(other_h / lead_h).ln().powi(2)).exp());
+        let smoothed =
+            |value: &dyn Fn(usize) -> f64| (0..kernel.len()).map(|at| kernel[at] * value(at)).sum::<f64>();
+        std::array::from_fn(|i| {
+            share(smoothed(&|at| misses[at][i]), smoothed(&|at| weights[at])) / DENSITIES[i]
+        })
+    })
+}
+
+/// `kept` of `shifts` plus `taken` of `step`.
+fn moved(shifts: &Shifts, kept: f64, step: &[Quantiles; LEADS_H.len()], taken: f64) -> Shifts {
+    std::array::from_fn(|at| {
+        std::array::from_fn(|i| {
+            (kept * f64::from(shifts[at][i]) + taken * step[at][i]).clamp(-MOST_SHIFT, MOST_SHIFT) as f32
+        })
+    })
+}
+
+/// `hours` is how much history `held_out` covers.
+pub(super) fn held_out_shifts(held_out: &[Checked], hours: f64) -> Shifts {
+    let step = |shifts: Shifts, _| moved(&shifts, 1.0, &newton_step(held_out, &shifts), NEWTON_DAMPING);
+    let shifts = (0..NEWTON_STEPS).fold(Shifts::default(), step);
+    moved(&shifts, hours / (hours + NO_SHIFT_HOURS), &Default::default(), 0.0)
+}
+
+/// The live shifts of the model in use, moved by what it forecast in the last `seconds`.
+pub(super) fn live_shifts(in_use: &Corrector, live: &[Checked], seconds: i64) -> Shifts {
+    let days = seconds as f64 / DAY_S as f64;
+    let (kept, taken) = ((-days / LIVE_MEMORY_DAYS).exp(), 1.0 - (-days / LIVE_DAYS).exp());
+    moved(&in_use.live_shifts, kept, &newton_step(live, &Shifts::default()), taken)
+}
+
+/// By lead, how much wider than on held-out history the bands must be.
+pub(super) fn widening(data: &TrainingData, hours: f64) -> [f32; LEADS_H.len()] {
+    let tuning = data.site.kind().tuning();
+    let for_history = 1.0 + (PRIOR_WIDENING - 1.0) * PRIOR_HOURS / (PRIOR_HOURS + hours);
+    LEADS_H.map(|lead_h| {
+        let (near, far) = (tuning.widening_near, tuning.widening_far);
+        (for_history * (far + (near - far) * (-lead_h / WIDENING_LEAD_H).exp())) as f32
     })
 }

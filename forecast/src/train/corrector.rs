@@ -1,6 +1,6 @@
 //! Fits the corrector of one source of baseline: its linear model, then its networks, then its calibration.
 
-use super::calibrate::{self, HeldOutSample};
+use super::calibrate::{self, Checked, HeldOutSample};
 use super::data::TrainingData;
 use super::hindcast::PastBaseline;
 use super::linear;
@@ -23,7 +23,7 @@ const HYPERPARAMETERS: Hyperparameters = Hyperparameters {
     steps: 2000,
     learning_rate: 0.005,
     weight_decay: 0.15,
-    input_noise: 0.2,
+    input_noise: 0.12,
     mean_loss_weight: 0.1,
 };
 
@@ -57,7 +57,7 @@ pub(super) fn fit(
     let for_networks = samples.iter().map(|sample| {
         let linear = corrector.linear(&sample.target);
         let label = Label::new(linear.point, sample.outcome, loss_weight(data, sample));
-        network::Sample { inputs: linear.network_inputs(&sample.target), label, fold: fold(sample) }
+        network::Sample { inputs: linear.network_inputs(&sample.target).to_vec(), label, fold: fold(sample) }
     });
     let scaled = |count: usize| (effort * count as f64).ceil() as usize;
     let (networks, steps) = (scaled(HYPERPARAMETERS.networks), scaled(HYPERPARAMETERS.steps));
@@ -76,13 +76,17 @@ pub(super) fn fit(
     let shrinkage = calibrate::shrinkage(&corrector, &held_out);
     held_out.iter_mut().flat_map(|sample| &mut sample.offsets).for_each(|offset| *offset *= shrinkage);
     let held_out_hours = hours * share(held_out.len() as f64, samples.len() as f64);
-    corrector.widening = calibrate::widening(data, &corrector, &held_out, held_out_hours);
+    let checked = held_out.iter().map(|HeldOutSample { sample, linear, offsets, .. }| {
+        Checked::new(data, sample, corrector.distribution(&sample.target, linear, offsets).quantiles)
+    });
+    corrector.held_out_shifts = calibrate::held_out_shifts(&checked.collect::<Vec<_>>(), held_out_hours);
+    corrector.widening = calibrate::widening(data, held_out_hours);
     corrector.ensemble = ensemble.scaled(shrinkage);
 
     let for_validation = Corrector {
         weights: linear::fit(data, &outside_first_fold, source).weights,
         ensemble: corrector.ensemble.out_of_fold(0, FOLDS),
-        widening: corrector.widening,
+        ..corrector
     };
     Some(FittedCorrector { corrector, for_validation })
 }

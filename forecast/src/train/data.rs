@@ -5,9 +5,12 @@ use chrono::{DateTime, TimeDelta, Utc};
 use crate::baseline::{LEAST_INFORMATIVE_LIGHT, Series};
 use crate::correction::climatology::Climatology;
 use crate::market::Market;
+use crate::math::share;
 use crate::measure::reading::Output;
 use crate::outage::{Outage, OutagePlan};
 use crate::potential::{Potential, potential};
+use crate::restrictions::cause::Cause;
+use crate::restrictions::shortfall::Shortfalls;
 use crate::site::Site;
 use crate::time::{DAY_S, HISTORY, HOUR_S, from_unix};
 use crate::weather::fields::WeatherRun;
@@ -23,6 +26,13 @@ const LEAST_COVERAGE: f64 = 0.5;
 const BLOCKS: i64 = 8;
 const SHORTEST_BLOCK_S: i64 = 3 * HOUR_S;
 const LONGEST_BLOCK_S: i64 = 7 * DAY_S;
+/// See [`TrainingData::recent_hours`].
+const RECENT_S: i64 = 60 * DAY_S;
+/// A site that gave less of its physical forecast than this was held back, or is wrongly described.
+const LEAST_PHYSICAL_FACTOR: f64 = 0.3;
+/// A stop that only output shows, and that took fewer hours of capacity than this, stays in the history. It may be
+/// shade or a lull, and if it is not, the low quantiles should allow for the next one.
+const LEAST_DROPPED_STOP_H: f64 = 1.5;
 /// The share of a period that readings must cover for it to have an outcome.
 const LEAST_MEASURED: f64 = 0.6;
 
@@ -45,15 +55,19 @@ pub(super) struct TrainingData<'a> {
     /// The end of the last usable reading.
     pub end: i64,
     pub usable_hours: f64,
+    /// The outputs that were known, whether they show the weather or not, and the notices.
+    outputs: Vec<Output>,
+    plan: OutagePlan<'a>,
 }
 
 impl<'a> TrainingData<'a> {
-    pub fn new(site: &'a Site, market: &'a Market, history: &History, now: DateTime<Utc>) -> Self {
+    pub fn new(site: &'a Site, market: &'a Market, history: &History<'a>, now: DateTime<Utc>) -> Self {
         let known = || history.outputs.iter().filter(|output| output.known_at.max(output.end) <= now);
         let since = known().next_back().map_or(now, |last| last.end) - TRAINING_HISTORY;
         let plan = OutagePlan::new(site, history.outages, since, now);
-        let readings: Vec<_> = known()
-            .filter(|output| output.start >= since && output.coverage >= LEAST_COVERAGE)
+        let is_measured = |output: &&Output| output.start >= since && output.coverage >= LEAST_COVERAGE;
+        let outputs: Vec<_> = known().filter(is_measured).copied().collect();
+        let readings: Vec<_> = (outputs.iter())
             .filter_map(|output| potential(&plan, output))
             .filter(|reading| reading.running >= LEAST_RUNNING)
             .collect();
@@ -61,12 +75,51 @@ impl<'a> TrainingData<'a> {
         let last_end = readings.last().map_or(0, |last| last.end);
         let sky =
             Climatology::untrained(site.kind()).series(site, market, from_unix(start), from_unix(last_end));
-        let is_lit =
-            |r: &&Potential| sky.over(r.start, r.end).is_some_and(|sky| sky.clear >= LEAST_INFORMATIVE_LIGHT);
-        let (usable_s, end) =
-            readings.iter().filter(is_lit).fold((0, start), |(s, _), r| (s + r.end - r.start, r.end));
-        let usable_hours = usable_s as f64 / HOUR_S as f64;
-        Self { site, market, readings, sky, start, end, usable_hours }
+        let mut data =
+            Self { site, market, readings, sky, start, end: start, usable_hours: 0.0, outputs, plan };
+        data.count_hours();
+        data
+    }
+
+    /// Leaves out the readings in which a storm, snow, ice or a stop held the plant back. `physical` is the
+    /// physical forecast of all history.
+    pub fn drop_shortfalls(&mut self, mut physical: Series) {
+        let measured =
+            physical.0.iter().filter_map(|s| Some((self.outcome(s.start, s.end)?, s.baseline.base)));
+        let (output, forecast) = measured.fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
+        // Physics can be far too high for a site, and its usual output must not look like a shortfall.
+        let factor = share(output, forecast).clamp(LEAST_PHYSICAL_FACTOR, 1.0);
+        physical.0.iter_mut().for_each(|step| step.baseline.base *= factor);
+        let mut spells = Shortfalls::find(&self.plan, &self.outputs, &physical).spells;
+        spells.retain(|spell| spell.cause != Cause::Stop || spell.expected_h >= LEAST_DROPPED_STOP_H);
+        spells.sort_by_key(|spell| spell.start);
+        let (mut spells, mut until) = (spells.iter().peekable(), i64::MIN);
+        self.readings.retain(|reading| {
+            while let Some(spell) = spells.next_if(|spell| spell.start <= reading.start) {
+                until = until.max(spell.end);
+            }
+            reading.start >= until
+        });
+        self.count_hours();
+    }
+
+    fn count_hours(&mut self) {
+        let is_lit = |r: &&Potential| {
+            self.sky.over(r.start, r.end).is_some_and(|sky| sky.clear >= LEAST_INFORMATIVE_LIGHT)
+        };
+        let lit = self.readings.iter().filter(is_lit);
+        let (usable_s, end) = lit.fold((0, self.start), |(s, _), r| (s + r.end - r.start, r.end));
+        (self.usable_hours, self.end) = (usable_s as f64 / HOUR_S as f64, end);
+    }
+
+    /// The hours of readings, by day or night, in the weeks before `until`.
+    pub fn recent_hours(&self, until: i64) -> f64 {
+        let recent = self.readings.iter().filter(|r| r.start >= until - RECENT_S && r.end <= until);
+        recent.map(|reading| reading.end - reading.start).sum::<i64>() as f64 / HOUR_S as f64
+    }
+
+    pub fn period_h(&self) -> f64 {
+        self.market.period_length().as_seconds_f64() / HOUR_S as f64
     }
 
     /// The length of the blocks that are held out in turn.
@@ -76,7 +129,7 @@ impl<'a> TrainingData<'a> {
 
     /// Which of `folds` a time is in. Blocks count back from the end, so the last is in fold 0.
     pub fn fold(&self, end: i64, folds: usize) -> usize {
-        ((self.end - end).max(0) / self.block_s()) as usize % folds
+        ((self.end - end).abs() / self.block_s()) as usize % folds
     }
 
     /// Plant and seasons change, so recent history counts for more.

@@ -1,4 +1,4 @@
-//! How a solar plant has lately done against its physical model. Dirt, haze and failed strings change
+//! How a solar plant has lately done against its usual self. Dirt, haze and failed strings change
 //! that over weeks, and no weather model shows them.
 
 use std::collections::BTreeMap;
@@ -15,6 +15,8 @@ const MOST_CLEAR_SKY_INDEX: f64 = 1.3;
 const HALF_LIFE_DAYS: f64 = 3.0;
 /// After dull days the gain returns to that of all history, which counts as this many clear days.
 const PRIOR_DAYS: f64 = 0.5;
+/// Weather that the forecast missed moves the measured gain too, so a change well under this is dropped.
+const NOISE: f64 = 0.15;
 /// A model keeps its gain for some days after its fit, so samples are given a gain that is this old.
 const AGE_DAYS: i64 = 2;
 
@@ -47,7 +49,9 @@ impl Gains {
             recent = [0, 1].map(|i| kept * recent[i] + today[i]);
             ever = [0, 1].map(|i| ever[i] + today[i]);
             let ratio = (recent[0] + PRIOR_DAYS * ever[0] / ever[1]) / (recent[1] + PRIOR_DAYS);
-            ratio.powf(1.0 / f64::from(EXPONENT))
+            let usual = (ever[0] / ever[1]).powf(1.0 / f64::from(EXPONENT));
+            let change = ratio.powf(1.0 / f64::from(EXPONENT)) / usual - 1.0;
+            1.0 + change * change.powi(4) / (change.powi(4) + NOISE.powi(4))
         });
         Self { first_day, by_day: by_day.collect() }
     }

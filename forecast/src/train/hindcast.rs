@@ -2,13 +2,17 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::data::TrainingData;
+use super::data::{History, TrainingData};
 use crate::base::BaseForecaster;
+use crate::base::model::BaseModel;
 use crate::base::physical::PeriodForecasts;
-use crate::baseline::{Baseline, Series, Step};
+use crate::baseline::{Series, Step};
 use crate::correction::climatology::Climatology;
+use crate::market::Market;
+use crate::site::Site;
 use crate::time::{HOUR_S, from_unix};
 use crate::weather::fields::WeatherRun;
+use crate::weather::further::FurtherRun;
 
 /// A vintage is used for issue times up to this long after it, and covers this far past the last of them.
 const LONGEST_USE: TimeDelta = TimeDelta::hours(24);
@@ -47,9 +51,41 @@ struct PastVintage<'a> {
 pub(super) struct Hindcast<'a>(Vec<PastVintage<'a>>);
 
 impl<'a> Hindcast<'a> {
-    pub fn new(data: &TrainingData<'a>, runs: &'a [WeatherRun], now: DateTime<Utc>) -> Self {
+    /// Also gives the site's readings, without those in which something held it back.
+    pub fn with_data(
+        site: &'a Site,
+        market: &'a Market,
+        history: &History<'a>,
+        further: &[&'a FurtherRun],
+        now: DateTime<Utc>,
+    ) -> (TrainingData<'a>, Self) {
+        let mut data = TrainingData::new(site, market, history, now);
+        let hindcast = Self::new(&data, history.runs, further, now);
+        data.drop_shortfalls(hindcast.physical(site));
+        (data, hindcast)
+    }
+
+    /// Each period by physics alone, from the newest vintage that has it.
+    fn physical(&self, site: &Site) -> Series {
+        let (physics, mut steps) = (BaseModel::default(), Vec::<Step>::new());
+        for forecasts in self.0.iter().rev().flat_map(|vintage| vintage.periods.iter().rev()) {
+            if steps.last().is_none_or(|later| forecasts.period.end.timestamp() <= later.start) {
+                steps.push(physics.predict(forecasts, site.kind()));
+            }
+        }
+        steps.reverse();
+        Series(steps)
+    }
+
+    fn new(
+        data: &TrainingData<'a>,
+        runs: &'a [WeatherRun],
+        further: &[&'a FurtherRun],
+        now: DateTime<Utc>,
+    ) -> Self {
         let (start, end) = (from_unix(data.start), from_unix(data.end));
-        let forecaster = BaseForecaster::new(data.site, data.market, runs, start - LONGEST_USE, end.min(now));
+        let forecaster =
+            BaseForecaster::new(data.site, data.market, runs, further, start - LONGEST_USE, end.min(now));
         let periods_each = TYPICAL_VINTAGE_S / data.market.period_length().num_seconds();
         let spacing = ((end - start) / (MOST_PERIODS / periods_each) as i32).max(LEAST_SPACING);
         let mut arrivals = forecaster.arrivals();
@@ -70,18 +106,10 @@ impl<'a> Hindcast<'a> {
         self.0.iter().flat_map(|vintage| &vintage.periods)
     }
 
-    /// The vintages still in use at or after `since`. `baseline` is called for each of their periods, in order.
-    pub fn baselines(
-        &self,
-        since: i64,
-        mut baseline: impl FnMut(&PeriodForecasts) -> Baseline,
-    ) -> Vec<PastBaseline> {
+    /// The vintages still in use at or after `since`. `step` is called for each of their periods, in order.
+    pub fn baselines(&self, since: i64, mut step: impl FnMut(&PeriodForecasts) -> Step) -> Vec<PastBaseline> {
         let baselines = self.0.iter().filter(|vintage| vintage.until >= since).map(|vintage| {
-            let steps = vintage.periods.iter().map(|forecasts| Step {
-                start: forecasts.period.start.timestamp(),
-                end: forecasts.period.end.timestamp(),
-                baseline: baseline(forecasts),
-            });
+            let steps = vintage.periods.iter().map(&mut step);
             PastBaseline { from: vintage.from, until: vintage.until, series: Series(steps.collect()) }
         });
         baselines.collect()

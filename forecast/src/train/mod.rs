@@ -7,10 +7,13 @@ mod calibrate;
 mod climatology;
 mod corrector;
 pub(crate) mod data;
+mod further;
 mod gain;
 mod hindcast;
 mod linear;
+mod member;
 mod network;
+pub(crate) mod peers;
 mod rng;
 mod samples;
 pub(crate) mod validate;
@@ -19,6 +22,7 @@ use chrono::{DateTime, Utc};
 
 use self::data::{History, NEEDED_HOURS, TrainingData};
 use self::hindcast::{Hindcast, PastBaseline};
+use self::peers::Peer;
 use self::samples::{Issue, Sample};
 use self::validate::HeldOut;
 use crate::correction::corrector::{Corrector, Source};
@@ -27,7 +31,8 @@ use crate::correction::{Correction, Validation};
 use crate::market::Market;
 use crate::model::Model;
 use crate::site::Site;
-use crate::time::{HOUR_S, from_unix};
+use crate::time::{DAY_S, HOUR_S, from_unix};
+use crate::weather::further::FurtherRun;
 
 /// A site that has weather seldom falls back on climatology, so that corrector gets this share of the work.
 const FALLBACK_EFFORT: f64 = 0.2;
@@ -42,36 +47,63 @@ pub enum Training {
     TooLittleHistory { usable_hours: f64, needed_hours: f64 },
 }
 
+/// What a site can learn from beside its [`History`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Surroundings<'a> {
+    /// The further fields of its own runs, and the runs of its neighbours.
+    pub weather: Vec<&'a FurtherRun>,
+    /// They count only while the site is new.
+    pub peers: Vec<Peer<'a>>,
+}
+
 /// Fits a model on what was known at `now`. `incumbent` is the model in use. The same input gives the same bytes.
 pub fn train(
     site: &Site,
     market: &Market,
     history: &History,
+    surroundings: &Surroundings,
     now: DateTime<Utc>,
     incumbent: Option<&Model>,
 ) -> Training {
-    let data = &TrainingData::new(site, market, history, now);
+    let (data, hindcast) = &Hindcast::with_data(site, market, history, &surroundings.weather, now);
     let usable_hours = data.usable_hours;
-    if usable_hours < NEEDED_HOURS {
-        return Training::TooLittleHistory { usable_hours, needed_hours: NEEDED_HOURS };
+    let untrained = Model::default();
+    let old = incumbent.filter(|model| model.correction.suits(site)).unwrap_or(&untrained);
+    let has_enough = usable_hours >= NEEDED_HOURS;
+    let too_little = Training::TooLittleHistory { usable_hours, needed_hours: NEEDED_HOURS };
+    if !has_enough && (surroundings.peers.is_empty() || old.correction.validation.is_some()) {
+        return too_little;
     }
 
-    let hindcast = Hindcast::new(data, history.runs, now);
-    let (base, weather_baselines) = base::fit(data, &hindcast);
+    let (base, weather_baselines) =
+        base::fit(data, hindcast, &peers::histories(data, &surroundings.peers, now));
+    if !has_enough {
+        let model =
+            Box::new(Model { base, correction: Correction { kind: site.kind(), ..Correction::default() } });
+        let held_out = HeldOut { from: now, to: now, candidate_pinball: 0.0, incumbent_pinball: 0.0 };
+        return if model.base.members.is_empty() {
+            too_little
+        } else {
+            Training::Fitted { model, usable_hours, held_out }
+        };
+    }
     let climatology = climatology::fit(data, data.end);
     let climatology_baselines = PastBaseline::of_climatology(data, &climatology);
-    let with_weather = corrector::fit(data, &weather_baselines, Source::Weather, 1.0);
+    let mut with_weather = corrector::fit(data, &weather_baselines, Source::Weather, 1.0);
     let effort = if with_weather.is_some() { FALLBACK_EFFORT } else { 1.0 };
     let without_weather = corrector::fit(data, &climatology_baselines, Source::Climatology, effort);
 
-    let untrained = Model::default();
-    let old = incumbent.filter(|model| model.correction.suits(site)).unwrap_or(&untrained);
+    let in_use = old;
+    let is_outdated = old.correction.validation.is_some_and(|old| validate::is_outdated(data, &old));
+    let old = if is_outdated { &untrained } else { old };
     let (from, recorded_pinball) = validate::window(data, old.correction.validation);
+    let live_since = old.correction.validation.map_or(data.end, |old| validate::live_since(data, &old));
+    let old_baselines =
+        hindcast.baselines(from.min(live_since - DAY_S), |period| old.base.predict(period, site.kind()));
     let losses_with_weather = || {
         let candidate =
             validate::loss(data, &weather_baselines, &with_weather.as_ref()?.for_validation, from)?;
-        let old_baselines =
-            hindcast.baselines(from, |period| old.base.predict(&period.by_model, site.kind()));
         Some((
             candidate,
             validate::loss(data, &old_baselines, old.correction.corrector(Source::Weather), from)?,
@@ -91,11 +123,13 @@ pub fn train(
     let incumbent_pinball = recorded_pinball.unwrap_or(incumbent_pinball);
     let held_out =
         HeldOut { from: from_unix(from), to: from_unix(data.end), candidate_pinball, incumbent_pinball };
-    let is_old_trained = old.correction.validation.is_some();
-    if is_old_trained && held_out.is_candidate_worse() {
+    if old.correction.validation.is_some_and(|old| held_out.is_candidate_worse(data.end - old.until)) {
         return Training::Worse { usable_hours, held_out };
     }
 
+    if let Some((fitted, in_use)) = with_weather.as_mut().zip(old.correction.with_weather.as_ref()) {
+        fitted.corrector.live_shifts = validate::live_shifts(data, &old_baselines, in_use, live_since);
+    }
     let trace = match (&with_weather, &without_weather) {
         (Some(fitted), _) => error_trace(data, &weather_baselines, &fitted.corrector),
         (None, Some(fitted)) => error_trace(data, &climatology_baselines, &fitted.corrector),
@@ -103,8 +137,8 @@ pub fn train(
     };
     // With no weather in the history, what the old model learned from weather is the best that there is.
     let (base, with_weather, trace) = match with_weather {
-        None if old.correction.with_weather.is_some() => {
-            (old.base.clone(), old.correction.with_weather.clone(), old.correction.trace.clone())
+        None if in_use.correction.with_weather.is_some() => {
+            (in_use.base.clone(), in_use.correction.with_weather.clone(), in_use.correction.trace.clone())
         }
         fitted => (base, fitted.map(|fitted| fitted.corrector), trace),
     };
@@ -114,7 +148,12 @@ pub fn train(
         with_weather,
         without_weather: without_weather.map(|fitted| fitted.corrector),
         trace,
-        validation: Some(Validation { from, until: data.end, pinball: candidate_pinball }),
+        validation: Some(Validation {
+            from,
+            until: data.end,
+            pinball: candidate_pinball,
+            recent_hours: Some(data.recent_hours(data.end)),
+        }),
     };
     Training::Fitted { model: Box::new(Model { base, correction }), usable_hours, held_out }
 }

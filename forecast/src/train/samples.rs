@@ -43,6 +43,11 @@ impl<'a> Issue<'a> {
         self.sample_given(self.recent.as_ref(), data, ahead_s)
     }
 
+    /// The same for a site whose telemetry is stale.
+    pub fn sample_without_telemetry(&self, data: &TrainingData, ahead_s: i64) -> Option<Sample<'static>> {
+        self.sample_given(None, data, ahead_s)
+    }
+
     fn sample_given<'r>(
         &self,
         recent: Option<&'r Recent>,

@@ -1,8 +1,8 @@
 //! Puts weather runs on one time grid, so that they can fill each other's gaps.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use chrono::TimeDelta;
+use chrono::{DateTime, TimeDelta, Utc};
 
 use super::fields::{Field, Values, WeatherPoint, WeatherRun, distance_from_hub_m};
 use crate::market::Market;
@@ -13,7 +13,7 @@ use crate::site::Site;
 use crate::time::{HOUR_S, RUN_LOOKBACK, WEATHER_REACH};
 
 /// Points further apart than this have a gap between them.
-const LONGEST_STEP_S: i64 = 6 * HOUR_S;
+pub(super) const LONGEST_STEP_S: i64 = 6 * HOUR_S;
 /// Keeps the twilight of a whole step from being piled into its one sunlit slot.
 const MOST_CLEAR_SKY_INDEX: f64 = 5.0;
 
@@ -74,14 +74,22 @@ impl Grid {
         self.sky.get(usize::try_from(slot - self.first_slot).ok()?)
     }
 
-    fn clear_ghi_wm2(&self, slot: i64) -> f64 {
+    pub fn has_sky(&self) -> bool {
+        self.resampling == Resampling::ClearSky
+    }
+
+    pub fn clear_ghi_wm2(&self, slot: i64) -> f64 {
         self.sky(slot).map_or(0.0, |sky| sky.clear_ghi_wm2)
     }
 }
 
-/// Leaves out stray times, which would make the grid huge.
+/// The times that a run is read for. Stray ones would make the grid huge.
+pub(super) fn reach(available_at: DateTime<Utc>) -> RangeInclusive<DateTime<Utc>> {
+    available_at - RUN_LOOKBACK - TimeDelta::days(1)..=available_at + WEATHER_REACH
+}
+
 fn points_in_reach(run: &WeatherRun) -> impl Iterator<Item = &WeatherPoint> {
-    let reach = run.available_at - RUN_LOOKBACK - TimeDelta::days(1)..=run.available_at + WEATHER_REACH;
+    let reach = reach(run.available_at);
     run.points.iter().filter(move |point| reach.contains(&point.valid_at))
 }
 
@@ -158,7 +166,7 @@ impl<'a> GriddedRun<'a> {
 }
 
 /// One set of values for each time, in order. Each field comes from the point nearest the hub that has it.
-fn values_by_time(site: &Site, run: &WeatherRun) -> Vec<(i64, Values)> {
+pub(super) fn values_by_time(site: &Site, run: &WeatherRun) -> Vec<(i64, Values)> {
     struct Point {
         unix_s: i64,
         from_hub_m: f64,
@@ -188,7 +196,7 @@ fn values_by_time(site: &Site, run: &WeatherRun) -> Vec<(i64, Values)> {
 
 /// The length of the step that ends at each point. A weather model's steps only grow with lead time, so
 /// an interval that is longer than the next one means that rows are missing.
-fn steps_s(points: &[(i64, Values)]) -> Vec<i64> {
+pub(super) fn steps_s<T>(points: &[(i64, T)]) -> Vec<i64> {
     let gap = |index: usize| Some(points.get(index)?.0 - points.get(index.checked_sub(1)?)?.0);
     let mut steps: Vec<i64> = Vec::with_capacity(points.len());
     for index in 0..points.len() {

@@ -4,5 +4,6 @@
 //! [`merged`] combines the runs of one weather model. Throughout, NaN is a missing value.
 
 pub(crate) mod fields;
+pub(crate) mod further;
 pub(crate) mod grid;
 pub(crate) mod merged;

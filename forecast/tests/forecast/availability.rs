@@ -20,18 +20,22 @@ fn a_turbine_that_just_stopped_lowers_the_next_hours_and_is_not_weather_error() 
         }
     };
     let (vintage, power_mw) = at_noon(stop, &[]);
-    for row in [row_at(&vintage, 12.0), row_at(&vintage, 16.0)] {
+    for (row, share) in [(row_at(&vintage, 12.0), 0.755), (row_at(&vintage, 16.0), 0.86)] {
         assert_eq!((row.available_mw, row.base_mw), (6.0, power_mw));
-        assert_near(row.mean_mw, 0.75 * power_mw, 1e-9);
+        assert_near(row.mean_mw / power_mw, share, 0.005);
         assert_near(row.bias_mw.abs() + row.persistence_mw.abs(), 0.0, 1e-9);
     }
     assert_eq!(row_at(&vintage, 30.0).available_mw, 8.0);
 }
 
 #[test]
-fn a_farm_that_has_been_off_all_day_is_expected_to_stay_off() {
-    let (vintage, _) = at_noon(|o| (o.power_mw, o.available_mw) = (0.0, 0.0), &[]);
-    assert_eq!(row_at(&vintage, 30.0).mean_mw, 0.0);
+fn a_farm_that_has_been_off_all_day_is_likely_to_stay_off_and_may_come_back() {
+    let (vintage, power_mw) = at_noon(|o| (o.power_mw, o.available_mw) = (0.0, 0.0), &[]);
+    assert_eq!(vintage.rows[0].quantiles_mw, [0.0; 7]);
+    let [q05, _, _, q50, _, q90, _] = row_at(&vintage, 20.0).quantiles_mw;
+    assert!(q05 == 0.0 && q50 == 0.0 && q90 > power_mw, "{q05} {q50} {q90}");
+    let next_day = row_at(&vintage, 44.0).quantiles_mw;
+    assert!(next_day[2] == 0.0 && next_day[3] > 0.5 * power_mw, "{next_day:?}");
 }
 
 #[test]
@@ -46,13 +50,15 @@ fn curtailment_is_not_weather_error_and_caps_export_while_it_lasts() {
     let (over, power_mw) = at_noon(curtail(6.0, 11.5), &[]);
     assert_near(over.rows[0].mean_mw, power_mw, 1e-9);
     let (ongoing, _) = at_noon(curtail(11.5, 12.0), &[]);
-    assert_near(row_at(&ongoing, 12.5).mean_mw, 1.0, 1e-9);
-    assert_near(row_at(&ongoing, 20.0).mean_mw, power_mw, 1e-9);
+    let [soon, later] = [12.5, 20.0].map(|start_h| row_at(&ongoing, start_h).quantiles_mw);
+    assert!(soon[3] == 1.0 && soon[6] > power_mw, "{soon:?}");
+    assert!(later[1] == 1.0 && later[3] > 0.9 * power_mw, "{later:?}");
+    assert_near(row_at(&ongoing, 47.0).mean_mw, power_mw, 1e-9);
 }
 
 #[test]
 fn curtailment_does_not_end_a_stop_that_it_hides() {
-    for (stopped_h, available_mw) in [(5.0, 4.0), (11.3, 8.0)] {
+    for (stopped_h, is_kept) in [(5.0, true), (11.3, false)] {
         let change = |o: &mut Output| {
             if o.start >= hour(11.5) {
                 (o.power_mw, o.limit_mw, o.curtailed) = (1.0, Some(1.0), true);
@@ -60,7 +66,8 @@ fn curtailment_does_not_end_a_stop_that_it_hides() {
                 (o.power_mw, o.available_mw) = (o.power_mw / 2.0, 4.0);
             }
         };
-        assert_eq!(row_at(&at_noon(change, &[]).0, 17.0).available_mw, available_mw);
+        let (vintage, power_mw) = at_noon(change, &[]);
+        assert_eq!(row_at(&vintage, 17.0).quantiles_mw[3] < 0.6 * power_mw, is_kept);
     }
 }
 

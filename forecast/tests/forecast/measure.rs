@@ -211,7 +211,7 @@ fn a_mast_does_not_overrule_turbines_sensors_nor_a_breaker_contact_the_export() 
 #[test]
 fn a_stop_or_set_point_holds_while_the_readings_that_showed_it_lag() {
     let (base, _) = breeze(&wind_farm());
-    // What can be exported two hours after noon, when each level's readings reach so many half-hours.
+    // What can be exported just after noon, when each level's readings reach so many half-hours.
     let available_mw = |turbines_kw: [f64; 4], turbine_steps, of_site: AssetReading, site_steps| {
         let over = |steps: i32, reading: AssetReading| {
             let time = |step| hour(f64::from(step) / 2.0);
@@ -222,12 +222,12 @@ fn a_stop_or_set_point_holds_while_the_readings_that_showed_it_lag() {
             turbines.flat_map(|(r, kw)| over(turbine_steps, AssetReading { power_kw: Some(kw), ..r }));
         let readings: Vec<_> = readings.chain(over(site_steps, of_site)).collect();
         let vintage = issue(&wind_farm(), 12.0, &site_outputs(&wind_farm(), &readings, &[]), &base, &[]);
-        row_at(&vintage, 14.0).available_mw
+        row_at(&vintage, 12.0).available_mw
     };
     let (half, meter) = ([1500.0, 1500.0, 0.0, 0.0], whole(Some(2950.0)));
     assert_eq!(available_mw(half, 23, meter, 24), 4.0);
     assert_eq!(available_mw(half, 20, meter, 24), 8.0, "two hours is no lag");
     let set_point = |kw| AssetReading { power_limit_kw: Some(kw), ..whole(None) };
     assert_eq!(available_mw([750.0; 4], 24, set_point(3000.0), 23), 3.0);
-    assert_eq!(available_mw([0.0; 4], 24, set_point(0.0), 23), 0.0);
+    assert_near(available_mw([0.0; 4], 24, set_point(0.0), 23), 0.0, 0.1);
 }

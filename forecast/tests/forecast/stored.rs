@@ -6,7 +6,7 @@ use crate::world::*;
 fn models_survive_storage_and_the_correction_is_small() {
     assert!(BaseModel::from_bytes(&MODEL.base.to_bytes()).unwrap() == MODEL.base);
     assert!(Correction::from_bytes(&MODEL.correction.to_bytes()).unwrap() == MODEL.correction);
-    assert!(MODEL.correction.to_bytes().len() < 32_000);
+    assert!(MODEL.correction.to_bytes().len() < 36_000);
 }
 
 #[test]

@@ -79,6 +79,67 @@ fn with_no_new_history_a_refit_is_judged_by_the_same_trial_as_the_model_in_use()
 }
 
 #[test]
+fn a_model_that_learned_a_cap_gives_way_once_notices_explain_it() {
+    let mut capped = WORLD.clone();
+    capped.outputs.iter_mut().filter(|o| o.start.hour() < 8).for_each(|o| o.power_mw = o.power_mw.min(1.0));
+    let old = capped.fit(&wind_farm(), day(40));
+    let nightly = (0..80).map(|n| Outage {
+        outage_id: n.to_string(),
+        ..notice(OutageKind::Limit, f64::from(n) * 24.0, f64::from(n) * 24.0 + 8.0, 1.0)
+    });
+    let notices: Vec<_> = nightly.collect();
+    let history = History { outages: &notices, ..capped.history() };
+    let at_night_mw = |model: &Model| {
+        base_forecast(&wind_farm(), &market(30), &[run(0.0, |_| wind(13.0))], hour(0.0), Some(&model.base))
+            [56]
+        .base_mw
+    };
+    for now in [day(40), day(41)] {
+        let outcome = train(&wind_farm(), &market(30), &history, now, Some(&old));
+        let Training::Fitted { model, .. } = outcome else { panic!("refused: {outcome:?}") };
+        assert!(at_night_mw(&old) < 2.0 && at_night_mw(&model) > 4.0, "{}", at_night_mw(&model));
+    }
+}
+
+#[test]
+fn every_quantile_has_its_share_of_outcomes_below_it() {
+    let world = World::new(200, 5);
+    let (mut below, mut count) = ([0.0; 7], 0.0);
+    let options =
+        BacktestOptions { refit_every: Some(day(50) - day(0)), ..BacktestOptions::new(day(50), day(199)) };
+    let counted = backtest::<()>(&wind_farm(), &market(30), &world.history(), &options, |vintage, _| {
+        for row in [&vintage.rows[1], &vintage.rows[20]] {
+            let actual_mw =
+                world.outputs[world.outputs.partition_point(|o| o.start < row.period.start)].power_mw;
+            below.iter_mut().zip(row.quantiles_mw).for_each(|(sum, mw)| *sum += f64::from(actual_mw < mw));
+            count += 1.0;
+        }
+        Ok(())
+    });
+    counted.unwrap();
+    below.into_iter().zip(QUANTILES).for_each(|(sum, level)| assert_near(sum / count, level, 0.035));
+}
+
+#[test]
+fn bands_that_were_too_narrow_in_use_are_widened_for_the_next_model() {
+    let mut rougher = WORLD.clone();
+    let gusts = wander(7, rougher.outputs.len(), 1.0);
+    for (output, gust) in rougher.outputs.iter_mut().zip(gusts).filter(|(o, _)| o.start >= day(40)) {
+        output.power_mw = (output.power_mw * (1.0 + 0.25 * gust)).min(8.0);
+    }
+    let coverage = |in_use: Option<&Model>| {
+        let outcome = train(&wind_farm(), &market(30), &rougher.history(), day(60), in_use);
+        let Training::Fitted { model, .. } = outcome else { panic!("refused") };
+        rougher.score(Some(&model), day(60), day(79)).total().forecast.coverage()
+    };
+    let (with_live_errors, without) = (coverage(Some(&MODEL)), coverage(None));
+    assert!(
+        without + 0.02 < with_live_errors && with_live_errors < 0.88,
+        "{without}, then {with_live_errors}"
+    );
+}
+
+#[test]
 fn a_refit_follows_a_lasting_change_in_the_plant() {
     let mut changed = WORLD.clone();
     changed.outputs.iter_mut().filter(|o| o.start >= day(40)).for_each(|o| o.power_mw *= 0.5);

@@ -146,7 +146,7 @@ pub struct World {
 }
 
 /// A series of unit variance that forgets in about `memory` steps.
-fn wander(seed: u64, steps: usize, memory: f64) -> Vec<f64> {
+pub fn wander(seed: u64, steps: usize, memory: f64) -> Vec<f64> {
     let (mut random, kept, mut value) = (StdRng::seed_from_u64(seed), 1.0 - 1.0 / memory, 0.0);
     let mut step = || {
         value = kept * value + (3.0 * (1.0 - kept * kept)).sqrt() * random.random_range(-1.0..1.0);

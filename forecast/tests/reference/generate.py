@@ -73,6 +73,22 @@ def wind() -> pd.DataFrame:
     )
 
 
+def snow() -> pd.DataFrame:
+    """Three days of hours on modules tilted by 30 degrees, with and without the depth of snow on the ground."""
+    hours = np.arange(72)
+    table = pd.DataFrame(index=pd.date_range("2025-01-10", periods=len(hours), freq="h"))
+    table["snowfall"] = np.select([np.isin(hours, [3, 4, 37, 55]), hours % 7 == 0], [1.5, 0.6])
+    table["depth"] = np.where(hours < 44, 8.0, 0.5)
+    table["air"] = -7.0 + hours / 8
+    table["plane"] = (700 * np.sin((hours - 6) * np.pi / 12)).clip(0)
+    weather = (table.snowfall, table.plane, table.air, 30)
+    return table.assign(
+        covered=pvlib.snow.coverage_nrel(*weather),
+        covered_given_depth=pvlib.snow.coverage_nrel(*weather, snow_depth=table.depth),
+    )
+
+
 if __name__ == "__main__":
     pd.concat(solar(*place) for place in PLACES).round(4).to_csv(HERE / "pvlib.csv", index=False)
+    snow().round(4).to_csv(HERE / "pvlib_snow.csv", index=False)
     wind().round(4).to_csv(HERE / "windpowerlib.csv", index=False)

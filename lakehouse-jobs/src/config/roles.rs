@@ -24,6 +24,10 @@ const NEVER_MASKED: [&str; 9] = [
     "unreadable_inputs",
 ];
 
+/// A mask of the first column also hides the second, which is mostly the same number.
+const MASKED_WITH: [(&str, &str); 3] =
+    [("mean_mw", "potential_mw"), ("base_mw", "potential_mw"), ("power_mw", "stuck_power_mw")];
+
 /// What a token may read. What it does not grant is denied.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -74,7 +78,16 @@ pub(super) fn check(
         let sites = visible_sites(&role, sites, portfolios, entry);
         let granted: Vec<_> =
             role.tables.iter().flat_map(|name| grant(name, sites.is_some(), entry)).collect();
-        let mask = role.mask.iter().filter_map(|name| entry.read("mask", masked(name, &granted))).collect();
+        let mut mask: Vec<_> =
+            role.mask.iter().filter_map(|name| entry.read("mask", masked(name, &granted))).collect();
+        for (column, twin) in MASKED_WITH {
+            if mask.contains(&column)
+                && !mask.contains(&twin)
+                && granted.iter().any(|def| def.has_column(twin))
+            {
+                mask.push(twin);
+            }
+        }
         Arc::new(Role {
             id: role.id.into(),
             tables: granted.iter().map(|def| def.name).collect(),

@@ -10,15 +10,16 @@ use deltalake::parquet::column::writer::ColumnCloseResult;
 use deltalake::parquet::errors::ParquetError;
 use deltalake::parquet::file::metadata::ParquetMetaDataReader;
 use deltalake::parquet::file::properties::WriterProperties;
-use gatecast_forecast::{self as forecast, BacktestOptions, Scorecard, TRAINING_HISTORY, Vintage};
+use gatecast_forecast::{BacktestOptions, Scorecard, TRAINING_HISTORY, detailed};
 use gatecast_lake::{Row, Span, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::histories::{Histories, SITES_AT_ONCE};
 use super::{Done, Plan, damaged};
 use crate::config::Site;
 use crate::job::Job;
-use crate::pipeline::inputs::{self, Histories};
+use crate::pipeline::inputs;
 use crate::pipeline::models::PHYSICAL;
 use crate::pipeline::steps;
 use crate::pipeline::steps::forecast::{Issued, Stamp};
@@ -83,8 +84,10 @@ impl Backtest {
         let needed =
             Span::new(self.from, self.to).widen(TRAINING_HISTORY, self.horizon + TimeDelta::hours(1));
         let mut scorecards = Vec::new();
-        for sites in sites.chunks(Histories::SITES_AT_ONCE) {
-            let histories = Histories::read(job, &inputs::region(sites, needed))?;
+        for sites in sites.chunks(SITES_AT_ONCE) {
+            let histories = Histories::read(job, sites, &inputs::region(sites, needed), |_| {
+                Span::new(self.from, self.to)
+            })?;
             let replay = |site| self.replay(job, site, &histories, progress);
             // With a thread a site, three sites on two cores do not leave one idle for the last third.
             let replayed: Result<Vec<_>> = if sites.len() < 2 * rayon::current_num_threads() {
@@ -119,7 +122,7 @@ impl Backtest {
             part.write(&Forecast::TABLE.batch(&std::mem::take(rows))?).map_err(damaged)?;
             hand_over(job, "parquet", part.into_inner().map_err(damaged)?).map(|name| parts.push(name))
         };
-        let sink = |vintage: &Vintage, trained_at: Option<Time>| {
+        let sink = |forecast: &detailed::Forecast, trained_at: Option<Time>| {
             progress();
             if self.out.is_some() {
                 let fitted = trained_at.map(|at| format!("backtest-{}", at.format("%Y%m%dT%H%MZ")));
@@ -129,18 +132,19 @@ impl Backtest {
                     market: &site.market,
                     model_id,
                     unreadable_inputs: None,
-                    vintage,
+                    forecast,
                 };
-                rows.extend(Stamp::new(job, vintage.issued_at).rows(&issued, &vintage.rows));
+                rows.extend(Stamp::new(job, forecast.vintage.issued_at).rows(&issued, issued.all()));
             }
             if rows.len() >= ROWS_PER_PART {
                 write(&mut rows)?;
             }
             job.check_stop()
         };
-        let (history, options) = (histories.of(site), self.options());
-        let scores =
-            job.isolated(site, || forecast::backtest(&site.spec, &site.market, &history, &options, sink));
+        let (history, around, options) = (histories.of(site), histories.around(site), self.options());
+        let scores = job.isolated(site, || {
+            detailed::backtest(&site.spec, &site.market, &history, &around, &options, sink)
+        });
         let mut scorecard = Scorecard::default();
         // Merging keeps only the worst days' rows, which keeps a worker's result small.
         scorecard.merge(&scores.transpose()?.unwrap_or_default());

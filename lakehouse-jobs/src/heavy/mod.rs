@@ -8,6 +8,7 @@
 
 mod backtest;
 mod handover;
+mod histories;
 mod rebuild;
 mod train;
 
@@ -131,11 +132,7 @@ pub fn plan(job: &Job, task: Task, sites_per_unit: Option<usize>) -> Result<Plan
         rebuild::mark_remade(job.config, &job.lake.pinned(&pins), &mut pins, table, *from)?;
     }
     let count = job.config.sites.len();
-    let usual = if matches!(task, Task::Rebuild { .. }) {
-        count
-    } else {
-        crate::pipeline::inputs::Histories::SITES_AT_ONCE
-    };
+    let usual = if matches!(task, Task::Rebuild { .. }) { count } else { histories::SITES_AT_ONCE };
     let size = sites_per_unit.unwrap_or(usual).max(1);
     let units = (0..count).step_by(size).map(|first| first..count.min(first.saturating_add(size))).collect();
     Ok(Plan { id: job.id.clone(), task, now: job.clock.cut_off(), made_at: wall_time(), pins, units })

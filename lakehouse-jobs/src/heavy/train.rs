@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 
 use chrono::TimeDelta;
-use gatecast_forecast::{self as forecast, Correction, Correlation, HeldOut, TRAINING_HISTORY, Training};
+use gatecast_forecast::{BaseModel, Correction, Correlation, HeldOut, TRAINING_HISTORY, Training, detailed};
 use gatecast_lake::{Lane, Region, Row, Span, Text, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::histories::{Histories, SITES_AT_ONCE};
 use super::{Done, Plan, PlanError};
 use crate::Result;
 use crate::config::Site;
 use crate::flow::Flow;
 use crate::job::Job;
-use crate::pipeline::inputs::Histories;
 use crate::pipeline::models::{self, InUse};
 use crate::pipeline::steps::{self, base};
 use crate::tables::{Model, Outage, SiteOutput, Weather};
@@ -25,7 +25,7 @@ pub(crate) const FLOW: Flow = Flow {
     outputs: &[Model::TABLE],
     columns: &[
         (
-            "base_model correction summary model_id",
+            "base_model correction neighbours summary model_id",
             &[
                 "silver/site_output: power_mw available_mw curtailed coverage interval_start interval_end known_at",
                 "bronze/nwp: valid_at {weather}",
@@ -62,16 +62,16 @@ pub(super) fn work(
     progress: &(impl Fn() + Sync),
 ) -> Result<Vec<Trained>> {
     let mut outcomes = Vec::new();
-    for sites in sites.chunks(Histories::SITES_AT_ONCE) {
+    for sites in sites.chunks(SITES_AT_ONCE) {
         job.check_stop()?;
         let (known, ids) = (Span::through(plan.now), || sites.iter().map(|site| &*site.id));
         let last = job.lake.table::<SiteOutput>()?.newest(ids(), known)?;
         let history =
             |last| Span { end: known.end, ..Span::instant(last).widen(TRAINING_HISTORY, TimeDelta::zero()) };
-        let histories = Histories::read(
-            job,
-            &last.into_iter().map(|(id, last)| (id, history(last))).collect::<Region>(),
-        )?;
+        let region: Region = last.iter().map(|(id, last)| (id, history(*last))).collect();
+        let trained =
+            |site: &Site| Span { end: known.end, ..Span::instant(*last.get(&site.id).unwrap_or(&plan.now)) };
+        let histories = Histories::read(job, sites, &region, trained)?;
         let in_use = InUse::read(job, ids(), plan.now)?;
         let fit = |site: &Site| {
             let outcome = job.isolated(site, || fit_site(site, &histories, &in_use, plan));
@@ -122,7 +122,7 @@ fn split(outcomes: Vec<Outcome>) -> (Vec<Trained>, Vec<Model>) {
 }
 
 fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, plan: &Plan) -> Outcome {
-    let (history, now) = (histories.of(site), plan.now);
+    let (history, around, now) = (histories.of(site), histories.around(site), plan.now);
     // A model is dated by its data, so that history which ended long ago trains as well as yesterday's.
     let known = history.outputs.iter().map(|output| output.known_at).filter(|at| *at <= now);
     let trained_through = known.max().unwrap_or(now);
@@ -142,19 +142,37 @@ fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, plan: &Plan) -> 
             in_use.id(&site.id)
         )
     };
-    let summary =
-        match forecast::train(&site.spec, &site.market, &history, trained_through, incumbent.as_ref()) {
-            Training::Fitted { model, usable_hours, held_out } => {
-                let summary = format!("fitted on {usable_hours:.0} usable hours; {}", scores(&held_out));
-                let parts = (Some(model.base.to_bytes()), model.correction.to_bytes());
-                return fitted(plan, in_use, (&site.id, models::SITE), trained_through, parts, summary);
+    let summary = match detailed::train(
+        &site.spec,
+        &site.market,
+        &history,
+        &around,
+        trained_through,
+        incumbent.as_ref(),
+    ) {
+        Training::Fitted { model, usable_hours, held_out } => {
+            let mut summary = format!("fitted on {usable_hours:.0} usable hours");
+            let peers: Vec<_> = around.peers.iter().map(|peer| &*peer.site.id).collect();
+            summary += &listed(" and the history of", &peers);
+            if held_out.from < held_out.to {
+                summary += &format!("; {}", scores(&held_out));
             }
-            Training::Worse { held_out, .. } => format!("the refit was no better: {}", scores(&held_out)),
-            Training::TooLittleHistory { usable_hours, needed_hours } => {
-                format!("too little history: {usable_hours:.0} usable hours of the {needed_hours:.0} needed")
-            }
-        };
+            summary += &listed("; it also reads", &model.base.further_fields());
+            summary += &listed("; it reads the weather at", &model.base.neighbours());
+            let parts = (Some(&model.base), model.correction.to_bytes());
+            return fitted(plan, in_use, (&site.id, models::SITE), trained_through, parts, summary);
+        }
+        Training::Worse { held_out, .. } => format!("the refit was no better: {}", scores(&held_out)),
+        Training::TooLittleHistory { usable_hours, needed_hours } => {
+            format!("too little history: {usable_hours:.0} usable hours of the {needed_hours:.0} needed")
+        }
+    };
     (Trained { subject_id: site.id.clone(), model_id: in_use.id(&site.id), is_new: false, summary }, None)
+}
+
+/// Empty if there are no `names`.
+fn listed(words: &str, names: &[&str]) -> String {
+    if names.is_empty() { String::new() } else { format!("{words} {}", names.join(", ")) }
 }
 
 fn fit_portfolios(job: &Job, in_use: &InUse, plan: &Plan) -> Vec<Outcome> {
@@ -189,9 +207,11 @@ fn fitted(
     in_use: &InUse,
     (subject_id, kind): (&Text, &str),
     trained_through: Time,
-    (base_model, correction): (Option<Vec<u8>>, Vec<u8>),
+    (base, correction): (Option<&BaseModel>, Vec<u8>),
     summary: String,
 ) -> Outcome {
+    let base_model = base.map(BaseModel::to_bytes);
+    let neighbours = base.map(|base| base.neighbours().join(",")).filter(|ids| !ids.is_empty());
     let digest = Sha256::new()
         .chain_update(base_model.as_deref().unwrap_or_default())
         .chain_update(&correction)
@@ -211,6 +231,7 @@ fn fitted(
         summary: summary.as_str().into(),
         base_model: base_model.map(Into::into),
         correction: Some(correction.into()),
+        neighbours: neighbours.map(Into::into),
     });
     (Trained { subject_id: subject_id.clone(), model_id, is_new, summary }, row)
 }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use gatecast_forecast as forecast;
-use gatecast_forecast::{OutageKind, Output, WeatherRun};
+use gatecast_forecast::{OutageKind, Output};
 use gatecast_lake::{ByText, Filter, Lake, PassOver, Region, Row, Span, Table, Text, Time, if_exists};
 
 use crate::Result;
 use crate::config::Site;
 use crate::job::Job;
-use crate::tables::{Outage, SiteOutput, Weather};
+use crate::tables::{Outage, SiteOutput};
 
 pub(crate) type BySite<T> = ByText<Vec<T>>;
 
@@ -79,27 +79,6 @@ pub(crate) fn outputs_passing_over(job: &Job, filter: &Filter, files: PassOver) 
     Ok(outputs)
 }
 
-/// Weather runs by when they became available. Of a step that landed twice, the later values prevail.
-pub(crate) fn weather(table: &Table<Weather>, region: &Region) -> Result<BySite<WeatherRun>> {
-    let rows = by_site(table, &Filter::within(region), |row| Some((row.site_id.clone(), row)))?;
-    Ok(rows.into_iter().map(|(site_id, rows)| (site_id, runs(rows))).collect())
-}
-
-fn runs(mut rows: Vec<Weather>) -> Vec<WeatherRun> {
-    fn run(row: &Weather) -> (Time, &str, Time) {
-        (row.available_at, &row.model, row.init_at)
-    }
-    let step = |row: &Weather| (row.valid_at, row.wind_height_m.map(f64::to_bits));
-    rows.sort_by(|a, b| (run(a), step(a), a.landed_at).cmp(&(run(b), step(b), b.landed_at)));
-    let whole_run = |rows: &[Weather]| WeatherRun {
-        model: rows[0].model.to_string(),
-        init_at: rows[0].init_at,
-        available_at: rows[0].available_at,
-        points: rows.chunk_by(|a, b| step(a) == step(b)).map(Weather::point).collect(),
-    };
-    rows.chunk_by(|a, b| run(a) == run(b)).map(whole_run).collect()
-}
-
 /// Every notice, since an old one may still be in force.
 pub(crate) fn outages(job: &Job, files: PassOver) -> Result<BySite<forecast::Outage>> {
     let notices = |(site_id, rows): (Text, Vec<Outage>)| (site_id, rows.iter().map(notice).collect());
@@ -147,35 +126,5 @@ fn notice(row: &Outage) -> forecast::Outage {
         available_mw: row.available_mw,
         known_at: row.known_at,
         cancelled: row.cancelled,
-    }
-}
-
-/// All that training and backtests read of some sites.
-pub(crate) struct Histories {
-    outputs: BySite<Output>,
-    runs: BySite<WeatherRun>,
-    outages: BySite<forecast::Outage>,
-}
-
-impl Histories {
-    /// How many sites' histories are held in memory at once.
-    pub(crate) const SITES_AT_ONCE: usize = 16;
-
-    pub(crate) fn read(job: &Job, region: &Region) -> Result<Self> {
-        let weather_region =
-            region.map(|_, span| Some(span.widen(forecast::WEATHER_REACH, chrono::TimeDelta::zero())));
-        Ok(Self {
-            outputs: outputs(job, region)?,
-            runs: weather(&job.lake.table()?, &weather_region)?,
-            outages: outages(job, PassOver::Nothing)?,
-        })
-    }
-
-    pub(crate) fn of(&self, site: &Site) -> forecast::History<'_> {
-        forecast::History {
-            outputs: of(&self.outputs, site),
-            runs: of(&self.runs, site),
-            outages: of(&self.outages, site),
-        }
     }
 }

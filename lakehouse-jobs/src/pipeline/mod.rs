@@ -6,3 +6,4 @@ pub(crate) mod preload;
 pub(crate) mod recovery;
 pub mod steps;
 pub mod vintages;
+pub(crate) mod weather;

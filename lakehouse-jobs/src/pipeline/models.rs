@@ -49,6 +49,15 @@ impl InUse {
         Self::readable_without(job, subjects, at, &[TREES])
     }
 
+    /// Only what [`Self::neighbours`] needs.
+    pub(crate) fn readable_neighbours<'a>(
+        job: &Job,
+        subjects: impl IntoIterator<Item = &'a str>,
+        at: Time,
+    ) -> Self {
+        Self::readable_without(job, subjects, at, &[TREES, "correction"])
+    }
+
     fn readable_without<'a>(
         job: &Job,
         subjects: impl IntoIterator<Item = &'a str>,
@@ -87,6 +96,15 @@ impl InUse {
 
     pub(crate) fn id(&self, subject: &str) -> Text {
         self.rows.get(subject).map_or_else(|| PHYSICAL.into(), |row| row.model_id.clone())
+    }
+
+    /// The other sites whose weather the site's model reads.
+    pub(crate) fn neighbours(&self, site_id: &str) -> impl Iterator<Item = &str> {
+        self.rows
+            .get(site_id)
+            .and_then(|row| row.neighbours.as_deref())
+            .into_iter()
+            .flat_map(|ids| ids.split(','))
     }
 
     pub(crate) fn trained_through(&self, subject: &str) -> Option<Time> {

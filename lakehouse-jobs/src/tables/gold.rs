@@ -61,6 +61,30 @@ table! {
         model_id: Text,
         /// Changes with the site's and its market's config.
         config_hash: Text,
+        /// base_mw if no turbine cuts out.
+        potential_mw: Option<f64>,
+        /// The learned 5% quantile of potential_mw, before it is clipped to zero and capacity. Null in the dark and for physics alone.
+        q05_mw: Option<f64>,
+        /// The same for 10%.
+        q10_mw: Option<f64>,
+        /// The same for 25%.
+        q25_mw: Option<f64>,
+        /// The same for 50%.
+        q50_mw: Option<f64>,
+        /// The same for 75%.
+        q75_mw: Option<f64>,
+        /// The same for 90%.
+        q90_mw: Option<f64>,
+        /// The same for 95%.
+        q95_mw: Option<f64>,
+        /// The chance that a storm stops the turbines, 0 to 1.
+        cut_out_chance: Option<f64>,
+        /// The chance of snow on modules or ice on blades, by the weather alone. Null if it lacks the fields that tell.
+        snow_or_ice_chance: Option<f64>,
+        /// The share of output that they would take.
+        snow_or_ice_loss: Option<f64>,
+        /// The forecast air temperature, by which snow and ice thaw.
+        temperature_c: Option<f64>,
     }
 }
 
@@ -90,7 +114,7 @@ macro_rules! forecast_table {
                 gate_closes_at: Time,
                 /// Refuse the row after this: a newer one should have replaced it.
                 stale_after: Time,
-                /// Expected export, after known outages and limits.
+                /// Expected export, after every restriction.
                 mean_mw: f64,
                 /// mean_mw over the period.
                 energy_mwh: f64,
@@ -114,7 +138,7 @@ macro_rules! forecast_table {
                 bias_mw: f64,
                 /// Correction for the latest errors, added to base_mw.
                 persistence_mw: f64,
-                /// The most that can be exported.
+                /// The most that can be exported. During a stop or curtailment that may end, it is at least q95_mw.
                 available_mw: f64,
                 /// corrected, nwp_only (stale telemetry), persistence_only (no weather) or climatology (neither).
                 basis: Text,
@@ -130,6 +154,12 @@ macro_rules! forecast_table {
                 replayed: bool,
                 /// The tables behind it that had a file which could not be read, separated by commas. Null if none had.
                 unreadable_inputs: Option<Text>,
+                /// The mean with no restriction.
+                potential_mw: Option<f64>,
+                /// What is expected to take most of potential_mw: outage, limit, stop, curtailment, cut_out, snow or ice. Null if nothing takes 1%.
+                restriction: Option<Text>,
+                /// The chance that a storm stops the turbines, 0 to 1. For a portfolio, the sites' mean by capacity.
+                cut_out_chance: Option<f64>,
             }
         }
     };

@@ -63,6 +63,8 @@ table! {
         base_model: Option<Blob>,
         /// The short-term correction and quantiles, or a portfolio's correlation.
         correction: Option<Blob>,
+        /// The other sites whose weather base_model reads, separated by commas. Null if there are none.
+        neighbours: Option<Text>,
     }
 }
 

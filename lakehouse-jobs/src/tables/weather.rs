@@ -102,7 +102,6 @@ impl Weather {
     }
 
     /// Calls `each` with the name and value of every further field that is not null, and then of every extra.
-    #[allow(dead_code, reason = "the forecast's inputs do not read them yet")]
     pub(crate) fn further_values(&self, mut each: impl FnMut(&str, f64)) {
         let fields = [
             ("wind_speed_10m_ms", self.wind_speed_10m_ms),

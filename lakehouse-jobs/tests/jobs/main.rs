@@ -27,5 +27,6 @@ mod silent_broker;
 mod status;
 mod stuck_meters;
 mod support;
+mod surroundings;
 mod vintages;
 mod wrong_clock;

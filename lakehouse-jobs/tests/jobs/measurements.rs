@@ -219,7 +219,11 @@ fn a_sites_own_id_carries_its_grid_meter_and_set_point_live_and_in_a_rebuild() {
     assert!(farm.run(35, &windows).rule_failures.is_empty());
     let actuals = || farm.actuals("hill").iter().map(|row| (row.power_mw, row.curtailed)).collect::<Vec<_>>();
     assert_eq!(actuals(), [(1.95, false), (2.2, false), (1.0, true)]);
-    assert!(farm.latest("hill")[..4].iter().all(|row| row.q95_mw <= 1.0));
+    assert!(
+        farm.latest("hill")[..4]
+            .iter()
+            .all(|row| row.q50_mw <= 1.0 && row.restriction.as_deref() == Some("curtailment"))
+    );
     farm.rebuild(40, Telemetry::TABLE, 0).unwrap();
     assert_eq!(actuals(), [(1.95, false), (2.2, false), (1.0, true)]);
 

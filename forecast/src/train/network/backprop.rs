@@ -1,7 +1,7 @@
 //! The gradient of a batch's loss with respect to a network's weights.
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{aview_mut2, aview2};
+use ndarray::{ArrayView2, aview_mut2, aview2};
 
 use crate::network::{HIDDEN, Layer, Network, Offsets, relu};
 
@@ -11,29 +11,30 @@ pub(super) type Batch<const N: usize> = [[f32; N]; BATCH];
 
 /// Overwrites `gradient`, which has the shape of `network`, with the gradient of the sum of the rows' losses.
 /// `loss_gradient` gives that of one row's loss with respect to its outputs.
-pub(super) fn backpropagate<const INPUTS: usize>(
+pub(super) fn backpropagate(
     network: &Network,
-    inputs: &Batch<INPUTS>,
+    inputs: ArrayView2<f32>,
     loss_gradient: impl Fn(usize, &Offsets) -> Offsets,
     gradient: &mut Network,
 ) {
     let mut hidden_1 = forward(&network.first, inputs);
     relu(hidden_1.as_flattened_mut());
-    let mut hidden_2 = forward(&network.second, &hidden_1);
+    let mut hidden_2 = forward(&network.second, aview2(&hidden_1));
     relu(hidden_2.as_flattened_mut());
-    let outputs = forward(&network.last, &hidden_2);
+    let outputs = forward(&network.last, aview2(&hidden_2));
 
     let at_outputs = std::array::from_fn(|row| loss_gradient(row, &outputs[row]));
     let at_hidden_2 = backward(&network.last, &hidden_2, &at_outputs);
     let at_hidden_1 = backward(&network.second, &hidden_1, &at_hidden_2);
-    weight_gradient(&hidden_2, &at_outputs, &mut gradient.last);
-    weight_gradient(&hidden_1, &at_hidden_2, &mut gradient.second);
+    weight_gradient(aview2(&hidden_2), &at_outputs, &mut gradient.last);
+    weight_gradient(aview2(&hidden_1), &at_hidden_2, &mut gradient.second);
     weight_gradient(inputs, &at_hidden_1, &mut gradient.first);
 }
 
-fn forward<const M: usize, const N: usize>(layer: &Layer<N>, inputs: &Batch<M>) -> Batch<N> {
-    let mut outputs = [layer.0[M]; BATCH];
-    general_mat_mul(1.0, &aview2(inputs), &aview2(&layer.0[..M]), 1.0, &mut aview_mut2(&mut outputs));
+fn forward<const N: usize>(layer: &Layer<N>, inputs: ArrayView2<f32>) -> Batch<N> {
+    let width = inputs.ncols();
+    let mut outputs = [layer.0[width]; BATCH];
+    general_mat_mul(1.0, &inputs, &aview2(&layer.0[..width]), 1.0, &mut aview_mut2(&mut outputs));
     outputs
 }
 
@@ -52,23 +53,14 @@ fn backward<const N: usize>(
     at_inputs
 }
 
-fn weight_gradient<const M: usize, const N: usize>(
-    inputs: &Batch<M>,
-    at_outputs: &Batch<N>,
-    gradient: &mut Layer<N>,
-) {
-    general_mat_mul(
-        1.0,
-        &aview2(inputs).t(),
-        &aview2(at_outputs),
-        0.0,
-        &mut aview_mut2(&mut gradient.0[..M]),
-    );
+fn weight_gradient<const N: usize>(inputs: ArrayView2<f32>, at_outputs: &Batch<N>, gradient: &mut Layer<N>) {
+    let width = inputs.ncols();
+    general_mat_mul(1.0, &inputs.t(), &aview2(at_outputs), 0.0, &mut aview_mut2(&mut gradient.0[..width]));
     let mut biases = [0.0; N];
     for row in at_outputs {
         biases.iter_mut().zip(row).for_each(|(sum, gradient)| *sum += gradient);
     }
-    gradient.0[M] = biases;
+    gradient.0[width] = biases;
 }
 
 #[cfg(test)]
@@ -107,7 +99,7 @@ mod tests {
 
         let mut gradient = network.clone();
         let errors = |row: usize, outputs: &Offsets| std::array::from_fn(|i| outputs[i] - targets[row][i]);
-        backpropagate(&network, &inputs, errors, &mut gradient);
+        backpropagate(&network, aview2(&inputs), errors, &mut gradient);
 
         let exact: Vec<f64> = weights(&mut network).map(|weight| f64::from(*weight)).collect();
         let half_squared_error = |index: usize, step: f64| {

@@ -1,6 +1,6 @@
 //! The loss that networks minimise: pinball loss for each quantile, plus Huber loss for the mean.
 
-use crate::network::{DEFAULT_QUANTILES, MEAN_OUTPUT, Offsets, PointForecast};
+use crate::network::{MEAN_OUTPUT, Offsets, PointForecast};
 use crate::quantiles::QUANTILES;
 
 /// Beyond this many expected errors the mean's loss grows linearly, so that no outlier dominates a batch.
@@ -12,6 +12,7 @@ pub(crate) struct Label {
     outcome: f32,
     zero_output: f32,
     full_output: f32,
+    shape: [f32; QUANTILES.len()],
     pub weight: f32,
 }
 
@@ -23,6 +24,7 @@ impl Label {
             outcome: relative(outcome.min(1.0)),
             zero_output: relative(0.0),
             full_output: relative(1.0),
+            shape: point.shape.map(|distance| distance as f32),
             weight: weight as f32,
         }
     }
@@ -34,7 +36,7 @@ impl Label {
                 let error = (outputs[i] - self.outcome).clamp(-HUBER_THRESHOLD, HUBER_THRESHOLD);
                 return self.weight * mean_loss_weight * error;
             }
-            let quantile = DEFAULT_QUANTILES[i] as f32 + outputs[i];
+            let quantile = self.shape[i] + outputs[i];
             // Quantiles are clipped in use, so one beyond a bound is exact if the outcome is on that bound.
             let is_exact = (quantile <= self.zero_output && self.outcome <= self.zero_output)
                 || (quantile >= self.full_output && self.outcome >= self.full_output);
@@ -50,10 +52,11 @@ impl Label {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::network::DEFAULT_QUANTILES;
     use crate::quantiles::pinball;
     use crate::train::rng::Rng;
 
-    const POINT: PointForecast = PointForecast { value: 0.1, expected_error: 0.08 };
+    const POINT: PointForecast = PointForecast { value: 0.1, expected_error: 0.08, shape: DEFAULT_QUANTILES };
     const WEIGHT: f64 = 1.7;
     const MEAN_LOSS_WEIGHT: f32 = 0.5;
 

@@ -4,7 +4,9 @@ mod backprop;
 mod loss;
 mod optimiser;
 
-use self::backprop::{BATCH, Batch, backpropagate};
+use ndarray::Array2;
+
+use self::backprop::{BATCH, backpropagate};
 pub(super) use self::loss::Label;
 use self::optimiser::{AdamW, scheduled};
 use super::rng::Rng;
@@ -17,8 +19,9 @@ const LEAST_DEVIATION: f64 = 0.02;
 /// Input noise is read at a random place in a table of this length, which is cheaper than drawing it.
 const NOISE_TABLE: usize = 4096;
 
-pub(super) struct Sample<const INPUTS: usize> {
-    pub inputs: [f32; INPUTS],
+pub(super) struct Sample {
+    /// As many in every sample.
+    pub inputs: Vec<f32>,
     pub label: Label,
     pub fold: usize,
 }
@@ -52,53 +55,53 @@ impl Hyperparameters {
     }
 }
 
-pub(super) fn fit<const INPUTS: usize>(
-    mut samples: Vec<Sample<INPUTS>>,
-    hyperparameters: &Hyperparameters,
-) -> Ensemble<INPUTS> {
+pub(super) fn fit(mut samples: Vec<Sample>, hyperparameters: &Hyperparameters) -> Ensemble {
     let mut ensemble = Ensemble { norms: norms(&samples), networks: Vec::new() };
     let total_weight: f64 = samples.iter().map(|sample| f64::from(sample.label.weight)).sum();
     let to_mean_of_one = (samples.len() as f64 / total_weight) as f32;
     for sample in &mut samples {
-        sample.inputs = ensemble.normalise(&sample.inputs);
+        ensemble.normalise(&mut sample.inputs);
         sample.label.weight *= to_mean_of_one;
     }
     let mut rng = Rng::default();
     for n in 0..hyperparameters.networks {
         let seen: Vec<_> = samples.iter().filter(|sample| sample.fold != n % hyperparameters.folds).collect();
-        ensemble.networks.push(fit_network(&seen, hyperparameters, &mut rng));
+        ensemble.networks.push(fit_network(&seen, ensemble.norms.len(), hyperparameters, &mut rng));
     }
     ensemble
 }
 
 /// Each input's mean, and the inverse of its standard deviation.
-fn norms<const INPUTS: usize>(samples: &[Sample<INPUTS>]) -> Vec<(f32, f32)> {
+fn norms(samples: &[Sample]) -> Vec<(f32, f32)> {
     let count = samples.len() as f64;
-    let mut moments = [(0.0, 0.0); INPUTS];
+    let mut moments = vec![(0.0, 0.0); samples.first().map_or(0, |sample| sample.inputs.len())];
     for sample in samples {
-        for ((mean, mean_square), input) in moments.iter_mut().zip(sample.inputs.map(f64::from)) {
+        for ((mean, mean_square), input) in
+            moments.iter_mut().zip(sample.inputs.iter().copied().map(f64::from))
+        {
             *mean += input / count;
             *mean_square += input * input / count;
         }
     }
-    let norms = moments.map(|(mean, mean_square)| {
+    let norms = moments.into_iter().map(|(mean, mean_square)| {
         let deviation = (mean_square - mean * mean).max(0.0).sqrt();
         let varies = deviation > CONSTANT_DEVIATION;
         (mean as f32, if varies { 1.0 / deviation.max(LEAST_DEVIATION) as f32 } else { 0.0 })
     });
-    norms.to_vec()
+    norms.collect()
 }
 
-fn fit_network<const INPUTS: usize>(
-    samples: &[&Sample<INPUTS>],
+fn fit_network(
+    samples: &[&Sample],
+    width: usize,
     hyperparameters: &Hyperparameters,
     rng: &mut Rng,
 ) -> Network {
     let Hyperparameters { steps, learning_rate, weight_decay, input_noise, mean_loss_weight, .. } =
         *hyperparameters;
-    let noise: Vec<f32> = (0..NOISE_TABLE + INPUTS).map(|_| input_noise * rng.standardised()).collect();
+    let noise: Vec<f32> = (0..NOISE_TABLE + width).map(|_| input_noise * rng.standardised()).collect();
     let mut network = Network {
-        first: random_layer(INPUTS, rng),
+        first: random_layer(width, rng),
         second: random_layer(HIDDEN, rng),
         // So that training starts from the point forecast and the default quantiles.
         last: Layer(vec![[0.0; OUTPUTS]; HIDDEN + 1]),
@@ -108,15 +111,15 @@ fn fit_network<const INPUTS: usize>(
     }
     let mut gradient = network.clone();
     let mut optimiser = AdamW::new(&network, weight_decay);
+    let mut inputs = Array2::zeros((BATCH, width));
     for step in 0..steps {
         let batch: [_; BATCH] = std::array::from_fn(|_| samples[rng.index_below(samples.len())]);
-        let mut inputs: Batch<INPUTS> = batch.map(|sample| sample.inputs);
-        for row in &mut inputs {
-            let noise = &noise[rng.index_below(NOISE_TABLE)..];
-            row.iter_mut().zip(noise).for_each(|(input, noise)| *input += noise);
+        for (row, sample) in inputs.as_slice_mut().unwrap_or_default().chunks_mut(width).zip(batch) {
+            let noisy = sample.inputs.iter().zip(&noise[rng.index_below(NOISE_TABLE)..]);
+            row.iter_mut().zip(noisy).for_each(|(copy, (input, noise))| *copy = input + noise);
         }
         let loss_gradient = |row: usize, outputs: &_| batch[row].label.gradient(outputs, mean_loss_weight);
-        backpropagate(&network, &inputs, loss_gradient, &mut gradient);
+        backpropagate(&network, inputs.view(), loss_gradient, &mut gradient);
         optimiser.step(&mut network, &gradient, scheduled(learning_rate, step, steps));
     }
     network

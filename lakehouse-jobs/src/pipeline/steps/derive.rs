@@ -73,7 +73,9 @@ impl<Sink: Row> Derivation<Sink> {
     pub(super) fn rebuild(&self, job: &Job, sites: &[Site], span: Span) -> Result<()> {
         let scope = crate::pipeline::inputs::region(sites, span);
         let sources = job.lake.snapshot(self.source)?.region(&Filter::within(&scope).keyed_by(SITE_ID))?;
-        self.replace(job, &(self.affected)(job, sources)?.map(|_, part| part.intersect(span)), None)
+        // Other sites may be affected too, and are left to their own unit.
+        let within = |site_id: &str, part: Span| part.intersect(*scope.spans(site_id).first()?);
+        self.replace(job, &(self.affected)(job, sources)?.map(within), None)
     }
 
     /// One commit a window. The position moves with the last, so an interrupted step does them all again.

@@ -4,8 +4,8 @@
 //! that says when. So whatever a reader could see is on record, wherever a crash falls.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use gatecast_forecast::ForecastRow;
 use gatecast_lake::{Encoded, Filter, Lane, Region, Row, Span, TableDef, Text, Time, Write, joined};
 
 use super::{Issued, Stamp};
@@ -31,7 +31,7 @@ pub(super) fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &
         let near_kept = scope.spawn(|| append(job, &stamp, Forecast::TABLE, &near));
         let far_kept = scope.spawn(|| append(job, &stamp, FarForecast::TABLE, &far));
         let sums_kept = scope.spawn(|| {
-            let files = encode(PortfolioForecast::TABLE, &stamp, portfolios, |sum| &sum.vintage.rows)?;
+            let files = encode(PortfolioForecast::TABLE, &stamp, portfolios, |sum| sum.all())?;
             append(job, &stamp, PortfolioForecast::TABLE, &files)
         });
         let previous = scope.spawn(|| previous(job).map_err(|error| job.problem(error)).ok().flatten());
@@ -49,7 +49,7 @@ pub(super) fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &
     let is_first = job.report(|report| {
         report.issued_at = Some(issued_at);
         report.sites_by_basis.clear();
-        for row in sites.iter().filter_map(|site| site.vintage.rows.first()) {
+        for row in sites.iter().filter_map(|site| site.forecast.vintage.rows.first()) {
             *report.sites_by_basis.entry(row.basis.as_str().into()).or_default() += 1;
         }
         *report.gold_committed_at.get_or_insert(committed_at) == committed_at
@@ -88,7 +88,7 @@ fn encode(
     table: &'static TableDef,
     stamp: &Stamp,
     issued: &[Issued],
-    part: for<'a> fn(&'a Issued) -> &'a [ForecastRow],
+    part: fn(&Issued) -> Range<usize>,
 ) -> Result<Vec<Encoded>> {
     Ok(Encoded::all(table, issued, |one| part(one).len(), |one| stamp.rows(one, part(one)))?)
 }

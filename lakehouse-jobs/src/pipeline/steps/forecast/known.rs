@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gatecast_forecast::{self as forecast, HISTORY, Inputs, Output};
+use gatecast_forecast::detailed::Inputs;
+use gatecast_forecast::{self as forecast, HISTORY, Output};
 use gatecast_lake::{BadFile, Filter, PassOver, Row, Span, Text, Time};
 
 use crate::Result;
@@ -59,11 +60,8 @@ impl Known {
     }
 
     pub(super) fn of(&self, site: &Site) -> Inputs<'_> {
-        Inputs {
-            outputs: inputs::of(&self.outputs, site),
-            base: inputs::of(&self.base.periods, site),
-            outages: inputs::of(&self.outages, site),
-        }
+        let (outputs, outages) = (inputs::of(&self.outputs, site), inputs::of(&self.outages, site));
+        Inputs::new(outputs, inputs::of(&self.base.periods, site), outages)
     }
 
     pub(crate) fn has_outdated_base(&self) -> bool {

@@ -6,7 +6,8 @@ mod rows;
 
 use std::collections::HashMap;
 
-use gatecast_forecast::{Correction, Inputs, Vintage, forecast, portfolio};
+use gatecast_forecast::Correction;
+use gatecast_forecast::detailed::{self, Inputs, forecast, portfolio};
 use gatecast_lake::{Row, Text, Time};
 use rayon::prelude::*;
 
@@ -42,9 +43,9 @@ pub(crate) static STEP: Step = Step {
                 &["gold/base_forecast: delivery_end", "config", "run"],
             ),
             (
-                "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw bias_mw persistence_mw",
+                "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw bias_mw persistence_mw potential_mw restriction cut_out_chance",
                 &[
-                    "gold/base_forecast: base_mw physical_mw clear_sky_mw spread_mw",
+                    "gold/base_forecast: base_mw physical_mw clear_sky_mw spread_mw potential_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw cut_out_chance snow_or_ice_chance snow_or_ice_loss temperature_c",
                     "silver/site_output: power_mw available_mw limit_mw curtailed interval_start interval_end known_at",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "ops/models: correction",
@@ -81,15 +82,16 @@ pub(crate) static STEP: Step = Step {
 pub(crate) fn publish(job: &Job, known: Known) -> Result<()> {
     let (config, issued_at, unreadable) = (job.config, known.issued_at, known.unreadable(job));
     let forecast_site = |site: &Site| {
-        let (model_id, mut vintage) = site_forecast(job, site, &known.of(site), &known.models, issued_at)?;
+        let (model_id, mut forecast) = site_forecast(job, site, &known.of(site), &known.models, issued_at)?;
         // Rounded here already, so that a portfolio's mean is the sum of its sites' as they are stored.
-        vintage
+        forecast
+            .vintage
             .rows
             .iter_mut()
             .for_each(|row| row.mean_mw = rows::export_to_watt(row.mean_mw, row.available_mw));
-        Some((site.id.clone(), (model_id, vintage)))
+        Some((site.id.clone(), (model_id, forecast)))
     };
-    let vintages: HashMap<Text, (Text, Vintage)> =
+    let vintages: HashMap<Text, (Text, detailed::Forecast)> =
         config.sites.par_iter().filter_map(forecast_site).collect();
     let models = known.into_models();
     let sums: Vec<_> =
@@ -97,18 +99,18 @@ pub(crate) fn publish(job: &Job, known: Known) -> Result<()> {
 
     let sites: Vec<_> = (config.sites.iter())
         .filter_map(|site| {
-            let (model_id, vintage) = vintages.get(&site.id)?;
+            let (model_id, forecast) = vintages.get(&site.id)?;
             let (model_id, unreadable_inputs) = (model_id.clone(), unreadable.of(std::iter::once(site)));
-            Some(Issued { subject_id: &site.id, market: &site.market, model_id, unreadable_inputs, vintage })
+            Some(Issued { subject_id: &site.id, market: &site.market, model_id, unreadable_inputs, forecast })
         })
         .collect();
     let portfolios: Vec<_> = (sums.iter())
-        .map(|(p, vintage)| Issued {
+        .map(|(p, forecast)| Issued {
             subject_id: &p.id,
             market: &p.market,
             model_id: models.id(&p.id),
             unreadable_inputs: unreadable.of(p.sites.iter().filter_map(|id| config.site(id))),
-            vintage,
+            forecast,
         })
         .collect();
     commit(job, issued_at, &sites, &portfolios)
@@ -121,7 +123,7 @@ fn site_forecast(
     known: &Inputs,
     models: &InUse,
     issued_at: Time,
-) -> Option<(Text, Vintage)> {
+) -> Option<(Text, detailed::Forecast)> {
     let (model_id, correction) = match models.correction(&site.id) {
         Ok(correction) => (models.id(&site.id), correction.unwrap_or_default()),
         Err(error) => {
@@ -136,8 +138,7 @@ fn site_forecast(
     let make = |known: &Inputs, correction: &Correction| {
         job.isolated(site, || forecast(&site.spec, &site.market, issued_at, known, correction, None))
     };
-    let climatology =
-        || make(&Inputs { outages: known.outages, ..Inputs::default() }, &Correction::default());
+    let climatology = || make(&Inputs::new(&[], &[], known.outages), &Correction::default());
     make(known, &correction)
         .map(|vintage| (model_id, vintage))
         .or_else(|| Some((PHYSICAL.into(), climatology()?)))
@@ -147,9 +148,9 @@ fn site_forecast(
 fn sum(
     job: &Job,
     of: &Portfolio,
-    vintages: &HashMap<Text, (Text, Vintage)>,
+    vintages: &HashMap<Text, (Text, detailed::Forecast)>,
     models: &InUse,
-) -> Option<Vintage> {
+) -> Option<detailed::Forecast> {
     let member = |id: &Text| Some((&job.config.site(id)?.spec, &vintages.get(id)?.1));
     let members: Vec<_> = of.sites.iter().map(member).collect::<Option<_>>()?;
     let correlation =

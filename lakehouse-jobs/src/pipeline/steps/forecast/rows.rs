@@ -1,6 +1,8 @@
 //! A vintage as the rows of the forecast tables, which all have columns of the same types.
 
-use gatecast_forecast::{Basis, CORRECTION_HORIZON, ForecastRow, Market, Vintage};
+use std::ops::Range;
+
+use gatecast_forecast::{Basis, CORRECTION_HORIZON, Market, Vintage, detailed};
 use gatecast_lake::{Text, Time};
 
 use crate::job::Job;
@@ -9,6 +11,8 @@ use crate::tables::Forecast;
 /// A power of two, so that the bits below about a watt are zero. That more than halves the stored history, where
 /// rounding to six decimals saves nothing.
 const STEPS_PER_MW: f64 = (1 << 20) as f64;
+
+const CHANCE_STEPS: f64 = 1000.0;
 
 fn to_watt(mw: f64) -> f64 {
     (mw * STEPS_PER_MW).round() / STEPS_PER_MW
@@ -25,14 +29,19 @@ pub(crate) struct Issued<'a> {
     pub(crate) market: &'a Market,
     pub(crate) model_id: Text,
     pub(crate) unreadable_inputs: Option<Text>,
-    pub(crate) vintage: &'a Vintage,
+    pub(crate) forecast: &'a detailed::Forecast,
 }
 
 impl Issued<'_> {
-    /// The periods of `gold/forecast`, and those of `gold/forecast_far`.
-    pub(super) fn near_and_far(&self) -> (&[ForecastRow], &[ForecastRow]) {
-        let Vintage { issued_at, rows, .. } = self.vintage;
-        rows.split_at(rows.partition_point(|row| row.period.start < *issued_at + CORRECTION_HORIZON))
+    pub(crate) fn all(&self) -> Range<usize> {
+        0..self.forecast.vintage.rows.len()
+    }
+
+    /// The rows of `gold/forecast`, and those of `gold/forecast_far`.
+    pub(super) fn near_and_far(&self) -> (Range<usize>, Range<usize>) {
+        let Vintage { issued_at, rows, .. } = &self.forecast.vintage;
+        let near = rows.partition_point(|row| row.period.start < *issued_at + CORRECTION_HORIZON);
+        (0..near, near..rows.len())
     }
 }
 
@@ -57,13 +66,13 @@ impl Stamp {
     pub(crate) fn rows<'a>(
         &'a self,
         issued: &'a Issued,
-        rows: &'a [ForecastRow],
+        rows: Range<usize>,
     ) -> impl Iterator<Item = Forecast> + 'a {
-        let vintage = issued.vintage;
+        let detailed::Forecast { vintage, details, .. } = issued.forecast;
         // Each subject counts its own references, so that threads do not contend for one counter.
         let (market_id, run_id) = (Text::from(issued.market.id.as_str()), Text::from(&*self.run_id));
         let bases = Basis::ALL.map(|basis| Text::from(basis.as_str()));
-        rows.iter().map(move |row| {
+        vintage.rows[rows.clone()].iter().zip(&details[rows]).map(move |(row, detail)| {
             let export_mw = |mw| export_to_watt(mw, row.available_mw);
             let [q05_mw, q10_mw, q25_mw, q50_mw, q75_mw, q90_mw, q95_mw] = row.quantiles_mw.map(export_mw);
             let mean_mw = export_mw(row.mean_mw);
@@ -98,6 +107,9 @@ impl Stamp {
                 run_id: run_id.clone(),
                 replayed: self.replayed,
                 unreadable_inputs: issued.unreadable_inputs.clone(),
+                potential_mw: Some(to_watt(detail.potential_mw).max(mean_mw)),
+                restriction: detail.restriction.map(|cause| cause.as_str().into()),
+                cut_out_chance: Some((detail.cut_out_chance * CHANCE_STEPS).round() / CHANCE_STEPS),
             }
         })
     }

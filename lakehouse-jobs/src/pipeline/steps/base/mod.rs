@@ -4,8 +4,11 @@
 //! day before it included. So the forecast reads one vintage a site, and no weather. The commands that bring
 //! weather or models make the vintages, so a run seldom has to.
 
+mod rows;
+
 use chrono::TimeDelta;
-use gatecast_forecast::{BasePeriod, RUN_LOOKBACK, WEATHER_REACH, base_forecast};
+use gatecast_forecast::detailed::{BaseRow, base_forecast};
+use gatecast_forecast::{RUN_LOOKBACK, WEATHER_REACH};
 use gatecast_lake::{Filter, Follower, PassOver, Region, Row, Span, Table, Time};
 
 use super::derive::{Computed, Derivation, for_sites};
@@ -16,6 +19,7 @@ use crate::flow::Flow;
 use crate::job::Job;
 use crate::pipeline::inputs::{self, BySite};
 use crate::pipeline::models::InUse;
+use crate::pipeline::weather::{NeighbourWeather, SiteWeather};
 use crate::tables::{BaseForecast, Model, Weather};
 
 pub(crate) static STEP: Step = Step {
@@ -27,7 +31,19 @@ pub(crate) static STEP: Step = Step {
             ("site_id", &["bronze/nwp: site_id"]),
             ("available_at", &["bronze/nwp: available_at"]),
             ("delivery_start delivery_end", &["bronze/nwp: valid_at", "config"]),
-            ("base_mw spread_mw", &["bronze/nwp: valid_at {weather}", "ops/models: base_model", "config"]),
+            (
+                "base_mw spread_mw potential_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw",
+                &["bronze/nwp: valid_at {weather}", "ops/models: base_model neighbours", "config"],
+            ),
+            ("cut_out_chance", &["bronze/nwp: valid_at wind_speed_ms wind_height_m", "config"]),
+            (
+                "snow_or_ice_chance snow_or_ice_loss",
+                &[
+                    "bronze/nwp: valid_at ghi_wm2 temperature_c humidity_percent precipitation_mm snowfall_cm snow_depth_m",
+                    "config",
+                ],
+            ),
+            ("temperature_c", &["bronze/nwp: valid_at temperature_c"]),
             (
                 "physical_mw",
                 &[
@@ -57,11 +73,7 @@ const WEATHER_ROWS_PER_SITE: usize = 3 * 72;
 
 const DERIVATION: Derivation<BaseForecast> = Derivation {
     source: Weather::TABLE,
-    // A run that lands late also fills holes in the vintages after it.
-    affected: |job, changed| {
-        let reach = changed.map(|_, span| Some(span.widen(TimeDelta::zero(), RUN_LOOKBACK)));
-        Ok(weather(job)?.region(&Filter::within(&reach))?)
-    },
+    affected,
     reach: RUN_LOOKBACK,
     needed: newest_arrivals,
     rows_per_hour: |_| 400,
@@ -73,6 +85,27 @@ const DERIVATION: Derivation<BaseForecast> = Derivation {
 fn weather(job: &Job) -> Result<Table<Weather>> {
     let files = if job.lake.is_pinned() { PassOver::Nothing } else { PassOver::Damaged };
     Ok(job.lake.table::<Weather>()?.passing_over(files))
+}
+
+/// A run that lands late also fills holes in the vintages after it: its site's, and those of the sites that read it.
+fn affected(job: &Job, changed: Region) -> Result<Region> {
+    let own = changed.map(|_, span| Some(span.widen(TimeDelta::zero(), RUN_LOOKBACK)));
+    let mut reach = own.clone();
+    if !own.is_empty() {
+        let site_ids = || job.config.sites.iter().map(|site| &*site.id);
+        let models = InUse::readable_neighbours(job, site_ids(), job.clock.cut_off());
+        for site_id in site_ids() {
+            models
+                .neighbours(site_id)
+                .flat_map(|id| own.spans(id))
+                .for_each(|span| reach.add(site_id, *span));
+        }
+    }
+    Ok(weather(job)?.region(&Filter::within(&reach))?)
+}
+
+fn with_older_runs(span: Span) -> Span {
+    span.widen(RUN_LOOKBACK, TimeDelta::zero())
 }
 
 fn within_reach(now: Time) -> Span {
@@ -90,11 +123,12 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>> {
     let wanted = std::mem::take(region);
     let mut site_ids = Vec::from_iter(wanted.keys());
     site_ids.sort_unstable();
+    let neighbours = neighbour_weather(job, &wanted)?;
     let mut all = Computed::from(Vec::new());
     for site_ids in site_ids.chunks(SITES_AT_ONCE) {
         let mut part =
             site_ids.iter().flat_map(|id| wanted.spans(id).iter().map(move |span| (id, *span))).collect();
-        let Computed { rows, crashed } = compute_some(job, &mut part)?;
+        let Computed { rows, crashed } = compute_some(job, &mut part, &neighbours)?;
         all.rows.extend(rows);
         all.crashed.extend(crashed);
         region.extend(&part);
@@ -102,12 +136,28 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>> {
     Ok(all)
 }
 
-fn compute_some(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>> {
-    let with_older_runs = region.map(|_, span| Some(span.widen(RUN_LOOKBACK, TimeDelta::zero())));
-    let runs = inputs::weather(&weather(job)?, &with_older_runs)?;
+/// Read once for all the region's sites, since each is the neighbour of several.
+fn neighbour_weather(job: &Job, region: &Region) -> Result<NeighbourWeather> {
+    let models = InUse::readable_neighbours(job, region.keys().map(|id| &**id), job.clock.cut_off());
+    let mut around = Region::default();
+    for site_id in region.keys() {
+        for neighbour in models.neighbours(site_id) {
+            region.spans(site_id).iter().for_each(|span| around.add(neighbour, with_older_runs(*span)));
+        }
+    }
+    NeighbourWeather::read(job.config, &weather(job)?, &around, SITES_AT_ONCE)
+}
+
+fn compute_some(
+    job: &Job,
+    region: &mut Region,
+    neighbours: &NeighbourWeather,
+) -> Result<Computed<BaseForecast>> {
+    let by_site = SiteWeather::read(&weather(job)?, &region.map(|_, span| Some(with_older_runs(span))))?;
     // A vintage whose weather is gone stays as it is.
-    let arrivals =
-        runs.iter().flat_map(|(id, runs)| runs.iter().map(move |run| (id, Span::instant(run.available_at))));
+    let arrivals = by_site
+        .iter()
+        .flat_map(|(id, own)| own.runs.iter().map(move |run| (id, Span::instant(run.available_at))));
     *region = arrivals.filter(|(site_id, arrival)| region.overlaps(site_id, *arrival)).collect();
     // A vintage that is made without its model is made again once the model can be read.
     let models = InUse::readable(job, region.keys().map(|id| &**id), job.clock.cut_off());
@@ -117,28 +167,14 @@ fn compute_some(job: &Job, region: &mut Region) -> Result<Computed<BaseForecast>
             job.problem(format!("site {}: the physical model stands in for {model_id}: {error}", site.id));
             None
         });
-        let runs = inputs::of(&runs, site);
-        let mut arrivals: Vec<_> = runs.iter().map(|run| run.available_at).collect();
+        let Some(own) = by_site.get(&site.id) else { return Vec::new() };
+        let (further, model_id) = (own.further(neighbours, models.neighbours(&site.id)), &model_id);
+        let mut arrivals: Vec<_> = own.runs.iter().map(|run| run.available_at).collect();
         arrivals.dedup();
         arrivals.retain(|at| region.overlaps(&site.id, Span::instant(*at)));
-        let row = |available_at, period: BasePeriod| BaseForecast {
-            site_id: site.id.clone(),
-            available_at,
-            delivery_start: period.start,
-            delivery_end: period.end,
-            base_mw: period.base_mw,
-            physical_mw: period.physical_mw,
-            clear_sky_mw: period.clear_sky_mw,
-            spread_mw: period.spread_mw,
-            nwp_model: period.nwp_model.into(),
-            nwp_init_at: period.nwp_init_at,
-            model_id: model_id.clone(),
-            config_hash: site.config_hash.clone(),
-        };
         let vintage = |at| {
-            base_forecast(&site.spec, &site.market, runs, at, model.as_ref())
-                .into_iter()
-                .map(move |p| row(at, p))
+            let vintage = base_forecast(&site.spec, &site.market, &own.runs, &further, at, model.as_ref());
+            vintage.into_iter().map(move |row| rows::to_table(site, at, model_id, row))
         };
         arrivals.into_iter().flat_map(vintage).collect()
     }))
@@ -165,7 +201,7 @@ pub(crate) fn has_much_to_do(job: &Job) -> Result<bool> {
 /// Each site's newest vintage.
 #[derive(Default)]
 pub(super) struct Standing {
-    pub(super) periods: BySite<BasePeriod>,
+    pub(super) periods: BySite<BaseRow>,
     /// Some were made with another model, and there was no time to make them again.
     pub(super) is_outdated: bool,
 }
@@ -192,23 +228,13 @@ struct Outdated {
     by_model: Region,
 }
 
-fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePeriod>, Outdated)> {
+fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BaseRow>, Outdated)> {
     let table = job.lake.table::<BaseForecast>()?.passing_over(PassOver::DamagedAndUnreadable);
     let newest = table.newest(job.config.sites.iter().map(|site| &*site.id), within_reach(now))?;
     let region: Region = newest.iter().map(|(site_id, at)| (site_id, Span::instant(*at))).collect();
     // The rows of a vintage share their model and config, so the first row of each site in a file stands for all.
-    let add = |(periods, firsts): &mut (BySite<BasePeriod>, Vec<BaseForecast>), row: BaseForecast| {
-        let period = BasePeriod {
-            start: row.delivery_start,
-            end: row.delivery_end,
-            nwp_init_at: row.nwp_init_at,
-            // The forecast has no use for it, and it would be an allocation a row.
-            nwp_model: String::new(),
-            base_mw: row.base_mw,
-            physical_mw: row.physical_mw,
-            clear_sky_mw: row.clear_sky_mw,
-            spread_mw: row.spread_mw,
-        };
+    let add = |(periods, firsts): &mut (BySite<BaseRow>, Vec<BaseForecast>), row: BaseForecast| {
+        let period = rows::from_table(&row);
         match periods.get_mut(&row.site_id) {
             Some(periods) => periods.push(period),
             None => {
@@ -234,6 +260,6 @@ fn read_standing(job: &Job, models: &InUse, now: Time) -> Result<(BySite<BasePer
         let stored = stored.newest(by_model.keys().map(|id| &**id), Span::ALWAYS)?;
         by_model = by_model.map(|site_id, span| stored.contains_key(site_id).then_some(span));
     }
-    standing.values_mut().for_each(|periods| periods.sort_by_key(|period| period.start));
+    standing.values_mut().for_each(|periods| periods.sort_by_key(|row| row.period.start));
     Ok((standing, Outdated { by_config, by_model }))
 }

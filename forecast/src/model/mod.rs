@@ -5,13 +5,15 @@
 //! of every feature are part of the format: a change to either needs a new version, beside the old one.
 //! A feature added to the end of a list needs only a higher `VERSION`: see `features.rs`.
 
+mod format_1;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::base::model::BaseModel;
 use crate::correction::Correction;
 
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 const BASE_TAG: &[u8; 4] = b"GCBM";
 const CORRECTION_TAG: &[u8; 4] = b"GCCM";
 
@@ -38,7 +40,9 @@ impl BaseModel {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
-        Some(decode(BASE_TAG, "base model", bytes)?).filter(Self::is_valid).ok_or(ModelError::Damaged)
+        Some(decode::<format_1::BaseModel, _>(BASE_TAG, "base model", bytes)?)
+            .filter(Self::is_valid)
+            .ok_or(ModelError::Damaged)
     }
 }
 
@@ -48,7 +52,9 @@ impl Correction {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
-        Some(decode(CORRECTION_TAG, "correction", bytes)?).filter(Self::is_valid).ok_or(ModelError::Damaged)
+        Some(decode::<format_1::Correction, _>(CORRECTION_TAG, "correction", bytes)?)
+            .filter(Self::is_valid)
+            .ok_or(ModelError::Damaged)
     }
 }
 
@@ -60,7 +66,11 @@ fn encode(tag: &[u8; 4], model: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
-fn decode<T: DeserializeOwned>(tag: &[u8; 4], expected: &'static str, bytes: &[u8]) -> Result<T, ModelError> {
+fn decode<Format1: DeserializeOwned, T: DeserializeOwned + From<Format1>>(
+    tag: &[u8; 4],
+    expected: &'static str,
+    bytes: &[u8],
+) -> Result<T, ModelError> {
     let rest = bytes.strip_prefix(tag).ok_or(ModelError::NotAModel { expected })?;
     let (version, rest) = rest.split_first_chunk().ok_or(ModelError::Damaged)?;
     let found = u16::from_le_bytes(*version);
@@ -71,7 +81,12 @@ fn decode<T: DeserializeOwned>(tag: &[u8; 4], expected: &'static str, bytes: &[u
     if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]) != u32::from_le_bytes(*checksum) {
         return Err(ModelError::Damaged);
     }
-    postcard::from_bytes(fields).map_err(|_| ModelError::Damaged)
+    let model = if found == 1 {
+        postcard::from_bytes::<Format1>(fields).map(T::from)
+    } else {
+        postcard::from_bytes(fields)
+    };
+    model.map_err(|_| ModelError::Damaged)
 }
 
 #[cfg(test)]
@@ -95,6 +110,6 @@ mod tests {
             [0xe18d6ef7, 0xa72faef6, 0x11879c36],
             "stored models refer to features by position: add new ones at the end"
         );
-        assert_eq!((VERSION, base.len(), networks.len()), (1, 26, 38), "more features need a higher version");
+        assert_eq!((VERSION, base.len(), networks.len()), (2, 30, 38), "more features need a higher version");
     }
 }

@@ -1,0 +1,32 @@
+//! What can hold a plant back.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// A notice of an outage.
+    Outage,
+    /// A notice of an export limit.
+    Limit,
+    /// A stop that telemetry shows and no notice explains.
+    Stop,
+    /// The same for an export limit.
+    Curtailment,
+    /// Turbines stop in a storm.
+    CutOut,
+    Snow,
+    Ice,
+}
+
+impl Cause {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Outage => "outage",
+            Self::Limit => "limit",
+            Self::Stop => "stop",
+            Self::Curtailment => "curtailment",
+            Self::CutOut => "cut_out",
+            Self::Snow => "snow",
+            Self::Ice => "ice",
+        }
+    }
+}
