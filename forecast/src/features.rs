@@ -2,6 +2,7 @@
 //!
 //! Stored models refer to features by position. Add a new one at the end of its list, and never reorder,
 //! remove or redefine one. Trees and networks that were trained on a shorter list ignore the new features.
+//! The base model's further inputs follow its list, so a longer one moves them.
 
 /// Defines `NAMES`, `COUNT` and `compute`, which runs the block and returns each feature's value, in order.
 macro_rules! features {

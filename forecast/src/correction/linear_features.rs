@@ -1,7 +1,7 @@
 //! The features of the linear correction, in shares of capacity.
 //!
 //! Unlike trees and networks, its weights are stored as fixed-size arrays, so a longer list needs a new
-//! format version in `model.rs`.
+//! format version in `model/`.
 
 use super::recent::Recent;
 use super::target::Target;

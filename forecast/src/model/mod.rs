@@ -3,7 +3,7 @@
 //! Stored bytes are a four-byte tag, a little-endian `u16` format version, the fields in postcard's stable
 //! wire format, and a little-endian CRC-32 of all that. The order of the serialised fields and the meaning
 //! of every feature are part of the format: a change to either needs a new version, beside the old one.
-//! A feature added to the end of a list needs only a higher `VERSION`: see `features.rs`.
+//! `features.rs` says what a new feature needs.
 
 mod format_1;
 
