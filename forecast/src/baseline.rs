@@ -74,12 +74,14 @@ pub(crate) struct Step {
     pub baseline: Baseline,
     /// `None` where nothing has been learned of the weather.
     pub quantiles: Option<Quantiles>,
+    /// The share of its squared error that is due to further fields being missing.
+    pub lost_gain: f32,
     pub hazards: Hazards,
 }
 
 impl Step {
     pub fn new(start: i64, end: i64, baseline: Baseline) -> Self {
-        Self { start, end, baseline, quantiles: None, hazards: Hazards::default() }
+        Self { start, end, baseline, quantiles: None, lost_gain: 0.0, hazards: Hazards::default() }
     }
 
     fn middle(&self) -> i64 {

@@ -4,7 +4,8 @@ use crate::correction::Correction;
 use crate::correction::error_trace::{TRACE_LEADS_H, TRACE_STEPS};
 use crate::math::share;
 use crate::plant::kind::PlantKind;
-use crate::quantiles::{MEDIAN, QUANTILES};
+use crate::quantiles::{MEDIAN, Q05, Q95, QUANTILES, Quantiles};
+use crate::restrictions::cause::Cause;
 use crate::site::Site;
 use crate::vintage::{Forecast, ForecastRow, RowDetail, Vintage};
 
@@ -167,27 +168,54 @@ pub fn portfolio(members: &[(&Site, &Vintage)], correlation: &Correlation) -> Vi
 /// share of the capacity that is expected to cut out.
 pub fn detailed_portfolio(members: &[(&Site, &Forecast)], correlation: &Correlation) -> Forecast {
     let vintages: Vec<_> = members.iter().map(|(site, forecast)| (*site, &forecast.vintage)).collect();
-    let vintage = portfolio(&vintages, correlation);
-    let mut details = vec![RowDetail::default(); vintage.rows.len()];
-    // By row: the largest loss of a site, and the capacity of all.
-    let mut totals_mw = vec![(0.0, 0.0); vintage.rows.len()];
+    let mut vintage = portfolio(&vintages, correlation);
+    let mut totals = vec![RowTotals::default(); vintage.rows.len()];
     for (site, member) in members {
         let mut parts = member.vintage.rows.iter().zip(&member.details);
-        for ((row, sum), (most_lost_mw, capacity_mw)) in
-            vintage.rows.iter().zip(&mut details).zip(&mut totals_mw)
-        {
+        for (row, totals) in vintage.rows.iter().zip(&mut totals) {
             let Some((part, detail)) = parts.find(|(part, _)| part.period == row.period) else { break };
-            let (lost_mw, site_mw) = (detail.potential_mw - part.mean_mw, site.capacity_at(row.period.start));
-            if detail.restriction.is_some() && lost_mw > *most_lost_mw {
-                (sum.restriction, *most_lost_mw) = (detail.restriction, lost_mw);
-            }
-            sum.potential_mw += detail.potential_mw;
-            sum.cut_out_chance += detail.cut_out_chance * site_mw;
-            *capacity_mw += site_mw;
+            totals.add(part, detail, site.capacity_at(row.period.start));
         }
     }
-    for (sum, (_, capacity_mw)) in details.iter_mut().zip(totals_mw) {
-        sum.cut_out_chance = share(sum.cut_out_chance, capacity_mw);
-    }
+    let details = vintage.rows.iter_mut().zip(totals).map(|(row, totals)| {
+        // One storm or snowfall stops many sites at once, so that part of the band does not cancel.
+        let together = share(totals.weather_band_mw, totals.band_mw);
+        for (quantile_mw, sum_mw) in row.quantiles_mw.iter_mut().zip(totals.quantiles_mw) {
+            *quantile_mw = ((1.0 - together) * *quantile_mw + together * sum_mw).min(row.available_mw);
+        }
+        RowDetail { cut_out_chance: share(totals.cut_out_mw, totals.capacity_mw), ..totals.detail }
+    });
+    let details = details.collect();
     Forecast { vintage, details }
+}
+
+/// Over the sites, in one period.
+#[derive(Clone, Copy, Default)]
+struct RowTotals {
+    detail: RowDetail,
+    most_lost_mw: f64,
+    capacity_mw: f64,
+    cut_out_mw: f64,
+    quantiles_mw: Quantiles,
+    /// From q05 to q95: of all sites, and of those that the weather may stop.
+    band_mw: f64,
+    weather_band_mw: f64,
+}
+
+impl RowTotals {
+    fn add(&mut self, row: &ForecastRow, detail: &RowDetail, capacity_mw: f64) {
+        let lost_mw = detail.potential_mw - row.mean_mw;
+        if detail.restriction.is_some() && lost_mw > self.most_lost_mw {
+            (self.detail.restriction, self.most_lost_mw) = (detail.restriction, lost_mw);
+        }
+        self.detail.potential_mw += detail.potential_mw;
+        self.capacity_mw += capacity_mw;
+        self.cut_out_mw += detail.cut_out_chance * capacity_mw;
+        self.quantiles_mw.iter_mut().zip(row.quantiles_mw).for_each(|(sum, part)| *sum += part);
+        let band_mw = row.quantiles_mw[Q95] - row.quantiles_mw[Q05];
+        self.band_mw += band_mw;
+        if detail.restriction.is_some_and(Cause::is_weather) {
+            self.weather_band_mw += band_mw;
+        }
+    }
 }

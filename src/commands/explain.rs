@@ -59,7 +59,11 @@ fn sum(Explanation { row, outages, .. }: &Explanation) -> Lines {
             format!(
                 "{:>+9.3} MW  {}to stay from zero to the {:.3} MW available",
                 (taken_mw * 1e6).round() / 1e6 + 0.0,
-                row.restriction.as_ref().map(|cause| format!("for {cause}, and ")).unwrap_or_default(),
+                row.restriction
+                    .as_ref()
+                    .filter(|_| taken_mw < 0.0)
+                    .map(|cause| format!("for {cause}, and "))
+                    .unwrap_or_default(),
                 row.available_mw
             ),
         ),

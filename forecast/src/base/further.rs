@@ -12,7 +12,7 @@ use crate::weather::further::MergedFurther;
 /// A field is averaged over each of these, in hours from the period's middle. They are part of the stored format.
 pub(crate) const WINDOWS_H: [(f32, f32); 3] = [(-4.5, -0.5), (-0.5, 0.5), (0.5, 4.5)];
 pub(crate) const WINDOWS: usize = WINDOWS_H.len();
-/// Before the fields come the error that they point to, and the share of them that is missing.
+/// Before the fields come the error that they point to, and the importance of those that are missing.
 const SUMMARIES: usize = 2;
 /// Added to clear-sky irradiance before dividing by it, since the ratio is noise in faint light.
 const PRIOR_LIGHT_WM2: f32 = 20.0;
@@ -65,6 +65,10 @@ pub(crate) struct FurtherInput {
     pub name: String,
     pub transform: Transform,
     pub windows: [Window; WINDOWS],
+    /// A value outside these is far from any seen in training, as after a change of unit, and counts as missing.
+    pub plausible: (f32, f32),
+    /// Its share of what all the inputs explain.
+    pub importance: f32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,13 +95,22 @@ impl Window {
 
 impl FurtherInput {
     pub fn is_valid(&self) -> bool {
-        self.windows.iter().all(|w| w.regression.iter().chain([&w.factor, &w.weight]).all(|x| x.is_finite()))
+        (0.0..=1.0).contains(&self.importance)
+            && self
+                .windows
+                .iter()
+                .all(|w| w.regression.iter().chain([&w.factor, &w.weight]).all(|x| x.is_finite()))
     }
 }
 
 /// How many features a model with these inputs has in all.
 pub(crate) fn feature_count(inputs: &[FurtherInput]) -> usize {
     features::COUNT + if inputs.is_empty() { 0 } else { SUMMARIES + WINDOWS * inputs.len() }
+}
+
+/// Of the result of [`all_features`], from 0 to 1.
+pub(crate) fn missing_importance(features: &[f32]) -> f64 {
+    features.get(features::COUNT + SUMMARIES - 1).map_or(0.0, |missing| missing.min(1.0).into())
 }
 
 /// The site's own features and then the further ones. Training withholds some inputs, to learn to do without.
@@ -114,8 +127,12 @@ pub(crate) fn all_features(
     all.extend([0.0; SUMMARIES]);
     let (mut error, mut missing) = (0.0, 0.0);
     for input in inputs {
-        let values = input.transform.windows(&input.name, forecast).filter(|_| !is_withheld());
-        missing += f32::from(values.is_none()) / inputs.len() as f32;
+        let is_plausible = |values: &[f32; WINDOWS]| {
+            values.iter().all(|v| (input.plausible.0..=input.plausible.1).contains(v))
+        };
+        let values =
+            input.transform.windows(&input.name, forecast).filter(|v| is_plausible(v) && !is_withheld());
+        missing += f32::from(values.is_none()) * input.importance;
         for (index, window) in input.windows.iter().enumerate() {
             let expected = window.expected(&forecast.features);
             let surprise = values.map_or(0.0, |values| window.surprise(values[index], expected));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::further::{FurtherInput, all_features, feature_count};
+use super::further::{FurtherInput, all_features, feature_count, missing_importance};
 use super::physical::{PeriodForecasts, PhysicalForecast};
 use super::power::Power;
 use super::stack::{self, Blend, Learned};
@@ -13,6 +13,7 @@ use super::trees::BoostedTrees;
 use crate::baseline::{Step, error_scale};
 use crate::network::{Ensemble, PointForecast};
 use crate::plant::kind::PlantKind;
+use crate::quantiles::MEDIAN;
 use crate::site::Site;
 use crate::weather::further::split_name;
 
@@ -51,12 +52,40 @@ pub(crate) struct Member {
     pub ensemble: Ensemble,
     /// The further fields that both read.
     pub further: Vec<FurtherInput>,
+    pub without_further: WithoutFurther,
+}
+
+/// How a member did out of fold with all its further fields missing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WithoutFurther {
+    /// The factor that its band then needed.
+    pub widening: f64,
+    /// The share of its squared error that the fields would have explained.
+    pub lost_gain: f64,
+}
+
+impl Default for WithoutFurther {
+    fn default() -> Self {
+        Self { widening: 1.0, lost_gain: 0.0 }
+    }
+}
+
+impl WithoutFurther {
+    /// `missing` is the importance of the fields that `learned` lacked.
+    fn apply(self, learned: Learned, missing: f64) -> Learned {
+        let (median, widening) =
+            (learned.quantiles[MEDIAN], (1.0 + missing * (self.widening.powi(2) - 1.0)).sqrt());
+        let quantiles = learned.quantiles.map(|quantile| median + widening * (quantile - median));
+        Learned { quantiles, lost_gain: missing * self.lost_gain, ..learned }
+    }
 }
 
 impl Member {
     fn is_valid(&self) -> bool {
         let features = feature_count(&self.further);
         (self.weight > 0.0 && self.weight <= 1.0 && self.gain.is_finite())
+            && self.without_further.widening.is_finite()
+            && (0.0..=1.0).contains(&self.without_further.lost_gain)
             && self.trees.is_valid(features)
             && self.ensemble.is_valid(features)
             && self.further.iter().all(FurtherInput::is_valid)
@@ -90,8 +119,10 @@ impl BaseModel {
     /// `kind` is the site's.
     pub(crate) fn predict(&self, forecasts: &PeriodForecasts, kind: PlantKind) -> Step {
         let blend = Blend::new(forecasts, kind, &self.members, |index, forecast| {
-            let Member { gain, trees, ensemble, further, .. } = &self.members[index];
-            Some(corrected(forecast, &all_features(further, forecast, || false), *gain, trees, ensemble))
+            let Member { gain, trees, ensemble, further, without_further, .. } = &self.members[index];
+            let features = all_features(further, forecast, || false);
+            let learned = corrected(forecast, &features, *gain, trees, ensemble);
+            Some(without_further.apply(learned, missing_importance(&features)))
         });
         blend.stacked(&self.stack)
     }
@@ -117,5 +148,5 @@ pub(crate) fn corrected(
     let towards_trees = (1.0 - NETWORKS_SHARE) * (by_trees - by_networks);
     let mut quantiles = guess.quantiles(&offsets).map(|quantile| quantile + towards_trees);
     quantiles.sort_unstable_by(f64::total_cmp);
-    Learned { mean: (guess.value + by_networks + towards_trees).clamp(0.0, 1.0), quantiles }
+    Learned { mean: (guess.value + by_networks + towards_trees).clamp(0.0, 1.0), quantiles, lost_gain: 0.0 }
 }

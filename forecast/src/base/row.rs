@@ -38,6 +38,8 @@ pub struct BaseRow {
     /// Of `potential_mw`, at [`crate::QUANTILES`]. They may lie beyond zero and capacity, which tells how likely
     /// output is to be at that bound. `None` in the dark and for physics alone.
     pub quantiles_mw: Option<[f32; 7]>,
+    /// The share of its squared error that is due to further fields being missing.
+    pub lost_gain: f32,
     pub cut_out_chance: f32,
     /// `None` if the weather lacks the fields that tell.
     pub snow_or_ice_chance: Option<f32>,
@@ -52,6 +54,7 @@ impl From<BasePeriod> for BaseRow {
             potential_mw: period.base_mw,
             period,
             quantiles_mw: None,
+            lost_gain: 0.0,
             cut_out_chance: 0.0,
             snow_or_ice_chance: None,
             snow_or_ice_loss: 0.0,
@@ -78,6 +81,7 @@ impl BaseRow {
             },
             potential_mw: baseline.base * capacity_mw,
             quantiles_mw: step.quantiles.map(|quantiles| quantiles.map(|q| (q * capacity_mw) as f32)),
+            lost_gain: step.lost_gain,
             cut_out_chance: hazards.cut_out_chance,
             snow_or_ice_chance: hazards.snow_or_ice_chance,
             snow_or_ice_loss: hazards.snow_or_ice_loss,
@@ -106,6 +110,7 @@ impl BaseRow {
             end: period.end.timestamp(),
             baseline: Baseline { base, physical, clear, spread },
             quantiles: quantiles.map(|all| all.map(|mw| share(mw.into(), capacity_mw))),
+            lost_gain: of_one(self.lost_gain),
             hazards,
         })
     }

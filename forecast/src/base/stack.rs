@@ -27,6 +27,8 @@ const SPREAD_PADDING: f64 = 0.02;
 pub(crate) struct Learned {
     pub mean: f64,
     pub quantiles: Quantiles,
+    /// See [`Step::lost_gain`].
+    pub lost_gain: f64,
 }
 
 /// The weighted mean of the weather models.
@@ -50,14 +52,14 @@ impl Blend {
     ) -> Self {
         let newest = by_model.iter().map(|(_, forecast)| forecast.init_at).max().unwrap_or_default();
         let mut present = vec![None; members.len()];
-        let (mut sums, mut learned_weight) = ([0.0; QUANTILES.len()], 0.0);
+        let (mut sums, mut lost, mut learned_weight) = ([0.0; QUANTILES.len()], 0.0, 0.0);
         let parts = by_model.iter().map(|(name, forecast)| {
             let (physical, clear) = (forecast.power.physical, forecast.power.clear);
             let older_h = (newest - forecast.init_at).as_seconds_f64() / HOUR_S as f64;
             let freshness = (-older_h / STALENESS_HALF_LIFE_H).exp2();
             let index =
                 members.iter().position(|member| member.weather_model == *name).filter(|_| clear > 0.0);
-            let Some((index, Learned { mean, quantiles })) =
+            let Some((index, Learned { mean, quantiles, lost_gain })) =
                 index.and_then(|i| Some((i, learned(i, forecast)?)))
             else {
                 let spread = (kind.tuning().physical_spread)(physical, clear);
@@ -66,6 +68,7 @@ impl Blend {
             let weight = members[index].weight * freshness;
             present[index] = Some((weight, mean));
             sums = std::array::from_fn(|i| sums[i] + weight * quantiles[i]);
+            lost += weight * lost_gain;
             learned_weight += weight;
             (weight, Baseline { base: mean, physical, clear, spread: spread(&quantiles, clear) })
         });
@@ -75,6 +78,7 @@ impl Blend {
             end: period.end.timestamp(),
             baseline: Baseline::weighted_mean(parts.iter().copied()),
             quantiles: (learned_weight > 0.0).then(|| sums.map(|sum| sum / learned_weight)),
+            lost_gain: share(lost, learned_weight) as f32,
             hazards: mean_hazards(parts.iter().zip(by_model).map(|(part, (_, f))| (part.0, f.hazards))),
         };
         Self { step, members: present }

@@ -19,6 +19,8 @@ pub(crate) const LEADS_H: [f64; 12] =
     [0.04, 0.125, 0.25, 0.5, 0.9, 1.5, 2.5, 4.0, 7.0, 12.0, 20.0, LONGEST_LEAD_H];
 /// Up to this lead, the base's own quantiles are not mixed in.
 const NETWORKS_ALONE_H: f64 = 2.0;
+/// A base that has lost less than this to missing fields is corrected as usual.
+const LEAST_LOST_GAIN: f64 = 0.02;
 /// Before training, this share of the day's mean error is taken to last.
 const UNTRAINED_BIAS_SHARE: f64 = 0.4;
 
@@ -124,6 +126,16 @@ impl Corrector {
         Self { weights, ensemble: Ensemble::default(), widening, held_out_shifts: none, live_shifts: none }
     }
 
+    /// [`Self::untrained`], made once.
+    pub fn default_for(source: Source) -> &'static Self {
+        static WEATHER: LazyLock<Corrector> = LazyLock::new(|| Corrector::untrained(Source::Weather));
+        static CLIMATOLOGY: LazyLock<Corrector> = LazyLock::new(|| Corrector::untrained(Source::Climatology));
+        match source {
+            Source::Weather => &WEATHER,
+            Source::Climatology => &CLIMATOLOGY,
+        }
+    }
+
     pub fn is_valid(&self) -> bool {
         let shifts = self.held_out_shifts.iter().chain(&self.live_shifts).flatten();
         self.weights
@@ -140,7 +152,20 @@ impl Corrector {
         if target.baseline.clear <= 0.0 {
             return Estimate::default();
         }
-        self.unclipped(target).clipped()
+        let trained = self.unclipped(target);
+        if target.lost_gain < LEAST_LOST_GAIN {
+            return trained.clipped();
+        }
+        // It learned from a base that had its fields. The errors of one without them are larger, and last longer.
+        let plain = Self::default_for(Source::Weather).unclipped(target);
+        let mix = |trained: f64, plain: f64| trained + target.lost_gain * (plain - trained);
+        let mixed = Estimate {
+            mean: mix(trained.mean, plain.mean),
+            quantiles: std::array::from_fn(|i| mix(trained.quantiles[i], plain.quantiles[i])),
+            bias: mix(trained.bias, plain.bias),
+            persistence: mix(trained.persistence, plain.persistence),
+        };
+        mixed.clipped()
     }
 
     pub fn unclipped(&self, target: &Target) -> Estimate {

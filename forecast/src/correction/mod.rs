@@ -11,8 +11,6 @@ pub(crate) mod network_features;
 pub(crate) mod recent;
 pub(crate) mod target;
 
-use std::sync::LazyLock;
-
 use serde::{Deserialize, Serialize};
 
 use self::climatology::Climatology;
@@ -71,12 +69,11 @@ impl Correction {
 
     /// The trained corrector for `source`, or else the untrained one.
     pub(crate) fn corrector(&self, source: Source) -> &Corrector {
-        static WEATHER: LazyLock<Corrector> = LazyLock::new(|| Corrector::untrained(Source::Weather));
-        static CLIMATOLOGY: LazyLock<Corrector> = LazyLock::new(|| Corrector::untrained(Source::Climatology));
-        match source {
-            Source::Weather => self.with_weather.as_ref().unwrap_or(&WEATHER),
-            Source::Climatology => self.without_weather.as_ref().unwrap_or(&CLIMATOLOGY),
-        }
+        let trained = match source {
+            Source::Weather => &self.with_weather,
+            Source::Climatology => &self.without_weather,
+        };
+        trained.as_ref().unwrap_or(Corrector::default_for(source))
     }
 
     /// The trained climatology, or else the untrained one for `site`.

@@ -24,6 +24,8 @@ pub(crate) struct Target<'a> {
     pub baseline: Baseline,
     /// How far the base's own quantiles lie from it, if it has any.
     pub base_distances: Option<Quantiles>,
+    /// See [`Step::lost_gain`].
+    pub lost_gain: f64,
     pub recent: Option<&'a Recent>,
     /// From the end of the telemetry to the middle of the interval.
     pub lead_h: f64,
@@ -52,9 +54,11 @@ impl<'a> Target<'a> {
             series.lit_step_at(middle + hours * HOUR_S).map_or(0.0, |step| step.baseline.scaled_base() - own)
         };
         let distances = |step: &Step| Some(step.quantiles?.map(|quantile| quantile - step.baseline.base));
+        let step = series.lit_step_at(middle);
         Some(Self {
             baseline,
-            base_distances: series.lit_step_at(middle).and_then(distances),
+            base_distances: step.and_then(distances),
+            lost_gain: step.map_or(0.0, |step| step.lost_gain.into()),
             recent: recent.filter(|_| lead_h < LONGEST_LEAD_H),
             lead_h: lead_h.clamp(SHORTEST_LEAD_H, LONGEST_LEAD_H),
             base_before: [change(-1), change(-2)],

@@ -28,9 +28,16 @@ struct Member {
 
 impl From<BaseModel> for base::BaseModel {
     fn from(BaseModel { kind, members }: BaseModel) -> Self {
-        let members = members.into_iter().map(|Member { weather_model, weight, gain, trees, ensemble }| {
-            base::Member { weather_model, weight, gain, trees, ensemble, further: Vec::new() }
-        });
+        let members =
+            members.into_iter().map(|Member { weather_model, weight, gain, trees, ensemble }| base::Member {
+                weather_model,
+                weight,
+                gain,
+                trees,
+                ensemble,
+                further: Vec::new(),
+                without_further: Default::default(),
+            });
         Self { kind, members: members.collect(), stack: Ensemble::default() }
     }
 }

@@ -18,6 +18,10 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub(crate) fn is_weather(self) -> bool {
+        matches!(self, Self::CutOut | Self::Snow | Self::Ice)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Outage => "outage",

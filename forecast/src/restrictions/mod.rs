@@ -5,13 +5,15 @@
 pub(crate) mod cause;
 mod mixture;
 pub(crate) mod shortfall;
+mod spells;
 pub(crate) mod unplanned;
 mod weather;
 
 use chrono::{DateTime, Utc};
 
 use self::cause::Cause;
-use self::shortfall::{LEAST_CHANCE, Shortfalls};
+use self::shortfall::Shortfalls;
+use self::spells::LEAST_CHANCE;
 use self::unplanned::Unplanned;
 use self::weather::WeatherRestrictions;
 use crate::baseline::Series;
@@ -38,7 +40,7 @@ enum Effect {
     /// This much capacity is stopped.
     StopsMw(f64),
     LimitsToMw(f64),
-    /// This share of the potential is lost.
+    /// This share of the potential is lost. Two such losses overlap, as snow falls on snow.
     Takes(f64),
 }
 
@@ -57,7 +59,7 @@ impl Scenario {
         match effect {
             Effect::StopsMw(mw) => next.allowance.running_mw = (next.allowance.running_mw - mw).max(0.0),
             Effect::LimitsToMw(mw) => next.allowance.limit_mw = next.allowance.limit_mw.min(mw),
-            Effect::Takes(share) => next.kept *= 1.0 - share,
+            Effect::Takes(share) => next.kept = next.kept.min(1.0 - share),
         }
         next
     }
@@ -111,12 +113,15 @@ impl<'a> Restrictions<'a> {
         let last_cause =
             outputs.last().and_then(|last| shortfalls.at(last.start.timestamp())).map(|spell| spell.cause);
         let reported =
-            Unplanned::stop(plan, outputs).filter(|_| last_cause.is_none_or(|cause| cause == Cause::Stop));
-        let inferred = shortfalls.spells.iter().find(|spell| spell.is_ongoing && spell.cause == Cause::Stop);
+            Unplanned::stop(plan, outputs).filter(|_| last_cause.is_none_or(|cause| !cause.is_weather()));
+        let whole_plant =
+            shortfalls.ongoing(Cause::Stop).map(|spell| Unplanned::inferred(spell, f64::INFINITY));
+        let cap =
+            shortfalls.ongoing(Cause::Curtailment).map(|spell| Unplanned::inferred(spell, spell.power_mw));
         Self {
             plan,
-            stop: reported.or(inferred.map(Unplanned::inferred_stop)),
-            curtailment: Unplanned::curtailment(plan, outputs),
+            stop: reported.or(whole_plant),
+            curtailment: Unplanned::curtailment(plan, outputs).or(cap),
             weather: WeatherRestrictions::new(plan.site.kind(), series, shortfalls),
         }
     }

@@ -1,55 +1,54 @@
-//! Recognises, from output and weather, the spells in which a storm, snow, ice or a stop held the plant back. They
-//! say nothing of the weather, so neither training nor the correction sees them.
+//! Tells, from output and weather, when a storm, snow, ice, a stop or a cap held the plant back. Such spells say
+//! nothing of the weather, so neither training nor the correction sees them.
 //!
 //! The test for ice follows IEA Wind Task 19: output below the tenth percentile of what the wind should give, in
 //! frost, for some time, until it has been normal for half an hour. Its wind is measured and this one is forecast,
 //! so here the shortfall must be deeper and last longer. Snow is found in the same way.
 
 use super::cause::Cause;
-use crate::baseline::{Hazards, Series};
-use crate::math::share;
+use super::spells::{Compared, LEAST_CHANCE, NOTHING, Spell};
+use crate::baseline::Series;
 use crate::measure::reading::Output;
-use crate::network::DEFAULT_QUANTILES;
 use crate::outage::OutagePlan;
 use crate::plant::kind::PlantKind;
-use crate::potential::LEAST_RUNNING;
 use crate::quantiles::{Q05, Q10};
-use crate::time::{DAY_S, HOUR_S};
+use crate::time::HOUR_S;
 
-// These are shares of the expected output.
-/// Output is low below its tenth percentile, kept within these bounds.
-const LOW: (f64, f64) = (0.1, 0.5);
-const NORMAL: f64 = 0.6;
-/// In a storm, output below this shows that turbines have cut out.
-const CUT_OUT: f64 = 0.75;
-/// No cloud or lull leaves so little.
-const NOTHING: f64 = 0.015;
-/// With no snowfall in the weather, only a shortfall to below this can be snow.
-const UNHERALDED_SNOW: f64 = 0.25;
-
-/// As a share of capacity. Less output than this does not show that the plant is well.
-const LEAST_NORMAL_OUTPUT: f64 = 0.03;
 const NORMAL_FOR_S: i64 = HOUR_S / 2;
-/// A smaller chance of a cut-out, snow or ice is taken for none.
-pub(super) const LEAST_CHANCE: f32 = 0.02;
-/// Below this clear-sky power, shade can explain any shortfall.
-const LEAST_LIGHT: f64 = 0.2;
-/// A plant that gives nothing is stopped once it was all but sure to have given this many hours of capacity.
+
+// These are hours of capacity.
+/// A spell's loss is that of its last so many expected hours, since snow melts and ice grows.
+const LATEST_H: f64 = 2.0;
+/// A plant that gives nothing is stopped once it was all but sure to have given this much.
 const LEAST_STOPPED_H: f64 = 0.05;
+/// What a shortfall must last through to be snow or ice: where that is plain, and where it may be a wrong forecast.
+const PLAIN_H: f64 = 0.3;
+const DOUBTFUL_H: f64 = 1.5;
+/// A sudden full stop is a fault until it has lasted through this.
+const FAULT_H: f64 = 4.0;
+/// The doubt that it is ice fades as this much is lost: where the weather heralds ice, and where it does not.
+const ICE_DOUBT_H: [f64; 2] = [0.5, 2.0];
+
 /// A wind farm is all but sure to give its fifth percentile less this share of capacity.
 const LULL_MARGIN: f64 = 0.2;
-
 /// Snow can lie if the air has been this cold in the hours before. Ice, and snow that only thins the output, need frost.
 const SNOW_C: f32 = 4.0;
 const FROST_C: f32 = 0.5;
 const COLD_WITHIN_S: i64 = 12 * HOUR_S;
-/// The expected output, in hours of capacity, that a shortfall must last through: where the weather heralds snow
-/// or ice, and where it does not.
-const HERALDED_H: f64 = 0.3;
-const UNHERALDED_H: f64 = 1.5;
-/// With no herald, the shortfall may be a wrong forecast. That doubt fades with this many hours of capacity.
-const DOUBT_H: f64 = 3.0;
-const MOST_CONFIDENCE: f64 = 0.95;
+/// With no snowfall in the weather, only a shortfall to below this share can be snow.
+const UNHERALDED_SNOW: f64 = 0.25;
+/// Fog thins output as snow does. The chance that it was snow is this, plus that of snow by the weather.
+const THIN_SNOW_CHANCE: f64 = 0.3;
+const MOST_SNOW_CHANCE: f64 = 0.95;
+const MOST_ICE_CHANCE: f64 = 0.9;
+
+/// Output is capped when this many readings, over this long, stay within this share of the last one.
+const CAPPED_READINGS: usize = 4;
+const CAPPED_S: i64 = 90 * 60;
+const CAP_TOLERANCE: f64 = 0.035;
+/// A cap is above this share of capacity, and below both the tenth percentile and this share of the expected output.
+const LEAST_CAP: f64 = 0.08;
+const MOST_CAP: f64 = 0.7;
 
 /// Times are Unix seconds.
 #[derive(Clone, Copy, Debug)]
@@ -57,8 +56,10 @@ pub(crate) struct Shortfall {
     pub cause: Cause,
     pub start: i64,
     pub end: i64,
-    /// The share of the expected output that was lost.
+    /// The share of the expected output that was lost lately.
     pub loss: f64,
+    /// The output at its end.
+    pub power_mw: f64,
     /// What was expected, in hours of capacity.
     pub expected_h: f64,
     /// The chance that `cause` is the reason.
@@ -67,142 +68,50 @@ pub(crate) struct Shortfall {
     pub is_ongoing: bool,
 }
 
+impl Shortfall {
+    fn new(spell: &Spell, cause: Cause, confidence: f64) -> Self {
+        let last = &spell.outputs[spell.outputs.len() - 1];
+        Self {
+            cause,
+            start: spell.outputs[0].start,
+            end: last.end,
+            loss: 1.0 - spell.kept(LATEST_H),
+            power_mw: last.power_mw,
+            expected_h: spell.hours_of(|output| output.expected),
+            confidence,
+            is_ongoing: spell.is_ongoing,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Shortfalls {
     pub spells: Vec<Shortfall>,
-    /// The end of the last output that was normal.
-    pub well_until: Option<i64>,
-}
-
-/// One output beside its forecast, in shares of the capacity that could run.
-struct Compared {
-    start: i64,
-    end: i64,
-    output: f64,
-    expected: f64,
-    spread: f64,
-    clear: f64,
-    hazards: Hazards,
-}
-
-impl Compared {
-    /// `None` in the dark, and where a notice or curtailment explains the output.
-    fn new(plan: &OutagePlan, series: &Series, output: &Output) -> Option<Self> {
-        let (start, end) = (output.start.timestamp(), output.end.timestamp());
-        let step = series.lit_step_at(start).filter(|_| !output.curtailed)?;
-        let (allowance, capacity_mw) = (plan.at(output.start), plan.site.capacity_at(output.start));
-        let baseline = step.baseline;
-        if allowance.running_mw < LEAST_RUNNING * capacity_mw || allowance.binds(baseline.base) {
-            return None;
-        }
-        // Plant under snow or in a storm is often reported or inferred to be unavailable as a whole.
-        let is_all_stopped = output.available_mw < LEAST_RUNNING * capacity_mw;
-        let running_mw =
-            allowance.running_mw.min(if is_all_stopped { capacity_mw } else { output.available_mw });
-        let output = share(output.power_mw, running_mw).max(0.0);
-        let (expected, spread, clear) = (baseline.base, baseline.spread, baseline.clear);
-        Some(Self { start, end, output, expected, spread, clear, hazards: step.hazards })
-    }
-
-    fn hours(&self) -> f64 {
-        (self.end - self.start) as f64 / HOUR_S as f64
-    }
-
-    fn quantile(&self, index: usize) -> f64 {
-        self.expected + DEFAULT_QUANTILES[index] * self.spread
-    }
-
-    fn is_low(&self) -> bool {
-        self.output < self.quantile(Q10).clamp(LOW.0 * self.expected, LOW.1 * self.expected)
-    }
-
-    fn is_nothing(&self) -> bool {
-        self.output <= NOTHING * self.expected
-    }
-
-    fn is_normal(&self) -> bool {
-        self.output >= (NORMAL * self.expected).max(LEAST_NORMAL_OUTPUT)
-    }
-
-    fn is_cut_out(&self) -> bool {
-        self.hazards.cut_out_chance >= LEAST_CHANCE && self.output < CUT_OUT * self.expected
-    }
-}
-
-/// Consecutive outputs that pass a test, with any between them that show nothing either way.
-struct Spell<'a> {
-    outputs: &'a [Compared],
-    /// The plant was well just before it, so it came suddenly.
-    is_sudden: bool,
-    is_ongoing: bool,
-}
-
-impl Spell<'_> {
-    /// The integral of `value` over the outputs in good light, in hours.
-    fn hours_of(&self, value: impl Fn(&Compared) -> f64) -> f64 {
-        self.outputs.iter().filter(|o| o.clear >= LEAST_LIGHT).map(|o| o.hours() * value(o)).sum()
-    }
-
-    fn kept(&self) -> f64 {
-        share(self.hours_of(|o| o.output), self.hours_of(|o| o.expected)).min(1.0)
-    }
-
-    fn shortfall(&self, cause: Cause, confidence: f64) -> Shortfall {
-        let (start, end) = (self.outputs[0].start, self.outputs[self.outputs.len() - 1].end);
-        let (loss, expected_h) = (1.0 - self.kept(), self.hours_of(|output| output.expected));
-        Shortfall { cause, start, end, loss, expected_h, confidence, is_ongoing: self.is_ongoing }
-    }
-}
-
-/// A spell ends once `ends` has held for `ending_s` in a row, or for anything at all if that is zero.
-fn spells<'a>(
-    outputs: &'a [Compared],
-    belongs: impl Fn(&Compared) -> bool,
-    ends: impl Fn(&Compared) -> bool,
-    ending_s: i64,
-) -> Vec<Spell<'a>> {
-    let (mut spells, mut next) = (Vec::new(), 0);
-    while let Some(first) = (next..outputs.len()).find(|index| belongs(&outputs[*index])) {
-        let (mut last, mut ended_s, mut is_ongoing) = (first, 0, true);
-        for (index, output) in outputs.iter().enumerate().skip(first + 1) {
-            let is_too_late = output.start - outputs[last].end > DAY_S;
-            if belongs(output) && !is_too_late {
-                (last, ended_s) = (index, 0);
-            } else if ends(output) || is_too_late {
-                ended_s += output.end - output.start;
-                is_ongoing = ended_s < ending_s && !is_too_late;
-                if !is_ongoing {
-                    break;
-                }
-            }
-        }
-        let mut just_before =
-            outputs[..first].iter().rev().take_while(|o| outputs[first].start - o.end < HOUR_S);
-        let is_sudden = just_before.any(Compared::is_normal);
-        spells.push(Spell { outputs: &outputs[first..=last], is_sudden, is_ongoing });
-        next = last + 1;
-    }
-    spells
+    /// The end of the last output in good light.
+    pub seen_until: Option<i64>,
 }
 
 impl Shortfalls {
     /// `series` is the weather-only forecast of the time that `outputs` cover.
     pub fn find(plan: &OutagePlan, outputs: &[Output], series: &Series) -> Self {
-        let mut outputs: Vec<_> = outputs.iter().filter_map(|o| Compared::new(plan, series, o)).collect();
-        let well_until = outputs.iter().rfind(|output| output.is_normal()).map(|output| output.end);
-        let storms = spells(&outputs, Compared::is_cut_out, |_| true, 0);
-        let spells_found = storms.iter().map(|spell| spell.shortfall(Cause::CutOut, 1.0)).collect();
-        let mut found = Self { spells: spells_found, well_until };
+        let mut compared = Vec::with_capacity(outputs.len());
+        compared.extend(outputs.iter().filter_map(|output| Compared::new(plan, series, output)));
+        let seen_until = compared.iter().rfind(|output| output.has_good_light()).map(|output| output.end);
+        let storms = Spell::all(&compared, Compared::is_cut_out, |_| true, 0);
+        let spells = storms.iter().map(|spell| Shortfall::new(spell, Cause::CutOut, 1.0)).collect();
+        let mut found = Self { spells, seen_until };
 
         let kind = plan.site.kind();
-        outputs.retain(|output| !output.is_cut_out());
-        let low = spells(&outputs, Compared::is_low, Compared::is_normal, NORMAL_FOR_S);
-        found.spells.extend(low.iter().filter_map(|spell| snow_or_ice(spell, series, kind)));
-        let idle = spells(&outputs, Compared::is_nothing, |_| true, 0);
-        let idle = idle.iter().filter(|spell| !found.covers(spell.outputs[0].start));
-        let stops: Vec<_> =
-            idle.filter_map(|spell| snow_or_ice(spell, series, kind).or_else(|| stop(spell, kind))).collect();
-        found.spells.extend(stops);
+        compared.retain(|output| !output.is_cut_out());
+        let covered =
+            |spell: Spell| spell.and_from_each_morning().find_map(|part| snow_or_ice(&part, series, kind));
+        let low = Spell::all(&compared, Compared::is_low, Compared::is_normal, NORMAL_FOR_S);
+        found.spells.extend(low.into_iter().filter_map(covered));
+        let idle = Spell::all(&compared, Compared::is_nothing, |_| true, 0);
+        let stops = idle.into_iter().filter_map(|spell| covered(spell).or_else(|| stop(&spell, kind)));
+        let unexplained: Vec<_> =
+            stops.chain(cap(&compared)).filter(|one| !found.covers(one.end - 1)).collect();
+        found.spells.extend(unexplained);
         found
     }
 
@@ -214,6 +123,10 @@ impl Shortfalls {
     pub fn covers(&self, unix_s: i64) -> bool {
         self.at(unix_s).is_some()
     }
+
+    pub fn ongoing(&self, cause: Cause) -> Option<&Shortfall> {
+        self.spells.iter().find(|spell| spell.is_ongoing && spell.cause == cause)
+    }
 }
 
 fn stop(spell: &Spell, kind: PlantKind) -> Option<Shortfall> {
@@ -221,7 +134,23 @@ fn stop(spell: &Spell, kind: PlantKind) -> Option<Shortfall> {
         PlantKind::Wind => (output.quantile(Q05) - LULL_MARGIN).max(0.0),
         PlantKind::Solar => output.expected,
     };
-    (spell.hours_of(least) >= LEAST_STOPPED_H).then(|| spell.shortfall(Cause::Stop, 1.0))
+    (spell.hours_of(least) >= LEAST_STOPPED_H).then(|| Shortfall::new(spell, Cause::Stop, 1.0))
+}
+
+/// Curtailment with no set point, at the end of `outputs`. One that recurs is learned, and then is no shortfall.
+fn cap(outputs: &[Compared]) -> Option<Shortfall> {
+    let last = outputs.last().filter(|last| last.output >= LEAST_CAP)?;
+    let is_level =
+        |output: &&Compared| (output.power_mw - last.power_mw).abs() <= CAP_TOLERANCE * last.power_mw;
+    let level = &outputs[outputs.len() - outputs.iter().rev().take_while(is_level).count()..];
+    let spell = Spell { outputs: level, is_sudden: false, is_ongoing: true };
+    let is_long = level.len() >= CAPPED_READINGS && last.end - level.first()?.start >= CAPPED_S;
+    let is_short = spell.hours_of(|o| o.quantile(Q10).min(MOST_CAP * o.expected) - o.output) > 0.0;
+    // Steady weather gives steady output too, so the output fell to the level or the weather has changed since.
+    let mut before = outputs[..outputs.len() - level.len()].iter().rev().take(CAPPED_READINGS);
+    let has_fallen = before.any(|earlier| last.output < MOST_CAP * earlier.output);
+    let is_held = has_fallen || level.iter().any(|o| (o.expected - last.expected).abs() > LEAST_CAP);
+    (is_long && is_short && is_held).then(|| Shortfall::new(&spell, Cause::Curtailment, 1.0))
 }
 
 fn snow_or_ice(spell: &Spell, series: &Series, kind: PlantKind) -> Option<Shortfall> {
@@ -229,32 +158,29 @@ fn snow_or_ice(spell: &Spell, series: &Series, kind: PlantKind) -> Option<Shortf
     let around = series.between(start - COLD_WITHIN_S, start + HOUR_S);
     let coldest_c = around.iter().filter_map(|step| step.hazards.air_c).reduce(f32::min)?;
     let chance = spell.outputs.iter().filter_map(|output| output.hazards.snow_or_ice_chance).reduce(f32::max);
-    let is_heralded = chance.is_some_and(|chance| chance >= LEAST_CHANCE);
-    let (expected_h, kept) = (spell.hours_of(|output| output.expected), spell.kept());
-    let unheralded =
-        (expected_h >= UNHERALDED_H).then(|| (1.0 - (-expected_h / DOUBT_H).exp()).min(MOST_CONFIDENCE));
+    let herald = chance.filter(|chance| *chance >= LEAST_CHANCE).map(f64::from);
+    let (expected_h, kept) = (spell.hours_of(|output| output.expected), spell.kept(f64::INFINITY));
+    let is_full_stop = kept <= NOTHING;
+    if expected_h < PLAIN_H || (spell.is_sudden && is_full_stop && expected_h < FAULT_H) {
+        return None;
+    }
     let (cause, confidence) = match kind {
-        PlantKind::Wind if is_heralded => (Cause::Ice, (expected_h >= HERALDED_H).then_some(MOST_CONFIDENCE)),
-        PlantKind::Solar if is_heralded => {
-            (Cause::Snow, (expected_h >= HERALDED_H).then_some(MOST_CONFIDENCE))
-        }
-        // Air that is known to have been dry makes no ice, unless the ice is older than the weather at hand.
         PlantKind::Wind => {
+            // Air that is known to be dry makes no ice, though the ice may be older than the weather at hand.
+            let is_other = spell.is_sudden && (chance.is_some() || is_full_stop);
             let is_frost = spell.outputs[0].hazards.air_c.is_some_and(|air_c| air_c <= FROST_C);
-            (
-                Cause::Ice,
-                unheralded
-                    .filter(|_| is_frost && !(spell.is_sudden && (chance.is_some() || kept <= NOTHING))),
-            )
-        }
-        // Snow that no weather heralds fell before the day began.
-        PlantKind::Solar if spell.is_sudden || coldest_c > SNOW_C => return None,
-        PlantKind::Solar if kept <= NOTHING => {
-            (Cause::Snow, (expected_h >= HERALDED_H).then_some(MOST_CONFIDENCE))
+            let may_be = herald.is_some() || (is_frost && !is_other && expected_h >= DOUBTFUL_H);
+            let doubt = (-expected_h * (1.0 - kept) / ICE_DOUBT_H[usize::from(herald.is_none())]).exp();
+            (Cause::Ice, may_be.then_some((1.0 - doubt).min(MOST_ICE_CHANCE)))
         }
         PlantKind::Solar => {
-            (Cause::Snow, unheralded.filter(|_| coldest_c <= FROST_C && kept <= UNHERALDED_SNOW))
+            // Snow that no weather heralds fell before the day began.
+            let is_thin = coldest_c <= FROST_C && kept <= UNHERALDED_SNOW && expected_h >= DOUBTFUL_H;
+            let may_be =
+                herald.is_some() || (!spell.is_sudden && coldest_c <= SNOW_C && (is_full_stop || is_thin));
+            let chance = if is_full_stop { 1.0 } else { THIN_SNOW_CHANCE + herald.unwrap_or(0.0) };
+            (Cause::Snow, may_be.then_some(chance.min(MOST_SNOW_CHANCE)))
         }
     };
-    Some(spell.shortfall(cause, confidence?))
+    Some(Shortfall::new(spell, cause, confidence?))
 }

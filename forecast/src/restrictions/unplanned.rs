@@ -72,10 +72,10 @@ impl Unplanned {
         })
     }
 
-    /// A stop of the whole plant that only its output shows.
-    pub fn inferred_stop(spell: &Shortfall) -> Self {
+    /// One that only the plant's output shows.
+    pub fn inferred(spell: &Shortfall, mw: f64) -> Self {
         let (since, seen_until) = (from_unix(spell.start), from_unix(spell.end));
-        Self { mw: f64::INFINITY, since, seen_until, typical: TYPICAL_CURTAILMENT }
+        Self { mw, since, seen_until, typical: TYPICAL_CURTAILMENT }
     }
 
     pub fn curtailment(plan: &OutagePlan, outputs: &[Output]) -> Option<Self> {

@@ -2,19 +2,20 @@
 //! corrected by what the plant's output shows now.
 
 use super::cause::Cause;
-use super::shortfall::{LEAST_CHANCE, Shortfall, Shortfalls};
+use super::shortfall::{Shortfall, Shortfalls};
+use super::spells::LEAST_CHANCE;
 use crate::baseline::{Series, Step};
 use crate::math::share;
 use crate::physics::snow::thaw_per_h;
 use crate::plant::kind::PlantKind;
 use crate::time::HOUR_S;
 
-/// Whether turbines run in a storm now tells about the next hours, with this time constant.
-const STORM_MEMORY_H: f64 = 2.0;
-/// A storm that they have so far run through can still stop them at any moment.
+/// What the plant does now tells about the next hours, with this time constant.
+const MEMORY_H: f64 = 2.0;
+/// A storm that turbines have so far run through can still stop them at any moment.
 const MOST_STORM_TRUST: f64 = 0.7;
-/// The share of the forecast snow or ice that is dropped where output shows none. Some may yet come.
-const MOST_COVER_TRUST: f64 = 0.6;
+/// The share of the forecast snow or ice that output goes on standing in for. More may yet come.
+const LASTING_COVER_TRUST: f64 = 0.6;
 /// Taken for the thaw where the weather gives no temperature.
 const UNKNOWN_AIR_C: f32 = 2.0;
 
@@ -44,36 +45,41 @@ impl<'a> WeatherRestrictions<'a> {
             PlantKind::Wind => Cause::Ice,
             PlantKind::Solar => Cause::Snow,
         };
-        let ongoing = |cause| shortfalls.spells.iter().find(|spell| spell.is_ongoing && spell.cause == cause);
-        let lying = ongoing(cover_cause);
+        let lying = shortfalls.ongoing(cover_cause);
         let is_calm = |step: &Step| step.hazards.cut_out_chance <= 0.0 && expected_loss(step) <= 0.0;
         if lying.is_none() && series.0.iter().all(is_calm) {
             return Self { series, chances: Vec::new(), lying, cover_cause };
         }
         // When the plant was last seen, and the share of it that had then cut out.
-        let seen = ongoing(Cause::CutOut).map(|spell| (spell.end, spell.loss));
-        let seen = seen.or(shortfalls.well_until.map(|until| (until, 0.0)));
-        let step_before = |time: i64| series.between(time - 1, time).first();
-        let storm = seen.and_then(|(until, stopped)| Some((until, stopped, step_before(until)?)));
-        // Snow or ice that should be there by now, while the plant is well, did not come.
-        let well_until = shortfalls.well_until.filter(|_| lying.is_none());
-        let mut disproved = well_until.and_then(step_before).map_or(0.0, expected_loss);
+        let stopped = shortfalls.ongoing(Cause::CutOut).map_or(0.0, |spell| spell.loss);
+        let seen =
+            shortfalls.seen_until.and_then(|until| Some((until, series.between(until - 1, until).first()?)));
+        let storm = seen.map(|(until, then)| (until, stopped, then));
+        // Output has shown what came of the snow or ice that should be there by now, so that is not taken off again.
+        let mut shown = seen.map_or(0.0, |(_, then)| expected_loss(then));
 
-        let mut remains = lying.map_or(0.0, |spell| spell.confidence);
+        let mut unthawed = 1.0;
         let chances = series.0.iter().map(|step| {
-            let hours_since = |time: i64| (step.end - step.start.max(time)).max(0) as f64 / HOUR_S as f64;
+            let hours_ahead = |from: i64| {
+                seen.map_or(0.0, |(until, _)| (step.end - from.max(until)).max(0) as f64 / HOUR_S as f64)
+            };
             let air_c = step.hazards.air_c.unwrap_or(UNKNOWN_AIR_C).into();
-            remains *= (-thaw_per_h(air_c) * lying.map_or(0.0, |spell| hours_since(spell.end))).exp();
-            if well_until.is_some_and(|until| step.end > until) {
-                // Snow that falls after dark has not been seen to slide.
-                let is_falling = step.hazards.snow_or_ice_loss >= 1.0 && step.baseline.clear <= 0.0;
-                disproved = if is_falling { 0.0 } else { disproved.min(expected_loss(step)) };
+            unthawed *= (-thaw_per_h(air_c) * hours_ahead(step.start)).exp();
+            if hours_ahead(step.start) > 0.0 {
+                // Snow that falls after dark is not the snow that was seen.
+                let is_fresh = step.hazards.snow_or_ice_loss >= 1.0 && step.baseline.clear <= 0.0;
+                shown = if is_fresh { 0.0 } else { shown.min(expected_loss(step)) };
             }
+            // Whatever the cause, the next hours are likely to be as the last.
+            let trusted = |later: f64| later + (1.0 - later) * (-hours_ahead(i64::MIN) / MEMORY_H).exp();
             let loss = f64::from(step.hazards.snow_or_ice_loss);
             WeatherChances {
                 cut_out: cut_out_chance(step, storm),
-                lying: (remains, lying.map_or(0.0, |spell| spell.loss)),
-                coming: (share(expected_loss(step) - MOST_COVER_TRUST * disproved, loss).max(0.0), loss),
+                lying: lying.map_or((0.0, 0.0), |spell| (unthawed * trusted(spell.confidence), spell.loss)),
+                coming: (
+                    share(expected_loss(step) - trusted(LASTING_COVER_TRUST) * shown, loss).max(0.0),
+                    loss,
+                ),
             }
         });
         Self { series, chances: chances.collect(), lying, cover_cause }
@@ -110,8 +116,7 @@ fn cut_out_chance(step: &Step, seen: Option<(i64, f64, &Step)>) -> f64 {
     };
     let forecast_then = f64::from(then.hazards.cut_out_chance);
     let lead_h = ((step.start + step.end) / 2 - until).max(0) as f64 / HOUR_S as f64;
-    let trust =
-        (-lead_h / STORM_MEMORY_H).exp() * if stopped < forecast_then { MOST_STORM_TRUST } else { 1.0 };
+    let trust = (-lead_h / MEMORY_H).exp() * if stopped < forecast_then { MOST_STORM_TRUST } else { 1.0 };
     // The forecast's miss shrinks with the storm.
     (forecast + trust * (stopped - forecast_then) * (forecast / forecast_then).min(1.0)).clamp(0.0, 1.0)
 }

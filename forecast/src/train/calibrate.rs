@@ -6,7 +6,7 @@ use super::samples::Sample;
 use crate::correction::corrector::{Corrector, LEADS_H, LeadPosition, LinearForecast, Shifts, band_error};
 use crate::math::share;
 use crate::network::Offsets;
-use crate::quantiles::{BAND_SLACK, QUANTILES, Quantiles, pinball};
+use crate::quantiles::{BAND_SLACK, Q10, Q90, QUANTILES, Quantiles, pinball};
 use crate::time::DAY_S;
 
 const SHRINKAGES: [f32; 4] = [0.25, 0.5, 0.75, 1.0];
@@ -74,7 +74,10 @@ fn newton_step(checked: &[Checked], shifts: &Shifts) -> [Quantiles; LEADS_H.len(
             // Quantiles are clipped in use, so one beyond a bound is exact if the outcome is on that bound.
             let is_exact = (quantile <= 0.0 && *outcome <= BAND_SLACK)
                 || (quantile >= 1.0 && *outcome >= 1.0 - BAND_SLACK);
-            if is_exact { 0.0 } else { QUANTILES[i] - f64::from(*outcome < quantile) }
+            // Scores count an outcome just outside q10 to q90 as inside. Half of that slack keeps both these
+            // quantiles and the band's score near their aims.
+            let edge = quantile + BAND_SLACK / 2.0 * (f64::from(i == Q90) - f64::from(i == Q10));
+            if is_exact { 0.0 } else { QUANTILES[i] - f64::from(*outcome < edge) }
         });
         for (at, part) in [(lead.below, 1.0 - lead.along), (lead.below + 1, lead.along)] {
             misses[at].iter_mut().zip(miss).for_each(|(sum, miss)| *sum += part * weight * miss);

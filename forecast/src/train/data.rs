@@ -91,7 +91,10 @@ impl<'a> TrainingData<'a> {
         let factor = share(output, forecast).clamp(LEAST_PHYSICAL_FACTOR, 1.0);
         physical.0.iter_mut().for_each(|step| step.baseline.base *= factor);
         let mut spells = Shortfalls::find(&self.plan, &self.outputs, &physical).spells;
-        spells.retain(|spell| spell.cause != Cause::Stop || spell.expected_h >= LEAST_DROPPED_STOP_H);
+        spells.retain(|spell| match spell.cause {
+            Cause::Stop => spell.expected_h >= LEAST_DROPPED_STOP_H,
+            cause => cause != Cause::Curtailment,
+        });
         spells.sort_by_key(|spell| spell.start);
         let (mut spells, mut until) = (spells.iter().peekable(), i64::MIN);
         self.readings.retain(|reading| {

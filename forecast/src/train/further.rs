@@ -25,6 +25,8 @@ const INDEPENDENT_H: f64 = 6.0;
 const PRIOR_OBSERVATIONS: f64 = 100.0;
 /// A useless field explains about this many observations' worth of squared error.
 const BY_CHANCE: f64 = 2.0;
+/// A value is believed up to this share of its field's range past that range.
+const PLAUSIBLE_MARGIN: f64 = 1.0;
 /// A field whose skewness is above this is replaced by its square root.
 const MOST_SKEWNESS: f64 = 2.0;
 /// For each row, on standardised features. It keeps collinear ones solvable.
@@ -74,9 +76,12 @@ pub(super) fn choose(rows: &[Row], hours: f64) -> Vec<FurtherInput> {
         rows[row].sensitivity * f64::from(candidates[column / WINDOWS].surprises[row][column % WINDOWS])
     });
     let (chosen, weights) = select(&surprises, &errors, hours / INDEPENDENT_H);
+    let size = |weights: &[f64]| weights.iter().map(|weight| weight * weight).sum::<f64>();
+    let total = size(&weights);
     let inputs = chosen.into_iter().zip(weights.chunks(WINDOWS)).map(|(index, weights)| {
         let mut input = candidates[index].input.clone();
         input.windows.iter_mut().zip(weights).for_each(|(window, weight)| window.weight = *weight as f32);
+        input.importance = share(size(weights), total).min(1.0) as f32;
         input
     });
     inputs.filter(FurtherInput::is_valid).collect()
@@ -167,6 +172,10 @@ impl Candidate {
         {
             return Self::new(name, Transform::SquareRoot, rows, own, least_rows);
         }
+        let (least, most) =
+            known.iter().fold((f64::MAX, f64::MIN), |(least, most), x| (least.min(*x), most.max(*x)));
+        let margin = PLAUSIBLE_MARGIN * (most - least);
+        let plausible = ((least - margin) as f32, (most + margin) as f32);
         let targets = Array2::from_shape_vec((present.len(), WINDOWS), known).ok()?;
         let part = (present.len() < rows.len()).then(|| own.design.select(Axis(0), &present));
         let weights = match &part {
@@ -190,7 +199,10 @@ impl Candidate {
             std::array::from_fn(surprise)
         });
         let surprises = surprises.collect();
-        Some(Self { input: FurtherInput { name: name.to_owned(), transform, windows }, surprises })
+        Some(Self {
+            input: FurtherInput { name: name.to_owned(), transform, windows, plausible, importance: 0.0 },
+            surprises,
+        })
     }
 }
 

@@ -11,11 +11,12 @@ use super::rng::Rng;
 use super::{boost, further};
 use crate::base::features::SEASON;
 use crate::base::further::{FurtherInput, all_features};
-use crate::base::model::{Member, corrected, first_guess};
+use crate::base::model::{Member, WithoutFurther, corrected, first_guess};
 use crate::base::physical::{PeriodForecasts, PhysicalForecast};
 use crate::base::stack::Learned;
 use crate::baseline::error_scale;
 use crate::math::share;
+use crate::quantiles::{Q10, Q90};
 
 pub(super) const FOLDS: usize = 4;
 /// Bounds the time that a fit takes, however long the history.
@@ -27,6 +28,8 @@ const LEAST_SEASON_HOURS: f64 = 8400.0;
 /// These shares of the samples lack every further field, and about half of them.
 const WITHHELD_ALL: f64 = 0.08;
 const WITHHELD_SOME: f64 = 0.08;
+/// What the loss of all further fields costs is measured on this many samples.
+const MOST_CHECKED: usize = 2000;
 const HYPERPARAMETERS: Hyperparameters = Hyperparameters {
     networks: 2 * FOLDS,
     folds: FOLDS,
@@ -105,15 +108,31 @@ pub(super) fn fit(
     let ensemble = network::fit(for_networks, &HYPERPARAMETERS.for_history(hours));
 
     let by_fold: Vec<_> = (0..FOLDS).map(|fold| ensemble.out_of_fold(fold, FOLDS)).collect();
+    let held_out = |Sample { forecast, start, end, .. }: &Sample, is_withheld: bool| {
+        let (fold, features) = (data.fold(*end, FOLDS), all_features(&further, forecast, || is_withheld));
+        corrected(forecast, &features, own.gains.known_at(*start), &trees_by_fold[fold], &by_fold[fold])
+    };
     let mut out_of_fold = vec![None; hindcast.periods().count()];
-    for Sample { index, forecast, start, end, .. } in &own.all {
-        let (fold, features) = (data.fold(*end, FOLDS), all_features(&further, forecast, || false));
-        let gain = own.gains.known_at(*start);
-        out_of_fold[*index] =
-            Some(corrected(forecast, &features, gain, &trees_by_fold[fold], &by_fold[fold]));
-    }
+    own.all.iter().for_each(|sample| out_of_fold[sample.index] = Some(held_out(sample, false)));
+    let checked = own.drawn().step_by(own.drawn().count() / MOST_CHECKED + 1).filter(|_| !further.is_empty());
+    let without_further =
+        without_further(checked.map(|(s, outcome)| (outcome, [false, true].map(|all| held_out(s, all)))));
     let (weather_model, gain) = (name.to_owned(), own.gains.latest());
-    Some((Member { weather_model, weight: 1.0, gain, trees, ensemble, further }, out_of_fold))
+    Some((
+        Member { weather_model, weight: 1.0, gain, trees, ensemble, further, without_further },
+        out_of_fold,
+    ))
+}
+
+/// From outcomes, each with its forecast with the further fields and without them.
+fn without_further(checked: impl Iterator<Item = (f64, [Learned; 2])>) -> WithoutFurther {
+    let (mut errors, mut bands) = ([0.0; 2], [0.0; 2]);
+    for (outcome, forecasts) in checked {
+        errors = [0, 1].map(|i| errors[i] + (forecasts[i].mean - outcome).abs());
+        bands = [0, 1].map(|i| bands[i] + forecasts[i].quantiles[Q90] - forecasts[i].quantiles[Q10]);
+    }
+    let growth = share(errors[1], errors[0]).max(1.0);
+    WithoutFurther { widening: share(growth * bands[0], bands[1]).max(1.0), lost_gain: 1.0 - growth.powi(-2) }
 }
 
 impl<'a> Samples<'a> {

@@ -94,11 +94,10 @@ pub fn train(
     let effort = if with_weather.is_some() { FALLBACK_EFFORT } else { 1.0 };
     let without_weather = corrector::fit(data, &climatology_baselines, Source::Climatology, effort);
 
-    let in_use = old;
     let is_outdated = old.correction.validation.is_some_and(|old| validate::is_outdated(data, &old));
-    let old = if is_outdated { &untrained } else { old };
-    let (from, recorded_pinball) = validate::window(data, old.correction.validation);
-    let live_since = old.correction.validation.map_or(data.end, |old| validate::live_since(data, &old));
+    let validation = old.correction.validation.filter(|_| !is_outdated);
+    let (from, recorded_pinball) = validate::window(data, validation);
+    let live_since = validation.map_or(data.end, |old| validate::live_since(data, &old));
     let old_baselines =
         hindcast.baselines(from.min(live_since - DAY_S), |period| old.base.predict(period, site.kind()));
     let losses_with_weather = || {
@@ -123,11 +122,13 @@ pub fn train(
     let incumbent_pinball = recorded_pinball.unwrap_or(incumbent_pinball);
     let held_out =
         HeldOut { from: from_unix(from), to: from_unix(data.end), candidate_pinball, incumbent_pinball };
-    if old.correction.validation.is_some_and(|old| held_out.is_candidate_worse(data.end - old.until)) {
+    if validation.is_some_and(|old| held_out.is_candidate_worse(data.end - old.until)) {
         return Training::Worse { usable_hours, held_out };
     }
 
-    if let Some((fitted, in_use)) = with_weather.as_mut().zip(old.correction.with_weather.as_ref()) {
+    if let Some((fitted, in_use)) =
+        with_weather.as_mut().zip(old.correction.with_weather.as_ref().filter(|_| !is_outdated))
+    {
         fitted.corrector.live_shifts = validate::live_shifts(data, &old_baselines, in_use, live_since);
     }
     let trace = match (&with_weather, &without_weather) {
@@ -137,8 +138,8 @@ pub fn train(
     };
     // With no weather in the history, what the old model learned from weather is the best that there is.
     let (base, with_weather, trace) = match with_weather {
-        None if in_use.correction.with_weather.is_some() => {
-            (in_use.base.clone(), in_use.correction.with_weather.clone(), in_use.correction.trace.clone())
+        None if old.correction.with_weather.is_some() => {
+            (old.base.clone(), old.correction.with_weather.clone(), old.correction.trace.clone())
         }
         fitted => (base, fitted.map(|fitted| fitted.corrector), trace),
     };

@@ -23,6 +23,8 @@ pub(crate) const HUMIDITY_PERCENT: &str = "humidity_percent";
 const OF_SITE: char = '@';
 /// Keeps squares and their sums finite in single precision.
 const LARGEST_VALUE: f64 = 1e12;
+/// What vendors write for no value.
+const MISSING_MARKS: [f64; 6] = [-999.0, -999.9, -9999.0, -99999.0, 9999.0, 99999.0];
 
 /// The further fields of one weather run.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +57,9 @@ impl FurtherRun {
     /// Adds a field from its values by valid time, in order. A name that ends in `_deg` is a direction.
     pub fn add(&mut self, name: &str, values: &[(DateTime<Utc>, f64)]) {
         let reach = reach(self.available_at);
-        let usable = values.iter().filter(|(at, value)| reach.contains(at) && value.abs() < LARGEST_VALUE);
+        let usable = values.iter().filter(|(at, value)| {
+            reach.contains(at) && value.abs() < LARGEST_VALUE && !MISSING_MARKS.contains(value)
+        });
         let mut points: Vec<_> = usable.map(|(at, value)| (at.timestamp(), *value as f32)).collect();
         points.dedup_by_key(|point| point.0);
         if let Some(stem) = name.strip_suffix("_deg") {

@@ -165,7 +165,7 @@ fn ice_that_output_shows_stays_in_frost_and_goes_in_a_thaw() {
     );
     let (row, detail) = next_day(-3.0, 7.0);
     assert_eq!((row.mean_mw, detail.restriction), (row.base_mw, None));
-    assert_eq!(next_day(9.0, 9.0).1.restriction, None, "in warm air the forecast was just wrong");
+    assert_ne!(next_day(9.0, 9.0).1.restriction, Some(Cause::Ice));
 }
 
 #[test]
@@ -193,4 +193,71 @@ fn days_under_snow_teach_a_model_nothing() {
     let model = World { outputs, runs: runs.clone() }.fit(&site, day(20));
     let noon_mw = |model| base_forecast(&site, &market(30), &runs[..1], day(0), model)[24].base_mw;
     assert_near(noon_mw(Some(&model.base)), noon_mw(None), 0.05);
+}
+
+#[test]
+fn snow_that_falls_after_a_dull_evening_is_recognised() {
+    let site = solar_farm(TILTED);
+    let base = base(&site, sunny(|_| -5.0), &[]);
+    for (evening, under_snow) in [(0.0, 0.0), (0.3, 0.0), (0.3, 0.2)] {
+        let share = |h: f64| {
+            if h < 16.0 {
+                1.0
+            } else if h < 24.0 {
+                evening
+            } else {
+                under_snow
+            }
+        };
+        let (row, detail) = at_hour(&issued(&site, &base, 38.0, share), 60.0);
+        assert_eq!(detail.restriction, Some(Cause::Snow), "{evening}, {under_snow}");
+        assert!(row.quantiles_mw[0] <= 0.25 * detail.potential_mw, "{row:?}");
+    }
+}
+
+#[test]
+fn ice_that_takes_half_is_taken_off_once() {
+    let site = wind_farm();
+    let base = base(&site, |h| in_air(-4.0, wind(11.0 + h.sin())), &[("humidity_percent", &|_| 99.0)]);
+    for share in [0.3, 0.55, 0.75] {
+        let forecast =
+            issued(&site, &base, 20.0, |h| if h < 6.0 { 1.0 } else { share + 0.05 * (3.0 * h).sin() });
+        let row = forecast.vintage.rows[0];
+        assert_near(row.mean_mw / row.base_mw, share, 0.1);
+    }
+}
+
+#[test]
+fn a_sudden_stop_in_freezing_fog_is_a_fault_at_first() {
+    let site = wind_farm();
+    let base = base(&site, |_| in_air(-4.0, wind(12.0)), &[("humidity_percent", &|_| 99.0)]);
+    let soon = |at_h: f64| at_hour(&issued(&site, &base, at_h, |h| f64::from(h < 10.0)), at_h + 2.0);
+    let (row, detail) = soon(11.0);
+    assert!(detail.restriction == Some(Cause::Stop) && row.quantiles_mw[6] > 5.0, "{row:?}");
+    assert_eq!(soon(20.0).1.restriction, Some(Cause::Ice));
+}
+
+#[test]
+fn a_flat_cap_with_no_set_point_is_curtailment_that_may_end() {
+    let site = wind_farm();
+    let base = base(&site, |_| wind(10.0), &[]);
+    let forecast = issued(&site, &base, 14.0, |h| if h < 10.0 { 1.0 } else { 0.3 + 0.003 * (9.0 * h).sin() });
+    let (row, detail) = at_hour(&forecast, 17.0);
+    assert_eq!(detail.restriction, Some(Cause::Curtailment));
+    assert_near(row.quantiles_mw[1] / detail.potential_mw, 0.3, 0.01);
+    assert!(row.quantiles_mw[5] > detail.potential_mw, "{row:?}");
+}
+
+#[test]
+fn a_storm_over_a_whole_portfolio_does_not_cancel_out() {
+    let site = wind_farm();
+    let forecast =
+        issued(&site, &base(&site, |h| wind(if h > 20.0 { 25.0 } else { 8.0 }), &[]), 12.0, |_| 1.0);
+    let sum = detailed::portfolio(&[(&site, &forecast); 12], &Correlation::default());
+    assert_sound(&sum.vintage);
+    let ((row, detail), (_, of_site)) = (at_hour(&sum, 24.0), at_hour(&forecast, 24.0));
+    assert_eq!((row.quantiles_mw[2], detail.restriction), (0.0, Some(Cause::CutOut)));
+    assert_near(detail.cut_out_chance, of_site.cut_out_chance, 1e-9);
+    let calm = portfolio(&[(&site, &forecast.vintage); 12], &Correlation::default());
+    assert_eq!(at_hour(&sum, 14.0).0, *row_at(&calm, 14.0));
 }

@@ -85,6 +85,36 @@ fn a_field_that_helps_is_used_and_its_loss_costs_only_its_gain() {
 }
 
 #[test]
+fn a_field_that_turns_to_nonsense_is_as_good_as_missing() {
+    let (runs, helpful) = (runs("a", 1), field("extra_wind", |h| WINDS[2][h]));
+    let model = fit(&runs, &outputs(), &with(&helpful));
+    let lost = day_ahead(&model, &runs, &[]).pinball();
+    for spoilt in [field("extra_wind", |_| -999.0), field("extra_wind", |h| WINDS[2][h] + 273.15)] {
+        assert_eq!(day_ahead(&model, &runs, &with(&spoilt).weather).pinball(), lost);
+    }
+}
+
+#[test]
+fn the_correction_holds_when_a_field_that_told_nearly_all_is_lost() {
+    let (runs, outputs, truth) = (runs("a", 1), outputs(), field("extra_truth", |h| WINDS[0][h]));
+    let history = History { outputs: &outputs, runs: &runs, outages: &[] };
+    let [alone, lost] = [Surroundings::default(), with(&truth)].map(|around| {
+        let model = fit(&runs, &outputs[20 * 24..], &around);
+        let options = BacktestOptions {
+            refit_every: None,
+            model: Some(&model),
+            ..BacktestOptions::new(day(50), day(100))
+        };
+        let none = Surroundings::default();
+        detailed::backtest::<()>(&wind_farm(), &market(60), &history, &none, &options, |_, _| Ok(()))
+            .unwrap()
+            .total()
+            .forecast
+    });
+    assert!(lost.pinball() < 1.08 * alone.pinball() && lost.coverage() > 0.7, "{lost:?} against {alone:?}");
+}
+
+#[test]
 fn of_two_neighbours_the_one_whose_weather_tells_something_is_chosen() {
     let of = |id: &str, runs: Vec<WeatherRun>| {
         let site = Site { id: id.into(), ..wind_farm() };

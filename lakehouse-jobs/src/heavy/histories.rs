@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use chrono::TimeDelta;
 use gatecast_forecast::detailed::{NEW_SITE_HISTORY, PEER_HISTORY, Peer, Surroundings};
 use gatecast_forecast::{self as forecast, History, Output, WEATHER_REACH};
-use gatecast_lake::{ByText, PassOver, Region, Span, Text, Time};
+use gatecast_lake::{ByText, PassOver, Region, Span, Time};
 
 use crate::config::Site;
 use crate::job::Job;
@@ -21,9 +21,11 @@ pub(super) const SITES_AT_ONCE: usize = 16;
 /// Training chooses among the weather of this many neighbours, no further away than this.
 const NEIGHBOURS: usize = 10;
 const FURTHEST_NEIGHBOUR_KM: f64 = 500.0;
-/// A new site learns from this many others, however far away, if their output began this long before.
+/// A new site learns from this many others, however far away, if their output began this long before its own.
 const PEERS: usize = 4;
 const LEAST_PEER_AGE: TimeDelta = TimeDelta::days(30);
+/// Both are looked for among this many sites.
+const NEAREST: usize = 50;
 const EARTH_RADIUS_KM: f64 = 6371.0;
 
 pub(super) struct Histories<'a> {
@@ -46,7 +48,6 @@ impl<'a> Histories<'a> {
         let mut outputs = inputs::outputs(job, region)?;
         let (mut neighbours, mut peers) = (HashMap::new(), HashMap::new());
         let (mut around, mut of_peers) = (Region::default(), Region::default());
-        let mut established = HashMap::new();
         for site in sites {
             let others = by_distance(job.config, site);
             let near = others.iter().take(NEIGHBOURS).filter(|(km, _)| *km <= FURTHEST_NEIGHBOUR_KM);
@@ -56,16 +57,16 @@ impl<'a> Histories<'a> {
             }
             neighbours.insert(&*site.id, near);
 
-            let (own, first_at) = (inputs::of(&outputs, site), trained(site).start());
-            if own.first().is_some_and(|first| first.start <= first_at - NEW_SITE_HISTORY) {
+            let (first, first_at) =
+                (inputs::of(&outputs, site).first().map(|first| first.start), trained(site).start());
+            if first.is_some_and(|first| first <= first_at - NEW_SITE_HISTORY) {
                 continue;
             }
-            if !established.contains_key(&first_at) {
-                established.insert(first_at, measured_before(job, first_at - LEAST_PEER_AGE)?);
-            }
-            let others = others.iter().map(|(_, other)| *other);
-            let chosen: Vec<_> =
-                others.filter(|other| established[&first_at].contains_key(&other.id)).take(PEERS).collect();
+            let chosen = older(
+                job,
+                others.iter().map(|(_, other)| *other),
+                first.map_or(first_at, |first| first.min(first_at)),
+            )?;
             chosen.iter().for_each(|peer| {
                 of_peers.add(&peer.id, trained(site).widen(PEER_HISTORY, TimeDelta::zero()))
             });
@@ -112,22 +113,28 @@ fn with_weather(span: Span) -> Span {
     span.widen(WEATHER_REACH, TimeDelta::zero())
 }
 
-/// The sites with output in the [`PEER_HISTORY`] before `time`.
-fn measured_before(job: &Job, time: Time) -> Result<HashMap<Text, Time>> {
-    let ids = job.config.sites.iter().map(|site| &*site.id);
-    Ok(job.lake.table::<SiteOutput>()?.newest(ids, Span::new(time - PEER_HISTORY, time))?)
+/// The first [`PEERS`] of `sites` whose output began well before `time`.
+fn older<'a>(job: &Job, sites: impl Iterator<Item = &'a Site> + Clone, time: Time) -> Result<Vec<&'a Site>> {
+    let before = Span::new(time - PEER_HISTORY, time - LEAST_PEER_AGE);
+    let measured = job.lake.table::<SiteOutput>()?.newest(sites.clone().map(|site| &*site.id), before)?;
+    Ok(sites.filter(|site| measured.contains_key(&site.id)).take(PEERS).collect())
 }
 
-/// The other sites of its kind, nearest first. Of sites at one place, those nearest in the config come first.
+/// The [`NEAREST`] other sites of its kind, in order. Of sites at one place, those nearest in the config come first.
 fn by_distance<'a>(config: &'a Config, site: &Site) -> Vec<(f64, &'a Site)> {
     let position = config.sites.iter().position(|other| other.id == site.id).unwrap_or(0);
     let others = config.sites.iter().enumerate();
     let mut others: Vec<_> = others
         .filter(|(index, other)| *index != position && other.spec.kind() == site.spec.kind())
-        .map(|(index, other)| (distance_km(&site.spec, &other.spec), index.abs_diff(position), other))
+        .map(|(index, other)| (distance_km(&site.spec, &other.spec), (index.abs_diff(position), index)))
         .collect();
-    others.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    others.into_iter().map(|(km, _, other)| (km, other)).collect()
+    let order = |a: &(f64, (usize, usize)), b: &(f64, _)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
+    if others.len() > NEAREST {
+        others.select_nth_unstable_by(NEAREST, order);
+        others.truncate(NEAREST);
+    }
+    others.sort_by(order);
+    others.into_iter().map(|(km, (_, index))| (km, &config.sites[index])).collect()
 }
 
 /// By the haversine formula.

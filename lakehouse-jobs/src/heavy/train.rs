@@ -157,6 +157,9 @@ fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, plan: &Plan) -> 
             if held_out.from < held_out.to {
                 summary += &format!("; {}", scores(&held_out));
             }
+            if held_out.candidate_pinball > held_out.incumbent_pinball {
+                summary += ", which may be chance, and it has the newer history";
+            }
             summary += &listed("; it also reads", &model.base.further_fields());
             summary += &listed("; it reads the weather at", &model.base.neighbours());
             let parts = (Some(&model.base), model.correction.to_bytes());
@@ -211,7 +214,7 @@ fn fitted(
     summary: String,
 ) -> Outcome {
     let base_model = base.map(BaseModel::to_bytes);
-    let neighbours = base.map(|base| base.neighbours().join(",")).filter(|ids| !ids.is_empty());
+    let neighbours = base.map(BaseModel::neighbours).filter(|ids| !ids.is_empty());
     let digest = Sha256::new()
         .chain_update(base_model.as_deref().unwrap_or_default())
         .chain_update(&correction)
@@ -231,7 +234,7 @@ fn fitted(
         summary: summary.as_str().into(),
         base_model: base_model.map(Into::into),
         correction: Some(correction.into()),
-        neighbours: neighbours.map(Into::into),
+        neighbours: neighbours.map(|ids| serde_json::json!(ids).to_string().into()),
     });
     (Trained { subject_id: subject_id.clone(), model_id, is_new, summary }, row)
 }

@@ -99,12 +99,16 @@ impl InUse {
     }
 
     /// The other sites whose weather the site's model reads.
-    pub(crate) fn neighbours(&self, site_id: &str) -> impl Iterator<Item = &str> {
-        self.rows
-            .get(site_id)
-            .and_then(|row| row.neighbours.as_deref())
-            .into_iter()
-            .flat_map(|ids| ids.split(','))
+    pub(crate) fn neighbours(&self, site_id: &str) -> Vec<String> {
+        let Some(json) = self.rows.get(site_id).and_then(|row| row.neighbours.as_deref()) else {
+            return Vec::new();
+        };
+        serde_json::from_str(json).unwrap_or_else(|error| {
+            tracing::warn!(
+                "site {site_id}: ops/models has neighbours that cannot be read, so train again: {error}"
+            );
+            Vec::new()
+        })
     }
 
     pub(crate) fn trained_through(&self, subject: &str) -> Option<Time> {

@@ -38,9 +38,12 @@ impl SiteWeather {
     pub(crate) fn further<'a>(
         &'a self,
         neighbours: &'a NeighbourWeather,
-        ids: impl IntoIterator<Item = &'a str>,
+        ids: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Vec<&'a FurtherRun> {
-        self.further.iter().chain(ids.into_iter().filter_map(|id| neighbours.0.get(id)).flatten()).collect()
+        self.further
+            .iter()
+            .chain(ids.into_iter().filter_map(|id| neighbours.0.get(id.as_ref())).flatten())
+            .collect()
     }
 }
 

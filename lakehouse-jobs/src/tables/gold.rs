@@ -77,6 +77,8 @@ table! {
         q90_mw: Option<f64>,
         /// The same for 95%.
         q95_mw: Option<f64>,
+        /// The share of its squared error that is due to weather fields or neighbours which the model reads and which are missing or implausible. Null if none is.
+        lost_gain: Option<f64>,
         /// The chance that a storm stops the turbines, 0 to 1.
         cut_out_chance: Option<f64>,
         /// The chance of snow on modules or ice on blades, by the weather alone. Null if it lacks the fields that tell.

@@ -63,7 +63,7 @@ table! {
         base_model: Option<Blob>,
         /// The short-term correction and quantiles, or a portfolio's correlation.
         correction: Option<Blob>,
-        /// The other sites whose weather base_model reads, separated by commas. Null if there are none.
+        /// JSON: the ids of the other sites whose weather base_model reads. Null if there are none.
         neighbours: Option<Text>,
     }
 }

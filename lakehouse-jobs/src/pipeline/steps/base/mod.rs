@@ -32,7 +32,7 @@ pub(crate) static STEP: Step = Step {
             ("available_at", &["bronze/nwp: available_at"]),
             ("delivery_start delivery_end", &["bronze/nwp: valid_at", "config"]),
             (
-                "base_mw spread_mw potential_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw",
+                "base_mw spread_mw potential_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw lost_gain",
                 &["bronze/nwp: valid_at {weather}", "ops/models: base_model neighbours", "config"],
             ),
             ("cut_out_chance", &["bronze/nwp: valid_at wind_speed_ms wind_height_m", "config"]),
@@ -97,6 +97,7 @@ fn affected(job: &Job, changed: Region) -> Result<Region> {
         for site_id in site_ids() {
             models
                 .neighbours(site_id)
+                .iter()
                 .flat_map(|id| own.spans(id))
                 .for_each(|span| reach.add(site_id, *span));
         }
@@ -142,7 +143,7 @@ fn neighbour_weather(job: &Job, region: &Region) -> Result<NeighbourWeather> {
     let mut around = Region::default();
     for site_id in region.keys() {
         for neighbour in models.neighbours(site_id) {
-            region.spans(site_id).iter().for_each(|span| around.add(neighbour, with_older_runs(*span)));
+            region.spans(site_id).iter().for_each(|span| around.add(&neighbour, with_older_runs(*span)));
         }
     }
     NeighbourWeather::read(job.config, &weather(job)?, &around, SITES_AT_ONCE)

@@ -31,6 +31,7 @@ pub(super) fn to_table(site: &Site, available_at: Time, model_id: &Text, row: Ba
         q75_mw,
         q90_mw,
         q95_mw,
+        lost_gain: (row.lost_gain > 0.0).then_some(row.lost_gain.into()),
         cut_out_chance: Some(row.cut_out_chance.into()),
         snow_or_ice_chance: row.snow_or_ice_chance.map(f64::from),
         snow_or_ice_loss: row.snow_or_ice_chance.map(|_| row.snow_or_ice_loss.into()),
@@ -57,6 +58,7 @@ pub(super) fn from_table(stored: &BaseForecast) -> BaseRow {
     row.potential_mw = stored.potential_mw.unwrap_or(stored.base_mw);
     row.quantiles_mw =
         quantiles.iter().all(Option::is_some).then(|| quantiles.map(Option::unwrap_or_default));
+    row.lost_gain = single(stored.lost_gain).unwrap_or(0.0);
     row.cut_out_chance = single(stored.cut_out_chance).unwrap_or(0.0);
     row.snow_or_ice_chance = single(stored.snow_or_ice_chance);
     row.snow_or_ice_loss = single(stored.snow_or_ice_loss).unwrap_or(0.0);

@@ -45,7 +45,7 @@ pub(crate) static STEP: Step = Step {
             (
                 "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw bias_mw persistence_mw potential_mw restriction cut_out_chance",
                 &[
-                    "gold/base_forecast: base_mw physical_mw clear_sky_mw spread_mw potential_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw cut_out_chance snow_or_ice_chance snow_or_ice_loss temperature_c",
+                    "gold/base_forecast: base_mw physical_mw clear_sky_mw spread_mw potential_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw lost_gain cut_out_chance snow_or_ice_chance snow_or_ice_loss temperature_c",
                     "silver/site_output: power_mw available_mw limit_mw curtailed interval_start interval_end known_at",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "ops/models: correction",
