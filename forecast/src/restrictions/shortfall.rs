@@ -12,7 +12,7 @@ use crate::measure::reading::Output;
 use crate::outage::OutagePlan;
 use crate::plant::kind::PlantKind;
 use crate::quantiles::{Q05, Q10};
-use crate::time::HOUR_S;
+use crate::time::{DAY_S, HOUR_S};
 
 const NORMAL_FOR_S: i64 = HOUR_S / 2;
 
@@ -37,8 +37,9 @@ const FROST_C: f32 = 0.5;
 const COLD_WITHIN_S: i64 = 12 * HOUR_S;
 /// With no snowfall in the weather, only a shortfall to below this share can be snow.
 const UNHERALDED_SNOW: f64 = 0.25;
-/// Fog thins output as snow does. The chance that it was snow is this, plus that of snow by the weather.
-const THIN_SNOW_CHANCE: f64 = 0.3;
+/// Fog thins output as snow does. The chance that it is snow is this on one day and on a second, plus that of
+/// snow by the weather.
+const THIN_SNOW_CHANCE: [f64; 2] = [0.4, 0.8];
 const MOST_SNOW_CHANCE: f64 = 0.95;
 const MOST_ICE_CHANCE: f64 = 0.9;
 
@@ -178,7 +179,10 @@ fn snow_or_ice(spell: &Spell, series: &Series, kind: PlantKind) -> Option<Shortf
             let is_thin = coldest_c <= FROST_C && kept <= UNHERALDED_SNOW && expected_h >= DOUBTFUL_H;
             let may_be =
                 herald.is_some() || (!spell.is_sudden && coldest_c <= SNOW_C && (is_full_stop || is_thin));
-            let chance = if is_full_stop { 1.0 } else { THIN_SNOW_CHANCE + herald.unwrap_or(0.0) };
+            let lit = || spell.outputs.iter().filter(|output| output.has_good_light());
+            let is_second_day = lit().next_back()?.start - lit().next()?.start > DAY_S * 3 / 4;
+            let thin = THIN_SNOW_CHANCE[usize::from(is_second_day)];
+            let chance = if is_full_stop { 1.0 } else { thin + herald.unwrap_or(0.0) };
             (Cause::Snow, may_be.then_some(chance.min(MOST_SNOW_CHANCE)))
         }
     };
