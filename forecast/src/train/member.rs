@@ -21,6 +21,9 @@ use crate::quantiles::{Q10, Q90};
 pub(super) const FOLDS: usize = 4;
 /// Bounds the time that a fit takes, however long the history.
 const MOST_SAMPLES: f64 = 25_000.0;
+/// The same for trees, in samples times features. Those that only forecast a held-out fold make do with less.
+const MOST_TREE_VALUES: f64 = 1e6;
+const MOST_FOLD_TREE_VALUES: f64 = 4e5;
 /// Periods with more of the plant forecast to cut out are not learned from: storms are applied after learning.
 const LEAST_RUNNING: f64 = 0.9;
 /// With less history than a year of these, the season would stand for whatever changed over time.
@@ -33,7 +36,7 @@ const MOST_CHECKED: usize = 2000;
 const HYPERPARAMETERS: Hyperparameters = Hyperparameters {
     networks: 2 * FOLDS,
     folds: FOLDS,
-    steps: 1000,
+    steps: 800,
     learning_rate: 0.02,
     weight_decay: 0.2,
     input_noise: 0.08,
@@ -95,11 +98,15 @@ pub(super) fn fit(
 
     let fit_trees = |held_out: Option<usize>| {
         let seen = labelled.iter().filter(|sample| Some(sample.for_networks.fold) != held_out);
-        let rows = seen.map(|Labelled { for_networks, error }| boost::Row {
-            features: &for_networks.inputs,
-            label: *error,
-            weight: for_networks.label.weight,
-        });
+        let values: usize = labelled.iter().map(|sample| sample.for_networks.inputs.len()).sum();
+        let most = if held_out.is_some() { MOST_FOLD_TREE_VALUES } else { MOST_TREE_VALUES };
+        let (drawn_share, mut rng) = ((most / values as f64).min(1.0), Rng::default());
+        let rows =
+            seen.filter(|_| rng.uniform() < drawn_share).map(|Labelled { for_networks, error }| boost::Row {
+                features: &for_networks.inputs,
+                label: *error,
+                weight: for_networks.label.weight / drawn_share as f32,
+            });
         boost::fit(&rows.collect::<Vec<_>>(), held_out.unwrap_or(FOLDS) as u64)
     };
     let trees_by_fold: Vec<_> = (0..FOLDS).map(|fold| fit_trees(Some(fold))).collect();
