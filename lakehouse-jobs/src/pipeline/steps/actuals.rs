@@ -52,6 +52,7 @@ pub(super) const DERIVATION: Derivation<Actual> = Derivation {
     affected: |job, changed| Ok(whole_periods(job, &changed)),
     reach: TimeDelta::zero(),
     needed: |job| Ok(super::recent(job)),
+    most_sites_per_commit: usize::MAX,
     rows_per_hour: |_| 12,
     compute,
 };

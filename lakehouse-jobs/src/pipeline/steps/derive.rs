@@ -25,6 +25,8 @@ pub(super) struct Derivation<Sink> {
     pub(super) needed: fn(&Job) -> Result<Span>,
     /// About how many rows an affected hour of the site holds in memory.
     pub(super) rows_per_hour: fn(&Site) -> usize,
+    /// Bounds the rows in memory where one instant of a site has many.
+    pub(super) most_sites_per_commit: usize,
     /// The sink's rows that start in the region, which it may change.
     pub(super) compute: fn(&Job, &mut Region) -> Result<Computed<Sink>>,
 }
@@ -78,7 +80,7 @@ impl<Sink: Row> Derivation<Sink> {
         self.replace(job, &(self.affected)(job, sources)?.map(within), None)
     }
 
-    /// One commit a window. The position moves with the last, so an interrupted step does them all again.
+    /// One commit for each window and group of sites. The position moves with the last, so an interrupted step does them all again.
     /// A site whose computation crashes keeps its rows, and the position stays.
     pub(super) fn replace(
         &self,
@@ -86,23 +88,30 @@ impl<Sink: Row> Derivation<Sink> {
         region: &Region,
         advance: Option<(&Follower, Position)>,
     ) -> Result<()> {
-        let mut windows = self.windows(job, region);
-        if windows.is_empty() && advance.is_some() {
-            windows.push(Span::ALWAYS);
+        let mut site_ids = Vec::from_iter(region.keys());
+        site_ids.sort_unstable();
+        let groups = || site_ids.chunks(self.most_sites_per_commit);
+        let windows = self.windows(job, region).into_iter();
+        let mut parts: Vec<_> =
+            windows.flat_map(|window| groups().map(move |group| (window, group))).collect();
+        if parts.is_empty() && advance.is_some() {
+            parts.push((Span::ALWAYS, &site_ids));
         }
         let mut left_out = BTreeSet::new();
-        for (index, window) in windows.iter().enumerate() {
+        for (index, (window, group)) in parts.iter().enumerate() {
             if index > 0 {
                 job.check_stop()?;
             }
             let mut write = job.lake.table::<Sink>()?.write(job.lake, Lane::Jobs)?;
-            let mut part = region.map(|_, span| span.intersect(*window));
+            let is_in_group = |site_id: &str| group.binary_search_by(|id| (***id).cmp(site_id)).is_ok();
+            let mut part =
+                region.map(|site_id, span| span.intersect(*window).filter(|_| is_in_group(site_id)));
             let Computed { rows, crashed } = (self.compute)(job, &mut part)?;
             if !crashed.is_empty() {
                 part = part.map(|site_id, span| crashed.iter().all(|id| **id != *site_id).then_some(span));
                 left_out.extend(crashed);
             }
-            let advance = advance.filter(|_| index + 1 == windows.len() && left_out.is_empty());
+            let advance = advance.filter(|_| index + 1 == parts.len() && left_out.is_empty());
             if part.is_empty() && advance.is_none() {
                 continue;
             }

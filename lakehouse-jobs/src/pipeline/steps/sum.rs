@@ -59,6 +59,7 @@ const DERIVATION: Derivation<SiteOutput> = Derivation {
     affected: |_, changed| Ok(changed),
     reach: TimeDelta::zero(),
     needed: |job| Ok(super::recent(job)),
+    most_sites_per_commit: usize::MAX,
     rows_per_hour: |site| 12 * site.spec.assets.len().max(1),
     compute,
 };

@@ -76,6 +76,7 @@ const DERIVATION: Derivation<BaseForecast> = Derivation {
     affected,
     reach: RUN_LOOKBACK,
     needed: newest_arrivals,
+    most_sites_per_commit: 150,
     rows_per_hour: |_| 400,
     compute,
 };

@@ -63,6 +63,7 @@ const DERIVATION: Derivation<ForecastError> = Derivation {
     affected: day_starts,
     reach: TimeDelta::zero(),
     needed: |job| Ok(super::recent(job)),
+    most_sites_per_commit: usize::MAX,
     rows_per_hour: |_| 100,
     compute: |job, day_starts| compute(job, day_starts).map(Computed::from),
 };
