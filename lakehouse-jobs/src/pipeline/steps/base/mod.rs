@@ -65,7 +65,7 @@ pub(crate) static STEP: Step = Step {
 };
 
 /// Bounds the weather and the models that are in memory.
-const SITES_AT_ONCE: usize = 50;
+const SITES_AT_ONCE: usize = 30;
 /// Vintages for more sites than this take over a second, which a live forecast does not wait for.
 const MOST_SITES_BEFORE_GATE: usize = 100;
 /// Three models' hourly steps for three days.
