@@ -74,7 +74,7 @@ def wind() -> pd.DataFrame:
 
 
 def snow() -> pd.DataFrame:
-    """Three days of hours on modules tilted by 30 degrees, with and without the depth of snow on the ground."""
+    """Three days of hours on modules tilted by 30 degrees, with and without the depth on the ground."""
     hours = np.arange(72)
     table = pd.DataFrame(index=pd.date_range("2025-01-10", periods=len(hours), freq="h"))
     table["snowfall"] = np.select([np.isin(hours, [3, 4, 37, 55]), hours % 7 == 0], [1.5, 0.6])
