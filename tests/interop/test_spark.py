@@ -202,7 +202,12 @@ def test_a_failed_job_names_its_site_and_commits_nothing_and_another_version_is_
     locally(folder, "import", "telemetry", "moor.csv")
     [moors_file] = set(folder.glob("lake/bronze/telemetry/*.parquet")) - files
     moors_file.write_text("damaged")
-    commits = sorted(folder.glob("lake/[sg]*/*/_delta_log/*"))
+
+    def commits():
+        """All but the first of each table: planning makes a missing table, empty."""
+        return sorted(log for log in folder.glob("lake/[sg]*/*/_delta_log/*") if log.stem.strip("0"))
+
+    before = commits()
 
     with pytest.raises(
         gatecast_spark.GatecastError,
@@ -214,7 +219,7 @@ def test_a_failed_job_names_its_site_and_commits_nothing_and_another_version_is_
             program=program,
             executor_program=str(program),
         )
-    assert sorted(folder.glob("lake/[sg]*/*/_delta_log/*")) == commits
+    assert commits() == before
     assert "rebuild,failed" in table(folder, "audit", "action,outcome")
 
     # To this worker, the plan is another release's.
