@@ -16,10 +16,12 @@
 //!
 //! `docs/forecasting.md` explains the methods, the terms and how the modules are layered.
 
+mod announced;
 mod backtest;
 mod base;
 mod baseline;
 mod correction;
+mod detailed_site;
 mod features;
 mod market;
 mod math;
@@ -37,6 +39,7 @@ mod released;
 mod restrictions;
 mod scoring;
 mod site;
+mod standing_rule;
 mod time;
 mod train;
 mod vintage;
@@ -45,11 +48,14 @@ mod weather;
 /// The same steps with all that Gatecast itself gives them: further weather fields, neighbours and peers. Their
 /// results also say what holds a plant back.
 pub mod detailed {
+    pub use crate::announced::Announced;
     pub use crate::backtest::backtest;
     pub use crate::base::base_forecast;
     pub use crate::base::row::BaseRow;
+    pub use crate::detailed_site::{DetailedSite, Part};
     pub use crate::portfolio::detailed_portfolio as portfolio;
     pub use crate::restrictions::cause::Cause;
+    pub use crate::standing_rule::StandingRule;
     pub use crate::train::peers::{NEW_SITE_HISTORY, PEER_HISTORY, Peer};
     pub use crate::train::{Surroundings, train};
     pub use crate::vintage::{Forecast, Inputs, RowDetail, forecast};

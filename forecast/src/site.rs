@@ -44,11 +44,11 @@ impl Site {
         changes.max_by_key(|change| change.from).map_or(self.capacity_mw, |change| change.capacity_mw)
     }
 
-    pub fn kind(&self) -> PlantKind {
+    pub(crate) fn kind(&self) -> PlantKind {
         self.plant.kind()
     }
 
-    /// Prefer [`Self::is_dark`] or a full match on [`Self::kind`], which stay right when a kind is added.
+    /// Prefer [`Self::is_dark`] or a full match on [`Plant::kind`], which stay right when a kind is added.
     pub fn is_solar(&self) -> bool {
         self.kind() == PlantKind::Solar
     }

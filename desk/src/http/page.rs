@@ -172,7 +172,7 @@ impl View<'_> {
             "id": id,
             "kind": match subject {
                 Subject::Portfolio(_) => "portfolio",
-                Subject::Site(site) => site.spec.kind().name(),
+                Subject::Site(site) => site.kind_name(),
             },
             "market_id": subject.market().id,
             "capacity_mw": sites.map(|site| site.spec.capacity_at(self.now)).sum::<f64>(),

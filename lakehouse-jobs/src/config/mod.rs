@@ -1,5 +1,6 @@
 //! `gatecast.toml`: checked once here, and then passed around as types that cannot be wrong.
 
+mod connections;
 mod markets;
 mod portfolios;
 mod profiles;
@@ -21,6 +22,7 @@ use gatecast_intake::KnownAssets;
 use gatecast_wire::BrokerConfig;
 use serde::Deserialize;
 
+pub(crate) use connections::Connection;
 pub use gatecast_files::config::ConfigError;
 pub use gatecast_intake::parse_time;
 use gatecast_lake::{ByText, Lake, LakeError, Location, TableDef, Text, Time};
@@ -59,6 +61,8 @@ struct File {
     #[serde(default)]
     site: Vec<sites::SiteEntry>,
     #[serde(default)]
+    connection: Vec<connections::ConnectionEntry>,
+    #[serde(default)]
     portfolio: Vec<portfolios::PortfolioEntry>,
 }
 
@@ -80,6 +84,7 @@ pub struct Config {
     /// The markets that have at least one site.
     markets: Vec<Market>,
     pub(crate) sites: Vec<Site>,
+    pub(crate) connections: Vec<Connection>,
     pub(crate) portfolios: Vec<Portfolio>,
     site_indexes: ByText<usize>,
     /// For each asset: the index of its site, and its index within that site.
@@ -117,7 +122,8 @@ impl Config {
         file.serve.check(&folder, &lake, &mut problems);
         file.lineage.check(&folder, &mut problems);
         let mut markets = markets::check(file.market, &mut problems);
-        let sites = sites::check(file.site, &markets, &mut problems);
+        let mut sites = sites::check(file.site, &markets, &mut problems);
+        let connections = connections::check(file.connection, &mut sites, &mut problems);
         let portfolios = portfolios::check(file.portfolio, &sites, &mut problems);
         let roles = roles::check(file.role, &sites, &portfolios, &mut problems);
         file.weather.iter().for_each(|weather| weather.validate(&mut problems));
@@ -150,6 +156,7 @@ impl Config {
             roles,
             markets,
             sites,
+            connections,
             portfolios,
             site_indexes,
             asset_indexes,

@@ -6,7 +6,8 @@ use gatecast_lake::Text;
 use serde::Deserialize;
 
 use super::Site;
-use super::values::{Entry, one_of};
+use super::sites::of_one_market;
+use super::values::Entry;
 
 const EIC_ALPHABET: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ-";
 const PROCESS_TYPES: [&str; 5] = ["A01", "A02", "A17", "A18", "A19"];
@@ -113,28 +114,7 @@ pub(super) fn check(entries: Vec<PortfolioEntry>, sites: &[Site], problems: &mut
     for (index, portfolio) in entries.into_iter().enumerate() {
         let mut entry = Entry { problems, path: format!("portfolio[{index}]") };
         entry.id(&portfolio.id, &mut ids);
-        let mut members = Vec::<&Site>::new();
-        for id in &portfolio.sites {
-            match sites.iter().find(|site| *site.id == *id) {
-                None => entry.add(
-                    "sites",
-                    format!("has {id:?}; {}", one_of(sites.iter().map(|site| &*site.id), "site")),
-                ),
-                Some(site) if members.iter().any(|member| member.id == site.id) => {
-                    entry.add("sites", format!("has {id:?} twice"))
-                }
-                Some(site) if members.first().is_some_and(|first| first.market_id != site.market_id) => {
-                    entry.add(
-                        "sites",
-                        format!("has {id:?} of market {}; allowed: sites of one market", site.market_id),
-                    );
-                }
-                Some(site) => members.push(site),
-            }
-        }
-        if portfolio.sites.is_empty() {
-            entry.add("sites", "is empty; allowed: one or more site ids");
-        }
+        let members = of_one_market(&portfolio.sites, sites, &mut entry);
         let ess = portfolio.ess.map(|ess| ess.checked(&mut entry));
         portfolios.extend(members.first().map(|first| Portfolio {
             id: portfolio.id.into(),

@@ -10,7 +10,7 @@ use super::values::{Entry, one_of};
 use super::{Config, Site};
 
 pub(super) fn check(profiles: &[Mapping], sites: &[Site], problems: &mut Problems) {
-    let locations: Vec<_> = sites.iter().map(Site::location).collect();
+    let locations: Vec<_> = sites.iter().filter_map(Site::location).collect();
     let assets = sites.iter().flat_map(Site::telemetry_ids).map(|id| (id.to_owned(), 0.0)).collect();
     let mut ids = HashSet::new();
     for (index, profile) in profiles.iter().enumerate() {
@@ -21,10 +21,10 @@ pub(super) fn check(profiles: &[Mapping], sites: &[Site], problems: &mut Problem
 }
 
 impl Site {
-    fn location(&self) -> SiteLocation {
+    fn location(&self) -> Option<SiteLocation> {
         let gatecast_forecast::Site { latitude, longitude, .. } = self.spec;
-        let kind = self.spec.kind();
-        SiteLocation { id: self.id.to_string(), latitude, longitude, kind, offshore: self.offshore }
+        let kind = self.kind()?;
+        Some(SiteLocation { id: self.id.to_string(), latitude, longitude, kind, offshore: self.offshore })
     }
 }
 
@@ -40,8 +40,8 @@ impl Config {
             .ok_or_else(|| format!("is {id:?}; {}", allowed()))
     }
 
-    /// Where each site needs weather.
+    /// Where each site needs weather. Batteries need none.
     pub fn site_locations(&self) -> Vec<SiteLocation> {
-        self.sites.iter().map(Site::location).collect()
+        self.sites.iter().filter_map(Site::location).collect()
     }
 }

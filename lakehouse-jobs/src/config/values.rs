@@ -28,6 +28,10 @@ impl<'de> Deserialize<'de> for Written {
 }
 
 impl Written {
+    pub(super) fn text(&self) -> &str {
+        self.0.trim()
+    }
+
     pub(super) fn date(&self) -> Result<NaiveDate, String> {
         self.0.trim().parse().map_err(|_| format!("is {:?}; allowed: a date such as 2026-03-29", self.0))
     }
@@ -37,6 +41,11 @@ impl Written {
             .trim()
             .parse()
             .map_err(|_| format!("is {:?}; allowed: a time of day such as \"12:00\"", self.0))
+    }
+
+    /// Also takes `24:00`.
+    pub(super) fn time_of_day_or_midnight(&self) -> Result<NaiveTime, String> {
+        if matches!(self.text(), "24:00" | "24:00:00") { Ok(NaiveTime::MIN) } else { self.time_of_day() }
     }
 
     pub(super) fn time(&self) -> Result<Time, String> {
@@ -53,6 +62,11 @@ impl Written {
             )
         })
     }
+
+    pub(super) fn duration_or_zero(&self) -> Result<TimeDelta, String> {
+        let is_zero = humantime::parse_duration(&self.0).is_ok_and(|duration| duration.is_zero());
+        if is_zero { Ok(TimeDelta::zero()) } else { self.duration() }
+    }
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<TimeDelta, D::Error> {
@@ -60,12 +74,7 @@ pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<TimeDelta,
 }
 
 pub(super) fn duration_or_zero<'de, D: Deserializer<'de>>(input: D) -> Result<TimeDelta, D::Error> {
-    match Written::deserialize(input)? {
-        written if humantime::parse_duration(&written.0).is_ok_and(|duration| duration.is_zero()) => {
-            Ok(TimeDelta::zero())
-        }
-        written => written.duration().map_err(D::Error::custom),
-    }
+    Written::deserialize(input)?.duration_or_zero().map_err(D::Error::custom)
 }
 
 /// Adds the problems of one entry, such as `site[2]`.

@@ -125,7 +125,7 @@ fn by_distance<'a>(config: &'a Config, site: &Site) -> Vec<(f64, &'a Site)> {
     let position = config.sites.iter().position(|other| other.id == site.id).unwrap_or(0);
     let others = config.sites.iter().enumerate();
     let mut others: Vec<_> = others
-        .filter(|(index, other)| *index != position && other.spec.kind() == site.spec.kind())
+        .filter(|(index, other)| *index != position && other.kind() == site.kind())
         .map(|(index, other)| (distance_km(&site.spec, &other.spec), (index.abs_diff(position), index)))
         .collect();
     let order = |a: &(f64, (usize, usize)), b: &(f64, _)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));

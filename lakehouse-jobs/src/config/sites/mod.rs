@@ -1,32 +1,45 @@
 //! `[[site]]` and its assets.
 
+mod battery;
 mod plant;
+mod rules;
 
 use std::collections::{BTreeMap, HashSet};
 
+use chrono::TimeDelta;
 use gatecast_files::config::Problems;
-use gatecast_forecast::{self as forecast, CapacityChange, Market};
+use gatecast_forecast::detailed::DetailedSite;
+use gatecast_forecast::{self as forecast, CapacityChange, Market, PlantKind};
 use gatecast_lake::{Text, Time};
 use gatecast_wire::topics;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use self::plant::{TrackerEntry, deserialize_kind, plant};
+use self::plant::{Kind, TrackerEntry, plant};
 use super::values::{Entry, Written, one_of};
 
-const CAPACITY_MW: std::ops::RangeInclusive<f64> = 0.001..=50_000.0;
+pub(super) const CAPACITY_MW: std::ops::RangeInclusive<f64> = 0.001..=50_000.0;
+const LONGEST_TELEMETRY_DELAY: TimeDelta = TimeDelta::days(62);
+const BATTERY: &str = "battery";
 
 #[derive(Debug)]
 pub struct Site {
     pub id: Text,
+    /// It cannot describe a battery, whose `plant` is a default wind plant. See [`Self::kind`].
     pub spec: forecast::Site,
+    /// `spec`, with the rest of what a forecast needs.
+    pub(crate) detailed: DetailedSite,
     pub market: Market,
     pub(crate) market_id: Text,
     /// The gateways that may send its assets' data.
     pub(crate) gateways: Vec<String>,
     /// Changes when a stored base forecast no longer fits the config.
     pub(crate) config_hash: Text,
-    peak_capacity_mw: f64,
+    /// For a battery, the site whose grid meter includes it.
+    pub(crate) behind: Option<Text>,
+    /// The batteries that its grid meter includes.
+    pub(crate) batteries: Vec<Text>,
+    pub(crate) peak_capacity_mw: f64,
     pub(super) offshore: bool,
     pub(super) attributes: BTreeMap<String, String>,
 }
@@ -41,6 +54,21 @@ pub(crate) struct Asset<'a> {
 }
 
 impl Site {
+    /// `None` for a battery.
+    pub fn kind(&self) -> Option<PlantKind> {
+        self.detailed.plant_kind()
+    }
+
+    /// As the config's `kind` gives it.
+    pub fn kind_name(&self) -> &'static str {
+        self.kind().map_or(BATTERY, PlantKind::name)
+    }
+
+    /// How late its data normally comes.
+    pub fn telemetry_delay(&self) -> TimeDelta {
+        self.detailed.telemetry_delay
+    }
+
     /// A site that lists no assets is its own.
     pub fn asset_ids(&self) -> impl Iterator<Item = &str> {
         let listed = self.spec.assets.iter().map(|asset| asset.id.as_str());
@@ -86,13 +114,16 @@ impl Asset<'_> {
 #[serde(deny_unknown_fields)]
 pub(super) struct SiteEntry {
     id: Option<String>,
-    #[serde(default, deserialize_with = "deserialize_kind")]
-    kind: Option<gatecast_forecast::PlantKind>,
+    kind: Option<Kind>,
     market: Option<String>,
     latitude: Option<f64>,
     longitude: Option<f64>,
     capacity_mw: Option<f64>,
     gateways: Option<Vec<String>>,
+    telemetry_delay: Option<Written>,
+    behind: Option<String>,
+    #[serde(default)]
+    restriction: Vec<rules::RuleEntry>,
     #[serde(default)]
     asset: Vec<AssetEntry>,
     #[serde(default)]
@@ -137,7 +168,7 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
     let (mut site_ids, mut asset_ids) = (HashSet::new(), HashSet::new());
     let stand_in =
         Market { id: String::new(), timezone: chrono_tz::UTC, period_minutes: 60, gates: Vec::new() };
-    let mut sites = Vec::new();
+    let (mut sites, mut places) = (Vec::new(), Vec::new());
     for (index, site) in entries.into_iter().enumerate() {
         let entry = &mut Entry { problems, path: format!("site[{index}]") };
         let id = entry.required("id", site.id.clone()).inspect(|id| {
@@ -166,6 +197,10 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             assets: assets(&site.asset, peak_capacity_mw, &mut asset_ids, entry),
             plant: plant(&site, entry),
         };
+        let mut detailed = DetailedSite::from(spec.clone());
+        detailed.is_battery = site.kind == Some(Kind::Battery);
+        detailed.rules = rules::check(&site.restriction, detailed.plant_kind(), peak_capacity_mw, entry);
+        detailed.telemetry_delay = telemetry_delay(&site, entry);
         for id in site.gateways.iter().flatten() {
             entry.read("gateways", topics::validate_id(id).map_err(|error| error.to_string()));
         }
@@ -186,19 +221,57 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         ));
         let hash = Sha256::new_with_prefix(shape.unwrap_or_default())
             .chain_update(format!("{} {}", market.timezone, market.period_minutes));
+        places.push(index);
         sites.push(Site {
             id: id.as_str().into(),
             config_hash: format!("{:.12}", format!("{:x}", hash.finalize())).into(),
             spec,
+            detailed,
             market: market.clone(),
             market_id: market.id.as_str().into(),
             gateways: site.gateways.unwrap_or_else(|| vec![id]),
+            behind: site.behind.map(Text::from),
+            batteries: Vec::new(),
             peak_capacity_mw,
             offshore: site.offshore,
             attributes: site.attributes,
         });
     }
+    battery::check_behind(&mut sites, &places, problems);
     sites
+}
+
+/// The sites that an entry's `sites` lists.
+pub(super) fn of_one_market<'a>(ids: &[String], sites: &'a [Site], entry: &mut Entry) -> Vec<&'a Site> {
+    let mut members = Vec::<&Site>::new();
+    for id in ids {
+        let problem = match sites.iter().find(|site| *site.id == *id) {
+            None => format!("has {id:?}; {}", one_of(sites.iter().map(|site| &*site.id), "site")),
+            Some(site) if members.iter().any(|member| member.id == site.id) => format!("has {id:?} twice"),
+            Some(site) if members.first().is_some_and(|first| first.market_id != site.market_id) => {
+                format!("has {id:?} of market {}; allowed: sites of one market", site.market_id)
+            }
+            Some(site) => {
+                members.push(site);
+                continue;
+            }
+        };
+        entry.add("sites", problem);
+    }
+    if ids.is_empty() {
+        entry.add("sites", "is empty; allowed: one or more site ids");
+    }
+    members
+}
+
+fn telemetry_delay(site: &SiteEntry, entry: &mut Entry) -> TimeDelta {
+    let delay = site.telemetry_delay.as_ref().map(Written::duration_or_zero);
+    let delay = delay.and_then(|delay| entry.read("telemetry_delay", delay)).unwrap_or_default();
+    if delay > LONGEST_TELEMETRY_DELAY {
+        let days = LONGEST_TELEMETRY_DELAY.num_days();
+        entry.add("telemetry_delay", format!("is too long; allowed: up to {days}d"));
+    }
+    delay
 }
 
 fn capacity_changes(site: &SiteEntry, entry: &mut Entry) -> Vec<CapacityChange> {

@@ -4,14 +4,21 @@ use gatecast_files::config;
 use gatecast_forecast::{Mount, Plant, PlantKind, SolarPlant, Tracker, WindPlant};
 use serde::Deserialize;
 
-use super::SiteEntry;
+use super::{BATTERY, SiteEntry};
 use crate::config::values::Entry;
 
-/// Reads `kind` as the config's other words are read: ignoring case, and with the allowed ones in the error.
-pub(super) fn deserialize_kind<'de, D: serde::Deserializer<'de>>(
-    input: D,
-) -> Result<Option<PlantKind>, D::Error> {
-    config::deserialize_word(input, &PlantKind::ALL.map(|kind| (kind.name(), kind))).map(Some)
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Plant(PlantKind),
+    Battery,
+}
+
+/// As the config's other words are read: ignoring case, and with the allowed ones in the error.
+impl<'de> Deserialize<'de> for Kind {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let plants = PlantKind::ALL.map(|kind| (kind.name(), Self::Plant(kind)));
+        config::deserialize_word(input, &[&plants[..], &[(BATTERY, Self::Battery)]].concat())
+    }
 }
 
 #[derive(Deserialize)]
@@ -37,12 +44,15 @@ pub(super) fn plant(site: &SiteEntry, entry: &mut Entry) -> Plant {
         (PlantKind::Solar, "albedo", site.albedo.is_some()),
         (PlantKind::Solar, "temperature_coefficient_per_c", site.temperature_coefficient_per_c.is_some()),
     ];
-    for (kind, key, _) in keys.into_iter().filter(|(kind, _, is_set)| *is_set && *kind != own_kind) {
+    for (kind, key, _) in
+        keys.into_iter().filter(|(kind, _, is_set)| *is_set && Kind::Plant(*kind) != own_kind)
+    {
         entry.add(key, format!("is allowed for {kind} sites only"));
     }
     match own_kind {
-        PlantKind::Wind => Plant::Wind(wind(site, entry)),
-        PlantKind::Solar => Plant::Solar(solar(site, entry)),
+        Kind::Plant(PlantKind::Wind) => Plant::Wind(wind(site, entry)),
+        Kind::Plant(PlantKind::Solar) => Plant::Solar(solar(site, entry)),
+        Kind::Battery => Plant::Wind(WindPlant::default()),
     }
 }
 

@@ -49,11 +49,12 @@ impl<'a> Clocks<'a> {
 
     pub(super) fn add_output(&mut self, record: &Measurement) {
         let Some(asset) = self.config.asset(&record.asset_id) else { return };
-        match asset.site.spec.kind() {
-            PlantKind::Solar => {
+        match asset.site.kind() {
+            None => {}
+            Some(PlantKind::Solar) => {
                 self.solar.entry(&asset.site.id).or_default().add_measurement(record, asset.capacity_kw);
             }
-            PlantKind::Wind => {
+            Some(PlantKind::Wind) => {
                 self.wind_at(&asset.site.id, record.interval_start)
                     .add_measurement(record, asset.capacity_kw);
             }
@@ -62,11 +63,11 @@ impl<'a> Clocks<'a> {
 
     pub(crate) fn add_weather(&mut self, step: &WeatherStep) {
         let Some(site) = self.config.site(&step.site_id) else { return };
-        match (site.spec.kind(), step.values[WeatherField::WindSpeedMs]) {
-            (PlantKind::Wind, Some(speed_ms)) => {
+        match (site.kind(), step.values[WeatherField::WindSpeedMs]) {
+            (Some(PlantKind::Wind), Some(speed_ms)) => {
                 self.wind_at(&site.id, step.valid_at).add_wind(step.valid_at, speed_ms)
             }
-            (PlantKind::Wind, None) | (PlantKind::Solar, _) => {}
+            (Some(PlantKind::Wind), None) | (Some(PlantKind::Solar) | None, _) => {}
         }
     }
 

@@ -1,0 +1,59 @@
+//! `[[connection]]`: sites that share a grid connection.
+
+use std::collections::{HashMap, HashSet};
+
+use gatecast_files::config::Problems;
+use gatecast_lake::Text;
+use serde::Deserialize;
+
+use super::Site;
+use super::sites::{CAPACITY_MW, of_one_market};
+use super::values::Entry;
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    pub(crate) id: Text,
+    /// The last gives way first.
+    pub(crate) sites: Vec<Text>,
+    pub(crate) limit_mw: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ConnectionEntry {
+    id: Option<String>,
+    sites: Option<Vec<String>>,
+    limit_mw: Option<f64>,
+}
+
+/// Also tells each site its connection's limit.
+pub(super) fn check(
+    entries: Vec<ConnectionEntry>,
+    sites: &mut [Site],
+    problems: &mut Problems,
+) -> Vec<Connection> {
+    let (mut ids, mut taken) = (HashSet::new(), HashMap::<Text, usize>::new());
+    let mut connections = Vec::new();
+    for (index, written) in entries.into_iter().enumerate() {
+        let entry = &mut Entry { problems, path: format!("connection[{index}]") };
+        let id = entry.required("id", written.id).inspect(|id| entry.id(id, &mut ids)).unwrap_or_default();
+        let limit_mw = entry.required("limit_mw", written.limit_mw);
+        let limit_mw = limit_mw.map_or(f64::INFINITY, |mw| entry.within("limit_mw", mw, CAPACITY_MW));
+        let listed = entry.required("sites", written.sites);
+        let members = listed.map(|ids| of_one_market(&ids, sites, entry)).unwrap_or_default();
+        let members: Vec<_> = members.into_iter().map(|site| site.id.clone()).collect();
+        for id in &members {
+            if let Some(other) = taken.insert(id.clone(), index) {
+                entry.add(
+                    "sites",
+                    format!("has {id:?}, as has connection[{other}]; a site can be in only one"),
+                );
+            }
+        }
+        connections.push(Connection { id: id.into(), sites: members, limit_mw });
+    }
+    for site in sites {
+        site.detailed.connection_limit_mw = taken.get(&site.id).map(|index| connections[*index].limit_mw);
+    }
+    connections
+}
