@@ -82,6 +82,20 @@ pub enum Cause {
     )]
     Interval(i64),
     #[error(
+        "rows are {0} s apart; allowed: whole minutes, up to a day. If rows are missing, give --interval-minutes N"
+    )]
+    DeliveryInterval(i64),
+    #[error(
+        "{0:?} states a unit that is not a price of energy, or is unclear; allowed: a currency or its cents, per MWh \
+         or kWh, such as EUR/MWh or ct/kWh"
+    )]
+    PriceUnit(String),
+    #[error(
+        "{found_in:?} is in {found}, but {expected_by} is in {expected}. Currencies are not converted: choose another \
+         column, or convert the file"
+    )]
+    Currency { found_in: String, found: String, expected_by: String, expected: String },
+    #[error(
         "rows here are {found} minutes apart, and elsewhere {expected}; split the file, or give --interval-minutes N"
     )]
     IntervalChanges { found: i64, expected: i64 },

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub(crate) struct Ids {
-    /// "an asset" or "a site".
+    /// Such as "an asset" or "a site".
     kind: &'static str,
     ids: Vec<Arc<str>>,
     exact: HashMap<String, usize>,

@@ -1,4 +1,4 @@
-//! Telemetry, weather and outages from users' files and weather services, as typed records.
+//! Telemetry, weather, outages, prices and plans from users' files and weather services, as typed records.
 //!
 //! | To read | Call |
 //! |---|---|
@@ -7,6 +7,8 @@
 //! | a weather run in many GRIB2 files | [`grib::read_steps`], [`grib::watch_steps`] |
 //! | weather from Open-Meteo | [`open_meteo::Client`] |
 //! | outages and export limits | [`read_outages`] |
+//! | day-ahead and imbalance prices | [`read_prices`] |
+//! | batteries' plans | [`read_plans`] |
 //!
 //! Readers stream into a [`Sink`] in bounded memory. A row that cannot be read goes to
 //! [`Sink::bad_row`], and the rest go on. What is ambiguous stops the read with an [`Error`] that names
@@ -29,16 +31,21 @@
 //! ```
 
 mod around;
+mod deliveries;
 mod error;
 mod extras;
 mod feed;
 pub mod grib;
 mod ids;
+mod intervals;
 mod left_out;
 mod mapping;
 mod nwp;
 pub mod open_meteo;
 mod outages;
+mod plans;
+mod prices;
+mod profile;
 mod record;
 mod released;
 pub mod shift;
@@ -60,6 +67,9 @@ pub use gatecast_wire::signals::Signal;
 pub use mapping::{DateOrder, Mapping, Stamp, UnknownZone, Zone};
 pub use nwp::{has_further_weather, read_weather};
 pub use outages::read_outages;
+pub use plans::{PlannedPower, read_plans};
+pub use prices::{KnownMarkets, Price, read_prices};
+pub use profile::Profile;
 pub use record::{
     BadRow, Collected, KnownAssets, Measurement, Outage, OutageKind, Plant, Progress, SignalValues, Sink,
     SinkError, SiteLocation, WeatherStep,

@@ -59,12 +59,12 @@ pub struct Mapping {
     pub available_after: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wind_height_m: Option<f64>,
-    /// When the outages in a file became known.
+    /// When the outages, prices or plans in a file became known.
     #[serde(deserialize_with = "instant", skip_serializing_if = "Option::is_none")]
     pub known_at: Option<DateTime<Utc>>,
 }
 
-fn instant<'de, D: Deserializer<'de>>(input: D) -> Result<Option<DateTime<Utc>>, D::Error> {
+pub(crate) fn instant<'de, D: Deserializer<'de>>(input: D) -> Result<Option<DateTime<Utc>>, D::Error> {
     let text = config::deserialize_quoted_or_bare(input)?;
     crate::parse_time(&text).map(Some).map_err(serde::de::Error::custom)
 }
@@ -72,7 +72,16 @@ fn instant<'de, D: Deserializer<'de>>(input: D) -> Result<Option<DateTime<Utc>>,
 impl Mapping {
     /// What is wrong whatever the file, as keys and messages.
     pub fn problems(&self, sites: &[SiteLocation], assets: &KnownAssets) -> Vec<(&'static str, String)> {
-        let site_ids = || sites.iter().map(|site| site.id.as_str());
+        self.problems_among(&Vec::from_iter(sites.iter().map(|site| site.id.as_str())), assets, &[])
+    }
+
+    pub(crate) fn problems_among(
+        &self,
+        site_ids: &[&str],
+        assets: &KnownAssets,
+        market_ids: &[&str],
+    ) -> Vec<(&'static str, String)> {
+        let site_ids = || site_ids.iter().copied();
         let asset_ids = || assets.keys().map(String::as_str);
         let mut problems = Vec::new();
         for (key, given, ids) in [
@@ -82,7 +91,8 @@ impl Mapping {
             let unknown = given.as_deref().and_then(|id| ids.find(id).err());
             problems.extend(unknown.map(|cause| (key, cause.to_string())));
         }
-        for id in self.aliases.values().filter(|id| site_ids().chain(asset_ids()).all(|known| known != *id)) {
+        let all_ids = || site_ids().chain(asset_ids()).chain(market_ids.iter().copied());
+        for id in self.aliases.values().filter(|id| all_ids().all(|known| known != *id)) {
             problems.push(("aliases", format!("names {id:?}, which is no asset or site in the config")));
         }
         if let Some(minutes) = self.interval_minutes.filter(|&minutes| minutes == 0) {

@@ -5,9 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gatecast_files::printable;
-use gatecast_intake::{DateOrder, DecimalMark, Mapping, Progress, Signal, Stamp, WeatherField, Zone};
+use gatecast_intake::{
+    DateOrder, DecimalMark, Mapping, Profile, Progress, Signal, Stamp, WeatherField, Zone,
+};
 use gatecast_jobs::config::parse_time;
-use gatecast_jobs::import::{Files, Imported, Mode, import_nwp, import_outages, import_telemetry};
+use gatecast_jobs::import::{
+    Files, Imported, Mode, import_nwp, import_outages, import_plans, import_prices, import_telemetry,
+};
 use gatecast_jobs::lake::Time;
 use gatecast_jobs::{Config, Job};
 
@@ -15,6 +19,11 @@ use crate::Usage;
 use crate::terminal::progress_bar;
 
 const OUTAGE_SIGNALS: &str = "Signals: site_id, asset_id, start, end, available_mw, available_kw, known_at, outage_id, kind, cancelled.";
+const PRICE_SIGNALS: &str = "Signals: market_id, delivery_start, delivery_end, time, date, day_ahead_price, imbalance_price,
+imbalance_long_price, imbalance_short_price, currency, known_at. Prices are per MWh, unless a header says otherwise.";
+const PLAN_SIGNALS: &str =
+    "Signals: site_id, delivery_start, delivery_end, time, date, power_mw or power_kw, known_at.
+Export is positive, and charging negative.";
 
 fn telemetry_signals() -> String {
     let is_plain = |signal: &Signal| !matches!(signal, Signal::PowerKw | Signal::Available);
@@ -100,6 +109,48 @@ pub enum Import {
         #[command(flatten)]
         source: Source,
     },
+    /// Day-ahead and imbalance prices, from CSV or Parquet
+    #[command(after_help = PRICE_SIGNALS)]
+    Prices {
+        /// The market, if no column names it and the config has several
+        #[arg(long, value_name = "ID")]
+        market: Option<String>,
+        #[command(flatten)]
+        deliveries: Deliveries,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// What batteries are planned to do, from CSV or Parquet
+    #[command(after_help = PLAN_SIGNALS)]
+    Plans {
+        /// The battery, if no column names it
+        #[arg(long, value_name = "ID")]
+        site: Option<String>,
+        #[command(flatten)]
+        deliveries: Deliveries,
+        #[command(flatten)]
+        source: Source,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Deliveries {
+    /// Which end of its interval a row's time marks
+    #[arg(long, value_name = "start|end")]
+    stamp: Option<Stamp>,
+    /// The length of an interval [default: the usual distance between rows]
+    #[arg(long, value_name = "N")]
+    interval_minutes: Option<u16>,
+    /// When the rows became known, if no column says
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    known_at: Option<Time>,
+}
+
+impl Deliveries {
+    fn mapping(self) -> Mapping {
+        let Self { stamp, interval_minutes, known_at } = self;
+        Mapping { stamp, interval_minutes, known_at, ..Mapping::default() }
+    }
 }
 
 #[derive(clap::Args)]
@@ -110,7 +161,7 @@ pub struct Source {
     /// Which column holds a signal; repeatable
     #[arg(long, value_parser = pair, value_name = "SIGNAL=HEADER")]
     column: Vec<(String, String)>,
-    /// What the file calls an asset or site; repeatable
+    /// What the file calls an asset, site or market; repeatable
     #[arg(long, value_parser = pair, value_name = "NAME=ID")]
     alias: Vec<(String, String)>,
     /// The zone of times without an offset: UTC, Europe/Berlin, or +01:00 for a clock that never changes
@@ -145,13 +196,15 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("it needs a name on each side of =")
 }
 
-type Lander = fn(&Job, &Files) -> gatecast_jobs::Result<gatecast_jobs::import::Import>;
+type Lander = fn(&Job, &Files, &Profile) -> gatecast_jobs::Result<gatecast_jobs::import::Import>;
 
 pub fn import(job: &Job, what: Import) -> Result<()> {
     let (none, is_weather) = (Mapping::default(), matches!(what, Import::Nwp { .. }));
+    let plain = |mapping| Profile::new(mapping, None, false);
     let (land, source, flags): (Lander, _, _) = match what {
         Import::Telemetry { asset, stamp, interval_minutes, trust_units, source } => {
-            (import_telemetry, source, Mapping { asset, stamp, interval_minutes, trust_units, ..none })
+            let mapping = Mapping { asset, stamp, interval_minutes, trust_units, ..none };
+            (|job, files, _| import_telemetry(job, files), source, plain(mapping))
         }
         Import::Nwp {
             site,
@@ -164,13 +217,25 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
             source,
         } => {
             let run = Mapping { site, model, init_at, available_after, ..none };
-            (import_nwp, source, Mapping { wind_height_m, stamp, interval_minutes, ..run })
+            let mapping = Mapping { wind_height_m, stamp, interval_minutes, ..run };
+            (|job, files, _| import_nwp(job, files), source, plain(mapping))
         }
-        Import::Outages { site, asset, known_at, source } => {
-            (import_outages, source, Mapping { site, asset, known_at, ..none })
+        Import::Outages { site, asset, known_at, source } => (
+            |job, files, _| import_outages(job, files),
+            source,
+            plain(Mapping { site, asset, known_at, ..none }),
+        ),
+        Import::Prices { market, deliveries, source } => {
+            let flags = Profile::new(deliveries.mapping(), market, false);
+            (|job, files, profile| import_prices(job, files, profile.market.as_deref()), source, flags)
         }
+        Import::Plans { site, deliveries, source } => (
+            |job, files, _| import_plans(job, files),
+            source,
+            plain(Mapping { site, ..deliveries.mapping() }),
+        ),
     };
-    let mapping = source.mapping(flags, job.config())?;
+    let profile = source.profile(flags, job.config())?;
     let mode = match (source.dry_run, source.again) {
         (true, _) => Mode::DryRun,
         (false, true) => Mode::Again,
@@ -182,7 +247,8 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
         bar.set_position(done);
     };
     let import = || {
-        let import = land(job, &Files { paths: &source.files, mapping: &mapping, mode, progress: &progress });
+        let files = Files { paths: &source.files, mapping: &profile.mapping, mode, progress: &progress };
+        let import = land(job, &files, &profile);
         bar.finish_and_clear();
         anyhow::ensure!(
             !matches!(import, Err(gatecast_jobs::Error::Stopped)),
@@ -203,8 +269,8 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
 }
 
 impl Source {
-    fn mapping(&self, own: Mapping, config: &Config) -> Result<Mapping, Usage> {
-        let flags = Mapping {
+    fn profile(&self, mut flags: Profile, config: &Config) -> Result<Profile, Usage> {
+        flags.mapping = Mapping {
             columns: once_each("--column", &self.column)?,
             aliases: once_each("--alias", &self.alias)?,
             timezone: self.timezone,
@@ -212,11 +278,11 @@ impl Source {
             date_order: self.date_order,
             decimal: self.decimal,
             encoding: self.encoding.clone(),
-            ..own
+            ..flags.mapping
         };
-        let profile = self.profile.as_deref().map(|id| config.import_profile(id)).transpose();
+        let profile = self.profile.as_deref().map(|id| config.profile(id)).transpose();
         let profile = profile.map_err(|problem| Usage(format!("--profile {problem}")))?;
-        let mapping = profile.cloned().unwrap_or_default().merged(flags);
+        let profile = profile.cloned().unwrap_or_default().merged(flags);
         let by_flag = |(key, message): (&str, String)| {
             let flag = match key {
                 "aliases" => "alias",
@@ -224,9 +290,9 @@ impl Source {
             };
             format!("--{flag} {message}")
         };
-        let problems = mapping.problems(&config.site_locations(), &config.known_assets());
+        let problems = config.problems_of(&profile);
         if problems.is_empty() {
-            return Ok(mapping);
+            return Ok(profile);
         }
         Err(Usage(problems.into_iter().map(by_flag).collect::<Vec<_>>().join("\n")))
     }

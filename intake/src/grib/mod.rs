@@ -79,7 +79,7 @@ pub fn read_steps(
     sink: &mut dyn Sink<WeatherStep>,
 ) -> Result<Summary, Error> {
     let first_path = paths.first().map_or(Path::new(""), PathBuf::as_path);
-    let ids = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
+    let ids = Ids::new("a wind or solar site", sites.iter().map(|site| site.id.as_str()), mapping);
     let only = mapping
         .site
         .as_deref()

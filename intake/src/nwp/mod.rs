@@ -70,7 +70,7 @@ pub fn read_weather(
     if grib::is_grib(path) {
         return grib::read_steps(&[path.to_owned()], mapping, sites, None, sink);
     }
-    let sites = Ids::new("a site", sites.iter().map(|site| site.id.as_str()), mapping);
+    let sites = Ids::new("a wind or solar site", sites.iter().map(|site| site.id.as_str()), mapping);
     let (table, without_extras) = open(path, mapping)?;
     let mut columns =
         Columns::new(&table.header, &COLUMNS, &without_extras).map_err(|cause| table.refuse(cause))?;

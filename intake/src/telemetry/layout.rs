@@ -9,6 +9,7 @@ use crate::{
     Mapping, Plant, Stamp,
     error::Cause,
     ids::{IdSource, Ids},
+    intervals::TimeColumns,
     table::{Column, ColumnSpec, Columns, Table, Unit},
 };
 
@@ -67,12 +68,6 @@ pub(crate) fn is_output(signal: &str) -> bool {
     output_names().any(|output| fold(output) == fold(signal))
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Times {
-    Both { start: Column, end: Column },
-    One { time: Column, stamp: Stamp },
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Measure {
     Power,
@@ -94,8 +89,7 @@ pub(super) struct Group {
 }
 
 pub(super) struct Layout {
-    pub date: Option<Column>,
-    pub times: Times,
+    pub time: TimeColumns,
     pub groups: Vec<Group>,
     /// A column of asset names beside `--asset`. It must hold one name throughout.
     pub sole_name: Option<Column>,
@@ -125,36 +119,9 @@ impl Layout {
             .flatten()
             .all(|group| group.measure == Measure::Counter && group.others.iter().all(Option::is_none));
         let sole_name = if mapping.asset.is_some() { columns.find("asset_id")? } else { None };
-        let date = columns.find("date")?;
-        let (start, end) = match columns.mapped("time") {
-            Some(_) => (None, None),
-            None => (columns.find("interval_start")?, columns.find("interval_end")?),
-        };
-        let times = match (start, end) {
-            (Some(start), Some(end)) => Times::Both { start, end },
-            (Some(time), None) if mapping.stamp == Some(Stamp::End) => {
-                return Err(contradicted(columns, time));
-            }
-            (None, Some(time)) if mapping.stamp == Some(Stamp::Start) => {
-                return Err(contradicted(columns, time));
-            }
-            (Some(time), None) => Times::One { time, stamp: Stamp::Start },
-            (None, Some(time)) => Times::One { time, stamp: Stamp::End },
-            (None, None) => {
-                let time = columns.find("time")?.or(date);
-                let time = time.ok_or_else(|| columns.missing("the time", "--column time=HEADER"))?;
-                let stamp = mapping.stamp.or(only_counters.then_some(Stamp::End));
-                Times::One { time, stamp: stamp.ok_or_else(|| Cause::NoStamp(columns.name(time)))? }
-            }
-        };
-        Ok(Self { date, times, groups: groups?, sole_name })
-    }
-
-    pub fn time_columns(&self) -> Vec<Column> {
-        match self.times {
-            Times::Both { start, end } => vec![start, end],
-            Times::One { time, .. } => vec![time],
-        }
+        let usual_stamp = only_counters.then_some(Stamp::End);
+        let time = TimeColumns::find(columns, mapping, ["interval_start", "interval_end"], usual_stamp)?;
+        Ok(Self { time, groups: groups?, sole_name })
     }
 
     /// Whether a flag or profile, and not its header, says which column holds the output.
@@ -165,10 +132,6 @@ impl Layout {
     pub fn number_columns(&self) -> Vec<Column> {
         self.groups.iter().flat_map(|group| group.others.into_iter().flatten().chain(group.output)).collect()
     }
-}
-
-fn contradicted(columns: &Columns<'_>, time: Column) -> Cause {
-    Cause::FlagAndColumn { flag: "--stamp", header: columns.name(time) }
 }
 
 impl Group {

@@ -5,26 +5,20 @@ mod layout;
 mod reader;
 mod repeats;
 mod scale;
-mod spans;
 mod unmatched;
 
-use std::{
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use counter::Ends;
 pub(crate) use layout::is_output;
-use layout::{Layout, Measure, Times};
-use reader::Reader;
-use spans::Source;
+use layout::{Layout, Measure};
+use reader::{Reader, Source};
 
 use crate::{
-    BadRow, Error, KnownAssets, Mapping, Measurement, Plant, Sink, SinkError, Stamp, Summary,
-    error::{Cause, Fault},
+    BadRow, Error, KnownAssets, Mapping, Measurement, Plant, Sink, SinkError, Summary,
     ids::Ids,
+    intervals::{Longest, Timing},
     table::{Cells, Columns, Table},
-    time::{HOUR, MINUTE, Spacing},
 };
 
 /// Reads files that belong together, so that a running counter goes on from one to another.
@@ -62,19 +56,11 @@ impl<'a> TelemetryFiles<'a> {
         let refuse = |cause| table.refuse(cause);
         let mut columns = Columns::new(&table.header, &layout::COLUMNS, mapping).map_err(refuse)?;
         let layout = Layout::new(&table, &mut columns, mapping, &ids, self.plants).map_err(refuse)?;
-        let cells =
-            Cells::survey(&table, mapping, layout.date, &layout.time_columns(), &layout.number_columns())?;
-
-        let interval = interval(&table, &layout, &cells, &ids, mapping)?;
-        let interval_was_inferred = mapping.interval_minutes.is_none();
-        let source = Source {
-            table: &table,
-            layout: &layout,
-            cells: &cells,
-            ids: &ids,
-            interval,
-            interval_was_inferred,
-        };
+        let time = layout.time;
+        let cells = Cells::survey(&table, mapping, time.date, &time.clocks(), &layout.number_columns())?;
+        let timing =
+            Timing::survey(&table, &cells, time, (layout.groups[0].asset, &ids), Longest::Hour, mapping)?;
+        let source = Source { table: &table, layout: &layout, cells: &cells, ids: &ids, timing };
         let is_counter = layout.groups[0].measure == Measure::Counter;
         if is_counter {
             for path in std::mem::take(&mut self.passed_over) {
@@ -91,10 +77,7 @@ impl<'a> TelemetryFiles<'a> {
         summary.note("format", table.describe());
         columns.describe(&mut summary);
         cells.describe(&mut summary);
-        if let Times::One { stamp, .. } = layout.times {
-            let end = if stamp == Stamp::Start { "start" } else { "end" };
-            summary.note("intervals", format!("{} minutes, stamped at the {end}", interval / MINUTE));
-        }
+        timing.describe(&mut summary);
         summary.warnings.extend(unmatched::warning(&layout, &columns, mapping, &ids, self.plants));
         if layout.groups[0].output.is_none() {
             summary.warnings.push("no column was recognised as power or energy, so none was imported".into());
@@ -120,7 +103,7 @@ impl<'a> TelemetryFiles<'a> {
         if has_readings && summary.records == 0 {
             summary.warnings.push(format!(
                 "no two counter readings are one interval apart, so they only open the count{}",
-                if interval_was_inferred { "" } else { "; check --interval-minutes" }
+                if mapping.interval_minutes.is_none() { "" } else { "; check --interval-minutes" }
             ));
         }
         if !mapping.trust_units {
@@ -158,49 +141,4 @@ impl Sink<Measurement> for Discard {
     fn bad_row(&mut self, _: BadRow) -> Result<(), SinkError> {
         Ok(())
     }
-}
-
-/// The interval's length in seconds, for a file with one time a row.
-fn interval(
-    table: &Table,
-    layout: &Layout,
-    cells: &Cells<'_>,
-    ids: &Ids,
-    mapping: &Mapping,
-) -> Result<i64, Error> {
-    let Times::One { time, .. } = layout.times else { return Ok(0) };
-    let step = match mapping.interval_minutes {
-        Some(minutes) => i64::from(minutes) * MINUTE,
-        None => {
-            let (mut spacing, mut rows) = (Spacing::default(), 0);
-            table.scan(|row, _| {
-                match layout.groups[0]
-                    .asset
-                    .of(row, ids)
-                    .and_then(|asset| Ok((asset, cells.written(row, time)?)))
-                {
-                    Ok((asset, time)) => {
-                        spacing.add(asset, time.wall - i64::from(time.offset.unwrap_or(0)));
-                        rows += 1;
-                    }
-                    Err(Fault::File(cause)) => return Err(table.refuse_line(row.line(), *cause)),
-                    Err(_) => {}
-                }
-                Ok(if rows < Spacing::SAMPLE_ROWS {
-                    ControlFlow::Continue(())
-                } else {
-                    ControlFlow::Break(())
-                })
-            })?;
-            if rows == 0 {
-                // No row can be read, which the main pass will report with its reason.
-                return Ok(HOUR);
-            }
-            spacing.usual_step().ok_or_else(|| table.refuse(Cause::NoInterval))?
-        }
-    };
-    if step % MINUTE != 0 || !(MINUTE..=HOUR).contains(&step) {
-        return Err(table.refuse(Cause::Interval(step)));
-    }
-    Ok(step)
 }

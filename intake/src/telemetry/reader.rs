@@ -6,18 +6,28 @@ use gatecast_wire::signals::Signal;
 
 use super::{
     counter::{Closed, Counters, Ends, MAX_WAITING, Reading, Rest},
-    layout::{Group, Measure, Times},
+    layout::{Group, Layout, Measure},
     repeats::Repeats,
     scale::Scale,
-    spans::{Source, Spans},
 };
 use crate::{
     Error, KnownAssets, Measurement, SignalValues, Sink, Stamp, Summary,
     error::{Cause, Fault},
-    ids::IdSource,
-    table::{Column, Columns, Row},
+    ids::{IdSource, Ids},
+    intervals::{Spans, Times, Timing},
+    table::{Cells, Column, Columns, Row, Table},
     time::{HOUR, utc},
 };
+
+/// What is known of a file before its rows are read.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub table: &'a Table,
+    pub layout: &'a Layout,
+    pub cells: &'a Cells<'a>,
+    pub ids: &'a Ids,
+    pub timing: Timing<'a>,
+}
 
 #[derive(Default)]
 pub(super) struct Series {
@@ -42,7 +52,7 @@ impl<'a> Reader<'a> {
         Self {
             source,
             trust_units,
-            spans: Spans::new(source),
+            spans: Spans::new(source.timing),
             series: assets
                 .values()
                 .map(|&kw| Series { scale: Scale::new(kw), ..Series::default() })
@@ -56,7 +66,7 @@ impl<'a> Reader<'a> {
     /// A first pass, for counters. It skips the rows that the main pass will set aside or stop at.
     pub fn find_repeats(&mut self, columns: &Columns<'_>) -> Result<(), Error> {
         let Source { table, layout, ids, .. } = self.source;
-        let (mut spans, width) = (Spans::new(self.source), columns.width_used());
+        let (mut spans, width) = (Spans::new(self.source.timing), columns.width_used());
         table.scan(|row, _| {
             let placed = (row.check_width(width, table.header.names.len()))
                 .and_then(|()| layout.groups[0].asset.of(row, ids))
@@ -155,7 +165,7 @@ impl<'a> Reader<'a> {
     }
 
     fn is_read_at_start(&self) -> bool {
-        matches!(self.source.layout.times, Times::One { stamp: Stamp::Start, .. })
+        matches!(self.source.layout.time.times, Times::One { stamp: Stamp::Start, .. })
     }
 
     fn reading(&self, asset: usize, (start, end): (i64, i64), kwh: f64, rest: Rest) -> Reading {

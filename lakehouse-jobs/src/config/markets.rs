@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use chrono_tz::Tz;
 use gatecast_files::config::Problems;
 use gatecast_forecast::{Gate, GateRule, Market};
+use gatecast_intake::KnownMarkets;
 use serde::Deserialize;
 
 use super::values::{Entry, Written};
@@ -18,6 +19,7 @@ pub(super) struct MarketEntry {
     id: Option<String>,
     timezone: Option<String>,
     period_minutes: Option<u32>,
+    currency: Option<String>,
     #[serde(default)]
     gate: Vec<GateEntry>,
 }
@@ -34,9 +36,10 @@ struct GateEntry {
     valid_to: Option<Written>,
 }
 
-pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> Vec<Market> {
+/// Also gives each market's currency, which [`Market`] cannot hold.
+pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> (Vec<Market>, KnownMarkets) {
     let mut ids = HashSet::new();
-    let mut markets = Vec::new();
+    let (mut markets, mut currencies) = (Vec::new(), KnownMarkets::new());
     for (index, written) in entries.into_iter().enumerate() {
         let mut entry = Entry { problems, path: format!("market[{index}]") };
         let id = entry.required("id", written.id).inspect(|id| entry.id(id, &mut ids));
@@ -52,9 +55,17 @@ pub(super) fn check(entries: Vec<MarketEntry>, problems: &mut Problems) -> Vec<M
         let gates = gates
             .filter_map(|(index, gate)| check_gate(gate, periods_a_day, &mut entry.child("gate", index)))
             .collect();
+        let currency = written.currency.and_then(|code| entry.read("currency", currency(&code)));
+        currencies.extend(id.clone().map(|id| (id, currency)));
         markets.extend(id.map(|id| Market { id, timezone, period_minutes, gates }));
     }
-    markets
+    (markets, currencies)
+}
+
+fn currency(code: &str) -> Result<String, String> {
+    let is_code = code.len() == 3 && code.bytes().all(|letter| letter.is_ascii_alphabetic());
+    (is_code.then(|| code.to_uppercase()))
+        .ok_or_else(|| format!("is {code:?}; allowed: a three-letter code such as \"EUR\" or \"GBP\""))
 }
 
 fn zone(name: &str) -> Result<Tz, String> {

@@ -45,7 +45,7 @@ struct File {
     broker: Option<BrokerConfig>,
     weather: Option<gatecast_intake::WeatherSection>,
     #[serde(default)]
-    import_profile: Vec<gatecast_intake::Mapping>,
+    import_profile: Vec<gatecast_intake::Profile>,
     #[serde(default)]
     run: RunSettings,
     #[serde(default)]
@@ -75,7 +75,7 @@ pub struct Config {
     retention: BTreeMap<&'static str, TimeDelta>,
     pub(crate) broker: Option<BrokerConfig>,
     pub(crate) weather: Option<gatecast_intake::WeatherSection>,
-    import_profiles: Vec<gatecast_intake::Mapping>,
+    import_profiles: Vec<gatecast_intake::Profile>,
     pub(crate) run: RunSettings,
     pub(crate) status: StatusLimits,
     serve: ServeSettings,
@@ -83,6 +83,8 @@ pub struct Config {
     roles: Vec<Arc<Role>>,
     /// The markets that have at least one site.
     markets: Vec<Market>,
+    /// Of every market, with or without a site.
+    pub(crate) currencies: gatecast_intake::KnownMarkets,
     pub(crate) sites: Vec<Site>,
     pub(crate) connections: Vec<Connection>,
     pub(crate) portfolios: Vec<Portfolio>,
@@ -121,13 +123,13 @@ impl Config {
         file.run.check(&mut problems);
         file.serve.check(&folder, &lake, &mut problems);
         file.lineage.check(&folder, &mut problems);
-        let mut markets = markets::check(file.market, &mut problems);
+        let (mut markets, currencies) = markets::check(file.market, &mut problems);
         let mut sites = sites::check(file.site, &markets, &mut problems);
         let connections = connections::check(file.connection, &mut sites, &mut problems);
         let portfolios = portfolios::check(file.portfolio, &sites, &mut problems);
         let roles = roles::check(file.role, &sites, &portfolios, &mut problems);
         file.weather.iter().for_each(|weather| weather.validate(&mut problems));
-        profiles::check(&file.import_profile, &sites, &mut problems);
+        profiles::check(&file.import_profile, &sites, &currencies, &mut problems);
         if let Some(error) =
             problems.finish().err().filter(|error| error.problems.iter().any(|one| matters(&one.key)))
         {
@@ -155,6 +157,7 @@ impl Config {
             lineage,
             roles,
             markets,
+            currencies,
             sites,
             connections,
             portfolios,

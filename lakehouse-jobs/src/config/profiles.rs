@@ -4,20 +4,24 @@ use std::collections::HashSet;
 
 use gatecast_files::config::Problems;
 use gatecast_files::sheet::fold;
-use gatecast_intake::{Mapping, SiteLocation};
+use gatecast_intake::{KnownMarkets, Mapping, Profile, SiteLocation};
 
 use super::values::{Entry, one_of};
 use super::{Config, Site};
 
-pub(super) fn check(profiles: &[Mapping], sites: &[Site], problems: &mut Problems) {
-    let locations: Vec<_> = sites.iter().filter_map(Site::location).collect();
-    let assets = sites.iter().flat_map(Site::telemetry_ids).map(|id| (id.to_owned(), 0.0)).collect();
+pub(super) fn check(profiles: &[Profile], sites: &[Site], markets: &KnownMarkets, problems: &mut Problems) {
     let mut ids = HashSet::new();
     for (index, profile) in profiles.iter().enumerate() {
         let mut entry = Entry { problems, path: format!("import_profile[{index}]") };
-        entry.id(&profile.id, &mut ids);
-        profile.problems(&locations, &assets).into_iter().for_each(|(key, message)| entry.add(key, message));
+        entry.id(&profile.mapping.id, &mut ids);
+        problems_of(profile, sites, markets).into_iter().for_each(|(key, message)| entry.add(key, message));
     }
+}
+
+fn problems_of(profile: &Profile, sites: &[Site], markets: &KnownMarkets) -> Vec<(&'static str, String)> {
+    let site_ids = Vec::from_iter(sites.iter().map(|site| &*site.id));
+    let assets = sites.iter().flat_map(Site::telemetry_ids).map(|id| (id.to_owned(), 0.0)).collect();
+    profile.problems(&site_ids, &assets, markets)
 }
 
 impl Site {
@@ -30,14 +34,24 @@ impl Site {
 
 impl Config {
     /// The error says which profiles there are.
-    pub fn import_profile(&self, id: &str) -> Result<&Mapping, String> {
+    pub fn profile(&self, id: &str) -> Result<&Profile, String> {
         let profiles = || self.import_profiles.iter();
-        let allowed = || one_of(profiles().map(|profile| &*profile.id), "import_profile");
-        let alike = || profiles().find(|profile| fold(&profile.id) == fold(id));
+        let allowed = || one_of(profiles().map(|profile| &*profile.mapping.id), "import_profile");
+        let alike = || profiles().find(|profile| fold(&profile.mapping.id) == fold(id));
         profiles()
-            .find(|profile| profile.id == id)
+            .find(|profile| profile.mapping.id == id)
             .or_else(alike)
             .ok_or_else(|| format!("is {id:?}; {}", allowed()))
+    }
+
+    /// The mapping of [`Self::profile`].
+    pub fn import_profile(&self, id: &str) -> Result<&Mapping, String> {
+        self.profile(id).map(|profile| &profile.mapping)
+    }
+
+    /// What is wrong with an import's settings whatever the file, as keys and messages.
+    pub fn problems_of(&self, profile: &Profile) -> Vec<(&'static str, String)> {
+        problems_of(profile, &self.sites, &self.currencies)
     }
 
     /// Where each site needs weather. Batteries need none.

@@ -1,5 +1,6 @@
 //! From bronze to the published forecast: the steps, what they read, and the record of what they published.
 
+pub(crate) mod announced;
 pub(crate) mod inputs;
 pub(crate) mod models;
 pub(crate) mod preload;

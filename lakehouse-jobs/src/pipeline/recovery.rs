@@ -7,15 +7,19 @@ use crate::clock::wall_time;
 use crate::job::Job;
 use crate::pipeline::steps::{self, Step};
 use crate::tables::{
-    FarForecast, Forecast, Gateway, HourlyError, LatestForecast, Model, Outage, Reading, Scheduled, Weather,
+    BatteryPlan, FarForecast, Forecast, Gateway, HourlyError, LatestForecast, Model, Outage, Price, Reading,
+    Scheduled, Weather,
 };
+
+const ACCEPTED: [&TableDef; 6] =
+    [Reading::TABLE, Weather::TABLE, Outage::TABLE, Price::TABLE, BatteryPlan::TABLE, Scheduled::TABLE];
 
 pub(crate) fn rows_of(def: &'static TableDef) -> Rows {
     if steps::writer_of(def).is_some_and(|step| step.rebuild.is_some() && step.outputs[0] == def) {
         Rows::Derived
     } else if [LatestForecast::TABLE, Gateway::TABLE, HourlyError::TABLE].contains(&def) {
         Rows::Replaced
-    } else if [Reading::TABLE, Weather::TABLE, Outage::TABLE, Scheduled::TABLE].contains(&def) {
+    } else if ACCEPTED.contains(&def) {
         Rows::Accepted
     } else {
         Rows::Recorded

@@ -1,11 +1,13 @@
 //! Every table's schema. `docs/tables.md` is generated from these declarations.
 
+mod announced;
 mod bronze;
 mod gold;
 mod ops;
 mod silver;
 mod weather;
 
+pub use announced::{BatteryPlan, Price};
 pub use bronze::{Gap, Outage, Reading, Rejected};
 use gatecast_lake::{Row, TableDef};
 pub use gold::{
@@ -16,7 +18,7 @@ pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
 pub use silver::{HourlyError, SiteOutput, Telemetry};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 24] = [
+pub const ALL: [&TableDef; 26] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -41,6 +43,8 @@ pub const ALL: [&TableDef; 24] = [
     Token::TABLE,
     ImportedFile::TABLE,
     HourlyError::TABLE,
+    Price::TABLE,
+    BatteryPlan::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

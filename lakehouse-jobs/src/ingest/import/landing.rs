@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use gatecast_intake::{self as intake, BadRow, Progress, Sink, SinkError, Summary};
 use gatecast_lake::{Lane, PassOver, Row, Write};
 
-use super::digests::Digests;
+use super::digests::{Digests, Settings};
 use super::ledger::Ledger;
 use super::{Files, Imported, Mode, Origin};
 use crate::job::Job;
@@ -24,6 +24,7 @@ type Convert<'a, Record, R> = &'a mut dyn FnMut(Record, &Origin, &mut Vec<R>);
 
 /// How one kind of file becomes rows.
 pub(super) struct Kind<'a, Record, R> {
+    pub(super) settings: Settings<'a>,
     pub(super) read: Read<'a, Record>,
     /// Called for each part that is skipped as already imported, before any part is read.
     pub(super) pass_over: &'a dyn Fn(&[PathBuf]),
@@ -46,7 +47,7 @@ pub(super) fn land<Record: Display, R: Row>(
     let mut digested = Vec::new();
     for paths in parts {
         job.check_stop()?;
-        let digests = Digests::of(job.config, paths, files.mapping)?;
+        let digests = Digests::of(paths, files.mapping, &kind.settings)?;
         let has_landed = files.mode == Mode::Once && (good.has(&digests.whole) || good.has(&digests.in_part));
         if has_landed {
             (kind.pass_over)(paths);

@@ -1,5 +1,6 @@
 //! Lands files in bronze. All the files of one call land in one commit, or none does.
 
+mod announced;
 mod clocks;
 mod digests;
 mod landing;
@@ -12,7 +13,9 @@ use std::path::PathBuf;
 
 use gatecast_intake::{self as intake, Mapping, Plant, Progress, Summary, TelemetryFiles, grib};
 
+pub use self::announced::{import_plans, import_prices};
 pub(crate) use self::clocks::Clocks;
+use self::digests::Settings;
 pub(crate) use self::landing::from_sink;
 use self::landing::{Kind, land};
 use self::rows::Origin;
@@ -69,6 +72,7 @@ pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
         let reader = RefCell::new(TelemetryFiles::new(files.mapping, &assets, &plants));
         let (mut clocks, readings) = (Clocks::new(job.config), rows::Readings::new());
         let kind = Kind {
+            settings: Settings::of_assets(job.config),
             read: &|paths, sink| reader.borrow_mut().read_measurements(&paths[0], sink),
             pass_over: &|paths| reader.borrow_mut().pass_over(&paths[0]),
             convert: &mut |record, origin, rows| {
@@ -110,6 +114,7 @@ pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {
     job.retrying(|| {
         let mut clocks = Clocks::new(job.config);
         let kind = Kind {
+            settings: Settings::of_assets(job.config),
             read: &|paths, sink| match paths {
                 [path] if !grib::is_grib(path) => intake::read_weather(path, files.mapping, &sites, sink),
                 _ => grib::read_steps(paths, files.mapping, &sites, around_km, sink),
@@ -142,6 +147,7 @@ pub fn import_outages(job: &Job, files: &Files) -> Result<Import> {
     let parts = one_by_one(listed(files.paths)?);
     job.retrying(|| {
         let kind = Kind {
+            settings: Settings::of_assets(job.config),
             read: &|paths, sink| intake::read_outages(&paths[0], files.mapping, &sites, &assets, sink),
             pass_over: &|_| {},
             convert: &mut |record, origin, rows| rows.extend(rows::outage_row(job.config, record, origin)),

@@ -8,7 +8,7 @@ use crate::ingest::import::ledger;
 use crate::job::Job;
 use crate::pipeline::recovery::rows_of;
 use crate::pipeline::steps;
-use crate::tables::{ImportedFile, Model, Outage, Reading, Token, Weather};
+use crate::tables::{BatteryPlan, ImportedFile, Model, Outage, Price, Reading, Token, Weather};
 
 /// `all_lost` is all that the table has lost.
 pub(super) fn describe(
@@ -136,6 +136,8 @@ fn remedy(job: &Job, def: &'static TableDef, lost: &Contents, all_lost: &[&Conte
             either("nwp", format!("fetch them again: `gatecast weather --from {begun}`"))
         }
         _ if def == Outage::TABLE => format!("forecasts lack these notices until you {}", import("outages")),
+        _ if def == Price::TABLE => format!("these prices are missing until you {}", import("prices")),
+        _ if def == BatteryPlan::TABLE => format!("forecasts lack these plans until you {}", import("plans")),
         _ if def == Model::TABLE => {
             "`gatecast train` fits new models, best once any lost weather and telemetry are back; until then an older model or physics stands in".into()
         }

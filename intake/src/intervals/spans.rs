@@ -3,31 +3,18 @@
 
 use std::collections::HashMap;
 
-use super::layout::{Layout, Times};
+use super::{Times, Timing};
 use crate::{
     Stamp,
     error::Fault,
-    ids::Ids,
-    table::{Cells, Row, Table},
+    table::Row,
     time::{DAY, HOUR, Instants, MINUTE, Openings, SpacingWatch, WallClock, Written},
 };
 
-/// What is known of a file before its rows are read.
-#[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
-    pub table: &'a Table,
-    pub layout: &'a Layout,
-    pub cells: &'a Cells<'a>,
-    pub ids: &'a Ids,
-    /// In seconds, for a file with one time a row.
-    pub interval: i64,
-    pub interval_was_inferred: bool,
-}
-
-impl Source<'_> {
+impl Timing<'_> {
     /// The time that places a row, and which end of the interval it is.
     fn stamp(&self, row: &Row<'_>) -> Result<(Written, Stamp), Fault> {
-        match self.layout.times {
+        match self.columns.times {
             Times::One { time, stamp } => {
                 let time = self.cells.written(row, time)?;
                 // Loggers stamp 00:09:59 or 00:10:02 for ten past.
@@ -46,28 +33,28 @@ struct Series {
     walls: [i64; 2],
 }
 
-pub(super) struct Spans<'a> {
-    source: Source<'a>,
-    by_asset: HashMap<usize, Series>,
+pub(crate) struct Spans<'a> {
+    timing: Timing<'a>,
+    by_owner: HashMap<usize, Series>,
     openings: Openings<'a>,
 }
 
 impl<'a> Spans<'a> {
-    pub fn new(source: Source<'a>) -> Self {
-        Self { source, by_asset: HashMap::new(), openings: Openings::new(source.table) }
+    pub fn new(timing: Timing<'a>) -> Self {
+        Self { timing, by_owner: HashMap::new(), openings: Openings::new(timing.table) }
     }
 
     /// The rows that were set aside because the file begins in the repeated hour.
     pub fn unplaced_rows(&self) -> u64 {
-        self.by_asset.values().map(|series| series.clock.unplaced_rows()).sum()
+        self.by_owner.values().map(|series| series.clock.unplaced_rows()).sum()
     }
 
-    pub fn of(&mut self, row: &Row<'_>, asset: usize) -> Result<(i64, i64), Fault> {
-        let source = self.source;
-        let Source { layout, cells, interval, .. } = source;
-        let series = self.by_asset.entry(asset).or_default();
-        let (mut written, stamp) = source.stamp(row)?;
-        if layout.date.is_some() && stamp == Stamp::End {
+    pub fn of(&mut self, row: &Row<'_>, owner: usize) -> Result<(i64, i64), Fault> {
+        let timing = self.timing;
+        let Timing { columns, cells, interval, longest, .. } = timing;
+        let series = self.by_owner.entry(owner).or_default();
+        let (mut written, stamp) = timing.stamp(row)?;
+        if columns.date.is_some() && stamp == Stamp::End {
             // With a separate date column, 00:00 may mean the end of that date. It does if the two rows before lead
             // up to it.
             let [before, last] = series.walls;
@@ -78,20 +65,27 @@ impl<'a> Spans<'a> {
             series.walls = [last, written.wall];
         }
         let time = cells.in_series(written, &mut series.clock, stamp, |zone| {
-            self.openings.take((asset, 0), zone, stamp, |row| {
-                let asset = layout.groups[0].asset.of(row, source.ids).ok()?;
-                Some(((asset, 0), source.stamp(row).ok()?.0.wall))
+            self.openings.take((owner, 0), zone, stamp, |row| {
+                let owner = timing.owner.of(row, timing.ids).ok()?;
+                Some(((owner, 0), timing.stamp(row).ok()?.0.wall))
             })
         })?;
-        let Times::Both { end: end_column, .. } = layout.times else {
-            if source.interval_was_inferred {
+        let Times::Both { end: end_column, .. } = columns.times else {
+            if timing.interval_was_inferred {
                 series.spacing.check(time, interval)?;
             }
-            return Ok(if stamp == Stamp::Start { (time, time + interval) } else { (time - interval, time) });
+            let step = if stamp == Stamp::Start { interval } else { -interval };
+            // Blocks of several hours follow the clock, and so are longer or shorter when it changes.
+            let on_the_clock =
+                || cells.instants(Written { wall: written.wall + step, ..written }).earliest().ok();
+            let other_end = (interval > HOUR).then(on_the_clock).flatten().unwrap_or(time + step);
+            return Ok((time.min(other_end), time.max(other_end)));
         };
         let (start, from, mut to) = (time, written, cells.written(row, end_column)?);
         // One date serves both ends, and the end is past midnight. Clocks may skip an hour on the way.
-        if layout.date.is_some() && (1..=2 * HOUR).contains(&(to.wall + DAY - from.wall)) {
+        if columns.date.is_some()
+            && (1..=DAY.min(longest.seconds() + HOUR)).contains(&(to.wall + DAY - from.wall))
+        {
             to.wall += DAY;
         }
         // An inclusive end, such as 00:09:59.
@@ -103,8 +97,8 @@ impl<'a> Spans<'a> {
             Instants::Two(earlier, later) if earlier <= start => later,
             instants => instants.earliest()?,
         };
-        if !(MINUTE..=HOUR).contains(&(end - start)) {
-            let problem = format!("the interval is {} s long; allowed: 1 to 60 minutes", end - start);
+        if !(MINUTE..=longest.seconds()).contains(&(end - start)) {
+            let problem = format!("the interval is {} s long; allowed: {}", end - start, longest.allowed());
             return Err(cells.fault(end_column, problem));
         }
         Ok((start, end))

@@ -1,0 +1,164 @@
+//! Files whose rows each cover an interval: which columns give its ends, and how long it is.
+
+mod spans;
+
+use std::ops::ControlFlow;
+
+pub(crate) use spans::Spans;
+
+use crate::{
+    Error, Mapping, Stamp, Summary,
+    error::{Cause, Fault},
+    ids::{IdSource, Ids},
+    table::{Cells, Column, Columns, Table},
+    time::{DAY, HOUR, MINUTE, Spacing},
+};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Times {
+    Both { start: Column, end: Column },
+    One { time: Column, stamp: Stamp },
+}
+
+/// The columns that place a row in time.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct TimeColumns {
+    pub date: Option<Column>,
+    pub times: Times,
+}
+
+impl TimeColumns {
+    /// `ends` are the signals of an interval's start and end. `usual_stamp` stands in for `--stamp`.
+    pub fn find(
+        columns: &mut Columns<'_>,
+        mapping: &Mapping,
+        ends: [&str; 2],
+        usual_stamp: Option<Stamp>,
+    ) -> Result<Self, Cause> {
+        let date = columns.find("date")?;
+        let (start, end) = match columns.mapped("time") {
+            Some(_) => (None, None),
+            None => (columns.find(ends[0])?, columns.find(ends[1])?),
+        };
+        let contradicted = |header| Cause::FlagAndColumn { flag: "--stamp", header };
+        let times = match (start, end) {
+            (Some(start), Some(end)) => Times::Both { start, end },
+            (Some(time), None) if mapping.stamp == Some(Stamp::End) => {
+                return Err(contradicted(columns.name(time)));
+            }
+            (None, Some(time)) if mapping.stamp == Some(Stamp::Start) => {
+                return Err(contradicted(columns.name(time)));
+            }
+            (Some(time), None) => Times::One { time, stamp: Stamp::Start },
+            (None, Some(time)) => Times::One { time, stamp: Stamp::End },
+            (None, None) => {
+                let time = columns.find("time")?.or(date);
+                let time = time.ok_or_else(|| columns.missing("the time", "--column time=HEADER"))?;
+                let stamp = mapping.stamp.or(usual_stamp);
+                Times::One { time, stamp: stamp.ok_or_else(|| Cause::NoStamp(columns.name(time)))? }
+            }
+        };
+        Ok(Self { date, times })
+    }
+
+    /// Those that hold a time of day.
+    pub fn clocks(self) -> Vec<Column> {
+        match self.times {
+            Times::Both { start, end } => vec![start, end],
+            Times::One { time, .. } => vec![time],
+        }
+    }
+}
+
+/// The longest interval that a kind of file may have.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Longest {
+    Hour,
+    Day,
+}
+
+impl Longest {
+    fn seconds(self) -> i64 {
+        match self {
+            Self::Hour => HOUR,
+            // The day on which the clocks go back.
+            Self::Day => DAY + HOUR,
+        }
+    }
+
+    fn allowed(self) -> &'static str {
+        match self {
+            Self::Hour => "1 to 60 minutes",
+            Self::Day => "1 minute to 1 day",
+        }
+    }
+}
+
+/// What is known of a file's intervals before its rows are read.
+#[derive(Clone, Copy)]
+pub(crate) struct Timing<'a> {
+    table: &'a Table,
+    cells: &'a Cells<'a>,
+    columns: TimeColumns,
+    /// Whose row it is. Each of `ids` has its own series of times.
+    owner: IdSource,
+    ids: &'a Ids,
+    longest: Longest,
+    /// In seconds, for a file with one time a row.
+    interval: i64,
+    interval_was_inferred: bool,
+}
+
+impl<'a> Timing<'a> {
+    pub fn survey(
+        table: &'a Table,
+        cells: &'a Cells<'a>,
+        columns: TimeColumns,
+        (owner, ids): (IdSource, &'a Ids),
+        longest: Longest,
+        mapping: &Mapping,
+    ) -> Result<Self, Error> {
+        let interval_was_inferred = mapping.interval_minutes.is_none();
+        let timing = Self { table, cells, columns, owner, ids, longest, interval: 0, interval_was_inferred };
+        let Times::One { time, .. } = columns.times else { return Ok(timing) };
+        let interval = match mapping.interval_minutes {
+            Some(minutes) => i64::from(minutes) * MINUTE,
+            None => timing.usual_step(time)?,
+        };
+        if interval % MINUTE != 0 || !(MINUTE..=longest.seconds()).contains(&interval) {
+            return Err(table.refuse(match longest {
+                Longest::Hour => Cause::Interval(interval),
+                Longest::Day => Cause::DeliveryInterval(interval),
+            }));
+        }
+        Ok(Self { interval, ..timing })
+    }
+
+    fn usual_step(&self, time: Column) -> Result<i64, Error> {
+        let (mut spacing, mut rows) = (Spacing::default(), 0);
+        self.table.scan(|row, _| {
+            let owner = self.owner.of(row, self.ids);
+            match owner.and_then(|owner| Ok((owner, self.cells.written(row, time)?))) {
+                Ok((owner, time)) => {
+                    spacing.add(owner, time.wall - i64::from(time.offset.unwrap_or(0)));
+                    rows += 1;
+                }
+                Err(Fault::File(cause)) => return Err(self.table.refuse_line(row.line(), *cause)),
+                Err(_) => {}
+            }
+            Ok(if rows < Spacing::SAMPLE_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        if rows == 0 {
+            // No row can be read, which the main pass will report with its reason.
+            return Ok(HOUR);
+        }
+        spacing.usual_step().ok_or_else(|| self.table.refuse(Cause::NoInterval))
+    }
+
+    pub fn describe(&self, summary: &mut Summary) {
+        if let Times::One { stamp, .. } = self.columns.times {
+            let end = if stamp == Stamp::Start { "start" } else { "end" };
+            summary.note("intervals", format!("{} minutes, stamped at the {end}", self.interval / MINUTE));
+        }
+    }
+}
