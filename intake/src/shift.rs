@@ -88,12 +88,20 @@ impl SolarNoon {
 
     /// Judges each month that has output on five days or more.
     pub fn shifts(&self, longitude: f64) -> Vec<Shift> {
-        let has_nights = |month: &Daylight| month.sum.0.hypot(month.sum.1) > 0.15 * month.intervals;
-        let judged = self.0.iter().filter(|(_, month)| month.days.count_ones() >= 5 && has_nights(month));
-        shifts(judged.map(|(&key, month)| {
+        shifts(self.judged().map(|(&key, month)| {
             let hours = 24.0 * month.sum.1.atan2(month.sum.0) / TAU + longitude / 15.0;
             (key, key, (hours + 12.0).rem_euclid(24.0) - 12.0)
         }))
+    }
+
+    /// Whether a month could be judged, and none is shifted.
+    pub fn is_on_time(&self, longitude: f64) -> bool {
+        self.judged().next().is_some() && self.shifts(longitude).is_empty()
+    }
+
+    fn judged(&self) -> impl Iterator<Item = (&(i32, u32), &Daylight)> {
+        let has_nights = |month: &Daylight| month.sum.0.hypot(month.sum.1) > 0.15 * month.intervals;
+        self.0.iter().filter(move |(_, month)| month.days.count_ones() >= 5 && has_nights(month))
     }
 }
 

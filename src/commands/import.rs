@@ -10,7 +10,8 @@ use gatecast_intake::{
 };
 use gatecast_jobs::config::parse_time;
 use gatecast_jobs::import::{
-    Files, Imported, Mode, import_nwp, import_outages, import_plans, import_prices, import_telemetry,
+    Files, Imported, Mode, import_final_telemetry, import_nwp, import_outages, import_plans, import_prices,
+    import_telemetry,
 };
 use gatecast_jobs::lake::Time;
 use gatecast_jobs::{Config, Job};
@@ -64,6 +65,9 @@ pub enum Import {
         /// Do not stop at power or availability that looks to be in another unit
         #[arg(long)]
         trust_units: bool,
+        /// The power is a settlement meter's: it prevails over SCADA, and no quality flag removes it
+        #[arg(long = "final")]
+        is_final: bool,
         #[command(flatten)]
         source: Source,
     },
@@ -202,9 +206,16 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
     let (none, is_weather) = (Mapping::default(), matches!(what, Import::Nwp { .. }));
     let plain = |mapping| Profile::new(mapping, None, false);
     let (land, source, flags): (Lander, _, _) = match what {
-        Import::Telemetry { asset, stamp, interval_minutes, trust_units, source } => {
+        Import::Telemetry { asset, stamp, interval_minutes, trust_units, is_final, source } => {
             let mapping = Mapping { asset, stamp, interval_minutes, trust_units, ..none };
-            (|job, files, _| import_telemetry(job, files), source, plain(mapping))
+            let land: Lander = |job, files, profile| {
+                if profile.is_final {
+                    import_final_telemetry(job, files)
+                } else {
+                    import_telemetry(job, files)
+                }
+            };
+            (land, source, Profile::new(mapping, None, is_final))
         }
         Import::Nwp {
             site,

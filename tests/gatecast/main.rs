@@ -17,6 +17,7 @@ mod lineage;
 mod models;
 mod open_outages;
 mod own_data;
+mod prices_and_plans;
 #[path = "../release-1/support/mod.rs"]
 mod release;
 mod release_lake;

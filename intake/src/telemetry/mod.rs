@@ -26,13 +26,27 @@ pub struct TelemetryFiles<'a> {
     mapping: &'a Mapping,
     assets: &'a KnownAssets,
     plants: &'a [Plant],
+    two_way: KnownAssets,
     ends: Ends,
     passed_over: Vec<PathBuf>,
 }
 
 impl<'a> TelemetryFiles<'a> {
     pub fn new(mapping: &'a Mapping, assets: &'a KnownAssets, plants: &'a [Plant]) -> Self {
-        Self { mapping, assets, plants, ends: Ends::default(), passed_over: Vec::new() }
+        Self {
+            mapping,
+            assets,
+            plants,
+            two_way: KnownAssets::new(),
+            ends: Ends::default(),
+            passed_over: Vec::new(),
+        }
+    }
+
+    /// Names the assets that measure a battery, and so may be negative, each with all the capacity that it measures.
+    #[must_use]
+    pub fn with_batteries(self, two_way: KnownAssets) -> Self {
+        Self { two_way, ..self }
     }
 
     /// Registers a file that was imported before. Its records are not wanted, but its counter readings may begin or
@@ -72,7 +86,7 @@ impl<'a> TelemetryFiles<'a> {
                 }
             }
         }
-        let mut reader = Reader::new(source, assets, mapping.trust_units, &mut self.ends);
+        let mut reader = Reader::new(source, assets, &self.two_way, mapping.trust_units, &mut self.ends);
         let mut summary = Summary::default();
         summary.note("format", table.describe());
         columns.describe(&mut summary);
@@ -122,6 +136,14 @@ impl<'a> TelemetryFiles<'a> {
         if let Some(asset) = reader.series.iter().position(|series| series.scale.is_mostly_negative()) {
             summary.warnings.push(format!(
                 "the output of {} is mostly negative; export must be positive, so check the meter's sign",
+                ids.id(asset)
+            ));
+        }
+        let is_two_way = |series: &reader::Series| series.scale.is_two_way && series.last_start.is_some();
+        if let Some(asset) = reader.series.iter().position(is_two_way).filter(|_| is_counter) {
+            summary.warnings.push(format!(
+                "{} measures a battery, and a counter that falls is taken to be reset, so charging is missed; \
+                 import its power, or its energy in each interval",
                 ids.id(asset)
             ));
         }

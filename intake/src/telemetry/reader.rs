@@ -48,14 +48,21 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(source: Source<'a>, assets: &KnownAssets, trust_units: bool, ends: &'a mut Ends) -> Self {
+    pub fn new(
+        source: Source<'a>,
+        assets: &KnownAssets,
+        two_way: &KnownAssets,
+        trust_units: bool,
+        ends: &'a mut Ends,
+    ) -> Self {
         Self {
             source,
             trust_units,
             spans: Spans::new(source.timing),
             series: assets
-                .values()
-                .map(|&kw| Series { scale: Scale::new(kw), ..Series::default() })
+                .iter()
+                .map(|(id, &kw)| two_way.get(id).map_or(Scale::new(kw, false), |&kw| Scale::new(kw, true)))
+                .map(|scale| Series { scale, ..Series::default() })
                 .collect(),
             counters: Counters::new(ends),
             repeats: Repeats::default(),

@@ -6,6 +6,8 @@ use crate::{error::Cause, table::Column};
 #[derive(Debug, Clone, Default)]
 pub(super) struct Scale {
     pub capacity_kw: f64,
+    /// It measures a battery, so power counts whichever way it flows.
+    pub is_two_way: bool,
     positive: u64,
     producing: u64,
     consuming: u64,
@@ -15,11 +17,12 @@ pub(super) struct Scale {
 }
 
 impl Scale {
-    pub fn new(capacity_kw: f64) -> Self {
-        Self { capacity_kw, ..Self::default() }
+    pub fn new(capacity_kw: f64, is_two_way: bool) -> Self {
+        Self { capacity_kw, is_two_way, ..Self::default() }
     }
 
     pub fn add(&mut self, power_kw: f64, line: u64) {
+        let power_kw = if self.is_two_way { power_kw.abs() } else { power_kw };
         self.positive += u64::from(power_kw > 0.0);
         self.producing += u64::from(power_kw > 0.01 * self.capacity_kw);
         self.consuming += u64::from(power_kw < -0.05 * self.capacity_kw);

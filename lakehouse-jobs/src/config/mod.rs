@@ -4,6 +4,7 @@ mod connections;
 mod markets;
 mod portfolios;
 mod profiles;
+mod ranges;
 mod roles;
 mod services;
 mod settings;

@@ -36,6 +36,8 @@ table! {
         sequence: i64,
         /// When it was written here.
         landed_at: Time,
+        /// True for a settlement meter's power, imported with --final. Otherwise null.
+        is_final: Option<bool>,
     }
 }
 

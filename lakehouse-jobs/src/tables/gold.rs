@@ -31,6 +31,11 @@ table! {
         /// For some of the period the only readings were stuck. They count in power_mw and energy_mwh, since plant can
         /// really hold one value, but not in coverage. The period is not scored.
         stuck: Option<bool>,
+        /// The whole period rests on a settlement meter's final values.
+        is_final: Option<bool>,
+        /// Something could have shown a stop: an `available` signal, a wind or irradiance sensor, or assets to compare.
+        /// If false, available_mw is simply the capacity, less assets with an outage notice.
+        availability_measured: Option<bool>,
     }
 }
 

@@ -41,7 +41,8 @@ table! {
         impossible: bool,
         /// The signals that were, separated by commas.
         impossible_signals: Option<Text>,
-        /// Power has not changed for too long, beyond jitter in its last digit. Idle, rated and limited output are exempt.
+        /// Power has not changed for too long, beyond jitter in its last digit. Idle, rated, limited and final
+        /// output are exempt, as are batteries and meters that include one.
         stuck: bool,
         /// How long power has had exactly this value, up to 180.
         held_minutes: f64,
@@ -55,6 +56,8 @@ table! {
         landed_at: Time,
         /// How long power has moved by no more than jitter from one row to the next, up to 180.
         steady_minutes: Option<f64>,
+        /// True where power_kw is a settlement meter's, which no flag removes. Otherwise null.
+        is_final: Option<bool>,
     }
 }
 
@@ -71,6 +74,7 @@ table! {
         /// When the last of the rows behind it ended.
         known_at: Time,
         /// Mean power: the grid meter's, or the assets', scaled up for those that ran without reporting. Null when nothing reported.
+        /// Batteries behind the meter are taken out.
         power_mw: Option<f64>,
         /// Capacity of the assets that could produce.
         available_mw: Option<f64>,
@@ -84,6 +88,11 @@ table! {
         has_both_levels: bool,
         /// Where power_mw is null because readings were stuck, the power that they give. Only gold/actuals uses it.
         stuck_power_mw: Option<f64>,
+        /// It rests on final values: the grid meter's, or those of every asset. Null when nothing reported.
+        is_final: Option<bool>,
+        /// Something could have shown a stop: an `available` signal, a wind or irradiance sensor, or assets to compare.
+        /// If false, available_mw is simply the capacity, less assets with an outage notice. Null when nothing reported.
+        availability_measured: Option<bool>,
     }
 }
 
@@ -125,7 +134,12 @@ impl Telemetry {
             clock_doubtful: false,
             landed_at: reading.landed_at,
             steady_minutes: None,
+            is_final: None,
         }
+    }
+
+    pub(crate) fn has_final_power(&self) -> bool {
+        self.is_final == Some(true)
     }
 
     pub(crate) fn signal_mut(&mut self, signal: Signal) -> &mut Option<f64> {

@@ -190,13 +190,13 @@ fn bring_back(farm: &Farm, done: &Repair, has_new_weather: bool) {
     farm.run(LATER, &Vec::from_iter(resent.chain(batches(USED_UNTIL..LATER))));
 }
 
-fn schedule(seed: u64) -> (&'static str, bool) {
+fn schedule(seed: u64, among: &[&'static TableDef]) -> (&'static str, bool) {
     let mut random = StdRng::seed_from_u64(seed);
     let (is_maintained, has_new_weather, has_copies) =
         (random.random_bool(0.3), random.random_bool(0.3), random.random_bool(0.6));
     let start = start(is_maintained, has_new_weather);
     let farm = if has_copies { start.lake.farm() } else { start.lake.farm().without_copies() };
-    let def = *tables::ALL.choose(&mut random).unwrap();
+    let def = *among.choose(&mut random).unwrap();
     let file = choose_file(&farm, def, &mut random);
     let fault =
         *[Fault::Cut, Fault::Zero, Fault::ZeroPart, Fault::Delete, Fault::Deny].choose(&mut random).unwrap();
@@ -259,8 +259,9 @@ fn schedule(seed: u64) -> (&'static str, bool) {
 /// A lost day of site output, a lost last commit that a follower had read, and a hole in the log ahead of one.
 #[test]
 fn the_rarer_faults_cost_no_gate_either() {
+    // What a seed picks depends on how many tables there are to pick from.
     for seed in [217, 394, 781] {
-        assert_eq!(schedule(seed), ("undisturbed", false));
+        assert_eq!(schedule(seed, &tables::ALL[..24]), ("undisturbed", false));
     }
 }
 
@@ -268,7 +269,7 @@ fn the_rarer_faults_cost_no_gate_either() {
 fn any_one_bad_file_costs_no_gate_and_no_row_that_a_repair_does_not_name() {
     let (mut gates, mut with_loss) = (BTreeMap::<_, usize>::new(), 0);
     for seed in fault_seeds() {
-        let (gate, has_loss) = schedule(seed);
+        let (gate, has_loss) = schedule(seed, &tables::ALL);
         *gates.entry(gate).or_default() += 1;
         with_loss += usize::from(has_loss);
     }

@@ -4,11 +4,13 @@
 
 mod backlog;
 mod base;
+mod batteries;
 mod config;
 mod damage;
 mod definitions;
 mod faults;
 mod file_faults;
+mod final_meters;
 mod forecasts;
 mod gateways;
 mod heavy;

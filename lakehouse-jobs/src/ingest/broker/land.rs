@@ -312,6 +312,7 @@ fn readings(batch: &Batch, landed_at: Time) -> impl Iterator<Item = Reading> {
         spool_epoch: Some(batch.id.epoch),
         sequence: batch.id.sequence,
         landed_at,
+        is_final: None,
     })
 }
 

@@ -10,6 +10,7 @@ use gatecast_intake::{Measurement, Signal, SignalValues, WeatherField, WeatherSt
 use gatecast_lake::{Filter, LakeError, Region, Span, Text, Time};
 
 use super::Imported;
+use super::dark::DarkExport;
 use crate::clock::wall_time;
 use crate::tables::{Reading, Weather};
 use crate::{Config, Result};
@@ -26,6 +27,7 @@ const LONGEST_OPEN_INTERVAL: TimeDelta = TimeDelta::hours(1);
 pub(crate) struct Clocks<'a> {
     config: &'a Config,
     solar: BTreeMap<&'a str, SolarNoon>,
+    dark: BTreeMap<&'a str, DarkExport>,
     wind: BTreeMap<&'a str, Series>,
 }
 
@@ -37,7 +39,7 @@ struct Series {
 
 impl<'a> Clocks<'a> {
     pub(crate) fn new(config: &'a Config) -> Self {
-        Self { config, solar: BTreeMap::new(), wind: BTreeMap::new() }
+        Self { config, solar: BTreeMap::new(), dark: BTreeMap::new(), wind: BTreeMap::new() }
     }
 
     fn wind_at(&mut self, site_id: &'a str, time: Time) -> &mut Hourly {
@@ -48,11 +50,18 @@ impl<'a> Clocks<'a> {
     }
 
     pub(super) fn add_output(&mut self, record: &Measurement) {
-        let Some(asset) = self.config.asset(&record.asset_id) else { return };
+        // A battery shifts output in time, which says nothing of the clock.
+        let Some(asset) = self.config.asset(&record.asset_id).filter(|asset| !asset.measures_battery())
+        else {
+            return;
+        };
         match asset.site.kind() {
             None => {}
             Some(PlantKind::Solar) => {
                 self.solar.entry(&asset.site.id).or_default().add_measurement(record, asset.capacity_kw);
+                if asset.index.is_none() {
+                    self.dark.entry(&asset.site.id).or_default().add(record, asset);
+                }
             }
             Some(PlantKind::Wind) => {
                 self.wind_at(&asset.site.id, record.interval_start)
@@ -74,7 +83,9 @@ impl<'a> Clocks<'a> {
     /// For use after [`Self::add_output`].
     pub(super) fn judge_new_output(&self) -> Vec<String> {
         let solar = self.solar.iter().filter_map(|(id, noon)| {
-            warning(id, "solar noon", &noon.shifts(self.config.site(id)?.spec.longitude))
+            let longitude = self.config.site(id)?.spec.longitude;
+            let battery = self.dark.get(id).and_then(|dark| dark.warning(id, longitude));
+            battery.or_else(|| warning(id, "solar noon", &noon.shifts(longitude)))
         });
         let wind = self.judge_wind(Self::stored_weather, |output, weather| output.shifts_against(weather));
         solar.chain(wind).collect()
@@ -145,7 +156,9 @@ impl<'a> Clocks<'a> {
         let mut output = HashMap::<Text, Hourly>::new();
         each_imported_power(&mut |day, row| {
             let is_last = last_import.get(&day) == Some(&row.landed_at);
-            if let Some(asset) = self.config.asset(&row.asset_id).filter(|_| is_last) {
+            if let Some(asset) =
+                self.config.asset(&row.asset_id).filter(|asset| is_last && !asset.measures_battery())
+            {
                 let Reading { asset_id, interval_start, interval_end, mean, .. } = row;
                 let mut values = SignalValues::default();
                 values[Signal::PowerKw] = mean;

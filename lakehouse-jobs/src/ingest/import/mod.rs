@@ -2,16 +2,16 @@
 
 mod announced;
 mod clocks;
+mod dark;
 mod digests;
 mod landing;
 pub(crate) mod ledger;
 mod rows;
+mod telemetry;
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use gatecast_intake::{self as intake, Mapping, Plant, Progress, Summary, TelemetryFiles, grib};
+use gatecast_intake::{self as intake, Mapping, Plant, Progress, Summary, grib};
 
 pub use self::announced::{import_plans, import_prices};
 pub(crate) use self::clocks::Clocks;
@@ -19,6 +19,7 @@ use self::digests::Settings;
 pub(crate) use self::landing::from_sink;
 use self::landing::{Kind, land};
 use self::rows::Origin;
+pub use self::telemetry::{import_final_telemetry, import_telemetry};
 use crate::job::Job;
 use crate::tables::Weather;
 use crate::{Config, Error, Result};
@@ -63,44 +64,6 @@ pub struct Imported {
     pub first_records: Vec<String>,
     /// It was passed over, and only the first release has imported it.
     by_first_release: bool,
-}
-
-pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
-    let (assets, parts) = (job.config.known_assets(), one_by_one(listed(files.paths)?));
-    let plants = plants(job.config);
-    job.retrying(|| {
-        let reader = RefCell::new(TelemetryFiles::new(files.mapping, &assets, &plants));
-        let (mut clocks, readings) = (Clocks::new(job.config), rows::Readings::new());
-        let kind = Kind {
-            settings: Settings::of_assets(job.config),
-            read: &|paths, sink| reader.borrow_mut().read_measurements(&paths[0], sink),
-            pass_over: &|paths| reader.borrow_mut().pass_over(&paths[0]),
-            convert: &mut |record, origin, rows| {
-                clocks.add_output(&record);
-                readings.add(&record, origin, rows);
-            },
-        };
-        let files = land(job, files, &parts, kind)?;
-        let mut warnings = clocks.judge_new_output();
-        warnings.extend(files.iter().filter_map(clocks::ahead_of_now));
-        warnings.extend(taken_for_meters(job.config, &files));
-        Ok(Import { files, warnings })
-    })
-}
-
-/// Warns of ids that were read as a site's meter: one turbine's file under its site's id passes every other check.
-fn taken_for_meters(config: &Config, files: &[Imported]) -> Option<String> {
-    let ids: BTreeSet<_> = files.iter().flat_map(|file| &file.summary).flat_map(|one| &one.ids).collect();
-    let sites = ids.into_iter().filter(|id| config.asset(id).is_some_and(|asset| asset.is_beside_assets()));
-    let counts_as = "counts as the grid meter's, in place of their sum";
-    match Vec::from_iter(sites)[..] {
-        [] => None,
-        [id] => Some(format!("{id} is a site that lists assets, so any power under its id {counts_as}")),
-        [first, ref others @ ..] => Some(format!(
-            "{first} and {} more are sites that list assets, so any power under their ids {counts_as}",
-            others.len()
-        )),
-    }
 }
 
 pub fn import_nwp(job: &Job, files: &Files) -> Result<Import> {

@@ -18,12 +18,13 @@ pub(super) struct Readings {
     signals: [Text; Signal::COUNT],
     good: Text,
     no_data: Text,
+    is_final: bool,
 }
 
 impl Readings {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(is_final: bool) -> Self {
         let (good, no_data) = (Quality::Good.as_str().into(), Quality::NoData.as_str().into());
-        Self { signals: Signal::ALL.map(|signal| signal.name().into()), good, no_data }
+        Self { signals: Signal::ALL.map(|signal| signal.name().into()), good, no_data, is_final }
     }
 
     pub(super) fn add(&self, record: &Measurement, origin: &Origin, rows: &mut Vec<Reading>) {
@@ -46,6 +47,7 @@ impl Readings {
             spool_epoch: None,
             sequence: record.line.cast_signed(),
             landed_at: origin.landed_at,
+            is_final: (self.is_final && signal == Signal::PowerKw && mean.is_some()).then_some(true),
         }));
     }
 }

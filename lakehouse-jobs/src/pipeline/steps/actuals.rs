@@ -6,6 +6,7 @@ use gatecast_lake::{Filter, Region, Row, Span};
 
 use super::Step;
 use super::derive::{Computed, Derivation, for_sites};
+use super::marks::{self, Marks};
 use super::rebuild::{Rebuild, between_rows};
 use crate::Result;
 use crate::flow::Flow;
@@ -33,6 +34,8 @@ pub(crate) static STEP: Step = Step {
             ("curtailed", &["silver/site_output: curtailed"]),
             ("coverage", &["silver/site_output: coverage interval_start interval_end"]),
             ("stuck", &["silver/site_output: stuck_power_mw"]),
+            ("is_final", &["silver/site_output: is_final interval_start interval_end"]),
+            ("availability_measured", &["silver/site_output: availability_measured"]),
             ("change_id", &["run"]),
         ],
     },
@@ -84,14 +87,16 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<Actual>> {
     let (table, periods) = (job.lake.table::<SiteOutput>()?, whole_periods(job, region));
     let metered = by_site(&table, &Filter::within(&periods), |row| {
         let (output, is_stuck) = (with_stuck_power(&row)?, row.stuck_power_mw.is_some());
-        Some((row.site_id, (output, is_stuck)))
+        let marks = Marks::of(&row);
+        Some((row.site_id, (output, is_stuck, marks)))
     })?;
     Ok(for_sites(job, region, |site, spans| {
         let mut metered = inputs::of(&metered, site).to_vec();
-        metered.sort_by_key(|(output, _)| output.start);
-        let outputs: Vec<_> = metered.iter().map(|(output, _)| *output).collect();
+        metered.sort_by_key(|(output, ..)| output.start);
+        let outputs: Vec<_> = metered.iter().map(|(output, ..)| *output).collect();
+        let marks: Vec<_> = metered.iter().map(|(.., marks)| *marks).collect();
         let stuck: Vec<_> =
-            metered.iter().filter_map(|(output, is_stuck)| is_stuck.then_some(*output)).collect();
+            metered.iter().filter_map(|(output, is_stuck, _)| is_stuck.then_some(*output)).collect();
         let periods = spans.iter().flat_map(|span| {
             let periods =
                 site.market.periods_from(span.start()).skip_while(|period| period.start < span.start());
@@ -112,6 +117,8 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<Actual>> {
             curtailed: total.curtailed,
             coverage: total.coverage,
             stuck: Some(actual(&stuck, period.start, period.end).is_some()),
+            is_final: Some(marks::is_final(&marks, &period)),
+            availability_measured: marks::availability_measured(&marks, &period),
         };
         measured.map(row).collect()
     }))

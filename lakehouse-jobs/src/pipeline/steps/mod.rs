@@ -2,13 +2,16 @@
 
 mod actuals;
 pub(crate) mod base;
+mod batteries;
 pub(crate) mod check;
 mod derive;
 pub(crate) mod forecast;
+mod marks;
 mod rebuild;
 pub(crate) mod salvage;
 mod score;
 pub(crate) mod sum;
+mod totals;
 
 use std::time::Instant;
 

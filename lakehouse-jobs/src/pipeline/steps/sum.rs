@@ -1,13 +1,14 @@
 //! `silver/telemetry` to `silver/site_output`.
 
 use chrono::{DurationRound, TimeDelta};
-use gatecast_forecast::{AssetReading, Output, site_outputs};
 use gatecast_lake::{Filter, PassOver, Region, Row, Span};
+use rayon::prelude::*;
 
 use super::Step;
-use super::check::{is_constant, productive_weather};
+use super::batteries;
 use super::derive::{Computed, Derivation, for_sites};
 use super::rebuild::Rebuild;
+use super::totals::{Checked, Measured, Total};
 use crate::Result;
 use crate::config::Site;
 use crate::flow::Flow;
@@ -26,7 +27,7 @@ pub(crate) static STEP: Step = Step {
             (
                 "power_mw stuck_power_mw available_mw coverage",
                 &[
-                    "silver/telemetry: power_kw available power_limit_kw wind_speed_ms irradiance_wm2 held_minutes steady_minutes stuck coverage clock_doubtful interval_start interval_end",
+                    "silver/telemetry: power_kw available power_limit_kw wind_speed_ms irradiance_wm2 held_minutes steady_minutes stuck coverage clock_doubtful is_final interval_start interval_end",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "config",
                 ],
@@ -40,6 +41,11 @@ pub(crate) static STEP: Step = Step {
                 ],
             ),
             ("has_both_levels", &["silver/telemetry: asset_id", "config"]),
+            ("is_final", &["silver/telemetry: is_final asset_id", "config"]),
+            (
+                "availability_measured",
+                &["silver/telemetry: asset_id power_kw available wind_speed_ms irradiance_wm2", "config"],
+            ),
             ("change_id", &["run"]),
         ],
     },
@@ -56,7 +62,7 @@ pub(crate) static STEP: Step = Step {
 
 const DERIVATION: Derivation<SiteOutput> = Derivation {
     source: Telemetry::TABLE,
-    affected: |_, changed| Ok(changed),
+    affected: batteries::affected,
     reach: TimeDelta::zero(),
     needed: |job| Ok(super::recent(job)),
     most_sites_per_commit: usize::MAX,
@@ -68,57 +74,23 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<SiteOutput>> {
     // A new reading can cut a stored row in two, and then both halves are written again.
     let stored = job.lake.table::<SiteOutput>()?.region(&Filter::within(region))?;
     region.extend(&stored);
-    let telemetry = job.lake.table::<Telemetry>()?;
-    let readings = by_site(&telemetry, &Filter::within(region).keyed_by("site_id"), |row| {
+    let (telemetry, needed) = (job.lake.table::<Telemetry>()?, batteries::needed_for(job.config, region));
+    let mut readings = by_site(&telemetry, &Filter::within(&needed).keyed_by("site_id"), |row| {
         let asset = job
             .config
             .asset(&row.asset_id)
             .filter(|asset| asset.site.id == row.site_id && !row.clock_doubtful)?;
-        let reading = AssetReading {
-            asset: asset.index,
-            start: row.interval_start,
-            end: row.interval_end,
-            power_kw: row.power_kw,
-            available: row.available,
-            productive_weather: productive_weather(&row, asset),
-            power_limit_kw: row.power_limit_kw,
-            curtailed: row.curtailed,
-            stuck: row.stuck,
-            constant: is_constant(&row),
-            coverage: row.coverage,
-        };
-        Some((row.site_id, reading))
+        let checked = Checked::new(&row, asset);
+        Some((row.site_id, checked))
     })?;
+    // Sums must not depend on which file a row is in.
+    readings.par_iter_mut().for_each(|(_, readings)| readings.sort_unstable_by_key(Checked::order));
     let notices = inputs::outages(job, PassOver::Nothing)?;
+    let measured = Measured { readings: &readings, notices: &notices };
     Ok(for_sites(job, region, |site, spans| {
-        let mut readings = readings.get(&site.id).cloned().unwrap_or_default();
-        // Sums must not depend on which file a row is in.
-        readings.sort_unstable_by_key(|reading| (reading.start, reading.asset));
-        let totals = totals(site, readings, inputs::of(&notices, site));
+        let totals = batteries::totals(job.config, site, measured);
         spans.iter().flat_map(|span| span.by_hour()).flat_map(|hour| tile(site, hour, &totals)).collect()
     }))
-}
-
-struct Total {
-    output: Output,
-    /// Nothing but stuck readings measured it.
-    is_stuck: bool,
-}
-
-/// The site's output in order, with what stuck readings give where there is no other.
-fn totals(site: &Site, mut readings: Vec<AssetReading>, notices: &[gatecast_forecast::Outage]) -> Vec<Total> {
-    let sound = site_outputs(&site.spec, &readings, notices);
-    let mut totals: Vec<_> = sound.iter().map(|&output| Total { output, is_stuck: false }).collect();
-    if readings.iter().any(|reading| reading.stuck) {
-        readings.iter_mut().for_each(|reading| reading.stuck = false);
-        // Both sums are split at the same times.
-        let is_missing =
-            |output: &Output| sound.binary_search_by_key(&output.start, |other| other.start).is_err();
-        let stuck = site_outputs(&site.spec, &readings, notices).into_iter().filter(is_missing);
-        totals.extend(stuck.map(|output| Total { output, is_stuck: true }));
-        totals.sort_by_key(|total| total.output.start);
-    }
-    totals
 }
 
 /// Rows that cover all of `span`. Unmeasured time gets a row too, so that later steps see it change.
@@ -139,6 +111,8 @@ fn tile(site: &Site, span: Span, totals: &[Total]) -> Vec<SiteOutput> {
             coverage: sound.map_or(0.0, |output| output.coverage),
             has_both_levels: output.is_some_and(|output| output.has_both_levels),
             stuck_power_mw: stuck.map(|output| output.power_mw),
+            is_final: total.map(|total| total.is_final),
+            availability_measured: total.map(|total| total.availability_measured),
         }
     };
     let first = totals.partition_point(|total| total.output.end <= span.start());

@@ -26,11 +26,12 @@ const HISTORY_DAYS: i64 = 8;
 pub const HILL_AVAILABLE_MW: f64 = 1.5;
 
 type Importer = fn(&Job, &Files) -> gatecast_jobs::Result<Import>;
-const IMPORTS: [(&str, Importer); 4] = [
+const IMPORTS: [(&str, Importer); 5] = [
     ("history.csv", import_telemetry),
     ("old-weather.csv", import_nwp),
     ("weather.csv", import_nwp),
     ("outages.csv", import_outages),
+    ("prices.csv", |job, files| gatecast_jobs::import::import_prices(job, files, None)),
 ];
 
 pub fn config() -> String {
@@ -91,6 +92,7 @@ fn build() -> Farm {
         weather_csv(&["dale"], (-HISTORY_DAYS..0).map(|day| day * DAY)),
         weather_csv(&["dale", "hill"], std::iter::once(0)),
         format!("site_id,start,end,available_mw,known_at\n{outage}\n"),
+        format!("delivery_start,delivery_end,day_ahead_price\n{:?},{:?},50\n", at(0), at(DAY)),
     ];
     for ((name, _), text) in IMPORTS.iter().zip(texts) {
         std::fs::write(farm.folder.path().join(name), text).unwrap();
@@ -103,6 +105,8 @@ fn build() -> Farm {
         assert_eq!(farm.try_run(minute, &mut queue).problems, [""; 0]);
     }
     farm.export(USED_UNTIL).unwrap();
+    // It has no battery, so nothing else makes this table.
+    farm.lake.table::<gatecast_jobs::tables::BatteryPlan>().unwrap();
     for name in ["kept", "revoked"] {
         tokens::create(&farm.job(USED_UNTIL), name, "desk", None).unwrap();
     }

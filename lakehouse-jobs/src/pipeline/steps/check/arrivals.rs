@@ -110,7 +110,7 @@ impl<'a> Arrivals<'a> {
             arrivals.push(Arrival { row, sequence: reading.sequence });
         }
         if let (Some(arrival), Some(value)) = (arrivals.last_mut(), reading.mean) {
-            flags::record(&mut arrival.row, signal, value, reading.coverage, *asset);
+            flags::record(&mut arrival.row, signal, value, reading, self.config.plausible(*asset, signal));
         }
         Ok(())
     }

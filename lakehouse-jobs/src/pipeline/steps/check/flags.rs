@@ -2,13 +2,15 @@
 //!
 //! These look only at their row and the one before it, so nothing later can change them. `stuck` has its own module.
 
+use std::ops::RangeInclusive;
+
 use chrono::TimeDelta;
 use gatecast_forecast::{Plant, is_curtailed};
 use gatecast_wire::signals::Signal;
 
 use super::stuck::is_steady;
 use crate::config::Asset;
-use crate::tables::Telemetry;
+use crate::tables::{Reading, Telemetry};
 
 /// Counting stops here, which bounds how many later rows a late one can change.
 pub(super) const HELD_LIMIT: TimeDelta = TimeDelta::hours(3);
@@ -18,12 +20,19 @@ const PRODUCTIVE_IRRADIANCE_WM2: f64 = 200.0;
 /// Turbines restart well below cut-out, so a standstill near it is weather.
 const STORM_MARGIN_MS: f64 = 5.0;
 
-/// Stores a signal's value in the row, or flags it as impossible.
-pub(super) fn record(row: &mut Telemetry, signal: Signal, value: f64, coverage: f64, asset: Asset) {
-    if signal.plausible(asset.capacity_kw).contains(&value) {
+/// Stores a signal's value in the row, or flags it as impossible. A final value is what gets settled, and so is kept.
+pub(super) fn record(
+    row: &mut Telemetry,
+    signal: Signal,
+    value: f64,
+    reading: &Reading,
+    plausible: RangeInclusive<f64>,
+) {
+    let is_final = signal == Signal::PowerKw && reading.is_final == Some(true) && value.is_finite();
+    if is_final || plausible.contains(&value) {
         *row.signal_mut(signal) = Some(value);
         if signal == Signal::PowerKw {
-            row.coverage = coverage;
+            (row.coverage, row.is_final) = (reading.coverage, is_final.then_some(true));
         }
     } else {
         set_impossible(row, signal, true);
@@ -73,6 +82,8 @@ pub(super) fn set(row: &mut Telemetry, previous: Option<&Telemetry>, asset: Asse
 
 /// Whether the row's own wind or sun is enough to produce, if it has a value for that.
 pub(in crate::pipeline::steps) fn productive_weather(row: &Telemetry, asset: Asset) -> Option<bool> {
+    // The weather says nothing of a battery.
+    asset.site.kind()?;
     match &asset.site.spec.plant {
         Plant::Wind(wind) => {
             row.wind_speed_ms.map(|ms| (PRODUCTIVE_WIND_MS..wind.cut_out_ms - STORM_MARGIN_MS).contains(&ms))

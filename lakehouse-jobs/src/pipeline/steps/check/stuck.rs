@@ -52,7 +52,9 @@ fn should_vary(row: &Telemetry, asset: Asset) -> bool {
     // A site that was smaller at the time reached its rated output at a lower power.
     let is_between =
         |kw| IDLE_SHARE * asset.capacity_kw < kw && kw < RATED_SHARE * asset.rated_kw_at(row.interval_start);
-    !row.curtailed && row.power_kw.is_some_and(is_between)
+    // A battery holds a set power, or holds its grid meter at one.
+    let is_exempt = row.curtailed || row.has_final_power() || asset.measures_battery();
+    !is_exempt && row.power_kw.is_some_and(is_between)
 }
 
 /// Whether this row may end or lie in a window that stands still. Where none is, no windows need be read.

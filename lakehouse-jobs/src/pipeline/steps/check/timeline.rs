@@ -1,7 +1,7 @@
 //! One asset's rows, and the rule for data that covers the same time twice.
 //!
-//! For each signal and moment one value prevails: that with a trusted clock, then that with more of the
-//! interval measured, then that which landed last. An empty value replaces nothing. Where two intervals
+//! For each signal and moment one value prevails: a final one, then that with a trusted clock, then that with
+//! more of the interval measured, then that which landed last. An empty value replaces nothing. Where two intervals
 //! overlap in part, both are cut at each other's ends.
 
 use std::collections::BTreeMap;
@@ -68,6 +68,20 @@ impl Timeline {
 }
 
 fn combine(known: Telemetry, new: Telemetry) -> Telemetry {
+    // Only power is final. The other signals follow the usual rule.
+    let settled =
+        [&known, &new].into_iter().filter(|row| row.has_final_power()).max_by_key(|row| row.landed_at);
+    let Some(&Telemetry { power_kw, coverage, landed_at, .. }) = settled else {
+        return prevailing(known, new);
+    };
+    let without_power = |row| Telemetry { power_kw: None, ..row };
+    let others = prevailing(without_power(known), without_power(new));
+    let mut row = Telemetry { power_kw, coverage, landed_at, is_final: Some(true), stuck: false, ..others };
+    set_impossible(&mut row, Signal::PowerKw, false);
+    row
+}
+
+fn prevailing(known: Telemetry, new: Telemetry) -> Telemetry {
     if known.clock_doubtful != new.clock_doubtful {
         return if new.clock_doubtful { known } else { new };
     }
