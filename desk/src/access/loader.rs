@@ -1,4 +1,4 @@
-//! Reloads the config file and `ops/tokens` when they change, so that neither needs a restart.
+//! Reloads the config file, its sheets and `ops/tokens` when they change, so that neither needs a restart.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,14 +20,17 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// A revocation is promised to hold within two seconds.
 const BUCKET_INTERVAL: Duration = Duration::from_millis(1200);
 
+/// A file's time and size, if it is there.
+type Stamp = Option<(SystemTime, u64)>;
+
 pub(crate) struct AccessLoader {
     path: PathBuf,
     lake: Lake,
     access: watch::Sender<Access>,
     tokens: TablePoller,
-    /// The file's time and size when it was last loaded, and at the last poll.
-    loaded: Option<(SystemTime, u64)>,
-    seen: Option<(SystemTime, u64)>,
+    /// The files' stamps when they were last loaded, and at the last poll.
+    loaded: Vec<Stamp>,
+    seen: Vec<Stamp>,
     /// When loading it last failed, unless it has succeeded since.
     failed_at: Option<Instant>,
 }
@@ -47,9 +50,9 @@ impl AccessLoader {
         };
         let (access, tokens) =
             (watch::Sender::new(access), TablePoller::new(Token::TABLE, &lake, BUCKET_INTERVAL));
-        let stamp = stamp(path);
+        let seen = stamps(path, &access.borrow().config);
         let mut loader =
-            Self { path: path.into(), lake, access, tokens, loaded: stamp, seen: stamp, failed_at: None };
+            Self { path: path.into(), lake, access, tokens, loaded: seen.clone(), seen, failed_at: None };
         loader.read_tokens()?;
         Ok(loader)
     }
@@ -63,11 +66,11 @@ impl AccessLoader {
             tracing::debug!("{error}");
         }
         // Half a file can be a valid policy that grants more, so wait until two polls find it unchanged.
-        let stamp = stamp(&self.path);
-        let has_changed = self.loaded != stamp;
+        let stamps = stamps(&self.path, &self.access.borrow().config);
+        let has_changed = self.loaded != stamps;
         let is_due = self.failed_at.is_some_and(|failed_at| failed_at.elapsed() >= RETRY_AFTER);
-        if std::mem::replace(&mut self.seen, stamp) == stamp && (has_changed || is_due) {
-            self.loaded = stamp;
+        if std::mem::replace(&mut self.seen, stamps.clone()) == stamps && (has_changed || is_due) {
+            self.loaded = stamps;
             self.reload(has_changed);
         }
     }
@@ -129,12 +132,17 @@ impl AccessLoader {
         };
         if let Err(error) = recorded {
             tracing::error!("the policy's change is not yet in the audit: {error}");
-            self.loaded = None;
+            self.loaded.clear();
         }
     }
 }
 
-fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
+/// Roles pick sites by attributes, so a sheet is part of the policy.
+fn stamps(path: &Path, config: &Config) -> Vec<Stamp> {
+    std::iter::once(path).chain(config.sheet_paths().iter().map(PathBuf::as_path)).map(stamp).collect()
+}
+
+fn stamp(path: &Path) -> Stamp {
     let metadata = std::fs::metadata(path).ok()?;
     Some((metadata.modified().ok()?, metadata.len()))
 }

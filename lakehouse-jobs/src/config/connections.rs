@@ -7,7 +7,7 @@ use gatecast_lake::Text;
 use serde::Deserialize;
 
 use super::Site;
-use super::sites::{CAPACITY_MW, of_one_market};
+use super::sites::{CAPACITY_MW, SiteIndex};
 use super::values::Entry;
 
 #[derive(Debug)]
@@ -33,14 +33,23 @@ pub(super) fn check(
     problems: &mut Problems,
 ) -> Vec<Connection> {
     let (mut ids, mut taken) = (HashSet::new(), HashMap::<Text, usize>::new());
-    let mut connections = Vec::new();
+    let (mut connections, known) = (Vec::new(), SiteIndex::new(sites));
     for (index, written) in entries.into_iter().enumerate() {
         let entry = &mut Entry { problems, path: format!("connection[{index}]") };
         let id = entry.required("id", written.id).inspect(|id| entry.id(id, &mut ids)).unwrap_or_default();
         let limit_mw = entry.required("limit_mw", written.limit_mw);
         let limit_mw = limit_mw.map_or(f64::INFINITY, |mw| entry.within("limit_mw", mw, CAPACITY_MW));
         let listed = entry.required("sites", written.sites);
-        let members = listed.map(|ids| of_one_market(&ids, sites, entry)).unwrap_or_default();
+        let members = listed.map(|ids| known.of_one_market(&ids, entry)).unwrap_or_default();
+        let member_ids: HashSet<_> = members.iter().map(|site| &site.id).collect();
+        for battery in members.iter().filter(|site| site.kind().is_none()) {
+            if let Some(host) = battery.behind.as_ref().filter(|host| !member_ids.contains(host)) {
+                entry.add(
+                    "sites",
+                    format!("has {:?} but not {host:?}, whose grid meter it is behind", battery.id),
+                );
+            }
+        }
         let members: Vec<_> = members.into_iter().map(|site| site.id.clone()).collect();
         for id in &members {
             if let Some(other) = taken.insert(id.clone(), index) {

@@ -34,6 +34,7 @@ pub use services::ServeSettings;
 pub(crate) use settings::{RunSettings, StatusLimits};
 pub(crate) use sites::Asset;
 pub use sites::Site;
+pub(crate) use sites::fleet::Sheet;
 
 use self::settings::LakeEntry;
 use crate::error::BrokerError;
@@ -59,6 +60,7 @@ struct File {
     role: Vec<roles::RoleEntry>,
     #[serde(default)]
     market: Vec<markets::MarketEntry>,
+    fleet: Option<sites::fleet::FleetEntry>,
     #[serde(default)]
     site: Vec<sites::SiteEntry>,
     #[serde(default)]
@@ -71,6 +73,7 @@ struct File {
 pub struct Config {
     /// Paths in the config are relative to this.
     pub(crate) folder: PathBuf,
+    sheet_paths: Vec<PathBuf>,
     pub(crate) lake: Location,
     keep_history: Duration,
     retention: BTreeMap<&'static str, TimeDelta>,
@@ -97,15 +100,20 @@ pub struct Config {
 impl Config {
     /// The error lists every problem, each with its file, line and key.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::read(path.as_ref(), |_| true)
+        Self::read(path.as_ref(), None, |_| true)
     }
 
     /// Like [`Self::load`], but only problems of `[lake]` count. A slip elsewhere must not keep a token from being revoked.
     pub fn load_for_lake(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::read(path.as_ref(), |key| key.starts_with("lake"))
+        Self::read(path.as_ref(), None, |key| key.starts_with("lake"))
     }
 
-    fn read(path: &Path, matters: fn(&str) -> bool) -> Result<Self, ConfigError> {
+    /// Like [`Self::load`], on a machine that has the text of the `[fleet]` sheets and not their files.
+    pub(crate) fn load_with(path: &Path, sheets: Vec<Sheet>) -> Result<Self, ConfigError> {
+        Self::read(path, Some(sheets), |_| true)
+    }
+
+    fn read(path: &Path, sheets: Option<Vec<Sheet>>, matters: fn(&str) -> bool) -> Result<Self, ConfigError> {
         let (mut file, mut problems) = config::load_for_validation::<File>(path).map_err(|mut error| {
             if let Some(problem) = error.problems.first_mut().filter(|_| !path.exists()) {
                 problem.message += "; `gatecast init` writes one";
@@ -125,15 +133,20 @@ impl Config {
         file.serve.check(&folder, &lake, &mut problems);
         file.lineage.check(&folder, &mut problems);
         let (mut markets, currencies) = markets::check(file.market, &mut problems);
+        let sheet_paths = file.fleet.iter().flat_map(|fleet| fleet.paths(&folder)).collect();
+        let origins = file
+            .fleet
+            .as_ref()
+            .map(|fleet| fleet.merge(sheets.or_else(|| fleet.read(&folder, &mut problems)), &mut file.site));
         let mut sites = sites::check(file.site, &markets, &mut problems);
         let connections = connections::check(file.connection, &mut sites, &mut problems);
-        let portfolios = portfolios::check(file.portfolio, &sites, &mut problems);
-        let roles = roles::check(file.role, &sites, &portfolios, &mut problems);
+        let known = sites::SiteIndex::new(&sites);
+        let portfolios = portfolios::check(file.portfolio, &sites, &known, &mut problems);
+        let roles = roles::check(file.role, &known, &portfolios, &mut problems);
         file.weather.iter().for_each(|weather| weather.validate(&mut problems));
         profiles::check(&file.import_profile, &sites, &currencies, &mut problems);
-        if let Some(error) =
-            problems.finish().err().filter(|error| error.problems.iter().any(|one| matters(&one.key)))
-        {
+        let error = origins.unwrap_or_default().report(path, problems.finish().err());
+        if let Some(error) = error.filter(|error| error.problems.iter().any(|one| matters(&one.key))) {
             return Err(error);
         }
         markets.retain(|market| sites.iter().any(|site| site.market.id == market.id));
@@ -146,6 +159,7 @@ impl Config {
         let File { broker, weather, import_profile: import_profiles, run, status, serve, lineage, .. } = file;
         Ok(Self {
             folder,
+            sheet_paths,
             lake,
             keep_history,
             retention,
@@ -169,6 +183,11 @@ impl Config {
 
     pub fn open_lake(&self) -> Result<Lake, LakeError> {
         Lake::open(&self.lake, self.keep_history)
+    }
+
+    /// The spreadsheets that it was read from, beside the config file itself.
+    pub fn sheet_paths(&self) -> &[PathBuf] {
+        &self.sheet_paths
     }
 
     pub fn has_broker(&self) -> bool {

@@ -1,12 +1,14 @@
 //! `[[portfolio]]`, and the party codes of its schedules.
 
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
 use gatecast_files::config::Problems;
 use gatecast_forecast::Market;
 use gatecast_lake::Text;
 use serde::Deserialize;
 
 use super::Site;
-use super::sites::of_one_market;
+use super::sites::SiteIndex;
 use super::values::Entry;
 
 const EIC_ALPHABET: &str = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ-";
@@ -68,7 +70,9 @@ pub struct Ess {
 #[serde(deny_unknown_fields)]
 pub(super) struct PortfolioEntry {
     id: String,
-    sites: Vec<String>,
+    sites: Option<Vec<String>>,
+    attributes: Option<BTreeMap<String, String>>,
+    market: Option<String>,
     ess: Option<Ess>,
 }
 
@@ -108,13 +112,18 @@ fn check_eic(code: &str) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) fn check(entries: Vec<PortfolioEntry>, sites: &[Site], problems: &mut Problems) -> Vec<Portfolio> {
+pub(super) fn check(
+    entries: Vec<PortfolioEntry>,
+    sites: &[Site],
+    known: &SiteIndex,
+    problems: &mut Problems,
+) -> Vec<Portfolio> {
     let mut ids = sites.iter().map(|site| site.id.to_string()).collect();
     let mut portfolios = Vec::new();
     for (index, portfolio) in entries.into_iter().enumerate() {
         let mut entry = Entry { problems, path: format!("portfolio[{index}]") };
         entry.id(&portfolio.id, &mut ids);
-        let members = of_one_market(&portfolio.sites, sites, &mut entry);
+        let members = members(&portfolio, known, &mut entry);
         let ess = portfolio.ess.map(|ess| ess.checked(&mut entry));
         portfolios.extend(members.first().map(|first| Portfolio {
             id: portfolio.id.into(),
@@ -124,4 +133,47 @@ pub(super) fn check(entries: Vec<PortfolioEntry>, sites: &[Site], problems: &mut
         }));
     }
     portfolios
+}
+
+/// The sites that it lists, and then those that its attributes pick.
+fn members<'a>(portfolio: &PortfolioEntry, known: &SiteIndex<'a>, entry: &mut Entry) -> Vec<&'a Site> {
+    let PortfolioEntry { sites, attributes, market, .. } = portfolio;
+    let mut members = match (sites, attributes) {
+        (None, None) => {
+            entry.required("sites", sites.as_ref());
+            Vec::new()
+        }
+        (Some(ids), _) if !ids.is_empty() || attributes.is_none() => known.of_one_market(ids, entry),
+        _ => Vec::new(),
+    };
+    let is_in_market =
+        |site: &&Site| market.as_ref().is_none_or(|id| **id == *site.market_id || site.market_id.is_empty());
+    if let Some(site) = members.iter().find(|site| !is_in_market(site)) {
+        entry.add("market", format!("is not {}, the market of its site {:?}", site.market_id, site.id));
+        return members;
+    }
+    let Some(wanted) = attributes else { return members };
+    let matching = known.with_attributes(wanted, entry);
+    let picked: Vec<_> = matching.iter().copied().filter(is_in_market).collect();
+    let markets_of = |sites: &[&'a Site]| {
+        Vec::from_iter(
+            sites.iter().map(|site| &*site.market_id).filter(|id| !id.is_empty()).collect::<BTreeSet<_>>(),
+        )
+    };
+    if matching.is_empty() && !wanted.is_empty() {
+        entry.add("attributes", format!("picks no site: none has all of {wanted:?}"));
+    } else if picked.is_empty() && !matching.is_empty() {
+        let allowed = markets_of(&matching).join(", ");
+        entry.add("market", format!("has none of the sites that its attributes pick; allowed: {allowed}"));
+    }
+    let listed: HashSet<_> = members.iter().map(|site| &site.id).collect();
+    members.extend(picked.into_iter().filter(|site| !listed.contains(&site.id)));
+    if let markets @ [_, _, ..] = &markets_of(&members)[..] {
+        let markets = markets.join(", ");
+        entry.add(
+            "attributes",
+            format!("gives it sites of the markets {markets}; allowed: one, which `market` can choose"),
+        );
+    }
+    members
 }

@@ -7,8 +7,9 @@ use gatecast_files::config::Problems;
 use gatecast_lake::{Row, TableDef, Text};
 use serde::{Deserialize, Serialize};
 
+use super::Portfolio;
+use super::sites::SiteIndex;
 use super::values::Entry;
-use super::{Portfolio, Site};
 use crate::tables::{self, Outage, Run, Token};
 
 /// These columns cannot be masked: they say what a row is for, and whether it is stale or degraded.
@@ -67,7 +68,7 @@ pub(super) struct RoleEntry {
 
 pub(super) fn check(
     entries: Vec<RoleEntry>,
-    sites: &[Site],
+    sites: &SiteIndex,
     portfolios: &[Portfolio],
     problems: &mut Problems,
 ) -> Vec<Arc<Role>> {
@@ -138,7 +139,7 @@ fn masked(name: &str, granted: &[&TableDef]) -> Result<&'static str, String> {
 /// a site or an owner out of the config would leave a running server on the old policy, with that access on.
 fn visible_sites(
     role: &RoleEntry,
-    sites: &[Site],
+    sites: &SiteIndex,
     portfolios: &[Portfolio],
     entry: &mut Entry,
 ) -> Option<BTreeSet<Text>> {
@@ -150,10 +151,7 @@ fn visible_sites(
         visible.extend(picked.into_iter().cloned());
     };
     for id in role.sites.iter().flatten() {
-        add(
-            format!("the site {id:?}"),
-            sites.iter().map(|site| &site.id).filter(|site| ***site == **id).collect(),
-        );
+        add(format!("the site {id:?}"), sites.site(id).map(|site| &site.id).into_iter().collect());
     }
     for id in role.portfolios.iter().flatten() {
         add(
@@ -162,15 +160,10 @@ fn visible_sites(
         );
     }
     if let Some(wanted) = &role.attributes {
-        if wanted.is_empty() {
-            entry.add(
-                "attributes",
-                "is empty; allowed: one or more of the sites' attributes, such as { owner = \"acme\" }",
-            );
-        }
-        let matches =
-            |site: &&Site| wanted.iter().all(|(key, value)| site.attributes.get(key) == Some(value));
-        add(format!("{wanted:?}"), sites.iter().filter(matches).map(|site| &site.id).collect());
+        add(
+            format!("{wanted:?}"),
+            sites.with_attributes(wanted, entry).into_iter().map(|site| &site.id).collect(),
+        );
     }
     (role.sites.is_some() || role.portfolios.is_some() || role.attributes.is_some()).then_some(visible)
 }

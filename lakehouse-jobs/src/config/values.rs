@@ -28,6 +28,10 @@ impl<'de> Deserialize<'de> for Written {
 }
 
 impl Written {
+    pub(super) fn new(text: String) -> Self {
+        Self(text)
+    }
+
     pub(super) fn text(&self) -> &str {
         self.0.trim()
     }

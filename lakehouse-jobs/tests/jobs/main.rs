@@ -11,6 +11,8 @@ mod definitions;
 mod faults;
 mod file_faults;
 mod final_meters;
+mod fleet_config;
+mod fleet_sheets;
 mod forecasts;
 mod gateways;
 mod heavy;

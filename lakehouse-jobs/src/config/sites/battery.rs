@@ -1,5 +1,7 @@
 //! A battery's `behind`: the site whose grid meter includes it.
 
+use std::collections::HashMap;
+
 use gatecast_files::config::Problems;
 
 use super::Site;
@@ -7,11 +9,13 @@ use crate::config::values::{Entry, one_of};
 
 /// `entries` has the place in the config of each of `sites`. Tells each site which batteries are behind its meter.
 pub(super) fn check_behind(sites: &mut [Site], entries: &[usize], problems: &mut Problems) {
+    let by_id: HashMap<_, _> =
+        sites.iter().enumerate().map(|(place, site)| (site.id.clone(), place)).collect();
     for (place, index) in entries.iter().enumerate() {
         let (battery, entry) = (&sites[place], &mut Entry { problems, path: format!("site[{index}]") });
         let Some(id) = &battery.behind else { continue };
         let is_plant = |site: &&Site| site.kind().is_some();
-        match sites.iter().position(|site| site.id == *id) {
+        match by_id.get(id).copied() {
             _ if is_plant(&battery) => entry.add("behind", "is allowed for batteries only"),
             None => {
                 let allowed = one_of(sites.iter().filter(is_plant).map(|site| &*site.id), "site");
@@ -20,7 +24,7 @@ pub(super) fn check_behind(sites: &mut [Site], entries: &[usize], problems: &mut
             Some(host) if !is_plant(&&sites[host]) => {
                 entry.add("behind", format!("is {id:?}, a battery; allowed: a wind or solar site"));
             }
-            Some(host) if sites[host].market_id != battery.market_id => {
+            Some(host) if sites[host].is_in_another_market_than(battery) => {
                 let market_id = &sites[host].market_id;
                 entry.add(
                     "behind",

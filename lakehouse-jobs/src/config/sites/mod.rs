@@ -1,6 +1,9 @@
 //! `[[site]]` and its assets.
 
 mod battery;
+pub(super) mod fleet;
+mod index;
+mod parts;
 mod plant;
 mod rules;
 
@@ -15,7 +18,8 @@ use gatecast_wire::topics;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use self::plant::{Kind, TrackerEntry, plant};
+pub(super) use self::index::SiteIndex;
+use self::plant::{Kind, TrackerEntry};
 use super::values::{Entry, Written, one_of};
 
 pub(super) const CAPACITY_MW: std::ops::RangeInclusive<f64> = 0.001..=50_000.0;
@@ -59,6 +63,11 @@ impl Site {
         self.detailed.plant_kind()
     }
 
+    /// [`Self::spec`] with its parts, rules and connection.
+    pub fn detailed(&self) -> &DetailedSite {
+        &self.detailed
+    }
+
     /// As the config's `kind` gives it.
     pub fn kind_name(&self) -> &'static str {
         self.kind().map_or(BATTERY, PlantKind::name)
@@ -89,6 +98,11 @@ impl Site {
         Asset { site: self, index, capacity_kw: 1000.0 * capacity_mw }
     }
 
+    /// A site with an unknown market has that problem, and no further one.
+    fn is_in_another_market_than(&self, other: &Self) -> bool {
+        self.market_id != other.market_id && !self.market_id.is_empty() && !other.market_id.is_empty()
+    }
+
     pub(crate) fn is_fed_by(&self, gateway_id: &str) -> bool {
         self.gateways.iter().any(|id| id == gateway_id)
     }
@@ -110,7 +124,7 @@ impl Asset<'_> {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SiteEntry {
     id: Option<String>,
@@ -128,8 +142,7 @@ pub(super) struct SiteEntry {
     asset: Vec<AssetEntry>,
     #[serde(default)]
     capacity_change: Vec<CapacityEntry>,
-    #[serde(default)]
-    offshore: bool,
+    offshore: Option<bool>,
     #[serde(default)]
     attributes: BTreeMap<String, String>,
     hub_height_m: Option<f64>,
@@ -144,11 +157,18 @@ pub(super) struct SiteEntry {
     temperature_coefficient_per_c: Option<f64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct AssetEntry {
     id: String,
     capacity_mw: Option<f64>,
+    hub_height_m: Option<f64>,
+    cut_out_ms: Option<f64>,
+    power_curve: Option<Vec<(f64, f64)>>,
+    tilt_deg: Option<f64>,
+    azimuth_deg: Option<f64>,
+    tracker: Option<TrackerEntry>,
+    dc_capacity_mw: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -188,16 +208,19 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
         let capacity_mw = number("capacity_mw", site.capacity_mw, CAPACITY_MW).unwrap_or(*CAPACITY_MW.end());
         let peak_capacity_mw =
             capacity_changes.iter().map(|change| change.capacity_mw).fold(capacity_mw, f64::max);
+        let assets = assets(&site.asset, peak_capacity_mw, &mut asset_ids, entry);
+        let (plant, parts) = parts::plant_and_parts(&site, &assets, entry);
         let spec = forecast::Site {
             id: id.clone().unwrap_or_default(),
             latitude,
             longitude,
             capacity_mw,
             capacity_changes,
-            assets: assets(&site.asset, peak_capacity_mw, &mut asset_ids, entry),
-            plant: plant(&site, entry),
+            assets,
+            plant,
         };
         let mut detailed = DetailedSite::from(spec.clone());
+        detailed.parts = parts;
         detailed.is_battery = site.kind == Some(Kind::Battery);
         detailed.rules = rules::check(&site.restriction, detailed.plant_kind(), peak_capacity_mw, entry);
         detailed.telemetry_delay = telemetry_delay(&site, entry);
@@ -219,8 +242,12 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             spec.capacity_mw,
             &spec.capacity_changes,
         ));
-        let hash = Sha256::new_with_prefix(shape.unwrap_or_default())
+        let mut hash = Sha256::new_with_prefix(shape.unwrap_or_default())
             .chain_update(format!("{} {}", market.timezone, market.period_minutes));
+        // Only where there are any, so that the stored base forecasts of other sites stay valid.
+        if !detailed.parts.is_empty() {
+            hash.update(serde_json::to_vec(&detailed.parts).unwrap_or_default());
+        }
         places.push(index);
         sites.push(Site {
             id: id.as_str().into(),
@@ -233,35 +260,12 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             behind: site.behind.map(Text::from),
             batteries: Vec::new(),
             peak_capacity_mw,
-            offshore: site.offshore,
+            offshore: site.offshore.unwrap_or(false),
             attributes: site.attributes,
         });
     }
     battery::check_behind(&mut sites, &places, problems);
     sites
-}
-
-/// The sites that an entry's `sites` lists.
-pub(super) fn of_one_market<'a>(ids: &[String], sites: &'a [Site], entry: &mut Entry) -> Vec<&'a Site> {
-    let mut members = Vec::<&Site>::new();
-    for id in ids {
-        let problem = match sites.iter().find(|site| *site.id == *id) {
-            None => format!("has {id:?}; {}", one_of(sites.iter().map(|site| &*site.id), "site")),
-            Some(site) if members.iter().any(|member| member.id == site.id) => format!("has {id:?} twice"),
-            Some(site) if members.first().is_some_and(|first| first.market_id != site.market_id) => {
-                format!("has {id:?} of market {}; allowed: sites of one market", site.market_id)
-            }
-            Some(site) => {
-                members.push(site);
-                continue;
-            }
-        };
-        entry.add("sites", problem);
-    }
-    if ids.is_empty() {
-        entry.add("sites", "is empty; allowed: one or more site ids");
-    }
-    members
 }
 
 fn telemetry_delay(site: &SiteEntry, entry: &mut Entry) -> TimeDelta {

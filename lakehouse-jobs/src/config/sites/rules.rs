@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
-use chrono::{Datelike, Month, NaiveTime, Weekday};
+use chrono::{Datelike, Month, NaiveTime, Timelike, Weekday};
 use gatecast_forecast::PlantKind;
 use gatecast_forecast::detailed::StandingRule;
 use serde::Deserialize;
@@ -76,6 +76,10 @@ fn read_calendar(written: &RuleEntry, rule: &mut StandingRule, entry: &mut Entry
         _ if hours.is_some_and(|(from, to)| from == to) => {
             entry.add("local_to", "is the same time as local_from; for the whole day, leave both out")
         }
+        _ if hours.is_some_and(|(from, to)| step_of_day(from) == step_of_day(to)) => entry.add(
+            "local_to",
+            "is the same as local_from to the nearest 5 minutes, which is how rules are applied",
+        ),
         _ => rule.local_hours = hours,
     }
     let month = |number| Month::try_from(number).ok();
@@ -95,6 +99,12 @@ fn read_calendar(written: &RuleEntry, rule: &mut StandingRule, entry: &mut Entry
     } else if !days().any(|day| rule.is_on(day)) {
         entry.add("weekdays", "has no day from valid_from to valid_to, so the rule never holds");
     }
+}
+
+/// Which 5-minute mark of the day is nearest.
+fn step_of_day(time: NaiveTime) -> u32 {
+    const STEP_S: u32 = 300;
+    (time.num_seconds_from_midnight() + STEP_S / 2) % 86_400 / STEP_S
 }
 
 fn read_weather_and_price(written: &RuleEntry, kind: PlantKind, rule: &mut StandingRule, entry: &mut Entry) {
