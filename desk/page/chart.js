@@ -1,7 +1,7 @@
 // Power against market time. Each period is a step, since that is what is traded.
 
 import { byId, html, show, svg } from "./dom.js";
-import { DEGRADED, HOUR_MS, ms, number } from "./words.js";
+import { HOUR_MS, ms, number } from "./words.js";
 
 const MARGIN = { left: 40, right: 8, top: 22, bottom: 36 };
 const LABEL_PX = 56;
@@ -88,7 +88,7 @@ export function drawChart(periods, { outages, capacityMw, clock, digits, now }) 
 
   // Bottom layer first. Each is a class, a name in the legend, and what draws it.
   const layers = [
-    ["degraded", "Degraded", shade(where(({ forecast }) => forecast?.basis in DEGRADED))],
+    ["degraded", "Degraded", shade(where(({ isDegraded }) => isDegraded))],
     ["outage", "Outage or limit", shade(outages.map((notice) => [ms(notice.start_at), ms(notice.end_at)]))],
     ["curtailed", "Curtailed", shade(where(({ actual }) => actual?.curtailed))],
     ["outer", "P10–P90", band("q10_mw", "q90_mw")],

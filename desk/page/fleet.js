@@ -1,7 +1,7 @@
 // The fleet at a glance: each market's next gate, and a row for each portfolio and site.
 
 import { byId, html, show, svg, table, tile } from "./dom.js";
-import { DEGRADED, age, countdown, difference, digitsFor, isAhead, marketClock, ms, number, signed } from "./words.js";
+import { DEGRADED, age, countdown, difference, digitsFor, isAhead, isDegraded, marketClock, ms, number, signed } from "./words.js";
 
 const MOST_ROWS = 100;
 const SEARCH_FROM_ROWS = 8;
@@ -34,13 +34,16 @@ function band(next, capacityMw) {
   );
 }
 
-function stateOf({ next, actual, is_granted: isGranted, lacks_notice: lacksNotice }, isStale) {
+function stateOf(subject, isStale) {
+  const { next, actual, is_granted: isGranted, lacks_notice: lacksNotice } = subject;
   if (!isGranted) return ["", "Not granted"];
   if (isStale) return ["bad", "Stale"];
   if (!next) return ["bad", "No forecast"];
   if (lacksNotice) return ["warn", "New outage"];
-  if (next.basis in DEGRADED) return ["warn", DEGRADED[next.basis][0]];
-  return actual?.curtailed ? ["warn", "Curtailed"] : ["good", "Live"];
+  if (isDegraded(next, subject)) return ["warn", DEGRADED[next.basis][0]];
+  if (actual?.curtailed) return ["warn", "Curtailed"];
+  if (!(next.basis in DEGRADED)) return ["good", "Live"];
+  return ["good", next.basis === "nwp_only" ? "On time" : "Normal"];
 }
 
 export function drawFleet(fleet, chosenId, now) {

@@ -3,7 +3,7 @@
 import { byId, html, show } from "./dom.js";
 import { drawFleet, drawGates } from "./fleet.js";
 import { drawSubject } from "./subject.js";
-import { DEGRADED, age, isAhead, ms } from "./words.js";
+import { DEGRADED, age, isAhead, isDegraded, ms } from "./words.js";
 
 const POLL_MS = 5000;
 const TIMEOUT_MS = 8000;
@@ -94,7 +94,7 @@ function warnings() {
     return subjects.slice(0, NAMED_IN_BANNER).map(({ id }) => id).join(", ") + (more > 0 ? ` and ${more} more` : "");
   };
   for (const [basis, [name, lacks]] of Object.entries(DEGRADED)) {
-    const sites = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.basis === basis);
+    const sites = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.basis === basis && isDegraded(one.next, one));
     if (sites.length) found.push(["warn", "DEGRADED", `${name}, with ${lacks}: ${names(sites)}.`]);
   }
   const affected = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.unreadable_inputs);

@@ -24,7 +24,7 @@ export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
     const knownHours = known.reduce((sum, period) => sum + hours(period.row), 0);
     return known.length > 0 && [`${format(energyMwh, 1)} MWh`, html("small", {}, `in ${Number(knownHours.toFixed(2))} h`)];
   };
-  const basis = ({ forecast }) => forecast?.basis in DEGRADED && html("span", { class: "dot", title: DEGRADED[forecast.basis][0] }, "▲ ");
+  const basis = ({ forecast, isDegraded }) => isDegraded && html("span", { class: "dot", title: DEGRADED[forecast.basis][0] }, "▲ ");
   const stuck = ({ actual }) => actual?.stuck && html("span", { class: "dot", title: "The meter may be stuck" }, "▲ ");
   const ofForecast = (column) => (period) => number(period.forecast?.[column], digits);
   const [isMeasured, isScheduled] = ["actual", "scheduled"].map((part) => own.some((period) => period[part]));

@@ -3,7 +3,7 @@
 import { drawChart } from "./chart.js";
 import { choices, html, show, table, tile } from "./dom.js";
 import { drawPeriods } from "./periods.js";
-import { DEGRADED, HOUR_MS, UNPLANNED, byStart, difference, digitsFor, hours, marketClock, ms, number, signed } from "./words.js";
+import { DEGRADED, HOUR_MS, UNPLANNED, byStart, difference, digitsFor, hours, isDegraded, marketClock, ms, number, signed } from "./words.js";
 
 /** Hours back and ahead. */
 const RANGES = { "6 h": [3, 6], "24 h": [8, 24], All: [24, Infinity] };
@@ -29,7 +29,7 @@ function exportedMw(row, quantile) {
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 /** One entry for each period that anything is known of. A period that has ended shows the forecast at its gate. */
-function join(subject, now) {
+function join(subject, about, now) {
   const [curve, closed, previous, actuals, schedule] = ["curve", "closed", "previous", "actuals", "schedule"].map(
     (name) => byStart(subject[name]),
   );
@@ -50,6 +50,7 @@ function join(subject, now) {
       actual,
       scheduled,
       isTradable,
+      isDegraded: isDegraded(forecast, about),
       changeMw: difference(current?.mean_mw, previous.get(start)?.mean_mw),
       openMw: difference(wouldSchedule == null ? null : Math.round(wouldSchedule * 10) / 10, scheduled?.power_mw),
     };
@@ -107,7 +108,7 @@ function notices(subject, periods, clock, present, digits) {
   const line = (label, text) => html("p", { class: "notice" }, html("span", { class: "tag warn" }, label), " ", text);
   const ahead = periods.filter((period) => period.end > present && period.forecast);
   const degraded = Object.entries(DEGRADED).map(([basis, [name, lacks]]) => {
-    const own = ahead.filter((period) => period.forecast.basis === basis);
+    const own = ahead.filter((period) => period.isDegraded && period.forecast.basis === basis);
     return own.length > 0 && line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}: ${lacks}`);
   });
   const unplanned = Object.entries(UNPLANNED).map(([cause, [name, effect]]) => {
@@ -123,7 +124,7 @@ function notices(subject, periods, clock, present, digits) {
 
 export function drawSubject(subject, about, market, now, redraw) {
   const [clock, digits, present] = [marketClock(market.timezone), digitsFor(about.capacity_mw), ms(subject.present)];
-  const periods = join(subject, now);
+  const periods = join(subject, about, now);
   const [back, ahead] = RANGES[range].map((length) => length * HOUR_MS);
   const shown = periods.filter(({ start, end }) => end > present - back && start < present + ahead);
   const choose = (value) => {

@@ -12,6 +12,9 @@ export const DEGRADED = {
   climatology: ["Climatology", "neither telemetry nor weather"],
 };
 
+/** A late meter that is on time, or a battery, always lacks something. That is no fault. */
+export const isDegraded = (row, about) => row?.basis in DEGRADED && !about.usual_bases.includes(row.basis);
+
 /** What each restriction that no notice announces is called, and what the forecast makes of it. */
 export const UNPLANNED = {
   cut_out: ["Storm", "turbines may cut out"],

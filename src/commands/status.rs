@@ -99,10 +99,18 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
     })
 }
 
+fn telemetry_age(site: &SiteStatus) -> String {
+    let (age, delay) = (age(site.telemetry_age_seconds), age(Some(site.telemetry_delay_seconds)));
+    match site.telemetry_delay_seconds > 0 && site.telemetry_on_time {
+        true => format!("{age} (on time for its delay of {delay})"),
+        false => age,
+    }
+}
+
 fn site_row(site: &SiteStatus) -> Vec<String> {
     vec![
         site.site_id.to_string(),
-        age(site.telemetry_age_seconds),
+        telemetry_age(site),
         age(site.weather_age_seconds),
         age(site.forecast_age_seconds),
         or_dash(site.basis.as_ref()),

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::TimeDelta;
+use gatecast_jobs::clock::Clock;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Lake, Row, Span, Text, Time};
-use gatecast_jobs::status::MISSED_GATES_COUNTED_FOR;
+use gatecast_jobs::status::{MISSED_GATES_COUNTED_FOR, on_time_until};
 use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Publication, Scheduled};
 use gatecast_jobs::vintages::{Moment, Publications};
-use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
+use gatecast_jobs::{Config, Error, Job, Result, outages_in_force, schedule};
 
 use super::groups::{Groups, by_subject, read_by_subject};
 use super::{Cache, Forecasts, RECENT};
@@ -87,6 +88,8 @@ impl ContextLoader {
             // Held so that the old rows are freed here, and not under the cache's lock.
             let _old = cache.contents();
             cache.update(|cached| (cached.actuals, cached.actuals_span) = (rows, Some(recent)));
+            let until = Arc::new(on_time_until(&Job::new(config, lake, Clock::replaying(now)))?);
+            cache.update(|cached| cached.on_time_until = until);
             Ok::<_, Error>(())
         });
         let schedules = self.schedules.on_change(|lake| {

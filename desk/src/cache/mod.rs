@@ -86,6 +86,8 @@ pub(crate) struct Contents {
     pub(crate) schedules: BySubject<Scheduled>,
     /// How many gates were missed in the last day, by market.
     pub(crate) gates_missed: Arc<HashMap<Text, usize>>,
+    /// For each site whose data normally comes late: when its next data is overdue.
+    pub(crate) on_time_until: Arc<HashMap<Text, Time>>,
     /// For each part that could not be loaded, the error.
     pub(crate) problems: BTreeMap<&'static str, String>,
 }

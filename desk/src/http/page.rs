@@ -2,8 +2,8 @@
 
 use arrow_array::RecordBatch;
 use chrono::TimeDelta;
-use gatecast_forecast::{GateRule, Market, NextGate};
-use gatecast_jobs::config::Subject;
+use gatecast_forecast::{Basis, GateRule, Market, NextGate};
+use gatecast_jobs::config::{Site, Subject};
 use gatecast_jobs::lake::{Row, Span, TableDef, Time};
 use gatecast_jobs::tables::{
     Actual, Forecast, ForecastError, LatestForecast, Outage, PortfolioForecast, Scheduled,
@@ -177,12 +177,43 @@ impl View<'_> {
             "market_id": subject.market().id,
             "capacity_mw": sites.map(|site| site.spec.capacity_at(self.now)).sum::<f64>(),
             "is_granted": self.reader.is_granted(forecast_table(subject)),
+            "usual_bases": self.usual_bases(subject, tradable),
             "lacks_notice": lacks_notice,
             "next": row_in(forecast_table(subject), cached.curve(subject))?,
             "previous": row_in(history_table(subject), cached.previous.of(subject))?,
             // A stuck meter says nothing of what the plant does now.
             "actual": last(self.actuals(subject, lately, |row| row.stuck != Some(true), Some(&SUMMARY_COLUMNS))?),
         }))
+    }
+
+    /// The bases that are no fault for it, though they would be for a live plant.
+    fn usual_bases(&self, subject: Subject, next: Option<&Forecast>) -> Vec<&'static str> {
+        let sites = subject.site_ids().iter().filter_map(|id| self.reader.config.site(id));
+        if let Subject::Site(site) = subject {
+            return self.usual_for(site).iter().map(|basis| basis.as_str()).collect();
+        }
+        // A portfolio's basis is no fault if none of its sites' is.
+        let Some(next) = next else { return Vec::new() };
+        let bases = sites.map(|site| {
+            let curve = self.cached.curve(Subject::Site(site));
+            let row = curve.iter().find(|row| row.delivery_start == next.delivery_start)?;
+            let sound = self.usual_for(site).iter().chain([&Basis::Corrected]);
+            sound.map(|basis| basis.as_str()).find(|basis| **basis == *row.basis)
+        });
+        let bases = bases.collect::<Option<Vec<_>>>().unwrap_or_default();
+        let is_degraded = bases.iter().any(|basis| *basis != Basis::Corrected.as_str());
+        let all = [Basis::NwpOnly, Basis::PersistenceOnly, Basis::Climatology].map(Basis::as_str);
+        all.into_iter().filter(|basis| is_degraded && **basis == *next.basis).collect()
+    }
+
+    fn usual_for(&self, site: &Site) -> &'static [Basis] {
+        match site.kind() {
+            None => &[Basis::PersistenceOnly, Basis::Climatology],
+            Some(_) if self.cached.on_time_until.get(&site.id).is_some_and(|until| self.now <= *until) => {
+                &[Basis::NwpOnly]
+            }
+            Some(_) => &[],
+        }
     }
 
     /// Null where the role lacks the table.

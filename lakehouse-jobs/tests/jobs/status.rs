@@ -103,3 +103,25 @@ fn rejected_batches_raise_an_alert_until_they_stop() {
     farm.try_run(25, &mut TestQueue::default());
     assert!(rejected(26).is_none());
 }
+
+#[test]
+fn a_late_meter_is_on_time_within_its_delay_and_a_battery_needs_no_weather() {
+    let config = CONFIG.replacen("\"wind\"", "\"battery\"", 1) + "telemetry_delay = '36h'";
+    let farm = Farm::with(&config);
+    farm.import(gatecast_jobs::import::import_telemetry, 61, &telemetry_csv([("dale", 0, 60, 900.0)]));
+    // The reading's end, the delay, the limit and the reading's length.
+    let due = 60 + 36 * 60 + 30 + 60;
+    farm.import_weather(&["dale"], due - 60, 8.0);
+    farm.run(due - 1, &hill_windows(due - 30..due - 5));
+
+    let within = status(&farm.job(due)).unwrap();
+    assert_eq!(alerts(&within), [""; 0]);
+    let [battery, late] = &within.sites[..] else { panic!() };
+    assert_eq!((battery.weather_age_seconds, battery.telemetry_delay_seconds), (None, 0));
+    assert_eq!((late.telemetry_on_time, late.basis.as_deref()), (true, Some("nwp_only")));
+    assert!(within.to_prometheus().contains("gatecast_telemetry_delay_seconds{site=\"dale\"} 129600\n"));
+
+    let past = status(&farm.job(due + 1)).unwrap();
+    assert_eq!(alerts(&past), ["dale telemetry_stale"]);
+    assert!(!past.sites[1].telemetry_on_time);
+}

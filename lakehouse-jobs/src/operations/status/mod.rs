@@ -9,6 +9,7 @@ mod resends;
 use std::collections::HashMap;
 
 use chrono::TimeDelta;
+use gatecast_forecast::Output;
 use gatecast_lake::{LakeError, PassOver, Row, Span, TableDef, Text, Time};
 use serde::Serialize;
 
@@ -17,6 +18,7 @@ use self::gateways::{backlog, gateways};
 use self::read::{current_forecasts, last_outputs, last_run, or_empty};
 pub use self::resends::ResendStatus;
 pub use crate::clock::spell;
+use crate::config::Site;
 use crate::job::Job;
 use crate::pipeline::vintages::{MissedGate, Publications, ahead_of_clock, is_ahead};
 use crate::tables::{self, LatestForecast, SiteOutput, Weather};
@@ -68,6 +70,11 @@ pub struct LastRun {
 pub struct SiteStatus {
     pub site_id: Text,
     pub telemetry_age_seconds: Option<i64>,
+    /// How late its data normally comes; zero for a live site.
+    pub telemetry_delay_seconds: i64,
+    /// It has telemetry, which is no older than its delay and the limit allow.
+    pub telemetry_on_time: bool,
+    /// Null for a battery too, which needs no weather.
     pub weather_age_seconds: Option<i64>,
     pub forecast_age_seconds: Option<i64>,
     /// Of the current period.
@@ -102,10 +109,28 @@ pub fn status_after_survey(job: &Job) -> Result<Status> {
     judge(&job.on(&lake))
 }
 
+/// For each site with a `telemetry_delay` and any telemetry: until when it is on time if no more comes.
+pub fn on_time_until(job: &Job) -> Result<HashMap<Text, Time>> {
+    let late: Vec<_> = job.config.sites.iter().filter(|site| !site.telemetry_delay().is_zero()).collect();
+    if late.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let outputs = or_empty(last_outputs(job, late.iter().map(|site| &*site.id), job.clock.cut_off()))?;
+    let until = |site: &Site| outputs.get(&site.id).map(|last| last.end + allowed_age(job, site, last));
+    Ok(late.into_iter().filter_map(|site| Some((site.id.clone(), until(site)?))).collect())
+}
+
+/// How old a site's newest output may get.
+fn allowed_age(job: &Job, site: &Site, newest: &Output) -> TimeDelta {
+    // An hourly meter is an hour old just before its next reading.
+    let interval = newest.known_at - newest.start;
+    site.telemetry_delay() + job.config.status.max_telemetry_age + interval
+}
+
 fn judge(job: &Job) -> Result<Status> {
     let now = job.clock.cut_off();
     let site_ids = || job.config.sites.iter().map(|site| &*site.id);
-    let telemetry = or_empty(last_outputs(job, now))?;
+    let telemetry = or_empty(last_outputs(job, site_ids(), now))?;
     let weather = or_empty((|| Ok(job.lake.table::<Weather>()?.newest(site_ids(), Span::through(now))?))())?;
     let forecasts = or_empty(current_forecasts(job, now))?;
     let missed =
@@ -127,8 +152,7 @@ fn judge(job: &Job) -> Result<Status> {
     let limits = &job.config.status;
     for site in &job.config.sites {
         let (output, forecast) = (telemetry.get(&site.id), forecasts.get(&site.id));
-        // An hourly meter is an hour old just before its next reading.
-        let interval = output.map_or(TimeDelta::zero(), |output| output.known_at - output.start);
+        let allowed_age = output.map_or(TimeDelta::zero(), |output| allowed_age(job, site, output));
         if let Some(row) = forecast.filter(|row| is_ahead(row.produced_at, now)) {
             let cause = ahead_of_clock(row.produced_at, now);
             status.alert("forecast_stale", &site.id, format!("its forecast is stale: {cause}"));
@@ -155,14 +179,18 @@ fn judge(job: &Job) -> Result<Status> {
                 "telemetry_stale",
                 ("telemetry", SiteOutput::TABLE),
                 output.map(|o| o.end),
-                limits.max_telemetry_age + interval,
+                allowed_age,
             ),
-            weather_age_seconds: age(
-                "weather_stale",
-                ("weather", Weather::TABLE),
-                weather.get(&site.id).copied(),
-                limits.max_weather_age,
-            ),
+            telemetry_delay_seconds: site.telemetry_delay().num_seconds(),
+            telemetry_on_time: output.is_some_and(|output| now - output.end <= allowed_age),
+            weather_age_seconds: site.kind().and_then(|_| {
+                age(
+                    "weather_stale",
+                    ("weather", Weather::TABLE),
+                    weather.get(&site.id).copied(),
+                    limits.max_weather_age,
+                )
+            }),
             forecast_age_seconds: age(
                 "forecast_stale",
                 ("forecast", LatestForecast::TABLE),

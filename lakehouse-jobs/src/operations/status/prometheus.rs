@@ -53,6 +53,11 @@ impl Status {
                 by_site(|site| site.telemetry_age_seconds),
             ),
             gauge(
+                "telemetry_delay_seconds",
+                "How late the site's data normally comes, if it is not live.",
+                by_site(|site| Some(site.telemetry_delay_seconds).filter(|seconds| *seconds > 0)),
+            ),
+            gauge(
                 "weather_age_seconds",
                 "Since the newest weather run became available.",
                 by_site(|site| site.weather_age_seconds),

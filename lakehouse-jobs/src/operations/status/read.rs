@@ -20,11 +20,12 @@ pub(super) fn or_empty<T: Default>(read: Result<T>) -> Result<T> {
     }
 }
 
-pub(super) fn last_outputs(job: &Job, now: Time) -> Result<HashMap<Text, Output>> {
-    let newest = job
-        .lake
-        .table::<SiteOutput>()?
-        .newest(job.config.sites.iter().map(|site| &*site.id), Span::through(now))?;
+pub(super) fn last_outputs<'a>(
+    job: &Job,
+    site_ids: impl Iterator<Item = &'a str>,
+    now: Time,
+) -> Result<HashMap<Text, Output>> {
+    let newest = job.lake.table::<SiteOutput>()?.newest(site_ids, Span::through(now))?;
     // The newest rows may be unmeasured ones.
     let last_day =
         newest.into_iter().map(|(id, start)| (id, Span::instant(start).widen(HISTORY, TimeDelta::zero())));
