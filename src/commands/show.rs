@@ -3,7 +3,7 @@ use std::io::{BufWriter, Write};
 use anyhow::Result;
 use gatecast_jobs::lake::{Row, Span, TableDef, Time};
 use gatecast_jobs::show::{self, Cell, Rows};
-use gatecast_jobs::tables::{Forecast, LatestForecast, PortfolioForecast};
+use gatecast_jobs::tables::{Actual, Forecast, LatestForecast, PortfolioForecast};
 use gatecast_jobs::vintages::Moment;
 use gatecast_jobs::{Config, Whose};
 
@@ -20,18 +20,32 @@ pub fn show(config: &Config, args: &Show) -> Result<()> {
     let lake = config.open_lake()?.read_only();
     let named = args.site.as_deref().map(|id| Whose::find(config, &lake, id)).transpose()?.flatten();
     let is_portfolio = named.is_some_and(Whose::is_portfolio);
-    let is_sum = is_portfolio
-        && (args.table == Forecast::TABLE || moment.is_some() && SITE_FORECASTS.contains(&args.table));
+    let portfolio = args.site.as_deref().and_then(|id| config.portfolio(id));
+    let is_current = args.table == LatestForecast::TABLE && moment.is_none();
+    // Only the past is kept of a portfolio that has left the config.
+    let is_sum = is_portfolio && SITE_FORECASTS.contains(&args.table) && (portfolio.is_some() || !is_current);
     let table = if is_sum { PortfolioForecast::TABLE } else { args.table };
     if moment.is_some() && !SITE_FORECASTS.contains(&table) && table != PortfolioForecast::TABLE {
         return Err(Usage("--as-of and --at-gate are for forecast and portfolio_forecast".into()).into());
     }
-    let keys = args.site.as_deref().map(|id| keys(config, table, id, named)).transpose()?;
+    let sums_actuals = portfolio.is_some() && table == Actual::TABLE;
+    let keys = args
+        .site
+        .as_deref()
+        .filter(|_| !sums_actuals)
+        .map(|id| keys(config, table, id, named))
+        .transpose()?;
     let span = Span::new(args.from.unwrap_or(Time::MIN_UTC), args.to.unwrap_or(Time::MAX_UTC));
-    let mut printer = Printer::new(columns(table, &args.columns)?, args.format);
-    match moment {
-        None => show::show(&lake, table, keys.as_deref(), span, |rows| printer.print(rows))?,
-        Some(moment) => {
+    let mut printer = Printer::new(columns(table, sums_actuals, &args.columns)?, args.format);
+    match (moment, portfolio) {
+        (None, Some(portfolio)) if is_current || sums_actuals => {
+            // A table that is not there yet is an error, as it is for a site.
+            lake.snapshot(args.table)?;
+            let show = if is_current { show::show_current_totals } else { show::show_total_actuals };
+            show(&lake, portfolio, span, |rows: Rows| printer.print(rows))?;
+        }
+        (None, _) => show::show(&lake, table, keys.as_deref(), span, |rows| printer.print(rows))?,
+        (Some(moment), _) => {
             lake.snapshot(table)?;
             let whose = match named {
                 Some(one) => one,
@@ -71,8 +85,15 @@ fn keys<'a>(
 }
 
 /// Each wanted column's place in the table, and its name.
-fn columns(table: &TableDef, wanted: &[String]) -> Result<Vec<(usize, &'static str)>, Usage> {
-    let all: Vec<_> = table.columns().map(|column| column.name).collect();
+fn columns(
+    table: &TableDef,
+    is_summed: bool,
+    wanted: &[String],
+) -> Result<Vec<(usize, &'static str)>, Usage> {
+    let renamed = |name| if is_summed && name == "site_id" { "portfolio_id" } else { name };
+    // A sum was never written, so it has no change_id.
+    let names = table.columns().map(|column| column.name).filter(|name| !is_summed || *name != "change_id");
+    let all: Vec<_> = names.map(renamed).collect();
     if wanted.is_empty() {
         return Ok(all.into_iter().enumerate().collect());
     }

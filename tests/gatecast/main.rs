@@ -14,6 +14,7 @@ mod fake_open_meteo;
 mod import;
 mod layout;
 mod lineage;
+mod master_data;
 mod models;
 mod open_outages;
 mod own_data;

@@ -1,6 +1,5 @@
 //! `/v1/forecast` and `/v1/actuals`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -11,7 +10,8 @@ use bytes::Bytes;
 use chrono::SecondsFormat;
 use gatecast_jobs::Whose;
 use gatecast_jobs::config::Subject;
-use gatecast_jobs::lake::{Filter, Region, Row, Span, Text, Time, if_exists};
+use gatecast_jobs::lake::{Row, Span, Time, if_exists};
+use gatecast_jobs::show::Total;
 use gatecast_jobs::status::spell;
 use gatecast_jobs::tables::{Actual, FarForecast, Forecast, PortfolioForecast};
 use gatecast_jobs::vintages::{Moment, Publications, ahead_of_clock};
@@ -176,12 +176,8 @@ pub(super) async fn actuals(call: Call) -> Answer {
     let (reader, id) = (call.reader.clone(), subject.id().clone());
     let read = move |lake: &gatecast_jobs::lake::Lake| {
         let subject = reader.subject(&id)?;
-        let region: Region = subject.site_ids().iter().map(|id| (id, span)).collect();
-        let mut total = Total::default();
-        if let Some(table) = if_exists(lake.table::<Actual>())? {
-            table.for_each(&Filter::within(&region), |row| total.add(&row))?;
-        }
-        Ok(respond(format, format.render(&total.release(&reader, subject)?)?.into(), None))
+        let total = Total::read(lake, subject, span)?;
+        Ok(respond(format, format.render(&release(total, &reader, subject)?)?.into(), None))
     };
     call.desk.read_lake(read).await
 }
@@ -196,37 +192,14 @@ pub(super) fn actuals_of<'a>(
     let mut total = Total::default();
     rows.filter(|row| span.overlaps(Span::new(row.delivery_start, row.delivery_end)))
         .for_each(|row| total.add(row));
-    total.release(reader, subject)
+    release(total, reader, subject)
 }
 
-/// By period: the sum so far, and how many sites are in it.
-#[derive(Default)]
-struct Total(BTreeMap<Time, (Actual, usize)>);
-
-impl Total {
-    fn add(&mut self, row: &Actual) {
-        let sum = self.0.entry(row.delivery_start).and_modify(|(sum, sites)| {
-            sum.power_mw += row.power_mw;
-            sum.energy_mwh += row.energy_mwh;
-            sum.available_mw += row.available_mw;
-            sum.curtailed |= row.curtailed;
-            sum.stuck = sum.stuck.max(row.stuck);
-            sum.coverage = sum.coverage.min(row.coverage);
-            *sites += 1;
-        });
-        sum.or_insert_with(|| (row.clone(), 1));
+fn release(total: Total, reader: &Reader, subject: Subject) -> Result<RecordBatch, Refusal> {
+    let (schema, columns, _) = Actual::TABLE.batch(&total.rows(subject))?.into_parts();
+    let mut fields: Vec<_> = schema.fields().iter().map(|field| (**field).clone()).collect();
+    if matches!(subject, Subject::Portfolio(_)) {
+        fields[0].set_name("portfolio_id");
     }
-
-    /// A period that lacks a site is left out, since it would look like low output.
-    fn release(self, reader: &Reader, subject: Subject) -> Result<RecordBatch, Refusal> {
-        let whole = self.0.into_values().filter(|(_, sites)| *sites == subject.site_ids().len());
-        let mut rows: Vec<_> = whole.map(|(sum, _)| sum).collect();
-        rows.iter_mut().for_each(|row| row.site_id = Text::clone(subject.id()));
-        let (schema, columns, _) = Actual::TABLE.batch(&rows)?.into_parts();
-        let mut fields: Vec<_> = schema.fields().iter().map(|field| (**field).clone()).collect();
-        if matches!(subject, Subject::Portfolio(_)) {
-            fields[0].set_name("portfolio_id");
-        }
-        reader.release(Actual::TABLE, &RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?, None)
-    }
+    reader.release(Actual::TABLE, &RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?, None)
 }

@@ -1,15 +1,17 @@
 //! Any table's rows, in a readable order.
 
 mod cell;
+mod total;
 
 use deltalake::arrow::array::{AsArray, RecordBatch};
 use deltalake::arrow::datatypes::{DataType, TimestampMicrosecondType};
-use gatecast_lake::{Filter, Lake, LakeError, Region, Span, TableDef};
+use gatecast_lake::{Filter, Lake, LakeError, Region, Row, Span, TableDef};
 
 pub use self::cell::Cell;
-use crate::config::Subject;
-use crate::pipeline::vintages::{Moment, Publications};
-use crate::tables::Forecast;
+pub use self::total::Total;
+use crate::config::{Portfolio, Subject};
+use crate::pipeline::vintages::{self, Moment, Publications};
+use crate::tables::{Actual, Forecast, Outage, PortfolioForecast};
 use crate::{Config, Error, Whose};
 
 /// Rows in order, each with a value for each of the table's columns.
@@ -31,10 +33,12 @@ const SORTED_BY: [&str; 10] = [
 ];
 
 /// The keys under which the table holds the rows of a site, or of a portfolio if it is a table of those.
+/// A portfolio's outages are those of its sites.
 pub fn keys_of<'a>(config: &'a Config, def: &TableDef, id: &str) -> Option<Vec<&'a str>> {
     let site = config.site(id).map(|site| &*site.id);
     let portfolio = config.portfolio(id).map(|portfolio| &*portfolio.id);
     match def.key {
+        _ if def == Outage::TABLE => Some(config.subject(id)?.site_ids().iter().map(|id| &**id).collect()),
         "asset_id" => Some(config.site(id)?.telemetry_ids().collect()),
         "gateway_id" => Some(config.site(id)?.gateways.iter().map(|id| &**id).collect()),
         "portfolio_id" => Some(vec![portfolio?]),
@@ -118,6 +122,33 @@ pub fn show_known_of<E: From<LakeError> + From<Error>>(
         sorter.push(def.batch(&rows)?)
     })?;
     sorter.flush().map(|()| stale)
+}
+
+/// Like [`show`], for a portfolio's totals in the vintage that `gold/forecast_latest` holds.
+pub fn show_current_totals<E: From<LakeError>>(
+    lake: &Lake,
+    portfolio: &Portfolio,
+    span: Span,
+    take: impl FnMut(Rows) -> Result<(), E>,
+) -> Result<(), E> {
+    let [_, mut totals] = vintages::current(lake)?;
+    totals.retain(|row| {
+        row.site_id == portfolio.id && span.overlaps(Span::new(row.delivery_start, row.delivery_end))
+    });
+    let def = PortfolioForecast::TABLE;
+    Sorter { def, batches: vec![def.batch(&totals)?], take }.flush()
+}
+
+/// Like [`show`], for the sum of a portfolio's actuals.
+pub fn show_total_actuals<E: From<LakeError>>(
+    lake: &Lake,
+    portfolio: &Portfolio,
+    span: Span,
+    take: impl FnMut(Rows) -> Result<(), E>,
+) -> Result<(), E> {
+    let (def, subject) = (Actual::TABLE, Subject::Portfolio(portfolio));
+    let rows = Total::read(lake, subject, span)?.rows(subject);
+    Sorter { def, batches: vec![def.batch(&rows)?], take }.flush()
 }
 
 struct Sorter<T> {
