@@ -1,6 +1,9 @@
 //! Values that are announced for stretches of time, and may be revised: prices, and a battery's plan.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
+
+/// The day on which clocks go back.
+const LONGEST: TimeDelta = TimeDelta::hours(25);
 
 /// Lists of these are sorted by `start`, and none is longer than a day. Where they overlap, the last known prevails,
 /// and of those known at once, the last in the list.
@@ -17,4 +20,12 @@ impl Announced {
     pub fn new(start: DateTime<Utc>, end: DateTime<Utc>, value: f64, known_at: DateTime<Utc>) -> Self {
         Self { start, end, value, known_at }
     }
+}
+
+/// The value at `time`, as it was known at `known_by`.
+pub(crate) fn value_at(list: &[Announced], time: DateTime<Utc>, known_by: DateTime<Utc>) -> Option<f64> {
+    let begun = &list[..list.partition_point(|one| one.start <= time)];
+    let near = &begun[begun.partition_point(|one| one.start <= time - LONGEST)..];
+    let known = near.iter().filter(|one| time < one.end && one.known_at <= known_by);
+    known.max_by_key(|one| one.known_at).map(|one| one.value)
 }

@@ -1,20 +1,19 @@
-//! Replays history through the functions that a live run calls, refitting as it goes.
-
-use std::borrow::Cow;
+//! The parts of a backtest: when it issues, when it trains again, and which base stands at each issue.
 
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::base::BaseForecaster;
+use crate::base::model::BaseModel;
 use crate::base::row::BaseRow;
 use crate::correction::target::BASELINE_MARGIN;
+use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::model::Model;
-use crate::scoring::scorecard::Scorecard;
-use crate::site::Site;
 use crate::time::{CORRECTION_HORIZON, WEATHER_REACH};
 use crate::train::data::History;
 use crate::train::{Surroundings, Training, train};
-use crate::vintage::{Forecast, Inputs, forecast};
+use crate::weather::fields::WeatherRun;
+use crate::weather::further::FurtherRun;
 
 #[derive(Clone, Copy, Debug)]
 pub struct BacktestOptions<'a> {
@@ -51,69 +50,90 @@ impl BacktestOptions<'_> {
     }
 }
 
-/// Issues a forecast at each of [`BacktestOptions::issue_times`] from what was known then, and scores it.
-///
-/// `sink` gets each vintage, and when its model was trained (`None` for the one at the start). An error
-/// from it ends the backtest.
-pub fn backtest<E>(
-    site: &Site,
-    market: &Market,
-    history: &History,
-    surroundings: &Surroundings,
-    options: &BacktestOptions,
-    sink: impl FnMut(&Forecast, Option<DateTime<Utc>>) -> Result<(), E>,
-) -> Result<Scorecard, E> {
-    replay(site, market, history, surroundings, options, |row| row, sink)
+/// When a backtest trains a site again.
+pub struct Refits {
+    every: TimeDelta,
+    next: DateTime<Utc>,
 }
 
-/// `stored` gives what a live run would keep of a row of the base.
-pub(crate) fn replay<E>(
-    site: &Site,
-    market: &Market,
-    history: &History,
-    surroundings: &Surroundings,
-    options: &BacktestOptions,
-    stored: fn(BaseRow) -> BaseRow,
-    mut sink: impl FnMut(&Forecast, Option<DateTime<Utc>>) -> Result<(), E>,
-) -> Result<Scorecard, E> {
-    let horizon = options.horizon.min(WEATHER_REACH);
-    let forecaster = BaseForecaster::new(
-        site,
-        market,
-        history.runs,
-        &surroundings.weather,
-        options.from - WEATHER_REACH,
-        options.to,
-    );
-    let arrivals = forecaster.arrivals();
-    let mut model = options.model.map_or_else(|| Cow::Owned(Model::default()), Cow::Borrowed);
-    let (mut trained_at, mut next_refit) = (None, options.from);
-    let (mut base, mut base_arrivals) = (Vec::new(), None);
-    let mut scorecard = Scorecard::default();
-
-    for issued_at in options.issue_times(market) {
-        if let Some(refit_every) = options.refit_every.filter(|_| issued_at >= next_refit) {
-            let incumbent = (trained_at.is_some() || options.model.is_some()).then_some(&*model);
-            if let Training::Fitted { model: fitted, .. } =
-                train(site, market, history, surroundings, issued_at, incumbent)
-            {
-                (model, trained_at, base_arrivals) = (Cow::Owned(*fitted), Some(issued_at), None);
-            }
-            // Each new day matters most while history is short, so refit sooner then.
-            let age = history.outputs.first().map_or(TimeDelta::zero(), |first| issued_at - first.start);
-            next_refit = issued_at + refit_every.min((age / 2).max(TimeDelta::days(1)));
-        }
-        let arrived = arrivals.partition_point(|arrival| *arrival <= issued_at);
-        if arrived > 0 && base_arrivals.replace(arrived) != Some(arrived) {
-            let last_issue = arrivals.get(arrived).copied().unwrap_or(options.to);
-            let until = (last_issue + horizon + BASELINE_MARGIN).min(arrivals[arrived - 1] + WEATHER_REACH);
-            let vintage = forecaster.vintage(arrivals[arrived - 1], until, Some(&model.base));
-            base = vintage.into_iter().map(stored).collect();
-        }
-        let inputs = Inputs::new(history.outputs, &base, history.outages);
-        let issued = forecast(site, market, issued_at, &inputs, &model.correction, Some(horizon));
-        scorecard.add(site, &issued.vintage, history.outputs);
-        sink(&issued, trained_at)?;
+impl Default for Refits {
+    fn default() -> Self {
+        Self::every(BacktestOptions::DEFAULT_REFIT)
     }
-    Ok(scorecard)
+}
+
+impl Refits {
+    pub(crate) fn every(every: TimeDelta) -> Self {
+        Self { every, next: DateTime::<Utc>::MIN_UTC }
+    }
+
+    /// The new model, if a refit is due at `issued_at` and is no worse than `incumbent`. Times are given in order.
+    pub fn at(
+        &mut self,
+        site: &DetailedSite,
+        market: &Market,
+        history: &History,
+        surroundings: &Surroundings,
+        issued_at: DateTime<Utc>,
+        incumbent: Option<&Model>,
+    ) -> Option<Model> {
+        if issued_at < self.next || site.is_battery {
+            return None;
+        }
+        // Each new day matters most while history is short, so refit sooner then.
+        let age = history.outputs.first().map_or(TimeDelta::zero(), |first| issued_at - first.start);
+        self.next = issued_at + self.every.min((age / 2).max(TimeDelta::days(1)));
+        match train(site, market, history, surroundings, issued_at, incumbent) {
+            Training::Fitted { model, .. } => Some(*model),
+            Training::Worse { .. } | Training::TooLittleHistory { .. } => None,
+        }
+    }
+}
+
+/// The base vintages that forecasts issued over a stretch of time would have corrected.
+pub struct BaseReplay<'a> {
+    forecaster: BaseForecaster<'a>,
+    arrivals: Vec<DateTime<Utc>>,
+    to: DateTime<Utc>,
+    horizon: TimeDelta,
+    /// How many runs had arrived for the last vintage that was made.
+    arrived: usize,
+}
+
+impl<'a> BaseReplay<'a> {
+    /// For issues from the first of `times` to the second, which reach `horizon` ahead at most.
+    pub fn new(
+        site: &'a DetailedSite,
+        market: &'a Market,
+        runs: &'a [WeatherRun],
+        further: &[&'a FurtherRun],
+        (from, to): (DateTime<Utc>, DateTime<Utc>),
+        horizon: TimeDelta,
+    ) -> Self {
+        let forecaster = BaseForecaster::new(site, market, runs, further, from - WEATHER_REACH, to);
+        Self {
+            arrivals: forecaster.arrivals(),
+            forecaster,
+            to,
+            horizon: horizon.min(WEATHER_REACH),
+            arrived: 0,
+        }
+    }
+
+    /// The vintage for `issued_at`, unless the last one still stands. Times are given in order.
+    pub fn at(
+        &mut self,
+        issued_at: DateTime<Utc>,
+        model: &BaseModel,
+        is_new_model: bool,
+    ) -> Option<Vec<BaseRow>> {
+        let arrived = self.arrivals.partition_point(|arrival| *arrival <= issued_at);
+        if std::mem::replace(&mut self.arrived, arrived) == arrived && !is_new_model {
+            return None;
+        }
+        let as_of = *self.arrivals[..arrived].last()?;
+        let last_issue = self.arrivals.get(arrived).copied().unwrap_or(self.to);
+        let until = (last_issue + self.horizon + BASELINE_MARGIN).min(as_of + WEATHER_REACH);
+        Some(self.forecaster.vintage(as_of, until, Some(model)))
+    }
 }

@@ -3,9 +3,11 @@
 use chrono::TimeDelta;
 use serde::Serialize;
 
+use crate::physics::solar::{SunGeometry, clear_sky_power};
+use crate::physics::sun::Sun;
 use crate::plant::Plant;
 use crate::plant::kind::PlantKind;
-use crate::site::Site;
+use crate::site::{SUN_STEP_S, Site};
 use crate::standing_rule::StandingRule;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,5 +65,30 @@ impl DetailedSite {
     /// `None` for a battery, which the weather does not drive.
     pub fn plant_kind(&self) -> Option<PlantKind> {
         (!self.is_battery).then(|| self.kind())
+    }
+
+    /// Each kind of equipment that it has, with its share of the capacity.
+    pub(crate) fn plants(&self) -> impl Iterator<Item = (f64, &Plant)> {
+        let whole = self.parts.is_empty().then_some((1.0, &self.plant));
+        self.parts.iter().map(|part| (part.share, &part.plant)).chain(whole)
+    }
+
+    /// Mean power under a clear sky as a share of capacity, between Unix seconds. It is 1 for plant that
+    /// does not use the sun, so the same formulas serve every kind.
+    pub(crate) fn clear_power(&self, start: i64, end: i64) -> f64 {
+        if !self.kind().needs_daylight() {
+            return 1.0;
+        }
+        let steps = ((end - start) / SUN_STEP_S).max(1);
+        let middles = (0..steps).map(|step| start + (end - start) * (2 * step + 1) / (2 * steps));
+        middles.map(|time| self.clear_power_under(self.sun(time))).sum::<f64>() / steps as f64
+    }
+
+    pub(crate) fn clear_power_under(&self, sun: Sun) -> f64 {
+        let of_plant = |plant: &Plant| match plant {
+            Plant::Wind(_) => 1.0,
+            Plant::Solar(plant) => clear_sky_power(plant, &SunGeometry::new(&plant.mount, sun)),
+        };
+        self.plants().map(|(share, plant)| share * of_plant(plant)).sum()
     }
 }

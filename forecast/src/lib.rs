@@ -20,9 +20,14 @@ mod announced;
 mod backtest;
 mod base;
 mod baseline;
+mod battery;
 mod correction;
 mod detailed_site;
 mod features;
+mod fleet;
+mod freshness;
+mod hindsight;
+mod issue;
 mod market;
 mod math;
 mod measure;
@@ -31,7 +36,6 @@ mod network;
 mod outage;
 mod physics;
 mod plant;
-mod portfolio;
 mod potential;
 mod quantile_at;
 mod quantiles;
@@ -45,20 +49,32 @@ mod train;
 mod vintage;
 mod weather;
 
-/// The same steps with all that Gatecast itself gives them: further weather fields, neighbours and peers. Their
-/// results also say what holds a plant back.
+/// The same steps with all that Gatecast itself gives them: further weather fields, standing rules and the rest of the
+/// fleet. Their results also say what holds a plant back.
 pub mod detailed {
     pub use crate::announced::Announced;
-    pub use crate::backtest::backtest;
+    pub use crate::backtest::{BaseReplay, Refits};
     pub use crate::base::base_forecast;
     pub use crate::base::row::BaseRow;
     pub use crate::detailed_site::{DetailedSite, Part};
-    pub use crate::portfolio::detailed_portfolio as portfolio;
+    pub use crate::fleet::connection::{SharedConnection, share_connection};
+    pub use crate::fleet::dependence::Dependence;
+    pub use crate::fleet::energy::DayEnergy;
+    pub use crate::fleet::nearest::nearest;
+    pub use crate::fleet::portfolio::portfolio;
+    pub use crate::fleet::record::{ErrorRecord, HourError};
+    pub use crate::fleet::references::{Guidance, References};
+    pub use crate::hindsight::Hindsight;
+    pub use crate::hindsight::losses::{LOSS_CONTEXT, Loss};
+    pub use crate::issue::forecast;
     pub use crate::restrictions::cause::Cause;
+    pub use crate::restrictions::rules::{Circumstances, PRICE_HISTORY};
+    pub use crate::scoring::fleet::{FleetScores, Outcomes};
+    pub use crate::scoring::report::fleet_report_html;
     pub use crate::standing_rule::StandingRule;
     pub use crate::train::peers::{NEW_SITE_HISTORY, PEER_HISTORY, Peer};
     pub use crate::train::{Surroundings, train};
-    pub use crate::vintage::{Forecast, Inputs, RowDetail, forecast};
+    pub use crate::vintage::{Forecast, Inputs, RowDetail};
     pub use crate::weather::further::FurtherRun;
 }
 
@@ -66,6 +82,7 @@ pub use backtest::BacktestOptions;
 pub use base::model::BaseModel;
 pub use base::row::BasePeriod;
 pub use correction::Correction;
+pub use fleet::mean_correlation::{Correlation, portfolio};
 pub use market::{DEFAULT_GATE_NAME, Gate, GateRule, Market, NextGate, Period};
 pub use measure::infer::is_curtailed;
 pub use measure::reading::{AssetReading, Output};
@@ -74,7 +91,6 @@ pub use model::{Model, ModelError};
 pub use outage::{Outage, OutageKind, outages_in_force};
 pub use plant::kind::{PlantKind, UnknownPlantKind};
 pub use plant::{Mount, Plant, SolarPlant, Tracker, WindPlant};
-pub use portfolio::{Correlation, portfolio};
 pub use quantile_at::quantile_at;
 pub use quantiles::QUANTILES;
 pub use released::{Inputs, backtest, base_forecast, forecast, train};

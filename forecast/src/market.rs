@@ -89,6 +89,12 @@ impl Market {
         self.periods_from(self.midnight(day)).take_while(|period| period.market_day == day).collect()
     }
 
+    /// The periods of the market day that come before the one that contains `time`.
+    pub(crate) fn earlier_in_day(&self, time: DateTime<Utc>) -> impl Iterator<Item = Period> + '_ {
+        let day_start = self.midnight(self.period_at(time).market_day);
+        self.periods_from(day_start).take_while(move |period| period.end <= time)
+    }
+
     /// The last moment at which `period` can be traded.
     pub fn last_gate(&self, period: &Period) -> DateTime<Utc> {
         let closes = self.gates.iter().filter_map(|gate| self.close(gate, period));

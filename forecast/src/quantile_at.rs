@@ -9,7 +9,8 @@ const LEAST_TAIL: f64 = 1e-9;
 ///
 /// `quantiles_mw` rise, and are at the levels of [`QUANTILES`]. Between and beyond them, power is linear in the
 /// logit of the level. That gives exponential tails, which suit forecast errors better than a normal
-/// distribution's. The result never falls as `level` rises, and lies from 0 to `available_mw`.
+/// distribution's. The result never falls as `level` rises, and lies from 0 to `available_mw`;
+/// or from the lowest quantile, where a battery makes that negative.
 pub fn quantile_at(quantiles_mw: &[f64; 7], available_mw: f64, level: f64) -> f64 {
     let logit = |level: f64| (level / (1.0 - level)).ln();
     let level = level.clamp(LEAST_TAIL, 1.0 - LEAST_TAIL);
@@ -23,7 +24,7 @@ pub fn quantile_at(quantiles_mw: &[f64; 7], available_mw: f64, level: f64) -> f6
     } else {
         high_mw + (along - 1.0) * (high_mw - low_mw)
     };
-    power_mw.min(available_mw).max(0.0)
+    power_mw.min(available_mw).max(quantiles_mw[0].min(0.0))
 }
 
 #[cfg(test)]

@@ -4,13 +4,12 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use crate::math::share;
-use crate::physics::solar::{SunGeometry, clear_sky_power};
 use crate::physics::sun::Sun;
 use crate::plant::Plant;
 use crate::plant::kind::PlantKind;
 
 /// The sun is sampled this often within a period.
-const SUN_STEP_S: i64 = 900;
+pub(crate) const SUN_STEP_S: i64 = 900;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Site {
@@ -66,20 +65,6 @@ impl Site {
 
     pub(crate) fn sun(&self, unix_s: i64) -> Sun {
         Sun::at(self.latitude, self.longitude, unix_s)
-    }
-
-    /// Mean power under a clear sky as a share of capacity, between Unix seconds. It is 1 for plant that
-    /// does not use the sun, so the same formulas serve every kind.
-    pub(crate) fn clear_power(&self, start: i64, end: i64) -> f64 {
-        match &self.plant {
-            Plant::Wind(_) => 1.0,
-            Plant::Solar(plant) => {
-                let parts = ((end - start) / SUN_STEP_S).max(1);
-                let middles = (0..parts).map(|part| start + (end - start) * (2 * part + 1) / (2 * parts));
-                let power = |time| clear_sky_power(plant, &SunGeometry::new(&plant.mount, self.sun(time)));
-                middles.map(power).sum::<f64>() / parts as f64
-            }
-        }
     }
 
     /// The nameplate total of the assets that stand at `time`. It differs from the site's capacity where

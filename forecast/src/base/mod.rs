@@ -20,8 +20,8 @@ use self::model::BaseModel;
 use self::physical::{PeriodForecasts, PhysicalSeries};
 use self::power::PowerModel;
 use self::row::BaseRow;
+use crate::detailed_site::DetailedSite;
 use crate::market::Market;
-use crate::site::Site;
 use crate::time::{HISTORY, RUN_LOOKBACK, WEATHER_REACH};
 use crate::weather::fields::WeatherRun;
 use crate::weather::further::{FurtherRun, MergedFurther};
@@ -33,7 +33,7 @@ use crate::weather::merged::MergedRuns;
 /// Only runs that became available in the [`RUN_LOOKBACK`] up to `as_of` count, in any order. Per weather
 /// model the newest run with a value wins, for each field and interval; the models are then stacked.
 pub fn base_forecast(
-    site: &Site,
+    site: &DetailedSite,
     market: &Market,
     runs: &[WeatherRun],
     further: &[&FurtherRun],
@@ -49,7 +49,7 @@ pub fn base_forecast(
 
 /// Grids a site's weather runs once, and then makes any number of base vintages from them.
 pub(crate) struct BaseForecaster<'a> {
-    site: &'a Site,
+    site: &'a DetailedSite,
     market: &'a Market,
     grid: Grid,
     power_model: PowerModel,
@@ -61,7 +61,7 @@ pub(crate) struct BaseForecaster<'a> {
 impl<'a> BaseForecaster<'a> {
     /// For vintages as of `from` to `to`.
     pub fn new(
-        site: &'a Site,
+        site: &'a DetailedSite,
         market: &'a Market,
         runs: &'a [WeatherRun],
         further: &[&'a FurtherRun],
@@ -76,7 +76,7 @@ impl<'a> BaseForecaster<'a> {
         let mut further: Vec<_> =
             further.iter().copied().filter(|run| reach.contains(&run.available_at)).collect();
         further.sort_by_key(|run| run.available_at);
-        Self { site, market, grid, power_model: PowerModel::new(&site.plant), runs, further }
+        Self { site, market, grid, power_model: PowerModel::new(site), runs, further }
     }
 
     /// Each time at which a run became available, in order.

@@ -11,6 +11,7 @@ use super::power::Power;
 use super::stack::{self, Blend, Learned};
 use super::trees::BoostedTrees;
 use crate::baseline::{Step, error_scale};
+use crate::fleet::record::ErrorRecord;
 use crate::network::{Ensemble, PointForecast};
 use crate::plant::kind::PlantKind;
 use crate::quantiles::MEDIAN;
@@ -29,12 +30,18 @@ pub struct BaseModel {
     pub(crate) members: Vec<Member>,
     /// Adjusts the members' blend. It has no networks where there is one member.
     pub(crate) stack: Ensemble,
+    pub(crate) record: ErrorRecord,
 }
 
 impl Default for BaseModel {
     fn default() -> Self {
         // With nothing learned, the kind makes no difference.
-        Self { kind: PlantKind::Wind, members: Vec::new(), stack: Ensemble::default() }
+        Self {
+            kind: PlantKind::Wind,
+            members: Vec::new(),
+            stack: Ensemble::default(),
+            record: ErrorRecord::default(),
+        }
     }
 }
 
@@ -93,6 +100,11 @@ impl Member {
 }
 
 impl BaseModel {
+    /// The errors that it made out of fold, from which sites' dependence on one another is learned.
+    pub fn into_record(self) -> ErrorRecord {
+        self.record
+    }
+
     /// The ids of the other sites whose weather it reads, in order.
     pub fn neighbours(&self) -> Vec<&str> {
         let inputs = self.members.iter().flat_map(|member| &member.further);

@@ -3,7 +3,7 @@
 use super::power::PowerModel;
 use crate::physics::snow::{COVERING_CM_PER_H, SnowStep, coverage, thaw_per_h};
 use crate::physics::solar::plane_of_array_wm2;
-use crate::plant::SolarPlant;
+use crate::plant::{Plant, SolarPlant};
 use crate::weather::fields::Field;
 use crate::weather::further::{HUMIDITY_PERCENT, MergedFurther, PRECIPITATION_MM, SNOW_DEPTH_M, SNOWFALL_CM};
 use crate::weather::merged::MergedRuns;
@@ -38,12 +38,10 @@ pub(super) fn by_slot(
     further: &MergedFurther,
 ) -> Vec<Option<Cover>> {
     let has = |name: &str| further.fields.contains_key(name);
-    match model {
-        PowerModel::Solar(plant) if has(SNOWFALL_CM) || has(PRECIPITATION_MM) => {
-            snow(plant, weather, further)
-        }
-        PowerModel::Wind { .. } if has(HUMIDITY_PERCENT) => ice(weather, further),
-        PowerModel::Solar(_) | PowerModel::Wind { .. } => Vec::new(),
+    match &model.plant {
+        Plant::Solar(plant) if has(SNOWFALL_CM) || has(PRECIPITATION_MM) => snow(plant, weather, further),
+        Plant::Wind(_) if has(HUMIDITY_PERCENT) => ice(weather, further),
+        Plant::Solar(_) | Plant::Wind(_) => Vec::new(),
     }
 }
 

@@ -4,9 +4,9 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::{Baseline, Series, Step};
+use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::plant::kind::PlantKind;
-use crate::site::Site;
 use crate::time::hour_of_day;
 
 /// In shares of clear-sky power, which for wind is the capacity.
@@ -28,7 +28,13 @@ impl Climatology {
     }
 
     /// Every period that overlaps `from` to `until`.
-    pub fn series(&self, site: &Site, market: &Market, from: DateTime<Utc>, until: DateTime<Utc>) -> Series {
+    pub fn series(
+        &self,
+        site: &DetailedSite,
+        market: &Market,
+        from: DateTime<Utc>,
+        until: DateTime<Utc>,
+    ) -> Series {
         let periods = market.periods_from(from).take_while(|period| period.start < until);
         let steps = periods.map(|period| {
             let (start, end) = (period.start.timestamp(), period.end.timestamp());

@@ -10,6 +10,7 @@ use super::linear_features::{self, FIRST_BIAS};
 use super::network_features;
 use super::recent::Recent;
 use super::target::{LONGEST_LEAD_H, Target};
+use crate::baseline::Baseline;
 use crate::features::{position, to_f32};
 use crate::network::{DEFAULT_QUANTILES, Ensemble, Offsets, PointForecast};
 use crate::quantiles::{MEDIAN, Q10, Q90, QUANTILES, Quantiles};
@@ -62,6 +63,12 @@ pub(crate) struct Estimate {
 }
 
 impl Estimate {
+    /// With no correction, and errors of the usual shape.
+    pub fn of(baseline: &Baseline) -> Self {
+        let quantiles = DEFAULT_QUANTILES.map(|quantile| baseline.base + quantile * baseline.spread);
+        Self { mean: baseline.base, quantiles, ..Self::default() }.clipped()
+    }
+
     pub fn clipped(self) -> Self {
         let quantiles = self.quantiles.map(|quantile| quantile.clamp(0.0, 1.0));
         Self { mean: self.mean.clamp(0.0, 1.0), quantiles, ..self }

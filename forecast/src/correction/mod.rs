@@ -4,6 +4,7 @@
 //! [`corrector`] turns the target's features into a mean and quantiles.
 
 pub(crate) mod climatology;
+pub(crate) mod corrected;
 pub(crate) mod corrector;
 pub(crate) mod error_trace;
 pub(crate) mod linear_features;
@@ -29,6 +30,8 @@ pub struct Correction {
     pub(crate) with_weather: Option<Corrector>,
     pub(crate) without_weather: Option<Corrector>,
     pub(crate) trace: ErrorTrace,
+    /// The time constant of the correlation between the errors of two periods in a day.
+    pub(crate) persistence_h: Option<f32>,
     pub(crate) validation: Option<Validation>,
 }
 
@@ -52,6 +55,7 @@ impl Default for Correction {
             with_weather: None,
             without_weather: None,
             trace: ErrorTrace::default(),
+            persistence_h: None,
             validation: None,
         }
     }
@@ -65,6 +69,7 @@ impl Correction {
     pub(crate) fn is_valid(&self) -> bool {
         self.with_weather.iter().chain(&self.without_weather).all(Corrector::is_valid)
             && self.climatology.iter().all(Climatology::is_valid)
+            && self.persistence_h.is_none_or(|hours| hours > 0.0)
     }
 
     /// The trained corrector for `source`, or else the untrained one.

@@ -74,6 +74,16 @@ pub fn actual(outputs: &[Output], start: DateTime<Utc>, end: DateTime<Utc>) -> O
     })
 }
 
+/// Those that start from `since` on, and were known at `known_by`.
+pub(crate) fn known_outputs(
+    outputs: &[Output],
+    since: DateTime<Utc>,
+    known_by: DateTime<Utc>,
+) -> Vec<Output> {
+    let is_known = |output: &&Output| output.start >= since && output.known_at.max(output.end) <= known_by;
+    overlapping(outputs, since, known_by).iter().filter(is_known).copied().collect()
+}
+
 pub(crate) fn overlapping(outputs: &[Output], start: DateTime<Utc>, end: DateTime<Utc>) -> &[Output] {
     let rest = &outputs[outputs.partition_point(|output| output.end <= start)..];
     &rest[..rest.partition_point(|output| output.start < end)]

@@ -38,7 +38,7 @@ impl From<BaseModel> for base::BaseModel {
                 further: Vec::new(),
                 without_further: Default::default(),
             });
-        Self { kind, members: members.collect(), stack: Ensemble::default() }
+        Self { kind, members: members.collect(), ..Self::default() }
     }
 }
 
@@ -82,6 +82,7 @@ impl From<Correction> for correction::Correction {
             with_weather: old.with_weather.map(Into::into),
             without_weather: old.without_weather.map(Into::into),
             trace: old.trace,
+            persistence_h: None,
             validation: old.validation.map(validation),
         }
     }

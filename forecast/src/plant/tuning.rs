@@ -21,6 +21,8 @@ pub(crate) struct Tuning {
     /// How much wider than on held-out history the bands are made, at short and at long leads.
     pub widening_near: f64,
     pub widening_far: f64,
+    /// The time constant of the correlation between two periods' errors, before it is measured.
+    pub persistence_h: f64,
 }
 
 const WIND: Tuning = Tuning {
@@ -36,6 +38,7 @@ const WIND: Tuning = Tuning {
     learns_season: true,
     widening_near: 1.0,
     widening_far: 1.0,
+    persistence_h: 5.0,
 };
 
 const SOLAR: Tuning = Tuning {
@@ -52,6 +55,7 @@ const SOLAR: Tuning = Tuning {
     // Held-out days share their season with the training days around them, and future days do not.
     widening_near: 1.0,
     widening_far: 1.06,
+    persistence_h: 3.0,
 };
 
 impl PlantKind {

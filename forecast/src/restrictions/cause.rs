@@ -15,11 +15,27 @@ pub enum Cause {
     CutOut,
     Snow,
     Ice,
+    /// A standing rule that does not depend on the price.
+    Rule,
+    /// One that does.
+    Price,
+    /// A grid connection that is shared with other sites.
+    Connection,
 }
 
 impl Cause {
     pub(crate) fn is_weather(self) -> bool {
         matches!(self, Self::CutOut | Self::Snow | Self::Ice)
+    }
+
+    /// Whether nothing says when it will end.
+    pub(crate) fn is_unplanned(self) -> bool {
+        self.is_weather() || matches!(self, Self::Stop | Self::Curtailment)
+    }
+
+    /// Whether it strikes many sites at once.
+    pub(crate) fn is_widespread(self) -> bool {
+        self.is_weather() || self == Self::Price
     }
 
     pub fn as_str(self) -> &'static str {
@@ -31,6 +47,9 @@ impl Cause {
             Self::CutOut => "cut_out",
             Self::Snow => "snow",
             Self::Ice => "ice",
+            Self::Rule => "rule",
+            Self::Price => "price",
+            Self::Connection => "connection",
         }
     }
 }

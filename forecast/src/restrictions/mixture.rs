@@ -3,7 +3,12 @@
 use crate::quantiles::{QUANTILES, Quantiles};
 
 /// Values at the levels 0, [`QUANTILES`] and 1, with straight lines between them.
-pub(super) type Knots = [f64; QUANTILES.len() + 2];
+pub(crate) type Knots = [f64; QUANTILES.len() + 2];
+
+/// The level of each of [`Knots`].
+pub(crate) fn level(knot: usize) -> f64 {
+    knot.checked_sub(1).map_or(0.0, |index| QUANTILES.get(index).copied().unwrap_or(1.0))
+}
 
 /// Quantiles from 0 to 1, with the outermost steps carried on to the ends.
 pub(super) fn knots(quantiles: &Quantiles) -> Knots {
@@ -13,7 +18,6 @@ pub(super) fn knots(quantiles: &Quantiles) -> Knots {
 
 /// `parts` are each distribution's chance, and its knots in order. The chances add up to 1.
 pub(super) fn quantiles(parts: &[(f64, Knots)]) -> Quantiles {
-    let level = |knot: usize| if knot == 0 { 0.0 } else { QUANTILES.get(knot - 1).copied().unwrap_or(1.0) };
     // The chance of less than `value`, or also of `value` itself.
     let chance_below = |value: f64, is_included: bool| {
         let of_part = |(chance, knots): &(f64, Knots)| {

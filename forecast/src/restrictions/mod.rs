@@ -1,9 +1,11 @@
 //! Turns a forecast of potential into export. Everything that holds a plant back is a restriction with a cause and
-//! a chance. A notice is certain. Each other one may or may not hold, so export is a mixture of the ways in which
+//! a chance. A notice is certain, as is a rule whose conditions are known. Each other one may or may not hold, so export is a mixture of the ways in which
 //! they can fall: the low quantiles show the plant held back, and the high ones show it free.
 
 pub(crate) mod cause;
-mod mixture;
+pub(crate) mod mixture;
+pub(crate) mod plan;
+pub(crate) mod rules;
 pub(crate) mod shortfall;
 mod spells;
 pub(crate) mod unplanned;
@@ -12,6 +14,8 @@ mod weather;
 use chrono::{DateTime, Utc};
 
 use self::cause::Cause;
+use self::plan::{Allowance, RestrictionPlan};
+use self::rules::Limit;
 use self::shortfall::Shortfalls;
 use self::spells::LEAST_CHANCE;
 use self::unplanned::Unplanned;
@@ -19,13 +23,14 @@ use self::weather::WeatherRestrictions;
 use crate::baseline::Series;
 use crate::correction::corrector::Estimate;
 use crate::measure::reading::Output;
-use crate::outage::{Allowance, OutagePlan};
 use crate::quantiles::{Q95, Quantiles};
 
 /// The probability that each quantile stands for: that between the midpoints to its neighbours.
 const QUANTILE_WEIGHTS: Quantiles = [0.075, 0.1, 0.2, 0.25, 0.2, 0.1, 0.075];
 /// A cause is named if it is expected to take this share of the potential.
-const LEAST_NAMED_LOSS: f64 = 0.01;
+pub(crate) const LEAST_NAMED_LOSS: f64 = 0.01;
+/// Each doubles the scenarios, so only the tightest count.
+const MOST_UNCERTAIN_RULES: usize = 3;
 
 /// One that may or may not hold.
 #[derive(Clone, Copy)]
@@ -40,6 +45,7 @@ enum Effect {
     /// This much capacity is stopped.
     StopsMw(f64),
     LimitsToMw(f64),
+    Rule(Limit),
     /// This share of the potential is lost. Two such losses overlap, as snow falls on snow.
     Takes(f64),
 }
@@ -59,6 +65,7 @@ impl Scenario {
         match effect {
             Effect::StopsMw(mw) => next.allowance.running_mw = (next.allowance.running_mw - mw).max(0.0),
             Effect::LimitsToMw(mw) => next.allowance.limit_mw = next.allowance.limit_mw.min(mw),
+            Effect::Rule(limit) => next.allowance.add(&limit),
             Effect::Takes(share) => next.kept = next.kept.min(1.0 - share),
         }
         next
@@ -70,20 +77,22 @@ impl Scenario {
 
     /// A limit cuts off the upper outcomes, so it lowers the mean even when the mean is below it.
     fn mean_mw(&self, potential: &Estimate) -> f64 {
-        if !self.allowance.binds(self.kept * potential.quantiles[Q95]) {
+        let cuts_low_outcomes = self.allowance.has_light_wind_limit();
+        if !cuts_low_outcomes && !self.allowance.binds(self.kept * potential.quantiles[Q95]) {
             return self.export_mw(potential.mean);
         }
         let outcomes = || potential.quantiles.iter().zip(QUANTILE_WEIGHTS);
         let shift = potential.mean - outcomes().map(|(quantile, weight)| quantile * weight).sum::<f64>();
         let mean_mw: f64 =
             outcomes().map(|(quantile, weight)| self.export_mw(quantile + shift) * weight).sum();
-        mean_mw.min(self.export_mw(potential.mean))
+        let free_mw = self.kept * potential.mean * self.allowance.running_mw;
+        mean_mw.min(if cuts_low_outcomes { free_mw } else { self.export_mw(potential.mean) })
     }
 }
 
 /// Everything that may hold a site back over the forecast.
 pub(crate) struct Restrictions<'a> {
-    plan: &'a OutagePlan<'a>,
+    plan: &'a RestrictionPlan<'a>,
     stop: Option<Unplanned>,
     curtailment: Option<Unplanned>,
     weather: WeatherRestrictions<'a>,
@@ -104,7 +113,7 @@ pub(crate) struct Export {
 impl<'a> Restrictions<'a> {
     /// `outputs` are the recent ones in which the plant was meant to run: inverters sleep at night.
     pub fn new(
-        plan: &'a OutagePlan<'a>,
+        plan: &'a RestrictionPlan<'a>,
         outputs: &[Output],
         series: &'a Series,
         shortfalls: &'a Shortfalls,
@@ -162,7 +171,7 @@ impl<'a> Restrictions<'a> {
             }
         };
         name(Cause::Outage, potential.mean * (capacity_mw - running_mw));
-        name(Cause::Limit, potential.mean * running_mw - planned_mw);
+        name(planned.allowance.limit_cause, potential.mean * running_mw - planned_mw);
 
         let (restrictions, cut_out_chance) = self.uncertain(start + (end - start) / 2);
         let (mut likely, mut scenarios) = (planned.clone(), Vec::new());
@@ -211,6 +220,15 @@ impl<'a> Restrictions<'a> {
             takes(self.weather.cover_cause, weather.lying),
             takes(self.weather.cover_cause, weather.coming),
         ];
-        (all.into_iter().flatten().filter(|one| one.chance >= f64::from(LEAST_CHANCE)), weather.cut_out)
+        let mut rules: Vec<_> = self.plan.uncertain_limits(time).copied().collect();
+        rules.sort_by(|a, b| a.limit_mw.total_cmp(&b.limit_mw));
+        let rules = rules.into_iter().take(MOST_UNCERTAIN_RULES);
+        let rules = rules.map(|limit| Restriction {
+            cause: limit.cause,
+            chance: limit.chance,
+            effect: Effect::Rule(limit),
+        });
+        let all = all.into_iter().flatten().chain(rules);
+        (all.filter(|one| one.chance >= f64::from(LEAST_CHANCE)), weather.cut_out)
     }
 }

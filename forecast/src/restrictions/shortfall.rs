@@ -6,10 +6,10 @@
 //! so here the shortfall must be deeper and last longer. Snow is found in the same way.
 
 use super::cause::Cause;
+use super::plan::RestrictionPlan;
 use super::spells::{Compared, LEAST_CHANCE, NOTHING, Spell};
 use crate::baseline::Series;
 use crate::measure::reading::Output;
-use crate::outage::OutagePlan;
 use crate::plant::kind::PlantKind;
 use crate::quantiles::{Q05, Q10};
 use crate::time::{DAY_S, HOUR_S};
@@ -94,7 +94,7 @@ pub(crate) struct Shortfalls {
 
 impl Shortfalls {
     /// `series` is the weather-only forecast of the time that `outputs` cover.
-    pub fn find(plan: &OutagePlan, outputs: &[Output], series: &Series) -> Self {
+    pub fn find(plan: &RestrictionPlan, outputs: &[Output], series: &Series) -> Self {
         let mut compared = Vec::with_capacity(outputs.len());
         compared.extend(outputs.iter().filter_map(|output| Compared::new(plan, series, output)));
         let seen_until = compared.iter().rfind(|output| output.has_good_light()).map(|output| output.end);

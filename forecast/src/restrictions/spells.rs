@@ -1,10 +1,10 @@
 //! Sets output beside its weather-only forecast, and finds the spells in which it fell short.
 
+use super::plan::RestrictionPlan;
 use crate::baseline::{Hazards, Series};
 use crate::math::share;
 use crate::measure::reading::Output;
 use crate::network::DEFAULT_QUANTILES;
-use crate::outage::OutagePlan;
 use crate::potential::LEAST_RUNNING;
 use crate::quantiles::Q10;
 use crate::time::{DAY_S, HOUR_S};
@@ -42,10 +42,11 @@ pub(super) struct Compared {
 }
 
 impl Compared {
-    /// `None` in the dark, and where a notice or curtailment explains the output.
-    pub fn new(plan: &OutagePlan, series: &Series, output: &Output) -> Option<Self> {
+    /// `None` in the dark, and where a notice, a rule or curtailment explains the output.
+    pub fn new(plan: &RestrictionPlan, series: &Series, output: &Output) -> Option<Self> {
         let (start, end) = (output.start.timestamp(), output.end.timestamp());
-        let step = series.lit_step_at(start).filter(|_| !output.curtailed)?;
+        let step =
+            series.lit_step_at(start).filter(|_| !output.curtailed && plan.holding(output).is_none())?;
         let (allowance, capacity_mw) = (plan.at(output.start), plan.site.capacity_at(output.start));
         let baseline = step.baseline;
         if allowance.running_mw < LEAST_RUNNING * capacity_mw || allowance.binds(baseline.base) {

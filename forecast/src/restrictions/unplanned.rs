@@ -2,9 +2,10 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
+use super::plan::{Allowance, RestrictionPlan};
 use super::shortfall::Shortfall;
 use crate::measure::reading::Output;
-use crate::outage::{Allowance, NEAR_LIMIT, OutagePlan};
+use crate::outage::NEAR_LIMIT;
 use crate::time::from_unix;
 
 /// How long a stop that has just begun typically lasts.
@@ -57,7 +58,7 @@ impl Unplanned {
     }
 
     /// `outputs` are the recent ones in which the plant was meant to run: inverters sleep at night.
-    pub fn stop(plan: &OutagePlan, outputs: &[Output]) -> Option<Self> {
+    pub fn stop(plan: &RestrictionPlan, outputs: &[Output]) -> Option<Self> {
         let lost_mw = |output: &Output| {
             let [first, last] = planned(plan, output).map(|allowance| allowance.running_mw);
             Some(first.min(last) - output.available_mw).filter(|lost_mw| *lost_mw > 1e-6)
@@ -78,7 +79,7 @@ impl Unplanned {
         Self { mw, since, seen_until, typical: TYPICAL_CURTAILMENT }
     }
 
-    pub fn curtailment(plan: &OutagePlan, outputs: &[Output]) -> Option<Self> {
+    pub fn curtailment(plan: &RestrictionPlan, outputs: &[Output]) -> Option<Self> {
         Self::of(outputs, TYPICAL_CURTAILMENT, |output| {
             let limit_mw = output.limit_mw.or(output.curtailed.then_some(output.power_mw))?.max(0.0);
             let is_planned = |a: &Allowance| a.binds(1.0) && a.export_mw(1.0) <= limit_mw * NEAR_LIMIT;
@@ -95,6 +96,6 @@ impl Unplanned {
 }
 
 /// At an output's first and last second, since a notice that covers any part of an interval explains it.
-fn planned(plan: &OutagePlan, output: &Output) -> [Allowance; 2] {
+fn planned(plan: &RestrictionPlan, output: &Output) -> [Allowance; 2] {
     [output.start, output.end - TimeDelta::seconds(1)].map(|time| plan.at(time))
 }

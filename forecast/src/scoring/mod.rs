@@ -1,6 +1,7 @@
 //! Scores forecasts against what was measured, and presents the scores.
 
 pub(crate) mod errors;
+pub(crate) mod fleet;
 mod plots;
 pub(crate) mod report;
 pub(crate) mod scorecard;

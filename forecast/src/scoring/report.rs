@@ -1,6 +1,7 @@
 //! A scorecard as one self-contained web page.
 
 use super::errors::Errors;
+use super::fleet::FleetScores;
 use super::plots::{Colour, Plot, Points};
 use super::scorecard::{Day, DayPoint, HEADINGS, Scorecard, Scores, day_error, figures};
 use crate::math::share;
@@ -27,6 +28,24 @@ margin-right:.4em;vertical-align:middle}\
 
 /// `title` and `notes` (such as the dates, or a caveat about the weather) are plain text.
 pub fn report_html(scorecard: &Scorecard, title: &str, notes: &[&str]) -> String {
+    page(scorecard, title, notes, "")
+}
+
+/// As [`report_html`], with the portfolios, the days' energy and each day at a gate.
+pub fn fleet_report_html(scores: &FleetScores, title: &str, notes: &[&str]) -> String {
+    let tables = scores.tables().into_iter().map(|(title, rows)| {
+        let row = |(index, cells): (usize, &Vec<String>)| {
+            let tag = if index == 0 { "th" } else { "td" };
+            let cells: String = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", escape(cell))).collect();
+            format!("<tr>{cells}</tr>")
+        };
+        let rows: String = rows.iter().enumerate().map(row).collect();
+        format!("<h2>{title}</h2><div class=\"scroll\"><table>{rows}</table></div>")
+    });
+    page(scores.sites(), title, notes, &tables.collect::<String>())
+}
+
+fn page(scorecard: &Scorecard, title: &str, notes: &[&str], further: &str) -> String {
     let title = escape(title);
     let notes: String = notes.iter().map(|note| format!("<p>{}</p>", escape(note))).collect();
     let body = if scorecard.by_lead_hour.is_empty() {
@@ -44,7 +63,7 @@ pub fn report_html(scorecard: &Scorecard, title: &str, notes: &[&str]) -> String
     format!(
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
          <meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\
-         <title>{title}</title><style>{STYLE}</style></head>\n<body><h1>{title}</h1>{notes}{body}</body></html>\n"
+         <title>{title}</title><style>{STYLE}</style></head>\n<body><h1>{title}</h1>{notes}{body}{further}</body></html>\n"
     )
 }
 

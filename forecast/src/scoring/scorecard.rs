@@ -10,7 +10,7 @@ use super::errors::Errors;
 use crate::math::share;
 use crate::measure::actual;
 use crate::measure::reading::Output;
-use crate::quantiles::{Q10, Q90};
+use crate::quantiles::{Q10, Q90, Quantiles};
 use crate::site::Site;
 use crate::vintage::{ForecastRow, Vintage};
 
@@ -30,6 +30,25 @@ pub fn lead_bucket(lead: TimeDelta) -> &'static str {
 
 fn bucket(lead_h: i64) -> usize {
     BUCKET_STARTS_H.partition_point(|start| *start <= lead_h).saturating_sub(1)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Level {
+    Sites,
+    Portfolios,
+}
+
+impl Level {
+    pub const NAMED: [(Self, &str); 2] = [(Self::Sites, "sites"), (Self::Portfolios, "portfolios")];
+
+    /// The capacity, in %, from which [`Errors::add`] takes a band's slack. A portfolio's band is narrow, and needs
+    /// slack only where it stops at zero.
+    pub fn slack_capacity(self, quantiles: &Quantiles) -> f64 {
+        match self {
+            Self::Portfolios if quantiles[Q10] != 0.0 => 0.0,
+            Self::Sites | Self::Portfolios => 100.0,
+        }
+    }
 }
 
 /// Errors over the same periods, in % of capacity.
@@ -84,6 +103,10 @@ impl Scorecard {
     /// Scores the periods of `vintage` that had not begun when it was issued. `outputs` hold the outcomes,
     /// and what came before the issue time. A site's vintages are added in order of issue.
     pub fn add(&mut self, site: &Site, vintage: &Vintage, outputs: &[Output]) {
+        self.add_at(Level::Sites, site, vintage, outputs);
+    }
+
+    pub(super) fn add_at(&mut self, level: Level, site: &Site, vintage: &Vintage, outputs: &[Output]) {
         let ended = &outputs[..outputs.partition_point(|output| output.end <= vintage.issued_at)];
         let held_mw = ended.iter().rfind(|output| output.known_at <= vintage.issued_at).map(|o| o.power_mw);
         let mut total = Scores::default();
@@ -102,7 +125,8 @@ impl Scorecard {
                 (percent(outcome.power_mw), percent(row.base_mw.min(row.available_mw)));
             let held = held_mw.map_or(weather_only, percent);
             let mut scores = Scores::default();
-            scores.forecast.add(measured, percent(row.mean_mw), &row.quantiles_mw.map(percent), 100.0);
+            let quantiles = row.quantiles_mw.map(percent);
+            scores.forecast.add(measured, percent(row.mean_mw), &quantiles, level.slack_capacity(&quantiles));
             scores.weather_only.add(measured, weather_only, &[weather_only; 7], 100.0);
             scores.persistence.add(measured, held, &[held; 7], 100.0);
             let lead = start - vintage.issued_at;

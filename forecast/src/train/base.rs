@@ -55,7 +55,7 @@ pub(super) fn fit(
         index += 1;
         blend.stacked(&by_fold[data.fold(forecasts.period.end.timestamp(), FOLDS)])
     });
-    (BaseModel { kind, members, stack }, baselines)
+    (BaseModel { kind, members, stack, ..BaseModel::default() }, baselines)
 }
 
 fn fit_stack(

@@ -4,14 +4,15 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::baseline::{LEAST_INFORMATIVE_LIGHT, Series};
 use crate::correction::climatology::Climatology;
+use crate::detailed_site::DetailedSite;
 use crate::market::Market;
-use crate::math::share;
 use crate::measure::reading::Output;
-use crate::outage::{Outage, OutagePlan};
-use crate::potential::{Potential, potential};
+use crate::outage::Outage;
+use crate::potential::{Potential, at_limit, could_be_limited, potential, scale_to_readings};
 use crate::restrictions::cause::Cause;
+use crate::restrictions::plan::RestrictionPlan;
+use crate::restrictions::rules::Circumstances;
 use crate::restrictions::shortfall::Shortfalls;
-use crate::site::Site;
 use crate::time::{DAY_S, HISTORY, HOUR_S, from_unix};
 use crate::weather::fields::WeatherRun;
 
@@ -28,8 +29,8 @@ const SHORTEST_BLOCK_S: i64 = 3 * HOUR_S;
 const LONGEST_BLOCK_S: i64 = 7 * DAY_S;
 /// See [`TrainingData::recent_hours`].
 const RECENT_S: i64 = 60 * DAY_S;
-/// A site that gave less of its physical forecast than this was held back, or is wrongly described.
-const LEAST_PHYSICAL_FACTOR: f64 = 0.3;
+/// Where limits were in reach for more than this share of the time, too little would be left without it.
+const MOST_DROPPED_FOR_LIMITS: f64 = 0.6;
 /// A stop that only output shows, and that took fewer hours of capacity than this, stays in the history. It may be
 /// shade or a lull, and if it is not, the low quantiles should allow for the next one.
 const LEAST_DROPPED_STOP_H: f64 = 1.5;
@@ -46,7 +47,7 @@ pub struct History<'a> {
 
 /// Times are Unix seconds.
 pub(super) struct TrainingData<'a> {
-    pub site: &'a Site,
+    pub site: &'a DetailedSite,
     pub market: &'a Market,
     pub readings: Vec<Potential>,
     /// Every period from the first reading to the last, for its clear-sky power.
@@ -55,18 +56,27 @@ pub(super) struct TrainingData<'a> {
     /// The end of the last usable reading.
     pub end: i64,
     pub usable_hours: f64,
-    /// The outputs that were known, whether they show the weather or not, and the notices.
+    /// The outputs that were known, whether they show the weather or not, and what was planned.
     outputs: Vec<Output>,
-    plan: OutagePlan<'a>,
+    plan: RestrictionPlan<'a>,
 }
 
 impl<'a> TrainingData<'a> {
-    pub fn new(site: &'a Site, market: &'a Market, history: &History<'a>, now: DateTime<Utc>) -> Self {
+    pub fn new(
+        site: &'a DetailedSite,
+        market: &'a Market,
+        history: &History<'a>,
+        circumstances: &Circumstances,
+        now: DateTime<Utc>,
+    ) -> Self {
         let known = || history.outputs.iter().filter(|output| output.known_at.max(output.end) <= now);
         let since = known().next_back().map_or(now, |last| last.end) - TRAINING_HISTORY;
-        let plan = OutagePlan::new(site, history.outages, since, now);
         let is_measured = |output: &&Output| output.start >= since && output.coverage >= LEAST_COVERAGE;
         let outputs: Vec<_> = known().filter(is_measured).copied().collect();
+        let times =
+            (outputs.first().map_or(now, |first| first.start), outputs.last().map_or(now, |last| last.end));
+        let plan = RestrictionPlan::new(site, history.outages, since, now);
+        let plan = plan.with_limits(market, circumstances, &Series::default(), &outputs, times);
         let readings: Vec<_> = (outputs.iter())
             .filter_map(|output| potential(&plan, output))
             .filter(|reading| reading.running >= LEAST_RUNNING)
@@ -81,15 +91,11 @@ impl<'a> TrainingData<'a> {
         data
     }
 
-    /// Leaves out the readings in which a storm, snow, ice or a stop held the plant back. `physical` is the
+    /// Leaves out the readings in which a limit, a storm, snow, ice or a stop held the plant back. `physical` is the
     /// physical forecast of all history.
     pub fn drop_shortfalls(&mut self, mut physical: Series) {
-        let measured =
-            physical.0.iter().filter_map(|s| Some((self.outcome(s.start, s.end)?, s.baseline.base)));
-        let (output, forecast) = measured.fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
-        // Physics can be far too high for a site, and its usual output must not look like a shortfall.
-        let factor = share(output, forecast).clamp(LEAST_PHYSICAL_FACTOR, 1.0);
-        physical.0.iter_mut().for_each(|step| step.baseline.base *= factor);
+        scale_to_readings(&mut physical, &self.plan, &self.readings);
+        self.undo_limits(&physical);
         let mut spells = Shortfalls::find(&self.plan, &self.outputs, &physical).spells;
         spells.retain(|spell| match spell.cause {
             Cause::Stop => spell.expected_h >= LEAST_DROPPED_STOP_H,
@@ -104,6 +110,25 @@ impl<'a> TrainingData<'a> {
             reading.start >= until
         });
         self.count_hours();
+    }
+
+    /// Where a limit was in reach, the readings below it are a biased sample. So all of that time is left out; or, if
+    /// that is most of it, the readings at the limit are filled in.
+    fn undo_limits(&mut self, physical: &Series) {
+        let is_lit = |r: &&Potential| self.sky.over(r.start, r.end).is_some_and(|sky| sky.clear > 0.0);
+        let filled = self.outputs.iter().filter(|output| potential(&self.plan, output).is_none());
+        let filled = filled.filter_map(|output| Some(at_limit(&self.plan, physical, output)?.0));
+        let filled: Vec<_> =
+            filled.filter(|reading| is_lit(&reading) && reading.running >= LEAST_RUNNING).collect();
+        let is_in_reach = |reading: &Potential| could_be_limited(&self.plan, physical, reading);
+        let in_reach = self.readings.iter().filter(is_lit).filter(|reading| is_in_reach(reading)).count();
+        let all = self.readings.iter().filter(is_lit).count() + filled.len();
+        if (in_reach + filled.len()) as f64 > MOST_DROPPED_FOR_LIMITS * all as f64 {
+            self.readings.extend(filled);
+            self.readings.sort_by_key(|reading| reading.start);
+        } else {
+            self.readings.retain(|reading| !is_in_reach(reading));
+        }
     }
 
     fn count_hours(&mut self) {

@@ -8,8 +8,9 @@ use crate::base::model::BaseModel;
 use crate::base::physical::PeriodForecasts;
 use crate::baseline::{Series, Step};
 use crate::correction::climatology::Climatology;
+use crate::detailed_site::DetailedSite;
 use crate::market::Market;
-use crate::site::Site;
+use crate::restrictions::rules::Circumstances;
 use crate::time::{HOUR_S, from_unix};
 use crate::weather::fields::WeatherRun;
 use crate::weather::further::FurtherRun;
@@ -34,6 +35,13 @@ pub(super) struct PastBaseline {
 }
 
 impl PastBaseline {
+    /// The one that a forecast issued `at` would have corrected.
+    pub fn in_use(baselines: &[Self], at: i64) -> Option<&Self> {
+        baselines[..baselines.partition_point(|baseline| baseline.from <= at)]
+            .last()
+            .filter(|last| at <= last.until)
+    }
+
     /// One for all of history.
     pub fn of_climatology(data: &TrainingData, climatology: &Climatology) -> [Self; 1] {
         let steps = data.sky.0.iter().map(|step| climatology.step(step.start, step.end, step.baseline.clear));
@@ -53,20 +61,21 @@ pub(super) struct Hindcast<'a>(Vec<PastVintage<'a>>);
 impl<'a> Hindcast<'a> {
     /// Also gives the site's readings, without those in which something held it back.
     pub fn with_data(
-        site: &'a Site,
+        site: &'a DetailedSite,
         market: &'a Market,
         history: &History<'a>,
         further: &[&'a FurtherRun],
+        circumstances: &Circumstances,
         now: DateTime<Utc>,
     ) -> (TrainingData<'a>, Self) {
-        let mut data = TrainingData::new(site, market, history, now);
+        let mut data = TrainingData::new(site, market, history, circumstances, now);
         let hindcast = Self::new(&data, history.runs, further, now);
         data.drop_shortfalls(hindcast.physical(site));
         (data, hindcast)
     }
 
     /// Each period by physics alone, from the newest vintage that has it.
-    fn physical(&self, site: &Site) -> Series {
+    fn physical(&self, site: &DetailedSite) -> Series {
         let (physics, mut steps) = (BaseModel::default(), Vec::<Step>::new());
         for forecasts in self.0.iter().rev().flat_map(|vintage| vintage.periods.iter().rev()) {
             if steps.last().is_none_or(|later| forecasts.period.end.timestamp() <= later.start) {

@@ -7,6 +7,7 @@ mod calibrate;
 mod climatology;
 mod corrector;
 pub(crate) mod data;
+mod errors;
 mod further;
 mod gain;
 mod hindcast;
@@ -28,9 +29,10 @@ use self::validate::HeldOut;
 use crate::correction::corrector::{Corrector, Source};
 use crate::correction::error_trace::{ErrorTrace, TRACE_LEADS_H, TRACE_STEP_S, TRACE_STEPS};
 use crate::correction::{Correction, Validation};
+use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::model::Model;
-use crate::site::Site;
+use crate::restrictions::rules::Circumstances;
 use crate::time::{DAY_S, HOUR_S, from_unix};
 use crate::weather::further::FurtherRun;
 
@@ -55,18 +57,20 @@ pub struct Surroundings<'a> {
     pub weather: Vec<&'a FurtherRun>,
     /// They count only while the site is new.
     pub peers: Vec<Peer<'a>>,
+    pub circumstances: Circumstances<'a>,
 }
 
 /// Fits a model on what was known at `now`. `incumbent` is the model in use. The same input gives the same bytes.
 pub fn train(
-    site: &Site,
+    site: &DetailedSite,
     market: &Market,
     history: &History,
     surroundings: &Surroundings,
     now: DateTime<Utc>,
     incumbent: Option<&Model>,
 ) -> Training {
-    let (data, hindcast) = &Hindcast::with_data(site, market, history, &surroundings.weather, now);
+    let (data, hindcast) =
+        &Hindcast::with_data(site, market, history, &surroundings.weather, &surroundings.circumstances, now);
     let usable_hours = data.usable_hours;
     let untrained = Model::default();
     let old = incumbent.filter(|model| model.correction.suits(site)).unwrap_or(&untrained);
@@ -76,7 +80,7 @@ pub fn train(
         return too_little;
     }
 
-    let (base, weather_baselines) =
+    let (mut base, weather_baselines) =
         base::fit(data, hindcast, &peers::histories(data, &surroundings.peers, now));
     if !has_enough {
         let model =
@@ -136,6 +140,9 @@ pub fn train(
         (None, Some(fitted)) => error_trace(data, &climatology_baselines, &fitted.corrector),
         (None, None) => ErrorTrace::default(),
     };
+    let baselines = if with_weather.is_some() { &weather_baselines[..] } else { &climatology_baselines };
+    base.record = errors::record(data, baselines);
+    let persistence_h = Some(errors::persistence_h(data, baselines) as f32);
     // With no weather in the history, what the old model learned from weather is the best that there is.
     let (base, with_weather, trace) = match with_weather {
         None if old.correction.with_weather.is_some() => {
@@ -149,6 +156,7 @@ pub fn train(
         with_weather,
         without_weather: without_weather.map(|fitted| fitted.corrector),
         trace,
+        persistence_h,
         validation: Some(Validation {
             from,
             until: data.end,

@@ -5,8 +5,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::data::{History, TrainingData};
 use super::hindcast::Hindcast;
+use crate::detailed_site::DetailedSite;
 use crate::market::Market;
-use crate::site::Site;
+use crate::restrictions::rules::Circumstances;
 
 /// A site with more output than this learns from itself alone.
 pub const NEW_SITE_HISTORY: TimeDelta = TimeDelta::days(60);
@@ -21,14 +22,20 @@ const HALVING_HOURS: f64 = 50.0;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Peer<'a> {
-    pub site: &'a Site,
+    pub site: &'a DetailedSite,
     pub market: &'a Market,
     pub history: History<'a>,
+    pub circumstances: Circumstances<'a>,
 }
 
 impl<'a> Peer<'a> {
-    pub fn new(site: &'a Site, market: &'a Market, history: History<'a>) -> Self {
-        Self { site, market, history }
+    pub fn new(
+        site: &'a DetailedSite,
+        market: &'a Market,
+        history: History<'a>,
+        circumstances: Circumstances<'a>,
+    ) -> Self {
+        Self { site, market, history, circumstances }
     }
 }
 
@@ -45,10 +52,10 @@ pub(super) fn histories<'a>(
 ) -> Vec<PeerHistory<'a>> {
     let is_new = data.end - data.start < NEW_SITE_HISTORY.num_seconds();
     let peers = peers.iter().filter(|peer| is_new && peer.site.kind() == data.site.kind());
-    let histories = peers.map(|Peer { site, market, history }| {
+    let histories = peers.map(|Peer { site, market, history, circumstances }| {
         let recent = history.outputs.partition_point(|output| output.start < now - PEER_HISTORY);
         let history = History { outputs: &history.outputs[recent..], ..*history };
-        let (data, hindcast) = Hindcast::with_data(site, market, &history, &[], now);
+        let (data, hindcast) = Hindcast::with_data(site, market, &history, &[], circumstances, now);
         PeerHistory { data, hindcast }
     });
     histories.collect()

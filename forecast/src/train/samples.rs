@@ -33,8 +33,7 @@ pub(super) struct Sample<'a> {
 impl<'a> Issue<'a> {
     /// `None` if none of `baselines` was in use `at`.
     pub fn new(data: &TrainingData, baselines: &'a [PastBaseline], at: i64) -> Option<Self> {
-        let begun = &baselines[..baselines.partition_point(|baseline| baseline.from <= at)];
-        let series = &begun.last().filter(|baseline| at <= baseline.until)?.series;
+        let series = &PastBaseline::in_use(baselines, at)?.series;
         Some(Self { at, series, recent: Recent::new(data.readings_before(at), series) })
     }
 

@@ -5,9 +5,10 @@ use std::ops::{Range, RangeInclusive};
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::fields::{Field, Values, WeatherPoint, WeatherRun, distance_from_hub_m};
+use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::math::share;
-use crate::physics::solar::{SunGeometry, clear_sky_power};
+use crate::physics::solar::SunGeometry;
 use crate::plant::Plant;
 use crate::site::Site;
 use crate::time::{HOUR_S, RUN_LOOKBACK, WEATHER_REACH};
@@ -28,6 +29,7 @@ pub(crate) enum Resampling {
 
 /// The sun in the middle of one slot.
 pub(crate) struct SkySlot {
+    /// Of the site's own mount. Assets that differ have theirs.
     pub geometry: SunGeometry,
     pub clear_ghi_wm2: f64,
     pub clear_power: f64,
@@ -43,7 +45,7 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    pub fn new(site: &Site, market: &Market, runs: &[&WeatherRun]) -> Self {
+    pub fn new(site: &DetailedSite, market: &Market, runs: &[&WeatherRun]) -> Self {
         let slot_s = if market.period_minutes.is_multiple_of(15) { 900 } else { 300 };
         match &site.plant {
             Plant::Wind(_) => Self { slot_s, resampling: Resampling::Linear, first_slot: 0, sky: Vec::new() },
@@ -55,7 +57,7 @@ impl Grid {
                 let sky = (first_slot..=last_slot).map(|slot| {
                     let geometry = SunGeometry::new(&plant.mount, site.sun(slot * slot_s + slot_s / 2));
                     let clear_ghi_wm2 = geometry.sun.clear_sky_ghi_wm2();
-                    SkySlot { geometry, clear_ghi_wm2, clear_power: clear_sky_power(plant, &geometry) }
+                    SkySlot { geometry, clear_ghi_wm2, clear_power: site.clear_power_under(geometry.sun) }
                 });
                 Self { slot_s, resampling: Resampling::ClearSky, first_slot, sky: sky.collect() }
             }

@@ -1,13 +1,13 @@
-//! The sum of several sites' forecasts. Means add; quantiles add only as far as errors move together.
+//! The mean correlation between sites' errors, by kind. A portfolio's [`super::dependence`] starts from it, and
+//! [`portfolio`] sums plain vintages with nothing more.
 
 use crate::correction::Correction;
 use crate::correction::error_trace::{TRACE_LEADS_H, TRACE_STEPS};
 use crate::math::share;
 use crate::plant::kind::PlantKind;
-use crate::quantiles::{MEDIAN, Q05, Q95, QUANTILES, Quantiles};
-use crate::restrictions::cause::Cause;
+use crate::quantiles::{MEDIAN, QUANTILES};
 use crate::site::Site;
-use crate::vintage::{Forecast, ForecastRow, RowDetail, Vintage};
+use crate::vintage::{ForecastRow, Vintage};
 
 /// The default correlation counts for as much as this many shared errors.
 const PRIOR_STEPS: f64 = 10.0;
@@ -88,19 +88,24 @@ struct Sum {
 /// Sums of one value for each site. They give the sum of products over all ordered pairs of different sites,
 /// in time linear in the sites.
 #[derive(Clone, Copy, Default)]
-struct SumsByKind {
+pub(super) struct SumsByKind {
     wind: Sum,
     solar: Sum,
 }
 
 impl SumsByKind {
-    fn add(&mut self, kind: PlantKind, value: f64) {
+    pub fn add(&mut self, kind: PlantKind, value: f64) {
         let sum = match kind {
             PlantKind::Wind => &mut self.wind,
             PlantKind::Solar => &mut self.solar,
         };
         sum.total += value;
         sum.squares += value * value;
+    }
+
+    /// Of two wind sites, of two solar ones, and of one of each. So a kind's place is that of its own pairs.
+    pub fn pairs(&self) -> [f64; 3] {
+        [self.wind_pairs(), self.solar_pairs(), self.mixed_pairs()]
     }
 
     fn wind_pairs(&self) -> f64 {
@@ -162,60 +167,4 @@ pub fn portfolio(members: &[(&Site, &Vintage)], correlation: &Correlation) -> Vi
     });
     let telemetry_through = members.iter().map(|(_, vintage)| vintage.telemetry_through).min().flatten();
     Vintage { issued_at, telemetry_through, rows: rows.collect() }
-}
-
-/// As [`portfolio`]. A row's restriction is that of the site which loses most, and its chance of a cut-out is the
-/// share of the capacity that is expected to cut out.
-pub fn detailed_portfolio(members: &[(&Site, &Forecast)], correlation: &Correlation) -> Forecast {
-    let vintages: Vec<_> = members.iter().map(|(site, forecast)| (*site, &forecast.vintage)).collect();
-    let mut vintage = portfolio(&vintages, correlation);
-    let mut totals = vec![RowTotals::default(); vintage.rows.len()];
-    for (site, member) in members {
-        let mut parts = member.vintage.rows.iter().zip(&member.details);
-        for (row, totals) in vintage.rows.iter().zip(&mut totals) {
-            let Some((part, detail)) = parts.find(|(part, _)| part.period == row.period) else { break };
-            totals.add(part, detail, site.capacity_at(row.period.start));
-        }
-    }
-    let details = vintage.rows.iter_mut().zip(totals).map(|(row, totals)| {
-        // One storm or snowfall stops many sites at once, so that part of the band does not cancel.
-        let together = share(totals.weather_band_mw, totals.band_mw);
-        for (quantile_mw, sum_mw) in row.quantiles_mw.iter_mut().zip(totals.quantiles_mw) {
-            *quantile_mw = ((1.0 - together) * *quantile_mw + together * sum_mw).min(row.available_mw);
-        }
-        RowDetail { cut_out_chance: share(totals.cut_out_mw, totals.capacity_mw), ..totals.detail }
-    });
-    let details = details.collect();
-    Forecast { vintage, details }
-}
-
-/// Over the sites, in one period.
-#[derive(Clone, Copy, Default)]
-struct RowTotals {
-    detail: RowDetail,
-    most_lost_mw: f64,
-    capacity_mw: f64,
-    cut_out_mw: f64,
-    quantiles_mw: Quantiles,
-    /// From q05 to q95: of all sites, and of those that the weather may stop.
-    band_mw: f64,
-    weather_band_mw: f64,
-}
-
-impl RowTotals {
-    fn add(&mut self, row: &ForecastRow, detail: &RowDetail, capacity_mw: f64) {
-        let lost_mw = detail.potential_mw - row.mean_mw;
-        if detail.restriction.is_some() && lost_mw > self.most_lost_mw {
-            (self.detail.restriction, self.most_lost_mw) = (detail.restriction, lost_mw);
-        }
-        self.detail.potential_mw += detail.potential_mw;
-        self.capacity_mw += capacity_mw;
-        self.cut_out_mw += detail.cut_out_chance * capacity_mw;
-        self.quantiles_mw.iter_mut().zip(row.quantiles_mw).for_each(|(sum, part)| *sum += part);
-        let band_mw = row.quantiles_mw[Q95] - row.quantiles_mw[Q05];
-        self.band_mw += band_mw;
-        if detail.restriction.is_some_and(Cause::is_weather) {
-            self.weather_band_mw += band_mw;
-        }
-    }
 }

@@ -1,0 +1,171 @@
+//! A battery follows its plan. Where it has none, it is taken to do as it did at that time on the last days.
+
+use chrono::{DateTime, Days, TimeDelta, Utc};
+
+use crate::announced::value_at;
+use crate::detailed_site::DetailedSite;
+use crate::fleet::distribution::Distribution;
+use crate::fleet::energy::DaySum;
+use crate::freshness::Freshness;
+use crate::market::{Market, Period};
+use crate::math::share;
+use crate::measure::reading::Output;
+use crate::measure::{actual, known_outputs};
+use crate::network::DEFAULT_QUANTILES;
+use crate::restrictions::LEAST_NAMED_LOSS;
+use crate::restrictions::cause::Cause;
+use crate::restrictions::plan::RestrictionPlan;
+use crate::time::{CORRECTION_HORIZON, HISTORY, WEATHER_REACH};
+use crate::vintage::{Basis, Forecast, ForecastRow, Inputs, RowDetail, Vintage};
+
+/// How far back a battery's outputs and plans are read.
+pub const BATTERY_HISTORY: TimeDelta = TimeDelta::days(7);
+/// Expected absolute errors, in shares of capacity. A pattern's is wide, since prices can change it on any day.
+const UNTRIED_PLAN_ERROR: f64 = 0.05;
+const LEAST_PLAN_ERROR: f64 = 0.01;
+const LEAST_PATTERN_ERROR: f64 = 0.2;
+const NO_PATTERN_ERROR: f64 = 0.45;
+/// What a battery gives at one time it cannot give at another, so its errors do not add up over a day.
+const PERSISTENCE_H: f64 = 0.25;
+/// A plan is read at this step within a period.
+const PLAN_STEP: TimeDelta = TimeDelta::minutes(5);
+
+struct Battery<'a> {
+    site: &'a DetailedSite,
+    market: &'a Market,
+    inputs: &'a Inputs<'a>,
+    outputs: Vec<Output>,
+    issued_at: DateTime<Utc>,
+    notices: RestrictionPlan<'a>,
+    plan_error_mw: f64,
+}
+
+/// With no `horizon`, it reaches to the end of the plan, and at least [`CORRECTION_HORIZON`].
+pub(crate) fn forecast(
+    site: &DetailedSite,
+    market: &Market,
+    issued_at: DateTime<Utc>,
+    inputs: &Inputs,
+    horizon: Option<TimeDelta>,
+) -> Forecast {
+    let planned_until = inputs.plan.iter().filter(|one| one.known_at <= issued_at).map(|one| one.end).max();
+    let usual = planned_until.map_or(CORRECTION_HORIZON, |end| (end - issued_at).max(CORRECTION_HORIZON));
+    let until = issued_at + horizon.unwrap_or(usual).min(WEATHER_REACH);
+    let battery = Battery::new(site, market, issued_at, inputs);
+    let freshness = Freshness::of(site, inputs.outputs, issued_at);
+
+    let periods = market.periods_from(issued_at).take_while(|period| period.start < until);
+    let (rows, details) = periods.map(|period| battery.row(period, freshness)).unzip();
+    let mut earlier = DaySum::new(PERSISTENCE_H);
+    for period in market.earlier_in_day(issued_at) {
+        match actual(&battery.outputs, period.start, period.end) {
+            Some(measured) => earlier.add_measured(&period, measured.power_mw),
+            None => {
+                let (row, detail) = battery.row(period, freshness);
+                earlier.add(&period, &Distribution::of(&row, &detail), true, &detail);
+            }
+        }
+    }
+    let telemetry_through =
+        battery.outputs.last().map(|last| last.end).filter(|end| *end > issued_at - HISTORY);
+    let mut forecast =
+        Forecast { earlier, ..Forecast::new(Vintage { issued_at, telemetry_through, rows }, details) };
+    forecast.sum_days(market);
+    forecast
+}
+
+/// What it is taken to have done in each of `periods`, from what was known at `known_by`.
+pub(crate) fn estimates_mw<'a>(
+    site: &'a DetailedSite,
+    market: &'a Market,
+    known_by: DateTime<Utc>,
+    inputs: &'a Inputs,
+) -> impl Fn(Period) -> f64 + use<'a> {
+    let battery = Battery::new(site, market, known_by, inputs);
+    move |period| battery.row(period, Freshness::Late).0.mean_mw
+}
+
+impl<'a> Battery<'a> {
+    fn new(site: &'a DetailedSite, market: &'a Market, issued_at: DateTime<Utc>, inputs: &'a Inputs) -> Self {
+        let since = issued_at - BATTERY_HISTORY - site.telemetry_delay;
+        let mut battery = Self {
+            site,
+            market,
+            inputs,
+            outputs: known_outputs(inputs.outputs, since, issued_at),
+            issued_at,
+            notices: RestrictionPlan::new(site, inputs.outages, since, issued_at),
+            plan_error_mw: 0.0,
+        };
+        let missed =
+            |output: &Output| Some((battery.planned_mw(output.start, output.end)? - output.power_mw).abs());
+        let misses: Vec<_> = battery.outputs.iter().filter_map(missed).collect();
+        let capacity_mw = site.capacity_at(issued_at);
+        battery.plan_error_mw = mean(&misses).map_or(UNTRIED_PLAN_ERROR * capacity_mw, |error_mw| {
+            error_mw.max(LEAST_PLAN_ERROR * capacity_mw)
+        });
+        battery
+    }
+
+    /// `None` unless the plan covers all of the time.
+    fn planned_mw(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> Option<f64> {
+        let times =
+            std::iter::successors(Some(start), |time| Some(*time + PLAN_STEP)).take_while(|time| *time < end);
+        mean(
+            &times
+                .map(|time| value_at(self.inputs.plan, time, self.issued_at))
+                .collect::<Option<Vec<_>>>()?,
+        )
+    }
+
+    /// The mean and the expected error, from the same time on the market's clock on each day that was measured.
+    fn usual_mw(&self, period: &Period, capacity_mw: f64) -> (f64, f64) {
+        let local = period.start.with_timezone(&self.market.timezone);
+        let first = self.outputs.first().map_or(period.start, |first| first.start);
+        let days = (1..=(period.end - first).num_days().max(0)).filter_map(|back| {
+            let start = local.checked_sub_days(Days::new(back.unsigned_abs()))?.to_utc();
+            Some(actual(&self.outputs, start, start + (period.end - period.start))?.power_mw)
+        });
+        let days: Vec<_> = days.collect();
+        let Some(mean_mw) = mean(&days) else { return (0.0, NO_PATTERN_ERROR * capacity_mw) };
+        let deviation_mw = share(days.iter().map(|mw| (mw - mean_mw).abs()).sum(), days.len() as f64 - 1.0);
+        (mean_mw, deviation_mw.max(LEAST_PATTERN_ERROR * capacity_mw))
+    }
+
+    fn row(&self, period: Period, freshness: Freshness) -> (ForecastRow, RowDetail) {
+        let capacity_mw = self.site.capacity_at(period.start);
+        let planned_mw = self.planned_mw(period.start, period.end);
+        let (wanted_mw, error_mw) =
+            planned_mw.map_or_else(|| self.usual_mw(&period, capacity_mw), |mw| (mw, self.plan_error_mw));
+        let allowance = self.notices.at(period.start + (period.end - period.start) / 2);
+        let (least_mw, available_mw) = (0.0 - allowance.running_mw, allowance.export_mw(1.0));
+        let bounded = |mw: f64| mw.min(available_mw).max(least_mw);
+        let mean_mw = bounded(wanted_mw);
+        let cause = if wanted_mw.abs() > allowance.running_mw { Cause::Outage } else { Cause::Limit };
+        let is_held_back = (wanted_mw - mean_mw).abs() > LEAST_NAMED_LOSS * capacity_mw;
+        let row = ForecastRow {
+            period,
+            mean_mw,
+            quantiles_mw: DEFAULT_QUANTILES.map(|quantile| bounded(wanted_mw + quantile * error_mw)),
+            base_mw: wanted_mw,
+            bias_mw: 0.0,
+            persistence_mw: 0.0,
+            available_mw,
+            basis: Basis::of(false, freshness.is_usable()),
+            nwp_init_at: None,
+        };
+        let detail = RowDetail {
+            potential_mw: wanted_mw,
+            restriction: is_held_back.then_some(cause),
+            cut_out_chance: 0.0,
+            live_share: f64::from(freshness == Freshness::Live),
+            degraded_share: f64::from(planned_mw.is_none() && freshness == Freshness::Overdue),
+            least_mw,
+        };
+        (row, detail)
+    }
+}
+
+fn mean(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
