@@ -154,15 +154,24 @@ pub struct Backtest {
     /// Issues stop before this
     #[arg(long, value_parser = parse_time, value_name = "TIME")]
     pub to: Time,
-    /// How far ahead each forecast reaches
-    #[arg(long, default_value = "12h", value_parser = parse_duration)]
-    pub horizon: TimeDelta,
+    /// How far ahead each forecast reaches [default: 12h; 48h with --energy-out; with --at-gate, what the gate closes]
+    #[arg(long, value_parser = parse_duration)]
+    pub horizon: Option<TimeDelta>,
     /// The time between issues [default: the market's period]
     #[arg(long, value_parser = parse_duration)]
     pub every: Option<TimeDelta>,
-    /// Write every forecast, with the columns of gold/forecast
+    /// Issue a minute before each closing of this gate, and score the periods that it closes, by market day
+    #[arg(long, value_name = "NAME", conflicts_with = "every")]
+    pub at_gate: Option<String>,
+    /// Write every site's forecast, with the columns of gold/forecast
     #[arg(long, value_name = "FILE.parquet")]
     pub out: Option<PathBuf>,
+    /// Write every portfolio's forecast, with the columns of gold/portfolio_forecast
+    #[arg(long, value_name = "FILE.parquet")]
+    pub portfolio_out: Option<PathBuf>,
+    /// Write each day's energy, of sites and portfolios, with the columns of gold/energy_latest
+    #[arg(long, value_name = "FILE.parquet")]
+    pub energy_out: Option<PathBuf>,
     /// Write one page with plots
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,

@@ -27,6 +27,15 @@ impl Lake {
         self.waiter.wait(async { self.store.get(&path).await?.bytes().await }).in_table(FOLDER)
     }
 
+    /// `None` if there is no such file.
+    pub fn find_scratch(&self, plan_id: &str, name: &str) -> Result<Option<Bytes>> {
+        let path = self.scratch_path([plan_id, name])?;
+        match self.waiter.wait(async { self.store.get(&path).await?.bytes().await }) {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            read => read.map(Some).in_table(FOLDER),
+        }
+    }
+
     /// Deletes the files of one plan, or of any, that were written before a time.
     pub fn clear_scratch(&self, plan_id: Option<&str>, before: Time) -> Result<()> {
         let old = self

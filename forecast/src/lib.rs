@@ -68,6 +68,7 @@ pub mod detailed {
     pub use crate::hindsight::losses::{LOSS_CONTEXT, Loss};
     pub use crate::issue::forecast;
     pub use crate::restrictions::cause::Cause;
+    pub use crate::restrictions::plan::held_outputs;
     pub use crate::restrictions::rules::{Circumstances, PRICE_HISTORY};
     pub use crate::scoring::fleet::{FleetScores, Outcomes};
     pub use crate::scoring::report::fleet_report_html;

@@ -89,6 +89,11 @@ impl Market {
         self.periods_from(self.midnight(day)).take_while(|period| period.market_day == day).collect()
     }
 
+    /// When a market day begins, and when the next does.
+    pub fn day_bounds(&self, day: NaiveDate) -> (DateTime<Utc>, DateTime<Utc>) {
+        (self.midnight(day), self.midnight(day.succ_opt().unwrap_or(day)))
+    }
+
     /// The periods of the market day that come before the one that contains `time`.
     pub(crate) fn earlier_in_day(&self, time: DateTime<Utc>) -> impl Iterator<Item = Period> + '_ {
         let day_start = self.midnight(self.period_at(time).market_day);

@@ -52,7 +52,7 @@ impl Basis {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Inputs<'a> {
     /// At least those of the site's `output_history`. Those not yet known are ignored.

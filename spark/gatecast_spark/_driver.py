@@ -68,7 +68,9 @@ def run(
         worker = _worker.Worker(
             plan["lake"], plan["plan"], threads, dict(executor_environment or {}), shipped
         )
-        results = _work(spark, worker, plan["units"])
+        results: list[str] = []
+        for units in plan["stages"]:
+            results += _work(spark, worker, len(results), units)
     except BaseException as error:
         causes = re.findall(f"{_worker.BEGIN}(.*?){_worker.END}", str(error), re.DOTALL)
         reason = (
@@ -99,10 +101,11 @@ def _ship(spark: SparkSession, program: Path) -> _worker.SparkFile | bytes:
     return _worker.SparkFile(name)
 
 
-def _work(spark: SparkSession, worker: _worker.Worker, units: int) -> list[str]:
+def _work(spark: SparkSession, worker: _worker.Worker, first: int, units: int) -> list[str]:
     pickler: Any = cloudpickle
     pickler.register_pickle_by_value(_worker)
-    tasks = spark.range(0, units, 1, units).mapInArrow(lambda batches: worker.work(batches), "result string")
+    numbers = spark.range(first, first + units, 1, units)
+    tasks = numbers.mapInArrow(lambda batches: worker.work(batches), "result string")
     return [row.result for row in tasks.collect()]
 
 

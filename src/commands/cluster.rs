@@ -24,7 +24,7 @@ const MOST_SITES_IN_A_FIT: usize = 16;
 
 #[derive(clap::Subcommand)]
 pub enum Cluster {
-    /// Print the plan's id, the lake and the number of units, as JSON
+    /// Print the plan's id, the lake and each stage's number of units, as JSON
     Plan {
         #[arg(long)]
         sites_per_unit: Option<std::num::NonZeroUsize>,
@@ -78,7 +78,7 @@ pub fn cluster(config_path: &Path, step: Cluster) -> Result<ExitCode> {
 }
 
 fn plan(job: &Job, config_path: &Path, command: &Heavy, sites_per_unit: Option<usize>) -> Result<()> {
-    let task = command.task()?;
+    let task = command.task(job.config())?;
     let most = if matches!(task, Task::Rebuild { .. }) { usize::MAX } else { MOST_SITES_IN_A_FIT };
     let usual = job.config().sites().len().div_ceil(USUAL_UNITS).min(most);
     let plan = heavy::plan(job, task, sites_per_unit.or(Some(usual)))?;
@@ -89,7 +89,7 @@ fn plan(job: &Job, config_path: &Path, command: &Heavy, sites_per_unit: Option<u
     Ok(writeln!(
         std::io::stdout(),
         "{}",
-        json!({"plan": plan.id(), "lake": job.lake().url(), "units": plan.unit_count()})
+        json!({"plan": plan.id(), "lake": job.lake().url(), "stages": plan.stages()})
     )?)
 }
 

@@ -4,16 +4,18 @@ use std::io::Write;
 
 use anyhow::Result;
 use chrono::TimeDelta;
-use gatecast_forecast::{Scorecard, report_html};
+use gatecast_forecast::CORRECTION_HORIZON;
+use gatecast_forecast::detailed::{FleetScores, fleet_report_html};
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::heavy::{self, Backtest, Outcome, Task};
-use gatecast_jobs::{Job, stage};
+use gatecast_jobs::{Config, Job, stage};
 
 use crate::args::{self, Heavy};
 use crate::terminal::{progress_bar, to_second, write_whole};
 use crate::{Usage, demo};
 
 const LONGEST: TimeDelta = TimeDelta::days(20 * 366);
+const THROUGH_TOMORROW: TimeDelta = TimeDelta::hours(48);
 
 impl Heavy {
     pub(super) fn clock(&self) -> Clock {
@@ -23,7 +25,7 @@ impl Heavy {
         }
     }
 
-    pub(super) fn task(&self) -> Result<Task, Usage> {
+    pub(super) fn task(&self, config: &Config) -> Result<Task, Usage> {
         Ok(match self {
             Self::Train(_) => Task::Train,
             Self::Rebuild { table, from } => Task::Rebuild { table: table.name.into(), from: *from },
@@ -33,9 +35,12 @@ impl Heavy {
             Self::Backtest(args::Backtest { report: Some(path), .. }) if stage(path).is_err() => {
                 return Err(Usage(format!("--report {} cannot be written", path.display())));
             }
-            Self::Backtest(args) => {
-                Task::Backtest(Backtest::new(args.from, args.to, args.horizon, args.every, args.out.clone()))
+            Self::Backtest(args::Backtest { portfolio_out: Some(_), .. })
+                if config.portfolios().is_empty() =>
+            {
+                return Err(Usage("--portfolio-out needs a [[portfolio]] in the config".into()));
             }
+            Self::Backtest(args) => Task::Backtest(args.task()?),
         })
     }
 
@@ -55,7 +60,7 @@ impl Heavy {
         }
         match self {
             Self::Train(_) => Ok(()),
-            Self::Backtest(args) => print_scores(job, args, &outcome.scorecard),
+            Self::Backtest(args) => print_scores(job, args, &outcome.scores),
             Self::Rebuild { from, .. } => Ok(writeln!(
                 out,
                 "rebuilt from {}: {}",
@@ -66,8 +71,34 @@ impl Heavy {
     }
 }
 
+impl args::Backtest {
+    fn task(&self) -> Result<Backtest, Usage> {
+        let files = Vec::from_iter(
+            [&self.out, &self.portfolio_out, &self.energy_out, &self.report].into_iter().flatten(),
+        );
+        if let Some(path) =
+            (1..files.len()).find_map(|at| files[..at].iter().find(|path| **path == files[at]))
+        {
+            return Err(Usage(format!(
+                "{} is named for two outputs; give each its own file",
+                path.display()
+            )));
+        }
+        let usual = match (&self.at_gate, &self.energy_out) {
+            (Some(_), _) => TimeDelta::zero(),
+            (None, Some(_)) => THROUGH_TOMORROW,
+            (None, None) => CORRECTION_HORIZON,
+        };
+        let mut task =
+            Backtest::new(self.from, self.to, self.horizon.unwrap_or(usual), self.every, self.out.clone());
+        task.at_gate = self.at_gate.clone();
+        (task.portfolio_out, task.energy_out) = (self.portfolio_out.clone(), self.energy_out.clone());
+        Ok(task)
+    }
+}
+
 pub fn locally(job: &Job, command: &Heavy) -> Result<()> {
-    let task = command.task()?;
+    let task = command.task(job.config())?;
     let bar = match &task {
         Task::Train => progress_bar("training", job.config().sites().len() as u64),
         Task::Backtest(backtest) => progress_bar("replaying", backtest.issue_count(job.config()) as u64),
@@ -82,12 +113,13 @@ pub fn locally(job: &Job, command: &Heavy) -> Result<()> {
     command.print(job, &outcome?)
 }
 
-fn print_scores(job: &Job, args: &args::Backtest, scorecard: &Scorecard) -> Result<()> {
-    let dates = format!("Forecasts issued from {} to {}.", to_second(args.from), to_second(args.to));
+fn print_scores(job: &Job, args: &args::Backtest, scores: &FleetScores) -> Result<()> {
+    let gate = args.at_gate.as_ref().map(|name| format!(", just before the gate {name}")).unwrap_or_default();
+    let dates = format!("Forecasts issued from {} to {}{gate}.", to_second(args.from), to_second(args.to));
     let caveat = demo::uses_sample_sites(job.config()).then_some(demo::WEATHER_CAVEAT);
     let notes: Vec<&str> = std::iter::once(dates.as_str()).chain(caveat).collect();
-    writeln!(std::io::stdout(), "{}\n\n{scorecard}", notes.join("\n"))?;
+    writeln!(std::io::stdout(), "{}\n\n{scores}", notes.join("\n"))?;
     args.report
         .as_deref()
-        .map_or(Ok(()), |path| write_whole(path, &report_html(scorecard, "Gatecast backtest", &notes)))
+        .map_or(Ok(()), |path| write_whole(path, &fleet_report_html(scores, "Gatecast backtest", &notes)))
 }

@@ -1,6 +1,6 @@
 //! The energy that restrictions took, and which one took it.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::TimeDelta;
 
 use super::Hindsight;
 use super::climate::{Climate, Sample};
@@ -29,6 +29,8 @@ pub struct Loss {
     pub lost_mw: Option<f64>,
     /// What took most.
     pub cause: Option<Cause>,
+    /// The potential was hidden, so the loss is an estimate that gains from more context.
+    pub is_from_weather: bool,
 }
 
 /// What one output says of the potential.
@@ -43,14 +45,7 @@ struct Judged {
 }
 
 impl Hindsight<'_> {
-    /// Whether the potential was hidden at any time from `start` to `end`. If not, its losses need no context.
-    pub fn is_hidden(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> bool {
-        let within = |(output, _): &(&Output, Judged)| output.end > start && output.start < end;
-        let judged = self.inputs.outputs.iter().zip(self.judged(&self.physical()));
-        judged.filter(within).any(|(_, judged)| judged.hidden_by.is_some())
-    }
-
-    /// One for each of `periods`, which are in order. A battery has none.
+    /// One for each of `periods`, which are in order.
     pub fn losses(&self, periods: &[Period]) -> Vec<Loss> {
         let (outputs, physical) = (self.inputs.outputs, self.physical());
         let judged = self.judged(&physical);
@@ -185,11 +180,13 @@ struct Totals {
     by_cause: Vec<(Cause, f64)>,
     /// The cause of a loss that could not be sized.
     unsized_cause: Option<Cause>,
+    is_from_weather: bool,
 }
 
 impl Totals {
     fn add(&mut self, seconds: f64, power_mw: f64, potential_mw: Option<f64>, judged: &Judged) {
         self.seconds += seconds;
+        self.is_from_weather |= judged.hidden_by.is_some();
         self.power += seconds * power_mw;
         let Some(potential_mw) = potential_mw else {
             self.unsized_cause = judged.hidden_by;
@@ -207,7 +204,7 @@ impl Totals {
 
     fn loss(self) -> Loss {
         if self.unsized_cause.is_some() {
-            return Loss { lost_mw: None, cause: self.unsized_cause };
+            return Loss { lost_mw: None, cause: self.unsized_cause, is_from_weather: false };
         }
         let lost = self.by_cause.iter().map(|(_, lost)| lost).fold(0.0, |sum, lost| sum + lost);
         // A loss too small to name is rounding, and one with no cause could not be added up by cause.
@@ -216,6 +213,7 @@ impl Totals {
         Loss {
             lost_mw: Some(worst.map_or(0.0, |_| share(lost, self.seconds))),
             cause: worst.map(|(cause, _)| *cause),
+            is_from_weather: self.is_from_weather,
         }
     }
 }

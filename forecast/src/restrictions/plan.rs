@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::cause::Cause;
 use super::rules::{Circumstances, Conditions, Limit, left_of_connection};
+use crate::announced::Announced;
 use crate::baseline::Series;
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
@@ -74,6 +75,24 @@ pub(crate) struct RestrictionPlan<'a> {
     known_by: DateTime<Utc>,
 }
 
+/// For each of `outputs`, whether it is at the limit of a rule or of the whole connection. Such output has not stopped,
+/// and is not stuck.
+pub fn held_outputs(
+    site: &DetailedSite,
+    market: &Market,
+    prices: &[Announced],
+    outputs: &[Output],
+) -> Vec<bool> {
+    let Some((first, last)) = outputs.first().zip(outputs.last()) else { return Vec::new() };
+    let circumstances = Circumstances { prices, ..Circumstances::default() };
+    let plan = RestrictionPlan::new(site, &[], first.start, DateTime::<Utc>::MAX_UTC);
+    let plan = plan.with_limits(market, &circumstances, &Series::default(), outputs, (first.start, last.end));
+    outputs
+        .iter()
+        .map(|output| plan.holding(output).is_some() && !site.is_dark(output.start, output.end))
+        .collect()
+}
+
 impl<'a> RestrictionPlan<'a> {
     /// The notices alone, as known at `known_by`, for times from `from` on.
     pub fn new(
@@ -101,7 +120,7 @@ impl<'a> RestrictionPlan<'a> {
         let conditions = Conditions { site, market, prices: circumstances.prices, series, known_by };
         let (from, until) = (times.0.timestamp(), times.1.timestamp());
         let of_rules = site.rules.iter().map(|rule| conditions.limits(rule, from, until));
-        let of_connection = left_of_connection(site, outputs, circumstances.ahead_on_connection, known_by);
+        let of_connection = left_of_connection(site, outputs, &circumstances.ahead_on_connection, known_by);
         self.limits = of_rules.chain([of_connection]).filter(|limits| !limits.is_empty()).collect();
         self
     }

@@ -6,7 +6,7 @@ use super::cause::Cause;
 use super::spells::LEAST_CHANCE;
 use crate::announced::{Announced, value_at};
 use crate::base::power::PowerModel;
-use crate::baseline::Series;
+use crate::baseline::{Series, Step};
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::math::share;
@@ -23,17 +23,19 @@ const STEP_S: i64 = 300;
 const TEMPERATURE_ERROR_C: f64 = 0.8;
 /// Taken for a temperature that the weather does not give.
 const UNKNOWN_CHANCE: f64 = 0.5;
+/// The weather is taken never to be off by more than so many expected errors.
+const SURE_ERRORS: f64 = 3.0;
 /// Chances are rounded to this, so that neighbouring steps join.
 const CHANCE_STEP: f64 = 0.04;
 
 /// What others do that bears on a site's limits.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Circumstances<'a> {
     /// Its market's day-ahead prices, from [`PRICE_HISTORY`] before the first time in question.
     pub prices: &'a [Announced],
     /// The outputs of the sites that come before it on its connection.
-    pub ahead_on_connection: &'a [&'a [Output]],
+    pub ahead_on_connection: Vec<&'a [Output]>,
 }
 
 /// Times are Unix seconds.
@@ -54,7 +56,7 @@ pub(crate) struct Conditions<'a> {
     pub site: &'a DetailedSite,
     pub market: &'a Market,
     pub prices: &'a [Announced],
-    /// For the temperature.
+    /// For the temperature and the wind.
     pub series: &'a Series,
     pub known_by: DateTime<Utc>,
 }
@@ -70,7 +72,7 @@ impl Conditions<'_> {
             let usual = &mut usual[(start.rem_euclid(DAY_S) / STEP_S) as usize];
             let chance = (self.chance(rule, start + STEP_S / 2, usual) / CHANCE_STEP).round() * CHANCE_STEP;
             match limits.last_mut() {
-                _ if chance < f64::from(LEAST_CHANCE) => {}
+                _ if chance < f64::from(LEAST_CHANCE) || self.is_surely_above(below_potential, start) => {}
                 Some(last) if last.end == start && last.chance == chance => last.end += STEP_S,
                 _ => {
                     let (end, limit_mw) = (start + STEP_S, rule.limit_mw);
@@ -79,6 +81,12 @@ impl Conditions<'_> {
             }
         }
         limits
+    }
+
+    /// In a strong wind, a stop is not the work of a rule for light wind.
+    fn is_surely_above(&self, potential: f64, unix_s: i64) -> bool {
+        let is_above = |step: &Step| step.baseline.base - SURE_ERRORS * step.baseline.spread > potential;
+        potential.is_finite() && self.series.lit_step_at(unix_s).is_some_and(is_above)
     }
 
     /// `usual` keeps how often the price has lately been low at this time of day.
@@ -104,7 +112,7 @@ impl Conditions<'_> {
 
     /// Of the known prices at this time of day, on the last days.
     fn share_below(&self, least: f64, time: DateTime<Utc>) -> f64 {
-        let ahead = TimeDelta::days((time - self.known_by).num_days().max(0));
+        let ahead = TimeDelta::days((time - self.known_by.min(time)).num_days());
         let days = (1..=PRICE_HISTORY.num_days()).map(|back| time - ahead - TimeDelta::days(back));
         let prices: Vec<_> = days.filter_map(|time| value_at(self.prices, time, self.known_by)).collect();
         share(prices.iter().filter(|price| **price < least).count() as f64, prices.len() as f64)

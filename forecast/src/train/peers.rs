@@ -19,7 +19,7 @@ const MOST_WORTH_HOURS: f64 = 2000.0;
 const HALVING_HOURS: f64 = 50.0;
 
 /// Another site of the same kind.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Peer<'a> {
     pub site: &'a DetailedSite,

@@ -12,7 +12,6 @@ use super::values::Entry;
 
 #[derive(Debug)]
 pub(crate) struct Connection {
-    pub(crate) id: Text,
     /// The last gives way first.
     pub(crate) sites: Vec<Text>,
     pub(crate) limit_mw: f64,
@@ -26,7 +25,7 @@ pub(super) struct ConnectionEntry {
     limit_mw: Option<f64>,
 }
 
-/// Also tells each site its connection's limit.
+/// Also tells each site its connection's limit, and which sites come before it.
 pub(super) fn check(
     entries: Vec<ConnectionEntry>,
     sites: &mut [Site],
@@ -36,7 +35,7 @@ pub(super) fn check(
     let (mut connections, known) = (Vec::new(), SiteIndex::new(sites));
     for (index, written) in entries.into_iter().enumerate() {
         let entry = &mut Entry { problems, path: format!("connection[{index}]") };
-        let id = entry.required("id", written.id).inspect(|id| entry.id(id, &mut ids)).unwrap_or_default();
+        entry.required("id", written.id).inspect(|id| entry.id(id, &mut ids));
         let limit_mw = entry.required("limit_mw", written.limit_mw);
         let limit_mw = limit_mw.map_or(f64::INFINITY, |mw| entry.within("limit_mw", mw, CAPACITY_MW));
         let listed = entry.required("sites", written.sites);
@@ -59,10 +58,13 @@ pub(super) fn check(
                 );
             }
         }
-        connections.push(Connection { id: id.into(), sites: members, limit_mw });
+        connections.push(Connection { sites: members, limit_mw });
     }
     for site in sites {
-        site.detailed.connection_limit_mw = taken.get(&site.id).map(|index| connections[*index].limit_mw);
+        let Some(connection) = taken.get(&site.id).map(|index| &connections[*index]) else { continue };
+        site.detailed.connection_limit_mw = Some(connection.limit_mw);
+        site.ahead_on_connection =
+            connection.sites.iter().take_while(|id| **id != site.id).cloned().collect();
     }
     connections
 }

@@ -65,7 +65,7 @@ pub(super) fn mark_remade(
         let Some(rebuild) = &step.rebuild else { continue };
         let earlier = (rebuild.start)(config, lake, if index == 0 { from } else { from - rebuild.lead })?;
         from = earlier.max(kept_from.min(from));
-        for other in &step.inputs[1..] {
+        for other in rebuild.needs {
             from = from.max(lake.snapshot(other)?.expired_before().unwrap_or(from));
         }
         if sink == Actual::TABLE {
@@ -87,13 +87,16 @@ fn remade(plan: &Plan) -> impl Iterator<Item = (&'static Step, Time)> {
 
 pub(super) fn work(job: &Job, plan: &Plan, sites: &[Site]) -> Result<()> {
     remade(plan).try_for_each(|(step, from)| {
-        step.rebuild.as_ref().map_or(Ok(()), |rebuild| (rebuild.write)(job, sites, Span::since(from)))
+        let rebuild = step.rebuild.as_ref().filter(|rebuild| !rebuild.needs_all_sites);
+        rebuild.map_or(Ok(()), |rebuild| (rebuild.write)(job, sites, Span::since(from)))
     })
 }
 
 pub(super) fn commit(job: &Job, plan: &Plan, results: &[Done]) -> Result<()> {
     let pinned = job.lake.pinned(&plan.pins);
-    for (step, from) in remade(plan) {
+    let needs_all_sites =
+        |(step, _): &(&Step, _)| step.rebuild.as_ref().is_some_and(|one| one.needs_all_sites);
+    for (step, from) in remade(plan).filter(|one| !needs_all_sites(one)) {
         let (source, sink) = (pinned.snapshot(step.inputs[0])?, step.outputs[0]);
         let follower = Follower::new(&source, &*pinned.snapshot(sink)?)?;
         job.retrying(|| {
@@ -106,5 +109,6 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: &[Done]) -> Result<()> {
         })?;
     }
     job.lake.refresh();
+    remade(plan).filter(needs_all_sites).try_for_each(|(step, from)| step.redo(job, Span::since(from)))?;
     remade(plan).try_for_each(|(step, _)| step.run(job, steps::Scope::All))
 }

@@ -1,35 +1,41 @@
-//! Fits each site's models, and each portfolio's error correlation.
+//! Fits each site's models, and then how the sites' errors move together.
 
 use std::collections::HashMap;
 
 use chrono::TimeDelta;
-use gatecast_forecast::{BaseModel, Correction, Correlation, HeldOut, TRAINING_HISTORY, Training, detailed};
-use gatecast_lake::{Lane, Region, Row, Span, Text, Time};
+use gatecast_forecast::detailed::References;
+use gatecast_forecast::{BaseModel, Correction, HeldOut, TRAINING_HISTORY, Training, detailed};
+use gatecast_lake::{Lane, PassOver, Region, Row, Span, Text, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::dependence::{self, Candidates, Records};
 use super::histories::{Histories, SITES_AT_ONCE};
 use super::{Done, Plan, PlanError};
 use crate::Result;
-use crate::config::Site;
+use crate::config::{Portfolio, Site};
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::pipeline::models::{self, InUse};
+use crate::pipeline::references;
 use crate::pipeline::steps::{self, base};
-use crate::tables::{Model, Outage, SiteOutput, Weather};
+use crate::tables::{Model, Outage, Price, ReferenceSites, SiteOutput, Weather};
+
+const MODELS_AT_ONCE: usize = 200;
 
 pub(crate) const FLOW: Flow = Flow {
     name: "train",
-    inputs: &[SiteOutput::TABLE, Weather::TABLE, Outage::TABLE],
-    outputs: &[Model::TABLE],
+    inputs: &[SiteOutput::TABLE, Weather::TABLE, Outage::TABLE, Price::TABLE],
+    outputs: &[Model::TABLE, ReferenceSites::TABLE],
     columns: &[
         (
-            "base_model correction neighbours summary model_id",
+            "base_model correction neighbours summary model_id correlations",
             &[
                 "silver/site_output: power_mw available_mw curtailed coverage interval_start interval_end known_at",
                 "bronze/nwp: valid_at {weather}",
                 "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
+                "bronze/prices: delivery_start delivery_end day_ahead_price known_at",
                 "config",
             ],
         ),
@@ -85,7 +91,7 @@ pub(super) fn work(
     Ok(outcomes)
 }
 
-/// A portfolio's correlation needs all its sites' new models, and takes a moment, so it is fitted here.
+/// Portfolios' correlations and reference sites need every site's new model, so they are fitted here.
 pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<Trained>> {
     let staged = || results.iter().flat_map(|done| &done.staged);
     let subjects =
@@ -96,7 +102,8 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<T
     preview.adopt(staged());
     preview.commit()?;
     let in_use = InUse::read_corrections(&plan.job(job, &pinned), subjects(), plan.now)?;
-    let (portfolios, rows) = split(fit_portfolios(job, &in_use, plan));
+    let records = records(&plan.job(job, &pinned), plan.now)?;
+    let (portfolios, rows) = split(fit_portfolios(job, &in_use, &records, plan));
     job.retrying(|| {
         let models = job.lake.table::<Model>()?;
         if models.row_count() != models_before {
@@ -109,9 +116,15 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<T
             count => job.commit(write, count),
         }
     })?;
+    let references =
+        fit_references(job, &in_use, &records, plan).map_err(|error| job.problem(error)).unwrap_or_default();
     // Done here, so that the next run has no trees to load.
     base::prepare_base(job).unwrap_or_else(|error| job.problem(error));
-    Ok(results.into_iter().flat_map(|done| done.trained).chain(portfolios).collect())
+    let mut trained: Vec<_> = results.into_iter().flat_map(|done| done.trained).chain(portfolios).collect();
+    trained
+        .iter_mut()
+        .for_each(|one| one.summary += references.get(&one.subject_id).map_or("", String::as_str));
+    Ok(trained)
 }
 
 type Outcome = (Trained, Option<Model>);
@@ -122,6 +135,18 @@ fn split(outcomes: Vec<Outcome>) -> (Vec<Trained>, Vec<Model>) {
 }
 
 fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, plan: &Plan) -> Outcome {
+    if site.kind().is_none() {
+        let summary = "a battery follows its plan or its last days, and needs no model".into();
+        return (
+            Trained {
+                subject_id: site.id.clone(),
+                model_id: models::PHYSICAL.into(),
+                is_new: false,
+                summary,
+            },
+            None,
+        );
+    }
     let (history, around, now) = (histories.of(site), histories.around(site), plan.now);
     // A model is dated by its data, so that history which ended long ago trains as well as yesterday's.
     let known = history.outputs.iter().map(|output| output.known_at).filter(|at| *at <= now);
@@ -143,7 +168,7 @@ fn fit_site(site: &Site, histories: &Histories, in_use: &InUse, plan: &Plan) -> 
         )
     };
     let summary = match detailed::train(
-        &site.spec,
+        &site.detailed,
         &site.market,
         &history,
         &around,
@@ -178,7 +203,19 @@ fn listed(words: &str, names: &[&str]) -> String {
     if names.is_empty() { String::new() } else { format!("{words} {}", names.join(", ")) }
 }
 
-fn fit_portfolios(job: &Job, in_use: &InUse, plan: &Plan) -> Vec<Outcome> {
+/// Of every site whose model can be read.
+fn records(job: &Job, at: Time) -> Result<Records> {
+    let mut records = Records::default();
+    for sites in job.config.sites.chunks(MODELS_AT_ONCE) {
+        let models = InUse::read(job, sites.iter().map(|site| &*site.id), at)?;
+        // A model that cannot be read is reported where it is used.
+        let record = |site: &Site| Some((site.id.clone(), models.base(&site.id).ok()??.into_record()));
+        records.par_extend(sites.par_iter().filter_map(record));
+    }
+    Ok(records)
+}
+
+fn fit_portfolios(job: &Job, in_use: &InUse, records: &Records, plan: &Plan) -> Vec<Outcome> {
     let members = job.config.portfolios.iter().flat_map(|portfolio| &portfolio.sites);
     let correction = |id: &Text| {
         in_use.correction(id).unwrap_or_else(|error| {
@@ -187,22 +224,52 @@ fn fit_portfolios(job: &Job, in_use: &InUse, plan: &Plan) -> Vec<Outcome> {
         })
     };
     let corrections: HashMap<_, Correction> = members.filter_map(|id| Some((id, correction(id)?))).collect();
-    let fit = |portfolio: &crate::config::Portfolio| {
-        let trained = |id| Some((&job.config.site(id as &Text)?.spec, corrections.get(id)?));
-        let sites: Vec<_> = portfolio.sites.iter().filter_map(trained).collect();
+    let fit = |portfolio: &Portfolio| {
         let trained_through = portfolio.sites.iter().filter_map(|id| in_use.trained_through(id)).max()?;
-        let bytes = models::correlation_bytes(&Correlation::measure(&sites));
-        let summary = format!("error correlation of {} trained sites", sites.len());
-        Some(fitted(
-            plan,
-            in_use,
-            (&portfolio.id, models::PORTFOLIO),
-            trained_through,
-            (None, bytes),
-            summary,
-        ))
+        let (mean, dependence) =
+            dependence::of_portfolio(job.config, portfolio, records, |id| corrections.get(id));
+        let trained = portfolio.sites.iter().filter(|id| corrections.contains_key(id)).count();
+        let summary = format!("error correlation of {trained} trained sites");
+        let parts = (None, models::correlation_bytes(&mean, &dependence));
+        Some(fitted(plan, in_use, (&portfolio.id, models::PORTFOLIO), trained_through, parts, summary))
     };
-    job.config.portfolios.iter().filter_map(fit).collect()
+    job.config.portfolios.par_iter().filter_map(fit).collect()
+}
+
+/// Stores the references that have changed, and returns the words for each site that has a delay.
+fn fit_references(
+    job: &Job,
+    in_use: &InUse,
+    records: &Records,
+    plan: &Plan,
+) -> Result<HashMap<Text, String>> {
+    let markets = job.config.markets().iter();
+    let candidates: HashMap<_, _> =
+        markets.map(|one| (&one.id, Candidates::of_market(job.config, one, records))).collect();
+    let sites = || job.config.sites.par_iter().filter(|site| records.contains_key(&site.id));
+    let fitted: Vec<_> = sites().map(|site| (site, candidates[&site.market.id].references(site))).collect();
+    job.retrying(|| {
+        let site_ids = fitted.iter().map(|(site, _)| &*site.id);
+        let stored = references::rows(job, site_ids, plan.now, PassOver::DamagedAndUnreadable)?;
+        let row = |(site, references): &(&Site, Option<References>)| {
+            let correlations =
+                references.as_ref().and_then(|all| serde_json::to_string(all).ok()).map(Text::from);
+            let (before, others) = (stored.get(&site.id), references.iter().flat_map(References::sites));
+            let through =
+                others.map(|(id, _)| id).chain([&*site.id]).filter_map(|id| in_use.trained_through(id));
+            let trained_through = through.chain(before.map(|row| row.trained_through)).max()?;
+            let is_new = before.and_then(|row| row.correlations.as_ref()) != correlations.as_ref();
+            let (subject_id, created_at) = (site.id.clone(), plan.made_at);
+            is_new.then_some(ReferenceSites { subject_id, trained_through, created_at, correlations })
+        };
+        job.append(&job.lake.table()?, &Vec::from_iter(fitted.iter().filter_map(row)))
+    })?;
+    let words = |(site, references): &(&Site, Option<References>)| {
+        let ids: Vec<_> = references.iter().flat_map(References::sites).map(|(id, _)| id).collect();
+        let none = || "; no live site's errors move with its own".to_owned();
+        (site.id.clone(), if ids.is_empty() { none() } else { listed("; its reference sites are", &ids) })
+    };
+    Ok(fitted.iter().filter(|(site, _)| !site.telemetry_delay().is_zero()).map(words).collect())
 }
 
 fn fitted(

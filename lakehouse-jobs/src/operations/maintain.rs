@@ -7,7 +7,7 @@ use crate::Result;
 use crate::ingest::import::ledger;
 use crate::job::Job;
 use crate::pipeline::steps;
-use crate::tables::{self, FarForecast, Forecast, Gateway, LatestForecast, PortfolioForecast};
+use crate::tables::{self, FarForecast, Forecast, Gateway, LatestEnergy, LatestForecast, PortfolioForecast};
 
 /// The scratch files of a heavy job that was killed are deleted after this.
 const ABANDONED_AFTER: TimeDelta = TimeDelta::days(7);
@@ -46,8 +46,7 @@ fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
     let (lake, now) = (job.lake, job.clock.now());
     ledger::move_marks(job, def)?;
     // Sinks are opened before their source, so that their recorded progress cannot be ahead of it.
-    let sinks =
-        steps::in_order().into_iter().filter_map(steps::Step::follows).filter(|(source, _)| *source == def);
+    let sinks = steps::used(job.config).filter_map(steps::Step::follows).filter(|(source, _)| *source == def);
     let sinks = sinks.map(|(_, sink)| lake.snapshot(sink)).collect::<Result<Vec<_>, _>>()?;
     let table = lake.snapshot(def)?;
     let followers =
@@ -64,8 +63,8 @@ fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
     }
     if [Forecast::TABLE, FarForecast::TABLE, PortfolioForecast::TABLE].contains(&def) {
         done.files_compacted = lake.compact_sorted(def, "produced_at")?;
-    } else if ![LatestForecast::TABLE, Gateway::TABLE].contains(&def) {
-        // Runs replace those two whole.
+    } else if ![LatestForecast::TABLE, LatestEnergy::TABLE, Gateway::TABLE].contains(&def) {
+        // Runs replace those whole.
         done.files_compacted = lake.compact(def, &followers)?;
     }
     lake.snapshot(def)?.renew_copies()?;

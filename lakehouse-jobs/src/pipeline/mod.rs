@@ -3,8 +3,10 @@
 pub(crate) mod announced;
 pub(crate) mod inputs;
 pub(crate) mod models;
+pub(crate) mod observed;
 pub(crate) mod preload;
 pub(crate) mod recovery;
+pub(crate) mod references;
 pub mod steps;
 pub mod vintages;
 pub(crate) mod weather;

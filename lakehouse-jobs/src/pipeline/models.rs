@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use gatecast_forecast::detailed::Dependence;
 use gatecast_forecast::{BaseModel, Correction, Correlation, ModelError};
 use gatecast_lake::{BadFile, Blob, Filter, PassOver, Region, Row, Span, Text, Time};
 
@@ -128,14 +129,12 @@ impl InUse {
         self.part(site_id, SITE, |row| &row.correction).map(Correction::from_bytes).transpose()
     }
 
-    pub(crate) fn correlation(&self, portfolio_id: &str) -> serde_json::Result<Correlation> {
-        let stored = self
-            .part(portfolio_id, PORTFOLIO, |row| &row.correction)
-            .map(serde_json::from_slice)
-            .transpose()?;
-        Ok(stored.map_or_else(Correlation::default, |StoredCorrelation { wind, solar, across }| {
-            Correlation { wind, solar, across }
-        }))
+    pub(crate) fn dependence(&self, portfolio_id: &str) -> serde_json::Result<Dependence> {
+        let Some(json) = self.part(portfolio_id, PORTFOLIO, |row| &row.correction) else {
+            return Ok(Dependence::default());
+        };
+        let StoredCorrelation { wind, solar, across, dependence } = serde_json::from_slice(json)?;
+        Ok(dependence.unwrap_or_else(|| Correlation { wind, solar, across }.into()))
     }
 
     fn part(&self, subject: &str, kind: &str, part: fn(&Model) -> &Option<Blob>) -> Option<&[u8]> {
@@ -148,9 +147,13 @@ struct StoredCorrelation {
     wind: [f64; 2],
     solar: [f64; 2],
     across: [f64; 2],
+    /// The first release stored none.
+    dependence: Option<Dependence>,
 }
 
-pub(crate) fn correlation_bytes(correlation: &Correlation) -> Vec<u8> {
+pub(crate) fn correlation_bytes(correlation: &Correlation, dependence: &Dependence) -> Vec<u8> {
     let Correlation { wind, solar, across } = correlation;
-    serde_json::json!({"wind": wind, "solar": solar, "across": across}).to_string().into_bytes()
+    serde_json::json!({"wind": wind, "solar": solar, "across": across, "dependence": dependence})
+        .to_string()
+        .into_bytes()
 }

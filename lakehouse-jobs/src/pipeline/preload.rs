@@ -5,18 +5,33 @@
 use chrono::TimeDelta;
 use gatecast_lake::{Row, Snapshot, Span, TableDef};
 
+use crate::Config;
+use crate::config::Site;
 use crate::job::Job;
 use crate::pipeline::steps;
 use crate::tables::{
-    self, BaseForecast, Gateway, HourlyError, Model, Outage, Publication, Run, SiteOutput, Telemetry,
+    self, BaseForecast, BatteryPlan, Gateway, HourlyError, Model, Outage, Price, Publication, ReferenceSites,
+    Run, SiteOutput, Telemetry,
 };
 
 pub(crate) fn open_tables(job: &Job) {
-    let of_steps = steps::in_order().into_iter().flat_map(|step| step.inputs.iter().chain(step.outputs));
+    let of_steps = steps::used(job.config).flat_map(|step| step.inputs.iter().chain(step.outputs));
     let used: Vec<_> = of_steps.copied().chain([Run::TABLE, Gateway::TABLE]).collect();
     // Only one run an hour scores.
-    let is_used = |def: &&TableDef| used.contains(def) && *def != HourlyError::TABLE;
+    let is_used =
+        |def: &&TableDef| used.contains(def) && is_read(job.config, def) && *def != HourlyError::TABLE;
     job.lake.preload(&Vec::from_iter(tables::ALL.into_iter().filter(is_used)));
+}
+
+/// False for the tables that only some fleets have a use for, unless this is one of them.
+pub(crate) fn is_read(config: &Config, def: &TableDef) -> bool {
+    let any_site = |needs: fn(&Site) -> bool| config.sites.iter().any(needs);
+    match def {
+        _ if def == Price::TABLE => any_site(Site::has_price_rule),
+        _ if def == BatteryPlan::TABLE => any_site(|site| site.kind().is_none()),
+        _ if def == ReferenceSites::TABLE => any_site(|site| !site.telemetry_delay().is_zero()),
+        _ => true,
+    }
 }
 
 /// On a bucket, fetches the data files that are read on the way to the gate.

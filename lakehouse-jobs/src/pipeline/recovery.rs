@@ -1,4 +1,4 @@
-//! How each table is mended, and the two that jobs mend by themselves.
+//! How each table is mended, and those that jobs mend by themselves.
 
 use gatecast_lake::{Finding, LakeError, Recovery, Remedy, Row, Rows, TableDef, Time};
 
@@ -7,8 +7,8 @@ use crate::clock::wall_time;
 use crate::job::Job;
 use crate::pipeline::steps::{self, Step};
 use crate::tables::{
-    BatteryPlan, FarForecast, Forecast, Gateway, HourlyError, LatestForecast, Model, Outage, Price, Reading,
-    Scheduled, Weather,
+    BatteryPlan, FarForecast, Forecast, Gateway, HourlyError, LatestEnergy, LatestForecast, Model, Outage,
+    Price, Reading, ReferenceSites, Scheduled, Weather,
 };
 
 const ACCEPTED: [&TableDef; 6] =
@@ -17,7 +17,15 @@ const ACCEPTED: [&TableDef; 6] =
 pub(crate) fn rows_of(def: &'static TableDef) -> Rows {
     if steps::writer_of(def).is_some_and(|step| step.rebuild.is_some() && step.outputs[0] == def) {
         Rows::Derived
-    } else if [LatestForecast::TABLE, Gateway::TABLE, HourlyError::TABLE].contains(&def) {
+    } else if [
+        LatestForecast::TABLE,
+        LatestEnergy::TABLE,
+        ReferenceSites::TABLE,
+        Gateway::TABLE,
+        HourlyError::TABLE,
+    ]
+    .contains(&def)
+    {
         Rows::Replaced
     } else if ACCEPTED.contains(&def) {
         Rows::Accepted
@@ -44,15 +52,15 @@ pub(crate) fn mend(
     (findings, outcome)
 }
 
-/// Mends the log of `gold/forecast_latest` if it keeps a run from publishing. The run replaces all its rows.
+/// Mends the logs of the tables whose rows a run replaces whole, if they keep it from publishing.
 pub(crate) fn mend_latest_forecast(job: &Job) -> Result<()> {
-    match job.lake.snapshot(LatestForecast::TABLE) {
-        Err(LakeError::BadFile(bad)) if bad.is_damaged() => {
-            Ok(mend(job, LatestForecast::TABLE, false, wall_time()).1?)
+    [LatestForecast::TABLE, LatestEnergy::TABLE].into_iter().try_for_each(|def| {
+        match job.lake.snapshot(def) {
+            Err(LakeError::BadFile(bad)) if bad.is_damaged() => Ok(mend(job, def, false, wall_time()).1?),
+            // Any other error is reported by the step that meets it.
+            _ => Ok(()),
         }
-        // Any other error is reported by the step that meets it.
-        _ => Ok(()),
-    }
+    })
 }
 
 /// Sets damaged models aside, so that training can replace them.

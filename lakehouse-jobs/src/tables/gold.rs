@@ -36,6 +36,12 @@ table! {
         /// Something could have shown a stop: an `available` signal, a wind or irradiance sensor, or assets to compare.
         /// If false, available_mw is simply the capacity, less assets with an outage notice.
         availability_measured: Option<bool>,
+        /// Mean power with no restriction. Null for a battery, and where only the weather can tell: until the next hourly revision, or for good if there is no weather.
+        potential_mw: Option<f64>,
+        /// potential_mw less power_mw, over the period.
+        lost_mwh: Option<f64>,
+        /// What took most of it, in the words of the forecast's restriction. Null if nothing did.
+        lost_cause: Option<Text>,
     }
 }
 
@@ -143,7 +149,7 @@ macro_rules! forecast_table {
                 base_mw: f64,
                 /// Correction for the errors of the last day, added to base_mw.
                 bias_mw: f64,
-                /// Correction for the latest errors, added to base_mw.
+                /// Correction for the latest errors, added to base_mw. They are those of reference sites where the site's own are not fresh.
                 persistence_mw: f64,
                 /// The most that can be exported. During a stop or curtailment that may end, it is at least q95_mw.
                 available_mw: f64,
@@ -163,10 +169,14 @@ macro_rules! forecast_table {
                 unreadable_inputs: Option<Text>,
                 /// The mean with no restriction.
                 potential_mw: Option<f64>,
-                /// What is expected to take most of potential_mw: outage, limit, stop, curtailment, cut_out, snow or ice. Null if nothing takes 1%.
+                /// What is expected to take most of potential_mw: outage, limit, stop, curtailment, cut_out, snow, ice, rule, price or connection. Null if nothing takes 1%.
                 restriction: Option<Text>,
                 /// The chance that a storm stops the turbines, 0 to 1. For a portfolio, the sites' mean by capacity.
                 cut_out_chance: Option<f64>,
+                /// Share of the capacity that has fresh telemetry, 0 to 1.
+                live_share: Option<f64>,
+                /// Share of the capacity that lacks an input which it should have: weather, or telemetry within its telemetry_delay.
+                degraded_share: Option<f64>,
             }
         }
     };

@@ -2,6 +2,7 @@
 
 mod announced;
 mod bronze;
+mod fleet;
 mod gold;
 mod ops;
 mod silver;
@@ -9,6 +10,7 @@ mod weather;
 
 pub use announced::{BatteryPlan, Price};
 pub use bronze::{Gap, Outage, Reading, Rejected};
+pub use fleet::{LatestEnergy, PortfolioActual, ReferenceSites};
 use gatecast_lake::{Row, TableDef};
 pub use gold::{
     Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
@@ -18,7 +20,7 @@ pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
 pub use silver::{HourlyError, SiteOutput, Telemetry};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 26] = [
+pub const ALL: [&TableDef; 29] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -45,6 +47,9 @@ pub const ALL: [&TableDef; 26] = [
     HourlyError::TABLE,
     Price::TABLE,
     BatteryPlan::TABLE,
+    PortfolioActual::TABLE,
+    LatestEnergy::TABLE,
+    ReferenceSites::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

@@ -43,6 +43,8 @@ pub struct Site {
     pub(crate) behind: Option<Text>,
     /// The batteries that its grid meter includes.
     pub(crate) batteries: Vec<Text>,
+    /// The sites that it gives way to on its grid connection.
+    pub(crate) ahead_on_connection: Vec<Text>,
     pub(crate) peak_capacity_mw: f64,
     pub(super) offshore: bool,
     pub(super) attributes: BTreeMap<String, String>,
@@ -71,6 +73,10 @@ impl Site {
     /// As the config's `kind` gives it.
     pub fn kind_name(&self) -> &'static str {
         self.kind().map_or(BATTERY, PlantKind::name)
+    }
+
+    pub(crate) fn has_price_rule(&self) -> bool {
+        self.detailed.rules.iter().any(|rule| rule.below_price.is_some())
     }
 
     /// How late its data normally comes.
@@ -259,6 +265,7 @@ pub(super) fn check(entries: Vec<SiteEntry>, markets: &[Market], problems: &mut 
             gateways: site.gateways.unwrap_or_else(|| vec![id]),
             behind: site.behind.map(Text::from),
             batteries: Vec::new(),
+            ahead_on_connection: Vec::new(),
             peak_capacity_mw,
             offshore: site.offshore.unwrap_or(false),
             attributes: site.attributes,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
-use gatecast_lake::{Filter, Follower, Lane, Position, Region, Row, Span, TableDef, Text};
+use gatecast_lake::{Filter, Follower, Lane, Position, Region, Row, Snapshot, Span, TableDef, Text};
 use rayon::iter::Either;
 use rayon::prelude::*;
 
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 const SITE_ID: &str = "site_id";
 
-/// Regions are keyed by site.
+/// Regions are keyed by site, unless `affected` gives portfolios.
 pub(super) struct Derivation<Sink> {
     pub(super) source: &'static TableDef,
     /// Maps the sites and times that changed in the source to those that must be computed again in the sink.
@@ -51,13 +51,7 @@ impl<Sink: Row> Derivation<Sink> {
             return Ok(());
         }
         job.check_history(&follower)?;
-        let affected = |span| {
-            let mut changed = Region::default();
-            for filter in follower.unread(follower.head(), span) {
-                changed.extend(&source.region(&filter.keyed_by(SITE_ID))?);
-            }
-            (self.affected)(job, changed)
-        };
+        let affected = |span| self.unread(job, &source, &follower, span);
         if !matches!(scope, Scope::Urgent) {
             return self.replace(job, &affected(Span::ALWAYS)?, Some((&follower, follower.head())));
         }
@@ -70,6 +64,21 @@ impl<Sink: Row> Derivation<Sink> {
         let needed = (self.needed)(job)?;
         let affected = affected(needed.widen(self.reach, TimeDelta::zero()))?;
         self.replace(job, &affected.map(|_, span| span.intersect(needed)), None)
+    }
+
+    /// What the source's unread rows in `span` affect.
+    pub(super) fn unread(
+        &self,
+        job: &Job,
+        source: &Snapshot,
+        follower: &Follower,
+        span: Span,
+    ) -> Result<Region> {
+        let mut changed = Region::default();
+        for filter in follower.unread(follower.head(), span) {
+            changed.extend(&source.region(&filter.keyed_by(SITE_ID))?);
+        }
+        (self.affected)(job, changed)
     }
 
     pub(super) fn rebuild(&self, job: &Job, sites: &[Site], span: Span) -> Result<()> {
@@ -128,7 +137,11 @@ impl<Sink: Row> Derivation<Sink> {
     }
 
     fn windows(&self, job: &Job, region: &Region) -> Vec<Span> {
-        region.windows(job.config.run.max_rows, |id| job.config.site(id).map_or(1, self.rows_per_hour))
+        let of_site = |id: &str| job.config.site(id).map_or(1, self.rows_per_hour);
+        let of_subject = |id: &str| {
+            job.config.subject(id).map_or(1, |one| one.site_ids().iter().map(|id| of_site(id)).sum())
+        };
+        region.windows(job.config.run.max_rows, of_subject)
     }
 }
 

@@ -6,7 +6,7 @@ mod batteries;
 pub(crate) mod check;
 mod derive;
 pub(crate) mod forecast;
-mod marks;
+mod portfolio_actuals;
 mod rebuild;
 pub(crate) mod salvage;
 mod score;
@@ -16,21 +16,30 @@ mod totals;
 use std::time::Instant;
 
 use chrono::TimeDelta;
-use gatecast_forecast::HISTORY;
+use gatecast_forecast::{HISTORY, Market, Period};
 use gatecast_lake::{Follower, Row, Span, TableDef};
 
 use self::rebuild::Rebuild;
 use crate::flow::Flow;
 use crate::job::{Job, catching_panic};
 use crate::tables::Forecast;
-use crate::{Error, Result};
+use crate::{Config, Error, Result};
 
-static STEPS: [&Step; 6] =
-    [&forecast::STEP, &actuals::STEP, &score::STEP, &base::STEP, &sum::STEP, &check::STEP];
+static STEPS: [&Step; 7] = [
+    &forecast::STEP,
+    &actuals::STEP,
+    &portfolio_actuals::STEP,
+    &score::STEP,
+    &base::STEP,
+    &sum::STEP,
+    &check::STEP,
+];
 
 pub struct Step {
     /// The step follows the changes of its first input, if that has a `change_id`, and looks up the rest.
     pub flow: Flow,
+    /// A step that a config has no use for opens no table, and holds up no table's upkeep.
+    is_used: fn(&Config) -> bool,
     pub rules: &'static [Rule],
     run: fn(&Job, Scope) -> Result<()>,
     /// The part of its output that the next forecast reads.
@@ -94,7 +103,7 @@ impl Rule {
 
 impl Step {
     pub(crate) fn run(&self, job: &Job, scope: Scope) -> Result<()> {
-        self.timed(job, || (self.run)(job, scope))
+        if (self.is_used)(job.config) { self.timed(job, || (self.run)(job, scope)) } else { Ok(()) }
     }
 
     /// Makes every site's rows that start in a span again.
@@ -138,6 +147,18 @@ pub fn in_order() -> Vec<&'static Step> {
     order
 }
 
+/// Those of [`in_order`] that the config has a use for.
+pub(crate) fn used(config: &Config) -> impl Iterator<Item = &'static Step> {
+    in_order().into_iter().filter(|step| (step.is_used)(config))
+}
+
+fn periods_starting_in(market: &Market, spans: &[Span]) -> impl Iterator<Item = Period> {
+    spans.iter().flat_map(|span| {
+        let periods = market.periods_from(span.start()).skip_while(|period| period.start < span.start());
+        periods.take_while(|period| period.start < span.end())
+    })
+}
+
 /// The day that the correction looks at.
 pub(crate) fn recent(job: &Job) -> Span {
     Span::instant(job.clock.cut_off()).widen(HISTORY, TimeDelta::zero())
@@ -152,7 +173,7 @@ pub(crate) fn before_forecast() -> Vec<&'static Step> {
 
 /// Keeps the job off any table whose last commits have vanished, as its follower's position shows.
 pub(crate) fn refuse_shortened_sources(job: &Job) {
-    for (source, sink) in STEPS.into_iter().filter_map(Step::follows) {
+    for (source, sink) in used(job.config).filter_map(Step::follows) {
         // A table that does not open fails its own steps.
         if let Ok(Some(_)) = job.lake.lost_commits(source, sink) {
             job.lake.refuse_for_lost_commits(source).unwrap_or_else(|error| job.problem(error));

@@ -17,12 +17,23 @@ pub(crate) struct Rebuild {
     pub(crate) lead: TimeDelta,
     /// Its rows restate those of its source, so a rebuild of either is a rebuild of both.
     pub(crate) with_source: bool,
+    /// Its rows sum many sites, so they are made after the units' are committed.
+    pub(crate) needs_all_sites: bool,
+    /// Beside its source, the tables without whose rows it would lose what it holds.
+    pub(crate) needs: &'static [&'static TableDef],
 }
 
 impl Rebuild {
     /// For rows at an instant, which are rebuilt by themselves.
     pub(super) const fn by(write: fn(&Job, &[Site], Span) -> Result<()>) -> Self {
-        Self { write, start: |_, _, time| Ok(time), lead: TimeDelta::zero(), with_source: false }
+        Self {
+            write,
+            start: |_, _, time| Ok(time),
+            lead: TimeDelta::zero(),
+            with_source: false,
+            needs_all_sites: false,
+            needs: &[],
+        }
     }
 }
 

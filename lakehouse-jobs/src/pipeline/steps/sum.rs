@@ -1,6 +1,8 @@
 //! `silver/telemetry` to `silver/site_output`.
 
 use chrono::{DurationRound, TimeDelta};
+use gatecast_forecast as forecast;
+use gatecast_forecast::detailed::held_outputs;
 use gatecast_lake::{Filter, PassOver, Region, Row, Span};
 use rayon::prelude::*;
 
@@ -13,13 +15,14 @@ use crate::Result;
 use crate::config::Site;
 use crate::flow::Flow;
 use crate::job::Job;
-use crate::pipeline::inputs::{self, by_site};
-use crate::tables::{Outage, SiteOutput, Telemetry};
+use crate::pipeline::inputs::{self, BySite, by_site};
+use crate::pipeline::observed;
+use crate::tables::{Outage, Price, SiteOutput, Telemetry};
 
 pub(crate) static STEP: Step = Step {
     flow: Flow {
         name: "sum",
-        inputs: &[Telemetry::TABLE, Outage::TABLE],
+        inputs: &[Telemetry::TABLE, Outage::TABLE, Price::TABLE],
         outputs: &[SiteOutput::TABLE],
         columns: &[
             ("site_id", &["silver/telemetry: site_id"]),
@@ -36,6 +39,7 @@ pub(crate) static STEP: Step = Step {
                 "limit_mw curtailed",
                 &[
                     "silver/telemetry: power_kw power_limit_kw curtailed",
+                    "bronze/prices: delivery_start delivery_end day_ahead_price",
                     "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
                     "config",
                 ],
@@ -49,6 +53,7 @@ pub(crate) static STEP: Step = Step {
             ("change_id", &["run"]),
         ],
     },
+    is_used: |_| true,
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
     needed: DERIVATION.needed,
@@ -86,11 +91,41 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<SiteOutput>> {
     // Sums must not depend on which file a row is in.
     readings.par_iter_mut().for_each(|(_, readings)| readings.sort_unstable_by_key(Checked::order));
     let notices = inputs::outages(job, PassOver::Nothing)?;
+    mark_held(job, region, &mut readings, &notices);
     let measured = Measured { readings: &readings, notices: &notices };
     Ok(for_sites(job, region, |site, spans| {
         let totals = batteries::totals(job.config, site, measured);
         spans.iter().flat_map(|span| span.by_hour()).flat_map(|hour| tile(site, hour, &totals)).collect()
     }))
+}
+
+/// Marks as curtailed the readings that a rule or a connection held, so that they count as neither stuck nor stopped.
+fn mark_held(job: &Job, region: &Region, readings: &mut BySite<Checked>, notices: &BySite<forecast::Outage>) {
+    let is_limited =
+        |site: &&Site| !site.detailed.rules.is_empty() || site.detailed.connection_limit_mw.is_some();
+    let sites: Vec<_> = region.keys().filter_map(|id| job.config.site(id)).filter(is_limited).collect();
+    // A forecast finds the same from the rules, so a bad file of prices need not hold up its telemetry.
+    let prices = observed::prices(job, region, PassOver::DamagedAndUnreadable);
+    let prices = prices.map_err(|error| job.problem(error)).unwrap_or_default();
+    let held = |site: &Site| {
+        let totals = batteries::totals(job.config, site, Measured { readings, notices });
+        let outputs: Vec<_> = totals.iter().map(|total| total.output).collect();
+        let prices = prices.get(&site.market_id).map_or(&[][..], Vec::as_slice);
+        let is_held = held_outputs(&site.detailed, &site.market, prices, &outputs);
+        outputs
+            .iter()
+            .zip(is_held)
+            .filter_map(|(output, is_held)| is_held.then_some(output.start))
+            .collect::<Vec<_>>()
+    };
+    let starts: Vec<_> =
+        sites.par_iter().map(|site| job.isolated(site, || held(site)).unwrap_or_default()).collect();
+    for (site, starts) in sites.iter().zip(starts) {
+        let all = readings.get_mut(&site.id).into_iter().flatten().map(|checked| &mut checked.reading);
+        for reading in all.filter(|reading| starts.binary_search(&reading.start).is_ok()) {
+            (reading.curtailed, reading.stuck) = (true, false);
+        }
+    }
 }
 
 /// Rows that cover all of `span`. Unmeasured time gets a row too, so that later steps see it change.

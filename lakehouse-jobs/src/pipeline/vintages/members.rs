@@ -16,12 +16,19 @@ fn digest(portfolio: &Portfolio) -> i64 {
     digest_mark(&ids.join("\n"))
 }
 
-/// The first `produced_at` of today's members in `gold/portfolio_forecast`; `None` until a run has summed them.
+/// The first `produced_at` of today's members in a table of totals; `None` until a run has summed them.
 pub fn since(sums: &Snapshot, portfolio: &Portfolio) -> Option<Time> {
     let [members, since] = marks(portfolio);
     sums.mark(&since)
         .filter(|_| sums.mark(&members) == Some(digest(portfolio)))
         .and_then(Time::from_timestamp_micros)
+}
+
+/// Marks that all of the portfolio's rows in a table have been made with today's members.
+pub(crate) fn note_for_all_rows(portfolio: &Portfolio, write: &mut Write) {
+    let [members, since] = marks(portfolio);
+    write.mark(members, digest(portfolio));
+    write.mark(since, 0);
 }
 
 /// Marks, in the commit that holds new totals, each portfolio whose members have changed.

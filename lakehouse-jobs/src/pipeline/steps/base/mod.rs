@@ -4,6 +4,7 @@
 //! day before it included. So the forecast reads one vintage a site, and no weather. The commands that bring
 //! weather or models make the vintages, so a run seldom has to.
 
+mod past;
 mod rows;
 
 use chrono::TimeDelta;
@@ -11,6 +12,7 @@ use gatecast_forecast::detailed::{BaseRow, base_forecast};
 use gatecast_forecast::{RUN_LOOKBACK, WEATHER_REACH};
 use gatecast_lake::{Filter, Follower, PassOver, Region, Row, Span, Table, Time};
 
+pub(crate) use self::past::past;
 use super::derive::{Computed, Derivation, for_sites};
 use super::rebuild::Rebuild;
 use super::{Pace, Scope, Step};
@@ -57,6 +59,7 @@ pub(crate) static STEP: Step = Step {
             ("model_id", &["ops/models: model_id"]),
         ],
     },
+    is_used: |_| true,
     rules: &[],
     run: |job, scope| DERIVATION.run(job, scope),
     needed: DERIVATION.needed,
@@ -169,13 +172,14 @@ fn compute_some(
             job.problem(format!("site {}: the physical model stands in for {model_id}: {error}", site.id));
             None
         });
-        let Some(own) = by_site.get(&site.id) else { return Vec::new() };
+        let Some(own) = by_site.get(&site.id).filter(|_| site.kind().is_some()) else { return Vec::new() };
         let (further, model_id) = (own.further(neighbours, models.neighbours(&site.id)), &model_id);
         let mut arrivals: Vec<_> = own.runs.iter().map(|run| run.available_at).collect();
         arrivals.dedup();
         arrivals.retain(|at| region.overlaps(&site.id, Span::instant(*at)));
         let vintage = |at| {
-            let vintage = base_forecast(&site.spec, &site.market, &own.runs, &further, at, model.as_ref());
+            let vintage =
+                base_forecast(&site.detailed, &site.market, &own.runs, &further, at, model.as_ref());
             vintage.into_iter().map(move |row| rows::to_table(site, at, model_id, row))
         };
         arrivals.into_iter().flat_map(vintage).collect()

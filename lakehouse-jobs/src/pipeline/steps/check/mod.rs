@@ -51,6 +51,7 @@ pub(crate) static STEP: Step = Step {
             ("change_id", &["run"]),
         ],
     },
+    is_used: |_| true,
     rules: &[UNKNOWN_ASSET, WRONG_GATEWAY, TOO_LATE, GAP, IMPOSSIBLE, STUCK, CLOCK_DOUBTFUL],
     run,
     needed: |job| Ok(super::recent(job)),

@@ -1,7 +1,7 @@
 //! Writes one vintage to gold.
 //!
 //! The append-only tables are committed first, then `gold/forecast_latest`, then the row in `gold/vintages`
-//! that says when. So whatever a reader could see is on record, wherever a crash falls.
+//! that says when, with `gold/energy_latest` beside it. So whatever a reader could see is on record, wherever a crash falls.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,8 +12,9 @@ use super::{Issued, Stamp};
 use crate::Result;
 use crate::clock::wall_time;
 use crate::job::Job;
+use crate::pipeline::preload::is_read;
 use crate::pipeline::vintages::{self, PRODUCED_AT, Publications, Standing, is_ahead, members};
-use crate::tables::{FarForecast, Forecast, LatestForecast, PortfolioForecast, Publication};
+use crate::tables::{FarForecast, Forecast, LatestEnergy, LatestForecast, PortfolioForecast, Publication};
 
 const LIVE_ISSUED_AT: &str = "gatecast.at.live-issue";
 
@@ -25,7 +26,8 @@ pub(super) fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &
         || encode(FarForecast::TABLE, &stamp, sites, |site| site.near_and_far().1),
     );
     let (near, far) = (near?, far?);
-    let stage = || stage_latest(job, issued_at, &stamp, &[&near[..], &far[..]].concat());
+    let stage =
+        || stage_latest(job, LatestForecast::TABLE, issued_at, &stamp, &[&near[..], &far[..]].concat());
     // These mostly wait for storage, so each has a thread of its own.
     let (kept, previous, staged) = std::thread::scope(|scope| {
         let near_kept = scope.spawn(|| append(job, &stamp, Forecast::TABLE, &near));
@@ -67,7 +69,14 @@ pub(super) fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &
             recorded_at: wall_time(),
             clock_doubtful: None,
         };
-        record(job, &published)?;
+        let recorded = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                replace_energy(job, issued_at, &stamp, sites.iter().chain(portfolios))
+                    .map_err(|error| job.problem(error))
+            });
+            record(job, &published)
+        });
+        recorded?;
         if previous.as_ref().is_some_and(|one| !one.replayed && is_ahead(one.produced_at, committed_at))
             && !published.replayed
         {
@@ -78,8 +87,26 @@ pub(super) fn commit(job: &Job, issued_at: Time, sites: &[Issued], portfolios: &
     kept.into_iter().collect()
 }
 
+fn replace_energy<'a>(
+    job: &Job,
+    issued_at: Time,
+    stamp: &Stamp,
+    issued: impl Iterator<Item = &'a Issued<'a>>,
+) -> Result<()> {
+    let rows: Vec<_> = issued.flat_map(|one| stamp.days(one)).collect();
+    let files = Encoded::of(&rows)?;
+    job.retrying(|| {
+        let Some(mut write) = stage_latest(job, LatestEnergy::TABLE, issued_at, stamp, &files)? else {
+            return Ok(());
+        };
+        members::note(job.config, &*job.lake.snapshot(LatestEnergy::TABLE)?, &mut write, stamp.produced_at);
+        job.commit(write, rows.len())
+    })
+}
+
 fn table_versions(job: &Job) -> Text {
     let inputs = crate::pipeline::steps::leading_to(Forecast::TABLE).into_iter().flat_map(|step| step.inputs);
+    let inputs = inputs.filter(|def| is_read(job.config, def));
     let versions = inputs.filter_map(|def| Some((def.name, job.lake.snapshot(def).ok()?.version())));
     serde_json::json!(versions.collect::<BTreeMap<_, _>>()).to_string().into()
 }
@@ -111,21 +138,23 @@ fn append(job: &Job, stamp: &Stamp, table: &'static TableDef, files: &[Encoded])
 /// `None` when a newer forecast is there already.
 fn stage_latest<'a>(
     job: &Job<'a>,
+    def: &'static TableDef,
     issued_at: Time,
     stamp: &Stamp,
     files: &[Encoded],
 ) -> Result<Option<Write<'a>>> {
-    let table = job.lake.snapshot(LatestForecast::TABLE)?;
+    let table = job.lake.snapshot(def)?;
     let mut write = table.write(job.lake, Lane::Jobs)?;
     if !job.clock.is_replayed() {
         // A time that is still to come was stamped by a wrong clock, and must not block every run.
         let newer = issued_at.timestamp_micros() + 1..=job.clock.now().timestamp_micros();
         if table.mark(LIVE_ISSUED_AT).is_some_and(|published| newer.contains(&published)) {
-            tracing::warn!("another run has published a newer forecast, which stays in gold/forecast_latest");
+            tracing::warn!("another run has published a newer forecast, which stays in {}", def.name);
             return Ok(None);
         }
         write.mark(LIVE_ISSUED_AT, issued_at.timestamp_micros());
-    } else if table.mark(LIVE_ISSUED_AT) > Some((wall_time() - job.config.run.stale_after).timestamp_micros())
+    } else if def == LatestForecast::TABLE
+        && table.mark(LIVE_ISSUED_AT) > Some((wall_time() - job.config.run.stale_after).timestamp_micros())
     {
         tracing::warn!(
             "this replay replaces the live forecast in gold/forecast_latest: `gatecast run` puts one back"

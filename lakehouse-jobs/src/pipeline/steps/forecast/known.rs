@@ -1,25 +1,27 @@
 //! What a forecast is made from. An input that cannot be read lowers the basis, and does not stop it.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 
-use gatecast_forecast::detailed::Inputs;
-use gatecast_forecast::{self as forecast, HISTORY, Output};
-use gatecast_lake::{BadFile, Filter, PassOver, Row, Span, Text, Time};
+use gatecast_forecast::Correction;
+use gatecast_forecast::detailed::{Dependence, Inputs, References};
+use gatecast_lake::{BadFile, Filter, PassOver, Region, Row, Span, Text, Time};
 
+use super::Sources;
 use crate::Result;
-use crate::config::Site;
+use crate::config::{Portfolio, Site};
 use crate::job::Job;
-use crate::pipeline::inputs::{self, BySite};
-use crate::pipeline::models::InUse;
+use crate::pipeline::models::{InUse, PHYSICAL};
+use crate::pipeline::observed::{self, Observed};
 use crate::pipeline::steps::{self, Pace, base};
-use crate::tables::{BaseForecast, Forecast, Outage, SiteOutput};
+use crate::pipeline::{inputs, references};
+use crate::tables::{BaseForecast, BatteryPlan, Forecast, Outage, Price, SiteOutput};
 
 pub(crate) struct Known {
     pub(crate) issued_at: Time,
-    pub(super) models: InUse,
+    models: InUse,
     base: base::Standing,
-    outputs: BySite<Output>,
-    outages: BySite<forecast::Outage>,
+    observed: Observed,
     /// Tables whose reading failed as a whole.
     failed: Vec<&'static str>,
 }
@@ -45,32 +47,33 @@ impl Known {
         let ModelsAndBase { models, base } =
             read_ahead.unwrap_or_else(|| ModelsAndBase::read(job, issued_at, pace));
         let pass_over = PassOver::DamagedAndUnreadable;
-        let recent = Filter::during(Span::new(issued_at - HISTORY, issued_at));
-        let outputs = inputs::outputs_passing_over(job, &recent, pass_over);
-        let outages = inputs::outages(job, pass_over);
+        let history = |site: &Site| Span::new(issued_at - site.detailed.output_history(), issued_at);
+        let region: Region = job.config.sites.iter().map(|site| (&site.id, history(site))).collect();
+        let outputs = inputs::outputs_passing_over(job, &Filter::within(&region), pass_over);
         let mut failed = Vec::new();
-        Self {
-            issued_at,
-            models,
-            base: or_nothing(job, base, BaseForecast::TABLE.name, &mut failed),
+        let base = or_nothing(job, base, BaseForecast::TABLE.name, &mut failed);
+        let observed = Observed {
             outputs: or_nothing(job, outputs, SiteOutput::TABLE.name, &mut failed),
-            outages: or_nothing(job, outages, Outage::TABLE.name, &mut failed),
-            failed,
-        }
-    }
-
-    pub(super) fn of(&self, site: &Site) -> Inputs<'_> {
-        let (outputs, outages) = (inputs::of(&self.outputs, site), inputs::of(&self.outages, site));
-        Inputs::new(outputs, inputs::of(&self.base.periods, site), outages)
+            outages: or_nothing(job, inputs::outages(job, pass_over), Outage::TABLE.name, &mut failed),
+            prices: or_nothing(
+                job,
+                observed::prices(job, &region, pass_over),
+                Price::TABLE.name,
+                &mut failed,
+            ),
+            plans: or_nothing(
+                job,
+                observed::plans(job, &region, pass_over),
+                BatteryPlan::TABLE.name,
+                &mut failed,
+            ),
+        };
+        let observed = if job.clock.is_replayed() { observed.delayed(job.config) } else { observed };
+        Self { issued_at, models, base, observed, failed }
     }
 
     pub(crate) fn has_outdated_base(&self) -> bool {
         self.base.is_outdated
-    }
-
-    /// Frees the rest.
-    pub(super) fn into_models(self) -> InUse {
-        self.models
     }
 
     pub(super) fn unreadable(&self, job: &Job) -> Unreadable {
@@ -78,6 +81,38 @@ impl Known {
         let mut files = job.lake.bad_files();
         files.retain(|file| steps.iter().flat_map(|step| step.inputs).any(|def| def.name == file.table));
         Unreadable { files, tables: self.failed.clone() }
+    }
+}
+
+impl Sources for Known {
+    fn inputs(&self, site: &Site) -> Inputs<'_> {
+        self.observed.inputs(site, inputs::of(&self.base.periods, site))
+    }
+
+    fn correction(&self, job: &Job, site: &Site) -> (Text, Cow<'_, Correction>) {
+        let model_id = self.models.id(&site.id);
+        match self.models.correction(&site.id) {
+            Ok(correction) => (model_id, Cow::Owned(correction.unwrap_or_default())),
+            Err(error) => {
+                job.problem(format!(
+                    "site {}: the default correction stands in for {model_id}: {error}",
+                    site.id
+                ));
+                (PHYSICAL.into(), Cow::default())
+            }
+        }
+    }
+
+    fn references(&self, job: &Job, sites: &[&Site]) -> HashMap<Text, Cow<'_, References>> {
+        let read = references::readable(job, sites.iter().map(|site| &*site.id), self.issued_at);
+        read.into_iter().map(|(site_id, references)| (site_id, Cow::Owned(references))).collect()
+    }
+
+    fn dependence(&self, job: &Job, portfolio: &Portfolio) -> (Text, Cow<'_, Dependence>) {
+        let id = &portfolio.id;
+        let dependence =
+            self.models.dependence(id).map_err(|error| job.problem(format!("portfolio {id}: {error}")));
+        (self.models.id(id), Cow::Owned(dependence.unwrap_or_default()))
     }
 }
 
@@ -104,6 +139,9 @@ impl Unreadable {
     /// The `unreadable_inputs` of a site, or of a portfolio with these sites.
     pub(super) fn of<'a>(&self, sites: impl Iterator<Item = &'a Site> + Clone) -> Option<Text> {
         let keys = || sites.clone().flat_map(|site| site.telemetry_ids().chain([&*site.id]));
+        // Prices are keyed by market.
+        let keys =
+            || keys().chain(sites.clone().filter(|site| site.has_price_rule()).map(|site| &*site.market_id));
         let files = self.files.iter().filter(|file| keys().any(|key| file.may_hold(key)));
         let tables: BTreeSet<_> = files.map(BadFile::table).chain(self.tables.iter().copied()).collect();
         (!tables.is_empty()).then(|| Vec::from_iter(tables).join(",").into())

@@ -5,8 +5,10 @@ use std::ops::Range;
 use gatecast_forecast::{Basis, CORRECTION_HORIZON, Market, Vintage, detailed};
 use gatecast_lake::{Text, Time};
 
+use super::BySubject;
+use crate::config::Subject;
 use crate::job::Job;
-use crate::tables::Forecast;
+use crate::tables::{Forecast, LatestEnergy};
 
 /// A power of two, so that the bits below about a watt are zero. That more than halves the stored history, where
 /// rounding to six decimals saves nothing.
@@ -32,7 +34,18 @@ pub(crate) struct Issued<'a> {
     pub(crate) forecast: &'a detailed::Forecast,
 }
 
-impl Issued<'_> {
+impl<'a> Issued<'a> {
+    /// `None` if the subject has no forecast.
+    pub(crate) fn among(
+        forecasts: &'a BySubject,
+        subject: Subject<'a>,
+        unreadable_inputs: Option<Text>,
+    ) -> Option<Self> {
+        let (model_id, forecast) = forecasts.get(subject.id())?;
+        let (subject_id, market, model_id) = (subject.id(), subject.market(), model_id.clone());
+        Some(Self { subject_id, market, model_id, unreadable_inputs, forecast })
+    }
+
     pub(crate) fn all(&self) -> Range<usize> {
         0..self.forecast.vintage.rows.len()
     }
@@ -110,7 +123,48 @@ impl Stamp {
                 potential_mw: Some(to_watt(detail.potential_mw).max(mean_mw)),
                 restriction: detail.restriction.map(|cause| cause.as_str().into()),
                 cut_out_chance: Some((detail.cut_out_chance * CHANCE_STEPS).round() / CHANCE_STEPS),
+                live_share: Some(detail.live_share),
+                degraded_share: Some(detail.degraded_share),
             }
         })
+    }
+
+    pub(crate) fn days(&self, issued: &Issued) -> Vec<LatestEnergy> {
+        let detailed::Forecast { vintage, details, days, .. } = issued.forecast;
+        let row = |day: &detailed::DayEnergy| {
+            let first = vintage.rows.partition_point(|row| row.period.market_day < day.market_day);
+            let past_last = vintage.rows.partition_point(|row| row.period.market_day <= day.market_day);
+            let [q05_mwh, q10_mwh, q25_mwh, q50_mwh, q75_mwh, q90_mwh, q95_mwh] =
+                day.quantiles_mwh.map(to_watt);
+            let (day_start, day_end) = issued.market.day_bounds(day.market_day);
+            Some(LatestEnergy {
+                subject_id: issued.subject_id.clone(),
+                market_id: issued.market.id.as_str().into(),
+                market_day: day.market_day,
+                day_start,
+                day_end,
+                issued_at: vintage.issued_at,
+                produced_at: self.produced_at,
+                stale_after: self.stale_after,
+                mean_mwh: to_watt(day.mean_mwh),
+                q05_mwh,
+                q10_mwh,
+                q25_mwh,
+                q50_mwh,
+                q75_mwh,
+                q90_mwh,
+                q95_mwh,
+                measured_share: day.measured_share,
+                basis: vintage.rows[first..past_last].iter().map(|row| row.basis).max()?.as_str().into(),
+                degraded_share: details[first..past_last]
+                    .iter()
+                    .map(|one| one.degraded_share)
+                    .fold(0.0, f64::max),
+                run_id: self.run_id.clone(),
+                replayed: self.replayed,
+                unreadable_inputs: issued.unreadable_inputs.clone(),
+            })
+        };
+        days.iter().filter_map(row).collect()
     }
 }

@@ -45,6 +45,7 @@ pub(crate) static STEP: Step = Step {
             ("base_mae_mw", &["gold/forecast: base_mw available_mw", "gold/actuals: power_mw coverage"]),
         ],
     },
+    is_used: |_| true,
     rules: &[],
     run,
     needed: DERIVATION.needed,
@@ -52,6 +53,7 @@ pub(crate) static STEP: Step = Step {
     // A day's score stands at its start, and is made from all of it.
     rebuild: Some(Rebuild {
         lead: LONGEST_DAY,
+        needs: &[Forecast::TABLE],
         ..Rebuild::by(|job, sites, span| {
             DERIVATION.rebuild(job, sites, span.widen(TimeDelta::zero(), LONGEST_DAY))
         })

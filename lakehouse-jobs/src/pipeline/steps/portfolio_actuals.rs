@@ -1,0 +1,274 @@
+//! `gold/actuals` to `gold/portfolio_actuals`. A site with no measurement is estimated, so that a late meter does not
+//! blank its portfolio.
+
+use std::collections::HashMap;
+
+use chrono::TimeDelta;
+use gatecast_forecast::detailed::Hindsight;
+use gatecast_forecast::{HISTORY, Period};
+use gatecast_lake::{Filter, Follower, Lane, PassOver, Region, Row, Span, Text, Time};
+use rayon::prelude::*;
+
+use super::derive::{Computed, Derivation};
+use super::rebuild::{Rebuild, between_rows};
+use super::{Scope, Step, base};
+use crate::Result;
+use crate::config::{Portfolio, Site};
+use crate::flow::Flow;
+use crate::job::Job;
+use crate::pipeline::inputs::{self, BySite, by_site};
+use crate::pipeline::observed::Observed;
+use crate::pipeline::references;
+use crate::pipeline::vintages::members;
+use crate::tables::{
+    Actual, BaseForecast, BatteryPlan, Outage, PortfolioActual, Price, ReferenceSites, SiteOutput,
+};
+
+pub(crate) static STEP: Step = Step {
+    flow: Flow {
+        name: "portfolio_actuals",
+        inputs: &[
+            Actual::TABLE,
+            SiteOutput::TABLE,
+            BaseForecast::TABLE,
+            Outage::TABLE,
+            Price::TABLE,
+            BatteryPlan::TABLE,
+            ReferenceSites::TABLE,
+        ],
+        outputs: &[PortfolioActual::TABLE],
+        columns: &[
+            ("portfolio_id market_id", &["config"]),
+            (
+                "delivery_start delivery_end market_day period_number",
+                &["gold/actuals: delivery_start delivery_end", "config", "run"],
+            ),
+            ("power_mw energy_mwh", &["gold/actuals: power_mw"]),
+            (
+                "power_mw energy_mwh estimated_mw",
+                &[
+                    "gold/base_forecast: potential_mw spread_mw cut_out_chance temperature_c",
+                    "silver/site_output: power_mw available_mw curtailed interval_start interval_end",
+                    "bronze/outages: asset_id kind start_at end_at available_mw cancelled known_at",
+                    "bronze/prices: delivery_start delivery_end day_ahead_price",
+                    "bronze/plans: delivery_start delivery_end power_mw",
+                    "ops/reference_sites: correlations",
+                    "config",
+                ],
+            ),
+            ("measured_share", &["gold/actuals: coverage", "config"]),
+            ("change_id", &["run"]),
+        ],
+    },
+    is_used: |config| !config.portfolios.is_empty(),
+    rules: &[],
+    run,
+    needed: DERIVATION.needed,
+    has_deadline: false,
+    rebuild: Some(Rebuild {
+        start: |config, lake, time| between_rows(lake, &[PortfolioActual::TABLE], config.markets(), time),
+        needs_all_sites: true,
+        ..Rebuild::by(|job, _, span| {
+            let all = job.config.portfolios.iter().map(|portfolio| stored_and_measured(job, portfolio, span));
+            let mut region = Region::default();
+            all.into_iter().try_for_each(|part| part.map(|part| region.extend(&part)))?;
+            DERIVATION.replace(job, &region, None)
+        })
+    }),
+};
+
+/// Its regions are keyed by portfolio.
+const DERIVATION: Derivation<PortfolioActual> = Derivation {
+    source: Actual::TABLE,
+    affected: |job, changed| Ok(of_portfolios(job.config.portfolios.iter(), &changed)),
+    reach: TimeDelta::zero(),
+    needed: |job| Ok(super::recent(job)),
+    most_sites_per_commit: usize::MAX,
+    rows_per_hour: |_| 12,
+    compute,
+};
+
+fn of_portfolios<'a>(portfolios: impl Iterator<Item = &'a Portfolio>, of_sites: &Region) -> Region {
+    let mut region = Region::default();
+    for portfolio in portfolios {
+        portfolio
+            .sites
+            .iter()
+            .flat_map(|id| of_sites.spans(id))
+            .for_each(|span| region.add(&portfolio.id, *span));
+    }
+    region
+}
+
+/// Where, within `span`, the portfolio has rows or its sites have.
+fn stored_and_measured(job: &Job, portfolio: &Portfolio, span: Span) -> Result<Region> {
+    let sites: Region = portfolio.sites.iter().map(|id| (id, span)).collect();
+    let measured = job.lake.table::<Actual>()?.region(&Filter::within(&sites))?;
+    let own: Region = [(&portfolio.id, span)].into_iter().collect();
+    let mut region = job.lake.table::<PortfolioActual>()?.region(&Filter::within(&own))?;
+    region.extend(&of_portfolios(std::iter::once(portfolio), &measured));
+    Ok(region.map(|_, part| part.intersect(span)))
+}
+
+fn run(job: &Job, _: Scope) -> Result<()> {
+    let (source, sink) = (job.lake.snapshot(Actual::TABLE)?, job.lake.table::<PortfolioActual>()?);
+    let follower = Follower::new(&source, &sink)?;
+    let (known, new): (Vec<_>, Vec<_>) =
+        job.config.portfolios.iter().partition(|portfolio| members::since(&sink, portfolio).is_some());
+    let mut region = unfilled(job)?;
+    for portfolio in &new {
+        region.extend(&stored_and_measured(job, portfolio, Span::ALWAYS)?);
+    }
+    // With no portfolio before, nothing has followed the source, and all of it is read now.
+    let position = if known.is_empty() {
+        follower.accepting_history()
+    } else {
+        job.check_history(&follower)?;
+        region.extend(&DERIVATION.unread(job, &source, &follower, Span::ALWAYS)?);
+        follower.head()
+    };
+    DERIVATION.replace(job, &region, (!follower.is_caught_up()).then_some((&follower, position)))?;
+    if new.is_empty() {
+        return Ok(());
+    }
+    let mut write = job.lake.table::<PortfolioActual>()?.write(job.lake, Lane::Jobs)?;
+    new.into_iter().for_each(|portfolio| members::note_for_all_rows(portfolio, &mut write));
+    job.commit(write, 0)
+}
+
+/// The periods that have ended since each portfolio's last row, as far back as its latest meter may be missing.
+fn unfilled(job: &Job) -> Result<Region> {
+    let (now, mut region) = (job.clock.cut_off(), Region::default());
+    let table = job.lake.table::<PortfolioActual>()?;
+    for portfolio in &job.config.portfolios {
+        let delay = sites_of(job, portfolio).map(Site::telemetry_delay).max().unwrap_or_default();
+        let ended = Span::new(now - HISTORY - delay, portfolio.market.period_at(now).start);
+        let last = table.newest([&*portfolio.id], ended)?.remove(&portfolio.id);
+        let from = last.map_or(ended.start(), |last| portfolio.market.period_at(last).end);
+        Span::since(from).intersect(ended).into_iter().for_each(|span| region.add(&portfolio.id, span));
+    }
+    Ok(region)
+}
+
+fn sites_of<'a>(job: &Job<'a>, portfolio: &'a Portfolio) -> impl Iterator<Item = &'a Site> + use<'a> {
+    let config = job.config;
+    portfolio.sites.iter().filter_map(move |id| config.site(id))
+}
+
+/// One site's part in one period.
+#[derive(Clone, Copy)]
+struct Part {
+    start: Time,
+    power_mw: f64,
+    /// `None` for an estimate.
+    coverage: Option<f64>,
+}
+
+fn part_in<'a>(parts: &'a BySite<Part>, site: &Site, period: &Period) -> Option<&'a Part> {
+    let parts = inputs::of(parts, site);
+    parts.binary_search_by_key(&period.start, |part| part.start).ok().map(|index| &parts[index])
+}
+
+fn compute(job: &Job, region: &mut Region) -> Result<Computed<PortfolioActual>> {
+    let (mut periods, mut of_sites) = (Vec::new(), Region::default());
+    for portfolio in &job.config.portfolios {
+        let own: Vec<_> =
+            super::periods_starting_in(&portfolio.market, region.spans(&portfolio.id)).collect();
+        for span in region.spans(&portfolio.id) {
+            portfolio.sites.iter().for_each(|id| of_sites.add(id, *span));
+        }
+        periods.push((portfolio, own));
+    }
+    let mut measured = by_site(&job.lake.table::<Actual>()?, &Filter::within(&of_sites), |row| {
+        // A stuck meter's value is what gets settled.
+        let coverage = Some(if row.stuck == Some(true) { 1.0 } else { row.coverage });
+        Some((row.site_id, Part { start: row.delivery_start, power_mw: row.power_mw, coverage }))
+    })?;
+    measured.values_mut().for_each(|parts| parts.sort_by_key(|part| part.start));
+
+    let mut missing = HashMap::<&Text, Vec<Period>>::new();
+    for (portfolio, periods) in &mut periods {
+        let sites: Vec<_> = sites_of(job, portfolio).collect();
+        let is_begun = |period: &Period| sites.iter().any(|site| part_in(&measured, site, period).is_some());
+        periods.retain(|period| period.end <= job.clock.cut_off() || is_begun(period));
+        for site in sites {
+            let unmeasured = periods.iter().filter(|period| part_in(&measured, site, period).is_none());
+            unmeasured.for_each(|period| missing.entry(&site.id).or_default().push(*period));
+        }
+    }
+    let estimated = estimates(job, missing)?;
+    let rows = periods.iter().flat_map(|(portfolio, periods)| {
+        let sites: Vec<_> = sites_of(job, portfolio).collect();
+        let part =
+            |site, period| part_in(&measured, site, period).or_else(|| part_in(&estimated, site, period));
+        periods.iter().filter_map(move |period| {
+            let parts = sites.iter().map(|site| Some((*site, *part(site, period)?)));
+            Some(row(portfolio, period, &parts.collect::<Option<Vec<_>>>()?))
+        })
+    });
+    Ok(Computed::from(rows.collect::<Vec<_>>()))
+}
+
+fn row(portfolio: &Portfolio, period: &Period, parts: &[(&Site, Part)]) -> PortfolioActual {
+    let sum =
+        |of: &dyn Fn(&Site, &Part) -> f64| parts.iter().fold(0.0, |sum, (site, part)| sum + of(site, part));
+    let capacity_mw = |site: &Site| site.spec.capacity_at(period.start);
+    // Solar plant is known to give nothing in the dark.
+    let unseen = |site: &Site| f64::from(site.spec.is_dark(period.start, period.end));
+    let measured_mw = sum(&|site, part| capacity_mw(site) * part.coverage.unwrap_or_else(|| unseen(site)));
+    let power_mw = sum(&|_, part| part.power_mw);
+    PortfolioActual {
+        portfolio_id: portfolio.id.clone(),
+        market_id: portfolio.market.id.as_str().into(),
+        delivery_start: period.start,
+        delivery_end: period.end,
+        market_day: period.market_day,
+        period_number: period.number.cast_signed(),
+        power_mw,
+        energy_mwh: power_mw * period.hours(),
+        measured_share: measured_mw / sum(&|site, _| capacity_mw(site)),
+        estimated_mw: sum(&|_, part| if part.coverage.is_none() { part.power_mw } else { 0.0 }),
+    }
+}
+
+/// From the weather, and from how each site's references did in the hour up to each period's end.
+fn estimates(job: &Job, mut missing: HashMap<&Text, Vec<Period>>) -> Result<BySite<Part>> {
+    if missing.is_empty() {
+        return Ok(BySite::default());
+    }
+    let references = references::readable(job, missing.keys().map(|id| &***id), job.clock.cut_off());
+    let mut around = Region::default();
+    for (site_id, periods) in &mut missing {
+        periods.sort_by_key(|period| period.start);
+        periods.dedup();
+        let site = job.config.site(site_id);
+        let before = site
+            .filter(|site| site.kind().is_none())
+            .map_or(TimeDelta::hours(1), |site| site.detailed.output_history());
+        let others = || references.get(*site_id).into_iter().flat_map(|all| all.sites()).map(|(id, _)| id);
+        for run in periods.chunk_by(|a, b| a.end == b.start) {
+            let span = Span::new(run[0].start, run[run.len() - 1].end).widen(before, TimeDelta::zero());
+            others().chain([&***site_id]).for_each(|id| around.add(id, span));
+        }
+    }
+    let (observed, base) =
+        (Observed::read(job, &around, PassOver::DamagedAndUnreadable)?, base::past(job, &around));
+    let sites = around.keys().filter_map(|id| job.config.site(id));
+    let inputs: Vec<_> = sites.map(|site| (site, observed.inputs(site, inputs::of(&base, site)))).collect();
+    let pasts = inputs.par_iter().filter_map(|(site, inputs)| {
+        let all = around.spans(&site.id).iter().copied().reduce(Span::hull)?;
+        let (times, known_by) = ((all.start(), all.end()), Span::ALWAYS.end());
+        Some((&*site.id, Hindsight::new(&site.detailed, &site.market, inputs, times, known_by)))
+    });
+    let pasts: HashMap<&str, _> = pasts.collect();
+    let estimate = |(site_id, periods): (&Text, Vec<Period>)| {
+        let guidance =
+            |period: &Period| references.get(site_id)?.guidance(|id| pasts.get(id)?.error(period.end));
+        let past = pasts.get(&**site_id)?;
+        let powers_mw = job.isolated(job.config.site(site_id)?, || past.estimates_mw(&periods, guidance))?;
+        let part =
+            |(period, power_mw): (&Period, f64)| Part { start: period.start, power_mw, coverage: None };
+        Some((site_id.clone(), periods.iter().zip(powers_mw).map(part).collect()))
+    };
+    Ok(missing.into_par_iter().filter_map(estimate).collect())
+}
