@@ -48,3 +48,8 @@ pub fn write_whole(path: &Path, contents: &str) -> anyhow::Result<()> {
     });
     written.map(drop).map_err(|error| anyhow::anyhow!("cannot write {}: {error}", path.display()))
 }
+
+/// A share from 0 to 1. The decimal keeps one small plant from reading as none.
+pub fn percent(share: f64) -> String {
+    format!("{}%", format!("{:.1}", 100.0 * share).trim_end_matches(".0"))
+}

@@ -70,7 +70,7 @@ function askForToken(problem) {
   Object.assign(state, { fleet: null, subject: null, problem: null, needsToken: true });
   state.requests += 1;
   byId("sign-in-problem").textContent = problem && `Not signed in: ${problem.startsWith("send") ? "the token is not valid" : problem}.`;
-  ["fleet", "periods", "chart", "figures"].forEach((id) => show(id));
+  ["fleet", "periods", "chart", "figures", "day-energy"].forEach((id) => show(id));
   draw();
   byId("token").focus();
 }
@@ -94,7 +94,7 @@ function warnings() {
     return subjects.slice(0, NAMED_IN_BANNER).map(({ id }) => id).join(", ") + (more > 0 ? ` and ${more} more` : "");
   };
   for (const [basis, [name, lacks]] of Object.entries(DEGRADED)) {
-    const sites = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.basis === basis && isDegraded(one.next, one));
+    const sites = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.basis === basis && isDegraded(one.next));
     if (sites.length) found.push(["warn", "DEGRADED", `${name}, with ${lacks}: ${names(sites)}.`]);
   }
   const affected = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.unreadable_inputs);

@@ -1,11 +1,11 @@
 // One market day, period by period.
 
 import { byId, choices, html, show, table } from "./dom.js";
-import { DEGRADED, hours, number, signed } from "./words.js";
+import { degradedName, hours, isEstimated, number, percent, signed } from "./words.js";
 
 let [chosenDay, scrolledFor] = [];
 
-export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
+export function drawPeriods(id, periods, { clock, digits, present, energy }, redraw) {
   const dayOf = (period) => clock.date(period.start);
   const days = new Map(periods.filter((period) => period.forecast).map((period) => [dayOf(period), clock.day(period.start)]));
   const first = periods.find((period) => period.isTradable) ?? periods.find((period) => period.end > present);
@@ -16,6 +16,9 @@ export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
     redraw();
   };
   show("days", choices([...days], day, choose));
+  const whole = energy?.find((row) => clock.date(row.day_start) === day);
+  const band = whole && ` (P10 to P90: ${number(whole.q10_mwh, 1)} to ${number(whole.q90_mwh, 1)})`;
+  show("day-energy", whole && ["Whole day: ", html("strong", {}, `${number(whole.mean_mwh, 1)} MWh`), band]);
 
   // A sum over part of the day must not pass for the day's.
   const total = (of, format = number) => {
@@ -24,8 +27,9 @@ export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
     const knownHours = known.reduce((sum, period) => sum + hours(period.row), 0);
     return known.length > 0 && [`${format(energyMwh, 1)} MWh`, html("small", {}, `in ${Number(knownHours.toFixed(2))} h`)];
   };
-  const basis = ({ forecast, isDegraded }) => isDegraded && html("span", { class: "dot", title: DEGRADED[forecast.basis][0] }, "▲ ");
+  const basis = ({ forecast, isDegraded }) => isDegraded && html("span", { class: "dot", title: degradedName(forecast) }, "▲ ");
   const stuck = ({ actual }) => actual?.stuck && html("span", { class: "dot", title: "The meter may be stuck" }, "▲ ");
+  const estimated = ({ actual }) => isEstimated(actual) && html("span", { class: "quiet", title: `${percent(1 - actual.measured_share)} is estimated` }, "≈ ");
   const ofForecast = (column) => (period) => number(period.forecast?.[column], digits);
   const [isMeasured, isScheduled] = ["actual", "scheduled"].map((part) => own.some((period) => period[part]));
   // Each is a heading, a class, a cell and a total.
@@ -37,7 +41,7 @@ export function drawPeriods(id, periods, { clock, digits, present }, redraw) {
     ["P10", "figure wide", ofForecast("q10_mw"), ""],
     ["P90", "figure wide", ofForecast("q90_mw"), ""],
     ["Change", "figure wide", (period) => signed(period.changeMw, digits), ""],
-    isMeasured && ["Actual", "figure", (period) => [stuck(period), number(period.actual?.power_mw, digits)], total((period) => period.actual?.power_mw)],
+    isMeasured && ["Actual", "figure", (period) => [stuck(period), estimated(period), number(period.actual?.power_mw, digits)], total((period) => period.actual?.power_mw)],
     isScheduled && [`Exported ${own.findLast((period) => period.scheduled).scheduled.quantile ?? ""}`, "figure", (period) => number(period.scheduled?.power_mw, 1), total((period) => period.scheduled?.power_mw)],
     isScheduled && ["Open", "figure main", (period) => signed(period.openMw, 1), total((period) => period.openMw, signed)],
   ].filter(Boolean);

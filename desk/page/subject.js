@@ -3,11 +3,12 @@
 import { drawChart } from "./chart.js";
 import { choices, html, show, table, tile } from "./dom.js";
 import { drawPeriods } from "./periods.js";
-import { DEGRADED, HOUR_MS, UNPLANNED, byStart, difference, digitsFor, hours, isDegraded, marketClock, ms, number, signed } from "./words.js";
+import { DEGRADED, HOUR_MS, UNPLANNED, byStart, degradedName, difference, digitsFor, hours, isDegraded, marketClock, ms, number, percent, signed } from "./words.js";
 
 /** Hours back and ahead. */
 const RANGES = { "6 h": [3, 6], "24 h": [8, 24], All: [24, Infinity] };
 const LEAST_COVERAGE = 0.8;
+const LEAST_MEASURED_SHARE = 0.95;
 let range = "24 h";
 
 const PUBLISHED = ["05", "10", "25", "50", "75", "90", "95"];
@@ -23,16 +24,18 @@ function exportedMw(row, quantile) {
   if (lowMw == null || highMw == null || (percent > 95 && row.available_mw == null)) return null;
   const logit = (level) => Math.log(level / (100 - level));
   const powerMw = lowMw + ((highMw - lowMw) * (logit(percent) - logit(low))) / (logit(high) - logit(low));
-  return Math.max(0, Math.min(powerMw, Math.max(highMw, row.available_mw ?? 0)));
+  return Math.max(Math.min(0, row.q05_mw ?? 0), Math.min(powerMw, Math.max(highMw, row.available_mw ?? 0)));
 }
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 /** One entry for each period that anything is known of. A period that has ended shows the forecast at its gate. */
-function join(subject, about, now) {
+function join(subject, now) {
   const [curve, closed, previous, actuals, schedule] = ["curve", "closed", "previous", "actuals", "schedule"].map(
     (name) => byStart(subject[name]),
   );
+  // A portfolio's output has estimates for its late meters. The sum of its sites' adds whether any is curtailed or stuck.
+  byStart(subject.totals).forEach((total, start) => actuals.set(start, { ...actuals.get(start), ...total }));
   const starts = new Set([curve, closed, actuals, schedule].flatMap((rows) => [...rows.keys()]));
   const period = (start) => {
     const [current, actual, scheduled] = [curve, actuals, schedule].map((rows) => rows.get(start));
@@ -50,7 +53,7 @@ function join(subject, about, now) {
       actual,
       scheduled,
       isTradable,
-      isDegraded: isDegraded(forecast, about),
+      isDegraded: isDegraded(forecast),
       changeMw: difference(current?.mean_mw, previous.get(start)?.mean_mw),
       openMw: difference(wouldSchedule == null ? null : Math.round(wouldSchedule * 10) / 10, scheduled?.power_mw),
     };
@@ -70,8 +73,9 @@ function positionTile(periods, subject, clock) {
 }
 
 function accuracyTile(periods, present, digits) {
+  const isMeasured = (actual) => (actual.measured_share == null ? actual.coverage >= LEAST_COVERAGE : actual.measured_share >= LEAST_MEASURED_SHARE);
   const isScored = ({ atGate, actual, end }) =>
-    end <= present && actual?.coverage >= LEAST_COVERAGE && !actual.stuck && actual.power_mw != null && atGate?.mean_mw != null;
+    end <= present && actual && isMeasured(actual) && !actual.stuck && actual.power_mw != null && atGate?.mean_mw != null;
   const scored = periods.filter(isScored);
   if (!scored.length) return tile("Error at the gate", "–", "No closed period is measured yet");
   const error = (of) => sum(scored.map(({ atGate, actual }) => Math.abs(of(atGate) - actual.power_mw))) / scored.length;
@@ -79,6 +83,12 @@ function accuracyTile(periods, present, digits) {
   const weatherOnly = base.base_mw == null ? null : error((row) => Math.min(row.base_mw, row.available_mw ?? Infinity));
   const note = `Mean of the last ${scored.length} periods. Weather alone: ${number(weatherOnly, digits)}`;
   return tile("Error at the gate", `${number(error((row) => row.mean_mw), digits)} MW`, note);
+}
+
+function liveTile(next) {
+  if (next?.live_share == null) return null;
+  const degraded = next.degraded_share > 0 ? `; ${percent(next.degraded_share)} is degraded` : "";
+  return tile("Live", percent(next.live_share), `of capacity has fresh telemetry${degraded}`);
 }
 
 function scoresByLead(scores, digits) {
@@ -107,13 +117,15 @@ function notices(subject, periods, clock, present, digits) {
   };
   const line = (label, text) => html("p", { class: "notice" }, html("span", { class: "tag warn" }, label), " ", text);
   const ahead = periods.filter((period) => period.end > present && period.forecast);
-  const degraded = Object.entries(DEGRADED).map(([basis, [name, lacks]]) => {
-    const own = ahead.filter((period) => period.isDegraded && period.forecast.basis === basis);
-    return own.length > 0 && line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}: ${lacks}`);
+  const degraded = [...new Set(ahead.filter((period) => period.isDegraded).map((period) => degradedName(period.forecast)))].map((name) => {
+    const own = ahead.filter((period) => period.isDegraded && degradedName(period.forecast) === name);
+    const lacks = Object.values(DEGRADED).find(([known]) => known === name)?.[1] ?? "that much capacity lacks weather or has overdue telemetry";
+    return line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}: ${lacks}`);
   });
   const unplanned = Object.entries(UNPLANNED).map(([cause, [name, effect]]) => {
     const own = ahead.filter((period) => period.forecast.restriction === cause);
-    return own.length > 0 && line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}: ${effect}`);
+    const hasGaps = own.some((period, index) => index > 0 && period.start > own[index - 1].end);
+    return own.length > 0 && line(name, `${when(own[0].start)} to ${when(own.at(-1).end)}${hasGaps ? ", at times" : ""}: ${effect}`);
   });
   const outage = ({ kind, asset_id: asset, site_id: site, available_mw: mw, start_at: start, end_at: end }) =>
     line(kind === "limit" ? "Limit" : "Outage", `${when(start)} ${until(end)}: ${asset ?? site} at ${number(mw, digits)} MW`);
@@ -124,7 +136,7 @@ function notices(subject, periods, clock, present, digits) {
 
 export function drawSubject(subject, about, market, now, redraw) {
   const [clock, digits, present] = [marketClock(market.timezone), digitsFor(about.capacity_mw), ms(subject.present)];
-  const periods = join(subject, about, now);
+  const periods = join(subject, now);
   const [back, ahead] = RANGES[range].map((length) => length * HOUR_MS);
   const shown = periods.filter(({ start, end }) => end > present - back && start < present + ahead);
   const choose = (value) => {
@@ -134,9 +146,9 @@ export function drawSubject(subject, about, market, now, redraw) {
   show("subject-name", subject.id);
   show("subject-about", `${about.kind} · ${number(about.capacity_mw, 1)} MW · ${clock.day(present)} ${clock.zoned(present)}`);
   show("ranges", choices(Object.keys(RANGES).map((name) => [name, name]), range, choose));
-  drawChart(shown, { outages: subject.outages ?? [], capacityMw: about.capacity_mw, clock, digits, now });
-  show("figures", about.kind === "portfolio" && positionTile(periods, subject, clock), accuracyTile(periods, present, digits));
+  drawChart(shown, { outages: subject.outages ?? [], capacityMw: about.capacity_mw, hasBattery: about.least_mw < 0, clock, digits, now });
+  show("figures", about.kind === "portfolio" && [positionTile(periods, subject, clock), liveTile(about.next)], accuracyTile(periods, present, digits));
   show("notices", notices(subject, periods, clock, present, digits));
   show("accuracy", subject.scores?.length > 0 && scoresByLead(subject.scores, digits));
-  drawPeriods(subject.id, periods, { clock, digits, present }, redraw);
+  drawPeriods(subject.id, periods, { clock, digits, present, energy: subject.energy }, redraw);
 }

@@ -12,8 +12,15 @@ export const DEGRADED = {
   climatology: ["Climatology", "neither telemetry nor weather"],
 };
 
-/** A late meter that is on time, or a battery, always lacks something. That is no fault. */
-export const isDegraded = (row, about) => row?.basis in DEGRADED && !about.usual_bases.includes(row.basis);
+/** As on the server: the share of capacity from which a forecast is called degraded. */
+const WARNED_DEGRADED_SHARE = 0.05;
+/** A late meter that is on time, or a battery, is no fault. Rows of the first release have only their basis. */
+export const isDegraded = (row) => (row?.degraded_share ?? Number(row?.basis in DEGRADED)) >= WARNED_DEGRADED_SHARE;
+export const percent = (share) => `${Number((100 * share).toFixed(1))}%`;
+/** A portfolio's basis is its worst plant's, so the share says more. */
+export const degradedName = (row) =>
+  row.portfolio_id != null && row.degraded_share != null ? `${percent(row.degraded_share)} degraded` : (DEGRADED[row.basis]?.[0] ?? "Degraded");
+export const isEstimated = (output) => output?.measured_share != null && output.measured_share < 0.9995;
 
 /** What each restriction that no notice announces is called, and what the forecast makes of it. */
 export const UNPLANNED = {
@@ -21,6 +28,9 @@ export const UNPLANNED = {
   snow: ["Snow", "modules may be covered"],
   ice: ["Ice", "blades may be iced"],
   stop: ["Stopped", "the high quantiles show the plant back, and the low ones still off"],
+  rule: ["Standing rule", "a rule, as for noise or bats, limits the output"],
+  price: ["Low price", "output is cut while the day-ahead price is below a limit"],
+  connection: ["Grid connection", "sites that share a connection would exceed its limit together"],
 };
 
 /** As on the server: how far the clocks of a run and a reader may differ. */

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::lake::Time;
-use gatecast_jobs::tables::Forecast;
 use gatecast_jobs::vintages::is_ahead;
 
 /// Replayed runs step through time faster than the clock of a server under `--now`, and may lead it by this much.
@@ -22,10 +21,10 @@ impl MarketClock {
         self.replay.as_ref().map_or_else(wall_time, |now| now())
     }
 
-    /// Whether the row was produced later than this clock allows, which makes it stale.
-    pub(crate) fn is_behind(&self, row: &Forecast) -> bool {
-        let allowed = if self.is_replay() && row.replayed { REPLAY_LEAD } else { TimeDelta::zero() };
-        is_ahead(row.produced_at - allowed, self.now())
+    /// Whether a forecast was produced later than this clock allows, which makes it stale.
+    pub(crate) fn is_behind(&self, produced_at: Time, replayed: bool) -> bool {
+        let allowed = if self.is_replay() && replayed { REPLAY_LEAD } else { TimeDelta::zero() };
+        is_ahead(produced_at - allowed, self.now())
     }
 
     pub(crate) fn is_replay(&self) -> bool {

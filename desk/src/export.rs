@@ -29,6 +29,7 @@ const DETAIL: &str = "A01";
 const BALANCE_RESPONSIBLE_PARTY: &str = "A08";
 const SYSTEM_OPERATOR: &str = "A04";
 const PRODUCTION: &str = "A01";
+const CONSUMPTION: &str = "A04";
 const ACTIVE_POWER: &str = "8716867000016";
 const BY_PARTY: &str = "A03";
 const MEGAWATT: &str = "MAW";
@@ -42,34 +43,66 @@ pub fn csv(rows: &[Scheduled]) -> io::Result<Vec<u8>> {
 }
 
 /// An IEC 62325-451-2 `Schedule_MarketDocument` 5.2 with one production series. `rows` are a whole day's.
+/// A quantity cannot be negative, so such a row is refused: see [`ess_with_consumption`].
 pub fn ess(portfolio: &Portfolio, codes: &Ess, rows: &[Scheduled]) -> io::Result<Vec<u8>> {
+    if let Some(row) = rows.iter().find(|row| row.power_mw < 0.0) {
+        let problem =
+            format!("period {} is negative, which a production series cannot be", row.period_number);
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+    }
+    document(portfolio, codes, rows, &[Direction::Production])
+}
+
+/// Like [`ess`], with a second series for what the portfolio draws from the grid. In each period one of the two is zero.
+pub fn ess_with_consumption(portfolio: &Portfolio, codes: &Ess, rows: &[Scheduled]) -> io::Result<Vec<u8>> {
+    document(portfolio, codes, rows, &[Direction::Production, Direction::Consumption])
+}
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Production,
+    Consumption,
+}
+
+fn document(
+    portfolio: &Portfolio,
+    codes: &Ess,
+    rows: &[Scheduled],
+    directions: &[Direction],
+) -> io::Result<Vec<u8>> {
     let (first, last) = rows.first().zip(rows.last()).ok_or(io::ErrorKind::InvalidInput)?;
     // The same in each revision, and short and plain enough for receivers, whatever the portfolio is called.
     let series_id = format!("GC-{:.16}", format!("{:X}", Sha256::digest(&*portfolio.id)));
     let (revision, day) = (first.revision.to_string(), (first.delivery_start, last.delivery_end));
 
-    let period = |xml: &mut Xml| {
+    let period = |xml: &mut Xml, sign: f64| {
         interval(xml, "timeInterval", day)?;
         text(xml, "resolution", &format!("PT{}M", portfolio.market.period_minutes))?;
         rows.iter().try_for_each(|row| {
             parent(xml, "Point", |xml| {
                 text(xml, "position", &row.period_number.to_string())?;
-                text(xml, "quantity", &format!("{:.1}", row.power_mw))
+                // Adding zero turns -0 into 0.
+                text(xml, "quantity", &format!("{:.1}", (sign * row.power_mw).max(0.0) + 0.0))
             })
         })
     };
-    let series = |xml: &mut Xml| {
-        text(xml, "mRID", &series_id)?;
+    let series = |xml: &mut Xml, direction: Direction| {
+        let own = Some(codes.in_party.as_ref().unwrap_or(&codes.sender));
+        let (suffix, business_type, sign, in_party, out_party) = match direction {
+            Direction::Production => ("", PRODUCTION, 1.0, own, codes.out_party.as_ref()),
+            Direction::Consumption => ("-C", CONSUMPTION, -1.0, None, own),
+        };
+        text(xml, "mRID", &format!("{series_id}{suffix}"))?;
         text(xml, "version", &revision)?;
-        text(xml, "businessType", PRODUCTION)?;
+        text(xml, "businessType", business_type)?;
         text(xml, "product", ACTIVE_POWER)?;
         text(xml, "objectAggregation", BY_PARTY)?;
-        code(xml, "in_Domain.mRID", &codes.area)?;
-        codes.out_party.iter().try_for_each(|_| code(xml, "out_Domain.mRID", &codes.area))?;
-        code(xml, "in_MarketParticipant.mRID", codes.in_party.as_ref().unwrap_or(&codes.sender))?;
-        codes.out_party.iter().try_for_each(|party| code(xml, "out_MarketParticipant.mRID", party))?;
+        in_party.iter().try_for_each(|_| code(xml, "in_Domain.mRID", &codes.area))?;
+        out_party.iter().try_for_each(|_| code(xml, "out_Domain.mRID", &codes.area))?;
+        in_party.iter().try_for_each(|party| code(xml, "in_MarketParticipant.mRID", party))?;
+        out_party.iter().try_for_each(|party| code(xml, "out_MarketParticipant.mRID", party))?;
         text(xml, "measurement_Unit.name", MEGAWATT)?;
-        parent(xml, "Period", period)
+        parent(xml, "Period", |xml| period(xml, sign))
     };
     let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
@@ -87,7 +120,9 @@ pub fn ess(portfolio: &Portfolio, codes: &Ess, rows: &[Scheduled]) -> io::Result
             text(xml, "createdDateTime", &first.exported_at.format("%Y-%m-%dT%H:%M:%SZ").to_string())?;
             interval(xml, "schedule_Time_Period.timeInterval", day)?;
             code(xml, "domain.mRID", &codes.area)?;
-            parent(xml, "TimeSeries", series)
+            directions
+                .iter()
+                .try_for_each(|direction| parent(xml, "TimeSeries", |xml| series(xml, *direction)))
         },
     )?;
     Ok([xml.into_inner(), b"\n".into()].concat())

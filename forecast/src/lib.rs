@@ -27,6 +27,7 @@ mod features;
 mod fleet;
 mod freshness;
 mod hindsight;
+mod in_period;
 mod issue;
 mod market;
 mod math;
@@ -66,6 +67,7 @@ pub mod detailed {
     pub use crate::fleet::references::{Guidance, References};
     pub use crate::hindsight::Hindsight;
     pub use crate::hindsight::losses::{LOSS_CONTEXT, Loss};
+    pub use crate::in_period::{announced_in_period, rules_in_period};
     pub use crate::issue::forecast;
     pub use crate::restrictions::cause::Cause;
     pub use crate::restrictions::plan::held_outputs;

@@ -7,8 +7,8 @@ use gatecast_lake::{Encoded, Lane, Row, Time, joined};
 use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::job::{Job, Report};
 use crate::pipeline::steps::forecast::{Known, ModelsAndBase};
-use crate::pipeline::steps::{self, Pace, Scope, base, check, forecast, salvage, sum};
-use crate::pipeline::{preload, recovery};
+use crate::pipeline::steps::{self, Pace, Scope, base, check, forecast, gate_score, salvage, sum};
+use crate::pipeline::{preload, recovery, vintages};
 use crate::tables::{Outage, Run};
 use crate::{Error, Result, Trigger};
 
@@ -27,6 +27,8 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
     steps::refuse_shortened_sources(job);
     recovery::mend_latest_forecast(job).unwrap_or_else(|error| job.problem(error));
     preload::fetch_inputs(job);
+    // If this cannot be read, the forecast's step says why, and gates are scored without need.
+    let last_produced_at = vintages::produced_at(job.lake).ok().flatten();
     let mut run =
         Running { job, queue, trigger, queue_has_more: false, linger_until: None, unlanded: Vec::new() };
 
@@ -38,6 +40,9 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
     run.tend_gateways();
     while !job.stop.is_cancelled() && run.backlog() {
         run.path_to_gate(Pace::Thorough);
+    }
+    if gate_score::is_due(job, last_produced_at) && !job.stop.is_cancelled() {
+        attempt(job, gate_score::run_after_forecast(job));
     }
 
     // Tables that no step changes would otherwise wait for `maintain`.
@@ -103,7 +108,7 @@ impl Running<'_, '_> {
             has_news |= self.land_delivery().is_some_and(|newest| newest > steps::recent(self.job).start());
         }
         let mut unfinished = self.queue_has_more || self.linger_until.is_some();
-        for step in steps::in_order().into_iter().filter(|step| step.follows().is_some()) {
+        for step in steps::of_every_run(self.job.config).filter(|step| step.follows().is_some()) {
             let worked = attempt(self.job, step.run(self.job, Scope::Until(deadline))).is_some();
             unfinished |= worked && attempt(self.job, step.has_backlog(self.job)) == Some(true);
         }

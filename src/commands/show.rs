@@ -3,7 +3,7 @@ use std::io::{BufWriter, Write};
 use anyhow::Result;
 use gatecast_jobs::lake::{Row, Span, TableDef, Time};
 use gatecast_jobs::show::{self, Cell, Rows};
-use gatecast_jobs::tables::{Actual, Forecast, LatestForecast, PortfolioForecast};
+use gatecast_jobs::tables::{Actual, Forecast, ForecastError, LatestForecast, PortfolioForecast};
 use gatecast_jobs::vintages::Moment;
 use gatecast_jobs::{Config, Whose};
 
@@ -78,6 +78,10 @@ fn keys<'a>(
 ) -> Result<Vec<&'a str>, Usage> {
     if !show::has_sites(table) {
         return Err(Usage(format!("the rows of {} belong to no one site: leave out --site", table.name)));
+    }
+    if table == ForecastError::TABLE && named.is_some_and(Whose::is_portfolio) {
+        let advice = format!("a portfolio's scores are by gate: `gatecast show gate_error --portfolio {id}`");
+        return Err(Usage(format!("{} has only sites; {advice}", table.name)));
     }
     named.and_then(|whose| show::keys_of_whose(config, table, whose)).ok_or_else(|| {
         Usage(format!("the config has no site or portfolio {id:?} with rows in {}", table.name))

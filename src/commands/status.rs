@@ -4,10 +4,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use chrono::TimeDelta;
 use gatecast_files::printable;
-use gatecast_jobs::status::{GatewayStatus, SiteStatus, Status, spell};
+use gatecast_jobs::status::{GatewayStatus, PortfolioStatus, SiteStatus, Status, spell};
 use gatecast_jobs::{Config, Job};
 
-use crate::terminal::{to_second, write_columns, write_whole};
+use crate::terminal::{percent, to_second, write_columns, write_whole};
 use crate::{LIMIT_BROKEN, args};
 
 pub fn status(config: &Config, args: &args::Status) -> Result<ExitCode> {
@@ -35,9 +35,24 @@ fn age(seconds: Option<i64>) -> String {
     or_dash(seconds.map(|seconds| spell(TimeDelta::seconds(seconds))))
 }
 
+fn share(share: Option<f64>) -> String {
+    or_dash(share.map(percent))
+}
+
 fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
     let header = ["site", "telemetry age", "weather age", "forecast age", "basis", "backlog", "next gate"];
     write_columns(out, &header, &status.sites.iter().map(site_row).collect::<Vec<_>>())?;
+    if !status.portfolios.is_empty() {
+        writeln!(out)?;
+        let row = |one: &PortfolioStatus| {
+            vec![one.portfolio_id.to_string(), share(one.live_share), share(one.degraded_share)]
+        };
+        write_columns(
+            out,
+            &["portfolio", "live", "degraded"],
+            &Vec::from_iter(status.portfolios.iter().map(row)),
+        )?;
+    }
     if !status.gateways.is_empty() {
         writeln!(out)?;
         let header = [
@@ -91,6 +106,10 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
         write!(out, "; the last was {gate} at {closed_at}, with a {} forecast", last.reason)?;
     }
     writeln!(out, ".")?;
+    for one in status.portfolios.iter().filter(|one| one.is_degraded) {
+        let (id, share) = (printable(&one.portfolio_id), share(one.degraded_share));
+        writeln!(out, "WARNING {id}: {share} of its capacity lacks weather or has overdue telemetry")?;
+    }
     if status.alerts.is_empty() {
         writeln!(out, "No limit is broken.")?;
     }

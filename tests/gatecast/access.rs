@@ -34,7 +34,7 @@ fn links(server: &Served, token: &str, table: &str) -> Vec<String> {
 }
 
 /// Every row in every file that the token is offered, as text.
-fn shared_rows(server: &Served, token: &str, table: &str) -> Vec<String> {
+pub fn shared_rows(server: &Served, token: &str, table: &str) -> Vec<String> {
     let rows = |link: String| {
         let bytes = server.get(&link).bytes;
         let file = SerializedFileReader::new(Bytes::from(bytes)).unwrap();
@@ -73,6 +73,10 @@ fn every_route_answers_each_kind_of_reader_by_its_rule() {
         ("/v1/forecast?site=hidden-moor&as_of=2026-06-01T09:05:00Z", [401, 200, 404, 404, 404, 403]),
         ("/v1/actuals?site=hill", actuals),
         ("/v1/actuals?portfolio=all", [401, 200, 404, 404, 404, 403]),
+        ("/v1/energy?site=hill", forecast),
+        ("/v1/energy?portfolio=all", [401, 200, 404, 404, 403, 403]),
+        ("/v1/portfolio_actuals?portfolio=north", forecast),
+        ("/v1/portfolio_actuals?portfolio=all", [401, 200, 404, 404, 403, 403]),
         ("/v1/events", forecast),
         ("/v1/status", status),
         ("/metrics", status),
@@ -159,7 +163,7 @@ fn a_filter_and_a_mask_hold_in_answers_on_the_page_and_inside_shared_files() {
             && !tables.iter().any(|name| name.starts_with("ops/") || name == "bronze/telemetry")
     );
     for table in tables {
-        let is_secret = |row: &&String| row.contains("moor") || row.contains("portfolio_id: \"all\"");
+        let is_secret = |row: &&String| row.contains("moor") || row.contains("_id: \"all\"");
         assert_eq!(shared_rows(&server, &owner, &table).iter().find(is_secret), None, "{table}");
     }
     assert!(shared_rows(&server, &everything, "gold/forecast").concat().contains("moor"));

@@ -46,21 +46,22 @@ fn a_late_meter_is_no_fault_until_it_is_overdue() {
     let delayed = |delay: &str| {
         config("").replace("capacity_mw = 4.0", &format!("capacity_mw = 4.0\ntelemetry_delay = '{delay}'"))
     };
-    let folder = lake(&delayed("36h"));
+    let folder = lake(&delayed("24h"));
     folder.run(&format!("run --now {LATER}"));
     assert_has(
         &folder.run(&format!("status --now {LATER}")),
         &["on time for its delay", "No limit is broken"],
     );
     let server = Served::start(&folder, LATER);
-    let usual = |expected: Value| {
+    let degraded = |expected: f64| {
         let fleet = server.get("/page/fleet").json();
-        fleet["subjects"].as_array().unwrap().iter().all(|one| one["usual_bases"] == expected)
+        fleet["subjects"].as_array().unwrap().iter().all(|one| one["next"]["degraded_share"] == expected)
     };
-    until(|| usual(json!(["nwp_only"])));
+    until(|| degraded(0.0));
 
     folder.write("gatecast.toml", delayed("2h"));
-    until(|| usual(json!([])));
+    folder.run("run --now 2026-06-02T09:30:01Z");
+    until(|| degraded(1.0));
     assert_eq!(folder.try_run(&format!("status --now {LATER}")).code, 3);
 }
 

@@ -14,7 +14,7 @@ use arrow_select::filter::filter_record_batch;
 use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::config::{Role, Subject};
 use gatecast_jobs::lake::{Lake, Row, Snapshot, TableDef, Text};
-use gatecast_jobs::tables::{Forecast, PortfolioForecast, Token};
+use gatecast_jobs::tables::{Actual, Forecast, PortfolioForecast, Token};
 use gatecast_jobs::tokens;
 use gatecast_jobs::vintages::members;
 use gatecast_jobs::{Config, Whose};
@@ -146,12 +146,13 @@ impl Reader {
     /// Whether [`Self::release`] leaves every row of the table as it is.
     pub(crate) fn gets_whole(&self, def: &TableDef) -> bool {
         self.is_granted(def)
-            && self.role.sites.is_none()
+            && !self.role.filters(def)
             && !self.role.mask.iter().any(|name| def.has_column(name))
     }
 
     /// Drops the rows of `def` that the reader may not see, and sets its masked columns to null.
-    /// `totals_table` is `gold/portfolio_forecast`, at a version no older than the rows.
+    /// `totals_table` is the one that [`members::marked_in`] names. If that is `def`, it is the version that the rows
+    /// are from; otherwise it is no older.
     pub(crate) fn release(
         &self,
         def: &TableDef,
@@ -159,13 +160,13 @@ impl Reader {
         totals_table: Option<&Snapshot>,
     ) -> Result<RecordBatch, Refusal> {
         self.check(def)?;
-        let batch = match self.role.sites {
-            None => batch.clone(),
-            Some(_) => filter_record_batch(batch, &self.visible_rows(batch, totals_table))?,
+        let batch = match self.role.filters(def) {
+            false => batch.clone(),
+            true => filter_record_batch(batch, &self.visible_rows(def, batch, totals_table))?,
         };
         let schema = batch.schema();
         let (fields, columns): (Vec<_>, Vec<_>) = (schema.fields().iter().zip(batch.columns()))
-            .map(|(field, column)| match self.role.mask.contains(&field.name().as_str()) {
+            .map(|(field, column)| match self.role.masks(def, field.name()) {
                 true => {
                     ((**field).clone().with_nullable(true), new_null_array(field.data_type(), column.len()))
                 }
@@ -175,26 +176,40 @@ impl Reader {
         Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
     }
 
-    fn visible_rows(&self, batch: &RecordBatch, totals_table: Option<&Snapshot>) -> BooleanArray {
+    fn visible_rows(
+        &self,
+        def: &TableDef,
+        batch: &RecordBatch,
+        totals_table: Option<&Snapshot>,
+    ) -> BooleanArray {
         let texts = |name| batch.column_by_name(name).map(|column| column.as_string::<i32>());
         if let Some(ids) = texts("site_id") {
             return ids.iter().map(|id| Some(id.is_some_and(|id| self.sees_site(id)))).collect();
         }
-        let Some(ids) = texts("portfolio_id") else { return vec![false; batch.num_rows()].into() };
+        let of_both = Role::owner_column(def).filter(|name| *name == "subject_id").and_then(texts);
+        let Some(ids) = of_both.or(texts("portfolio_id")) else {
+            return vec![false; batch.num_rows()].into();
+        };
+        // From which `produced_at` on the subject's rows are visible, if any are.
+        let since = |id: &str| match self.config.subject(id).filter(|subject| self.sees(*subject))? {
+            // A site can be given a former portfolio's id.
+            Subject::Site(_) => {
+                (of_both.is_some() && !members::was_portfolio(totals_table?, id)).then_some(i64::MIN)
+            }
+            // These were summed for this request, from the current members.
+            Subject::Portfolio(_) if def == Actual::TABLE => Some(i64::MIN),
+            // A total from before the members last changed may include a hidden site.
+            Subject::Portfolio(portfolio) => {
+                Some(members::since(totals_table?, portfolio)?.timestamp_micros())
+            }
+        };
+        // In a table without this column, a matching mark covers all the portfolio's rows.
         let produced = batch
             .column_by_name("produced_at")
             .map(|column| column.as_primitive::<TimestampMicrosecondType>());
         let mut visible_since = HashMap::new();
         let is_visible = |(row, id): (usize, Option<&str>)| {
-            let since = *visible_since.entry(id.map(Text::from)).or_insert_with(|| {
-                let portfolio =
-                    self.config.portfolio(id?).filter(|one| self.sees(Subject::Portfolio(one)))?;
-                // A total from before the members last changed may include a hidden site. Rows with no
-                // `produced_at` were summed for this request, from the current members.
-                produced.map_or(Some(i64::MIN), |_| {
-                    Some(members::since(totals_table?, portfolio)?.timestamp_micros())
-                })
-            });
+            let since = *visible_since.entry(id.map(Text::from)).or_insert_with(|| since(id?));
             Some(since.is_some_and(|since| {
                 produced.is_none_or(|times| since <= if times.is_null(row) { 0 } else { times.value(row) })
             }))

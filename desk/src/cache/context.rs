@@ -1,20 +1,21 @@
-//! Loads what the page shows beside the forecast: actuals, scores, outages, exports and closed periods.
+//! Loads what the page shows beside the forecast: actuals, daily energy, scores, outages, exports and closed periods.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::TimeDelta;
-use gatecast_jobs::clock::Clock;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Lake, Row, Span, Text, Time};
-use gatecast_jobs::status::{MISSED_GATES_COUNTED_FOR, on_time_until};
-use gatecast_jobs::tables::{Actual, Forecast, ForecastError, Outage, Publication, Scheduled};
+use gatecast_jobs::status::MISSED_GATES_COUNTED_FOR;
+use gatecast_jobs::tables::{
+    Actual, Forecast, ForecastError, LatestEnergy, Outage, PortfolioActual, Publication, Scheduled,
+};
 use gatecast_jobs::vintages::{Moment, Publications};
-use gatecast_jobs::{Config, Error, Job, Result, outages_in_force, schedule};
+use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
 
 use super::groups::{Groups, by_subject, read_by_subject};
-use super::{Cache, Forecasts, RECENT};
+use super::{Cache, ENERGY, Forecasts, Marked, PORTFOLIO_ACTUALS, RECENT};
 use crate::clock::MarketClock;
 use crate::polling::TablePoller;
 
@@ -29,6 +30,8 @@ const SCORED_FOR: TimeDelta = TimeDelta::days(7);
 pub(crate) struct ContextLoader {
     clock: MarketClock,
     actuals: TablePoller,
+    portfolio_actuals: TablePoller,
+    energy: TablePoller,
     scores: TablePoller,
     outages: TablePoller,
     schedules: TablePoller,
@@ -48,6 +51,8 @@ impl ContextLoader {
         Self {
             clock,
             actuals,
+            portfolio_actuals: TablePoller::new(PortfolioActual::TABLE, lake, BUCKET_INTERVAL),
+            energy: TablePoller::new(LatestEnergy::TABLE, lake, BUCKET_INTERVAL),
             scores,
             outages,
             schedules,
@@ -68,7 +73,7 @@ impl ContextLoader {
                 self.closed_until.clear();
             }
             self.read_for = Some((config.clone(), present));
-            [&mut self.actuals, &mut self.scores, &mut self.schedules]
+            [&mut self.actuals, &mut self.portfolio_actuals, &mut self.scores, &mut self.schedules]
                 .into_iter()
                 .for_each(TablePoller::invalidate);
         }
@@ -88,9 +93,22 @@ impl ContextLoader {
             // Held so that the old rows are freed here, and not under the cache's lock.
             let _old = cache.contents();
             cache.update(|cached| (cached.actuals, cached.actuals_span) = (rows, Some(recent)));
-            let until = Arc::new(on_time_until(&Job::new(config, lake, Clock::replaying(now)))?);
-            cache.update(|cached| cached.on_time_until = until);
             Ok::<_, Error>(())
+        });
+        let portfolio_actuals = self.portfolio_actuals.on_change(|lake| {
+            let rows = Marked::read(lake, &Filter::during(recent), |row: &PortfolioActual| {
+                (&row.portfolio_id, row.delivery_start)
+            })?;
+            cache.update(|cached| {
+                (cached.portfolio_actuals, cached.portfolio_actuals_span) = (rows, Some(recent))
+            });
+            Ok(())
+        });
+        let energy = self.energy.on_change(|lake| {
+            let rows =
+                Marked::read(lake, &Filter::ALL, |row: &LatestEnergy| (&row.subject_id, row.day_start))?;
+            cache.update(|cached| cached.energy = rows);
+            Ok(())
         });
         let schedules = self.schedules.on_change(|lake| {
             let last = schedule::in_force(
@@ -119,8 +137,10 @@ impl ContextLoader {
         let history =
             self.vintages.on_change(|lake| history(cache, config, lake, now, present, closed_until));
         cache.update(|cached| {
-            let parts = ["actuals", "exports", "outages", "scores", "forecast's history"];
-            for (part, outcome) in parts.into_iter().zip([actuals, schedules, outages, scores, history]) {
+            let parts =
+                ["actuals", PORTFOLIO_ACTUALS, ENERGY, "exports", "outages", "scores", "forecast's history"];
+            let outcomes = [actuals, portfolio_actuals, energy, schedules, outages, scores, history];
+            for (part, outcome) in parts.into_iter().zip(outcomes) {
                 cached.record_outcome(part, outcome);
             }
         });

@@ -7,6 +7,7 @@ mod context;
 mod forecast;
 mod groups;
 mod json;
+mod marked;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use chrono::TimeDelta;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Row, Snapshot, Span, TableDef, Text, Time};
 use gatecast_jobs::tables::{
-    Actual, Forecast, ForecastError, LatestForecast, Outage, PortfolioForecast, Scheduled,
+    Actual, Forecast, ForecastError, LatestEnergy, LatestForecast, Outage, PortfolioActual,
+    PortfolioForecast, Scheduled,
 };
 use gatecast_jobs::vintages::members;
 use serde::Serialize;
@@ -24,12 +26,17 @@ use tokio::sync::watch;
 pub(crate) use self::context::ContextLoader;
 pub(crate) use self::forecast::ForecastLoader;
 use self::groups::{BySubject, Place};
+pub(crate) use self::marked::Marked;
 
 /// How far actuals reach on either side of [`Contents::present`], by default and in memory.
 pub(crate) const RECENT: TimeDelta = TimeDelta::hours(48);
 
 /// The name of `gold/portfolio_forecast` among [`Contents::problems`].
 pub(crate) const TOTALS: &str = "portfolios' forecast";
+
+/// The names of `gold/energy_latest` and `gold/portfolio_actuals` there.
+pub(crate) const ENERGY: &str = "daily energy";
+pub(crate) const PORTFOLIO_ACTUALS: &str = "portfolios' actuals";
 
 /// Sites' rows, and then portfolios'. They are kept apart because a site can be given a former portfolio's id.
 #[derive(Clone, Default)]
@@ -86,8 +93,9 @@ pub(crate) struct Contents {
     pub(crate) schedules: BySubject<Scheduled>,
     /// How many gates were missed in the last day, by market.
     pub(crate) gates_missed: Arc<HashMap<Text, usize>>,
-    /// For each site whose data normally comes late: when its next data is overdue.
-    pub(crate) on_time_until: Arc<HashMap<Text, Time>>,
+    pub(crate) energy: Marked<LatestEnergy>,
+    pub(crate) portfolio_actuals: Marked<PortfolioActual>,
+    pub(crate) portfolio_actuals_span: Option<Span>,
     /// For each part that could not be loaded, the error.
     pub(crate) problems: BTreeMap<&'static str, String>,
 }
@@ -114,6 +122,11 @@ impl Contents {
             }
             _ => self.curves.of(subject),
         }
+    }
+
+    /// Like [`Self::curve`], for the energy of whole days.
+    pub(crate) fn days(&self, subject: Subject) -> &[LatestEnergy] {
+        if self.energy.is_current(subject) { self.energy.of(subject) } else { &[] }
     }
 
     /// The time that the cache is centred on: `now`, or the forecast's issue time once all its periods are past.

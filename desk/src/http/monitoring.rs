@@ -21,7 +21,7 @@ use crate::refusal::Refusal;
 const STATUS_KEPT_FOR: Duration = Duration::from_secs(1);
 
 /// The tables' columns that the status gives, as they are or in its alerts.
-const SHOWN_COLUMNS: [&str; 13] = [
+const SHOWN_COLUMNS: [&str; 14] = [
     "started_at",
     "outcome",
     "error",
@@ -35,6 +35,7 @@ const SHOWN_COLUMNS: [&str; 13] = [
     "clock",
     "heartbeat",
     "reason",
+    "live_share",
 ];
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::response::IntoResponse;
 use gatecast_jobs::lake::{Row, TableDef};
-use gatecast_jobs::tables::{Actual, Forecast};
+use gatecast_jobs::tables::{Actual, Forecast, LatestEnergy, PortfolioActual};
 use serde_json::{Map, Value, json};
 
 use super::routes::{ROUTES, Route, Rule};
@@ -23,7 +23,13 @@ pub(super) async fn document(_: Call) -> Answer {
         "paths": ROUTES.iter().map(path).collect::<Map<_, _>>(),
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "description": "Needed once the config has a role."}},
-            "schemas": {"Forecast": rows(Forecast::TABLE), "Actuals": rows(Actual::TABLE), "Refusal": refusal},
+            "schemas": {
+                "Forecast": rows(Forecast::TABLE),
+                "Actuals": rows(Actual::TABLE),
+                "Energy": rows(LatestEnergy::TABLE),
+                "PortfolioActuals": rows(PortfolioActual::TABLE),
+                "Refusal": refusal,
+            },
         },
     });
     Ok(Json(document).into_response())
@@ -44,15 +50,20 @@ fn operation(route: &Route) -> Value {
     let refused = |why: &str| json!({"description": why, "content": {"application/json": schema("Refusal")}});
     let mut responses =
         json!({"200": {"description": "The answer."}, "default": refused("A refusal, with its reason.")});
-    let rows = [("/v1/forecast", "Forecast"), ("/v1/actuals", "Actuals")]
-        .into_iter()
-        .find(|(path, _)| *path == route.path);
+    let rows = [
+        ("/v1/forecast", "Forecast"),
+        ("/v1/actuals", "Actuals"),
+        ("/v1/energy", "Energy"),
+        ("/v1/portfolio_actuals", "PortfolioActuals"),
+    ]
+    .into_iter()
+    .find(|(path, _)| *path == route.path);
     if let Some((_, name)) = rows {
         let content = |(format, _, media): (Format, _, &str)| {
             (media.to_owned(), if format == Format::Json { schema(name) } else { json!({}) })
         };
         responses["200"]["content"] = Format::ALL.into_iter().map(content).collect::<Map<_, _>>().into();
-        if name == "Forecast" {
+        if ["Forecast", "Energy"].contains(&name) {
             responses["409"] = refused("The forecast is stale, or there is none.");
         }
     }
@@ -87,10 +98,12 @@ fn rows(def: &TableDef) -> Value {
         (column.name.to_owned(), schema)
     });
     let mut columns: Map<_, _> = columns.collect();
-    columns.insert(
-        "portfolio_id".into(),
-        json!({"type": "string", "description": "For a portfolio, in place of site_id."}),
-    );
+    if def.has_column("site_id") {
+        columns.insert(
+            "portfolio_id".into(),
+            json!({"type": "string", "description": "For a portfolio, in place of site_id."}),
+        );
+    }
     let row = json!({"type": "object", "properties": columns});
     json!({"type": "object", "required": ["rows"], "properties": {"rows": {"type": "array", "items": row}}})
 }

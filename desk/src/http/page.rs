@@ -2,18 +2,18 @@
 
 use arrow_array::RecordBatch;
 use chrono::TimeDelta;
-use gatecast_forecast::{Basis, GateRule, Market, NextGate};
-use gatecast_jobs::config::{Site, Subject};
+use gatecast_forecast::{GateRule, Market, NextGate};
+use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Row, Span, TableDef, Time};
 use gatecast_jobs::tables::{
     Actual, Forecast, ForecastError, LatestForecast, Outage, PortfolioForecast, Scheduled,
 };
 use serde_json::{Value, json};
 
-use super::rows::actuals_of;
+use super::rows::{actuals_of, during};
 use super::{Answer, Call, Detail, with_type};
 use crate::access::Reader;
-use crate::cache::{self, Contents, RECENT, forecast_table};
+use crate::cache::{self, Contents, Marked, RECENT, forecast_table};
 use crate::formats::Objects;
 use crate::refusal::Refusal;
 
@@ -24,13 +24,17 @@ macro_rules! assets {
 const ASSETS: [(&str, &str); 10] = assets!(
     "index.html" "icon.svg" "desk.css" "main.js" "dom.js" "fleet.js" "subject.js" "periods.js" "chart.js" "words.js"
 );
-const SUMMARY_COLUMNS: [&str; 11] = [
+const SUMMARY_COLUMNS: [&str; 15] = [
+    "portfolio_id",
     "delivery_start",
     "delivery_end",
     "mean_mw",
     "q10_mw",
     "q90_mw",
     "basis",
+    "live_share",
+    "degraded_share",
+    "measured_share",
     "unreadable_inputs",
     "telemetry_through",
     "power_mw",
@@ -91,6 +95,8 @@ pub(super) async fn subject(call: Call) -> Answer {
             "previous": view.rows(history_table(subject), cached.previous.of(subject), Some(&SUMMARY_COLUMNS))?,
             "closed": view.rows(history_table(subject), cached.closed.of(subject), None)?,
             "actuals": view.actuals(subject, Span::new(present - RECENT, present), |_| true, None)?,
+            "totals": view.totals(subject, Span::new(present - RECENT, present), None)?,
+            "energy": view.marked_rows(&cached.energy, cached.days(subject), None)?,
             "outages": view.rows(Outage::TABLE, &outages, None)?,
             "scores": view.rows(ForecastError::TABLE, cache::of(&cached.scores, id), None)?,
             "schedule": view.rows(Scheduled::TABLE, cache::of(&cached.schedules, id), None)?,
@@ -164,6 +170,7 @@ impl View<'_> {
         let lacks_notice =
             tradable.is_some_and(|row| notices.into_iter().any(|notice| notice.is_news_to(row)));
         let sites = subject.site_ids().iter().filter_map(|id| self.reader.config.site(id));
+        let batteries = sites.clone().filter(|site| site.kind().is_none());
         let lately = Span::new(
             self.now - subject.market().period_length() * 2 - gatecast_forecast::TELEMETRY_GRACE,
             self.now,
@@ -177,43 +184,36 @@ impl View<'_> {
             "market_id": subject.market().id,
             "capacity_mw": sites.map(|site| site.spec.capacity_at(self.now)).sum::<f64>(),
             "is_granted": self.reader.is_granted(forecast_table(subject)),
-            "usual_bases": self.usual_bases(subject, tradable),
+            "least_mw": -batteries.map(|site| site.spec.capacity_at(self.now)).sum::<f64>(),
             "lacks_notice": lacks_notice,
             "next": row_in(forecast_table(subject), cached.curve(subject))?,
             "previous": row_in(history_table(subject), cached.previous.of(subject))?,
+            "total": last(self.totals(subject, lately, Some(&SUMMARY_COLUMNS))?),
             // A stuck meter says nothing of what the plant does now.
             "actual": last(self.actuals(subject, lately, |row| row.stuck != Some(true), Some(&SUMMARY_COLUMNS))?),
         }))
     }
 
-    /// The bases that are no fault for it, though they would be for a live plant.
-    fn usual_bases(&self, subject: Subject, next: Option<&Forecast>) -> Vec<&'static str> {
-        let sites = subject.site_ids().iter().filter_map(|id| self.reader.config.site(id));
-        if let Subject::Site(site) = subject {
-            return self.usual_for(site).iter().map(|basis| basis.as_str()).collect();
+    /// A portfolio's output with its estimates. Null for a site, and while the table has none of today's members.
+    fn totals(&self, subject: Subject, span: Span, columns: Option<&[&str]>) -> Result<Value, Refusal> {
+        let marked = &self.cached.portfolio_actuals;
+        if matches!(subject, Subject::Site(_)) || !marked.is_current(subject) {
+            return Ok(Value::Null);
         }
-        // A portfolio's basis is no fault if none of its sites' is.
-        let Some(next) = next else { return Vec::new() };
-        let bases = sites.map(|site| {
-            let curve = self.cached.curve(Subject::Site(site));
-            let row = curve.iter().find(|row| row.delivery_start == next.delivery_start)?;
-            let sound = self.usual_for(site).iter().chain([&Basis::Corrected]);
-            sound.map(|basis| basis.as_str()).find(|basis| **basis == *row.basis)
-        });
-        let bases = bases.collect::<Option<Vec<_>>>().unwrap_or_default();
-        let is_degraded = bases.iter().any(|basis| *basis != Basis::Corrected.as_str());
-        let all = [Basis::NwpOnly, Basis::PersistenceOnly, Basis::Climatology].map(Basis::as_str);
-        all.into_iter().filter(|basis| is_degraded && **basis == *next.basis).collect()
+        self.marked_rows(marked, during(marked.of(subject), span), columns)
     }
 
-    fn usual_for(&self, site: &Site) -> &'static [Basis] {
-        match site.kind() {
-            None => &[Basis::PersistenceOnly, Basis::Climatology],
-            Some(_) if self.cached.on_time_until.get(&site.id).is_some_and(|until| self.now <= *until) => {
-                &[Basis::NwpOnly]
-            }
-            Some(_) => &[],
+    /// Like [`Self::rows`], for some of those in `marked`.
+    fn marked_rows<R: Row>(
+        &self,
+        marked: &Marked<R>,
+        rows: &[R],
+        columns: Option<&[&str]>,
+    ) -> Result<Value, Refusal> {
+        if !self.reader.is_granted(R::TABLE) {
+            return Ok(Value::Null);
         }
+        objects(&self.reader.release(R::TABLE, &R::TABLE.batch(rows)?, marked.table())?, columns)
     }
 
     /// Null where the role lacks the table.

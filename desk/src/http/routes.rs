@@ -8,7 +8,7 @@ use axum::extract::{Path, Request};
 use axum::routing::any;
 use futures::future::BoxFuture;
 use gatecast_jobs::lake::{Row, TableDef};
-use gatecast_jobs::tables::{Actual, LatestForecast, Run};
+use gatecast_jobs::tables::{Actual, LatestEnergy, LatestForecast, PortfolioActual, Run};
 
 use super::{Answer, Call, Desk, download, events, guard, monitoring, openapi, page, rows, sharing};
 
@@ -82,6 +82,10 @@ pub(super) static ROUTES: &[Route] = routes! {
         "A site's or portfolio's forecast, in delivery order. 409 when it is stale.";
     GET "/v1/actuals", Rule::Table(Actual::TABLE), &[SITE, PORTFOLIO, FROM, TO, FORMAT], rows::actuals,
         "Measured output, in delivery order: by default, of the last 48 hours.";
+    GET "/v1/energy", Rule::Table(LatestEnergy::TABLE), &[SITE, PORTFOLIO, ALLOW_STALE, FORMAT], rows::energy,
+        "A site's or portfolio's energy on each market day from today, with quantiles. 409 when it is stale.";
+    GET "/v1/portfolio_actuals", Rule::Table(PortfolioActual::TABLE), &[PORTFOLIO, FROM, TO, FORMAT], rows::portfolio_actuals,
+        "A portfolio's output, with estimates for sites that are not measured yet: by default, of the last 48 hours.";
     GET "/v1/events", Rule::Table(LatestForecast::TABLE), &[], events::events,
         "Server-sent events: a vintage event for each new forecast.";
     GET "/v1/status", Rule::Table(Run::TABLE), &[], monitoring::status,

@@ -1,4 +1,4 @@
-//! `/v1/forecast` and `/v1/actuals`.
+//! The routes that give rows: forecasts, daily energy and actuals.
 
 use std::sync::Arc;
 
@@ -10,16 +10,18 @@ use bytes::Bytes;
 use chrono::SecondsFormat;
 use gatecast_jobs::Whose;
 use gatecast_jobs::config::Subject;
-use gatecast_jobs::lake::{Row, Span, Time, if_exists};
+use gatecast_jobs::lake::{Filter, Lake, Region, Row, Span, Time, if_exists};
 use gatecast_jobs::show::Total;
 use gatecast_jobs::status::spell;
-use gatecast_jobs::tables::{Actual, FarForecast, Forecast, PortfolioForecast};
+use gatecast_jobs::tables::{
+    Actual, FarForecast, Forecast, LatestEnergy, PortfolioActual, PortfolioForecast,
+};
 use gatecast_jobs::vintages::{Moment, Publications, ahead_of_clock};
 
 use super::query::range;
 use super::{Answer, Call, Detail, with_type};
 use crate::access::Reader;
-use crate::cache::{self, RECENT, forecast_table};
+use crate::cache::{self, Contents, RECENT, forecast_table};
 use crate::formats::Format;
 use crate::refusal::Refusal;
 
@@ -37,6 +39,26 @@ impl Call {
         let (id, as_portfolio) = self.named()?;
         let subject = self.reader.subject(id)?;
         check_kind(id, Whose::Listed(subject), as_portfolio).map(|()| subject)
+    }
+
+    /// What `from` and `to` ask of actuals.
+    fn past_span(&self, cached: &Contents) -> Result<Span, Refusal> {
+        let present = cached.present(self.desk.clock.now());
+        let (from, to) = (self.query.time("from")?, self.query.time("to")?);
+        let from = from.unwrap_or(to.unwrap_or(present) - RECENT);
+        // Actuals end at the present, so one that starts later is only empty.
+        range(from, to.unwrap_or(present.max(from + chrono::TimeDelta::microseconds(1))))
+    }
+
+    /// Refuses a current forecast that is stale, or dated later than the clock.
+    fn refuse_outdated(&self, produced_at: Time, stale_after: Time, replayed: bool) -> Result<(), Refusal> {
+        let clock = &self.desk.clock;
+        if clock.is_behind(produced_at, replayed) {
+            let cause = ahead_of_clock(produced_at, clock.now());
+            let message = format!("the forecast is stale: {cause}; allow_stale=true gives it all the same");
+            return Err(Refusal::new(StatusCode::CONFLICT, "stale", message));
+        }
+        refuse_stale(produced_at, stale_after, clock.now())
     }
 
     fn format(&self) -> Result<Format, Refusal> {
@@ -82,21 +104,20 @@ pub(super) async fn forecast(call: Call) -> Answer {
             return Err(no_forecast("gold/portfolio_forecast cannot be read: see `gatecast status`"));
         }
         _ if allow_stale => {}
-        Some(row) if call.desk.clock.is_behind(row) => {
-            let cause = ahead_of_clock(row.produced_at, call.desk.clock.now());
-            let message = format!("the forecast is stale: {cause}; allow_stale=true gives it all the same");
-            return Err(Refusal::new(StatusCode::CONFLICT, "stale", message));
-        }
-        Some(row) => refuse_stale(row.produced_at, row.stale_after, call.desk.clock.now())?,
+        Some(row) => call.refuse_outdated(row.produced_at, row.stale_after, row.replayed)?,
         None => return Err(no_forecast("no run has yet forecast it as the config has it now")),
     }
     if (format, span) == (Format::Json, Span::ALWAYS) {
-        return Ok(respond(format, cached.curve_as_json(subject, &call.reader)?, curve.first()));
+        return Ok(respond(
+            format,
+            cached.curve_as_json(subject, &call.reader)?,
+            curve.first().map(|row| row.produced_at),
+        ));
     }
     let wanted = &curve[..curve.partition_point(|row| row.delivery_start < span.end())];
     let wanted = &wanted[wanted.partition_point(|row| row.delivery_end <= span.start())..];
     let batch = call.reader.release(def, &def.batch(wanted)?, cached.totals_table.as_deref())?;
-    Ok(respond(format, format.render(&batch)?.into(), curve.first()))
+    Ok(respond(format, format.render(&batch)?.into(), curve.first().map(|row| row.produced_at)))
 }
 
 async fn forecast_as_of(call: &Call, span: Span, as_of: Time, allow_stale: bool) -> Answer {
@@ -123,7 +144,7 @@ async fn forecast_as_of(call: &Call, span: Span, as_of: Time, allow_stale: bool)
         }
         let totals_table = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
         let batch = reader.release(def, &def.batch(&rows)?, totals_table.as_deref())?;
-        Ok(respond(format, format.render(&batch)?.into(), rows.first()))
+        Ok(respond(format, format.render(&batch)?.into(), rows.first().map(|row| row.produced_at)))
     };
     call.desk.read_lake(read).await
 }
@@ -146,35 +167,77 @@ fn refuse_stale(produced_at: Time, stale_after: Time, now: Time) -> Result<(), R
     Err(Refusal::new(StatusCode::CONFLICT, "stale", message))
 }
 
-fn respond(format: Format, body: Bytes, of: Option<&Forecast>) -> Response {
+fn respond(format: Format, body: Bytes, produced_at: Option<Time>) -> Response {
     let mut response = with_type(format.media_type(), body);
     if format == Format::Csv {
         let name = HeaderValue::from_static("attachment; filename=\"gatecast.csv\"");
         response.headers_mut().insert(header::CONTENT_DISPOSITION, name);
     }
-    if let Some(row) = of {
-        response.extensions_mut().insert(Detail(format!("produced_at {:?}", row.produced_at)));
+    if let Some(produced_at) = produced_at {
+        response.extensions_mut().insert(Detail(format!("produced_at {produced_at:?}")));
     }
     response
 }
 
+pub(super) async fn energy(call: Call) -> Answer {
+    let (subject, format, cached) = (call.subject()?, call.format()?, call.desk.cache.contents());
+    let (days, allow_stale) = (cached.days(subject), call.query.flag("allow_stale")?);
+    match days.first() {
+        None if cached.problems.contains_key(cache::ENERGY) => {
+            return Err(no_forecast("gold/energy_latest cannot be read: see `gatecast status`"));
+        }
+        _ if allow_stale => {}
+        Some(row) => call.refuse_outdated(row.produced_at, row.stale_after, row.replayed)?,
+        None => {
+            return Err(no_forecast("no run has yet forecast a whole day of it as the config has it now"));
+        }
+    }
+    let def = LatestEnergy::TABLE;
+    let batch = call.reader.release(def, &def.batch(days)?, cached.energy.table())?;
+    Ok(respond(format, format.render(&batch)?.into(), days.first().map(|row| row.produced_at)))
+}
+
+pub(super) async fn portfolio_actuals(call: Call) -> Answer {
+    if call.query.text("portfolio").is_none() {
+        return Err(Refusal::bad_request("give portfolio=ID"));
+    }
+    let (subject, format, cached) = (call.subject()?, call.format()?, call.desk.cache.contents());
+    let (def, span) = (PortfolioActual::TABLE, call.past_span(&cached)?);
+    // If the table has stopped loading, reading it says why.
+    let held =
+        cached.portfolio_actuals_span.filter(|_| !cached.problems.contains_key(cache::PORTFOLIO_ACTUALS));
+    if held.and_then(|held| held.intersect(span)) == Some(span) {
+        let rows = during(cached.portfolio_actuals.of(subject), span);
+        let batch = call.reader.release(def, &def.batch(rows)?, cached.portfolio_actuals.table())?;
+        return Ok(respond(format, format.render(&batch)?.into(), None));
+    }
+    let (reader, region) = (call.reader.clone(), Region::from_iter([(subject.id(), span)]));
+    let read = move |lake: &Lake| {
+        let table = if_exists(lake.table::<PortfolioActual>())?;
+        let mut rows = table.as_ref().map_or(Ok(Vec::new()), |table| table.read(&Filter::within(&region)))?;
+        rows.sort_by_key(|row| row.delivery_start);
+        let batch = reader.release(def, &def.batch(&rows)?, table.as_deref().map(Arc::as_ref))?;
+        Ok(respond(format, format.render(&batch)?.into(), None))
+    };
+    call.desk.read_lake(read).await
+}
+
+/// Those of the sorted `rows` that overlap `span`.
+pub(super) fn during(rows: &[PortfolioActual], span: Span) -> &[PortfolioActual] {
+    let begun = &rows[..rows.partition_point(|row| row.delivery_start < span.end())];
+    &begun[begun.partition_point(|row| row.delivery_end <= span.start())..]
+}
+
 pub(super) async fn actuals(call: Call) -> Answer {
     let (subject, format, cached) = (call.subject()?, call.format()?, call.desk.cache.contents());
-    let present = cached.present(call.desk.clock.now());
-    let (from, to) = (call.query.time("from")?, call.query.time("to")?);
-    let from = from.unwrap_or(to.unwrap_or(present) - RECENT);
-    let span = match to {
-        Some(to) => range(from, to)?,
-        // Actuals end at the present, so one that starts later is only empty.
-        None => range(from, present.max(from + chrono::TimeDelta::microseconds(1)))?,
-    };
+    let span = call.past_span(&cached)?;
     if cached.actuals_span.and_then(|held| held.intersect(span)) == Some(span) {
         let rows = subject.site_ids().iter().flat_map(|id| cache::of(&cached.actuals, id));
         let batch = actuals_of(&call.reader, subject, span, rows)?;
         return Ok(respond(format, format.render(&batch)?.into(), None));
     }
     let (reader, id) = (call.reader.clone(), subject.id().clone());
-    let read = move |lake: &gatecast_jobs::lake::Lake| {
+    let read = move |lake: &Lake| {
         let subject = reader.subject(&id)?;
         let total = Total::read(lake, subject, span)?;
         Ok(respond(format, format.render(&release(total, &reader, subject)?)?.into(), None))

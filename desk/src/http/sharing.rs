@@ -30,7 +30,7 @@ fn shared(call: &Call) -> Result<Vec<&'static TableDef>, Refusal> {
         return Err(Refusal::not_found(format!("the only share is {SHARE}")));
     }
     let can_be_filtered =
-        |def: &TableDef| call.reader.role.sites.is_none() || Role::owner_column(def).is_some();
+        |def: &TableDef| !call.reader.role.filters(def) || Role::owner_column(def).is_some();
     let is_asked_for = |def: &TableDef| is("schema", names(def).0) && is("table", names(def).1);
     Ok(tables::ALL
         .into_iter()

@@ -15,8 +15,8 @@ use bytes::Bytes;
 use chrono::TimeDelta;
 use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::config::Role;
-use gatecast_jobs::lake::{Filter, Lake, Region, Row, Snapshot, StoredFile, TableDef, Time, if_exists};
-use gatecast_jobs::tables::{PortfolioForecast, Token};
+use gatecast_jobs::lake::{Filter, Lake, Region, Snapshot, StoredFile, TableDef, Time, if_exists};
+use gatecast_jobs::tables::Token;
 use gatecast_jobs::vintages::members;
 use hmac::{Hmac, Mac};
 use parquet::arrow::ArrowWriter;
@@ -124,7 +124,10 @@ impl SharedFiles {
         {
             return Err(too_many());
         }
-        let totals_table = if_exists(lake.snapshot(PortfolioForecast::TABLE))?;
+        let totals_table = match members::marked_in(def) {
+            own if own == def => Some(table.clone()),
+            other => if_exists(lake.snapshot(other))?,
+        };
         let portfolios = reader.config.portfolios().iter();
         let totals_since: Vec<_> =
             portfolios.map(|portfolio| members::since(totals_table.as_ref()?, portfolio)).collect();

@@ -12,6 +12,7 @@ use super::values::Entry;
 
 #[derive(Debug)]
 pub(crate) struct Connection {
+    pub(crate) id: Text,
     /// The last gives way first.
     pub(crate) sites: Vec<Text>,
     pub(crate) limit_mw: f64,
@@ -35,7 +36,7 @@ pub(super) fn check(
     let (mut connections, known) = (Vec::new(), SiteIndex::new(sites));
     for (index, written) in entries.into_iter().enumerate() {
         let entry = &mut Entry { problems, path: format!("connection[{index}]") };
-        entry.required("id", written.id).inspect(|id| entry.id(id, &mut ids));
+        let id = entry.required("id", written.id).inspect(|id| entry.id(id, &mut ids));
         let limit_mw = entry.required("limit_mw", written.limit_mw);
         let limit_mw = limit_mw.map_or(f64::INFINITY, |mw| entry.within("limit_mw", mw, CAPACITY_MW));
         let listed = entry.required("sites", written.sites);
@@ -58,7 +59,7 @@ pub(super) fn check(
                 );
             }
         }
-        connections.push(Connection { sites: members, limit_mw });
+        connections.push(Connection { id: id.unwrap_or_default().into(), sites: members, limit_mw });
     }
     for site in sites {
         let Some(connection) = taken.get(&site.id).map(|index| &connections[*index]) else { continue };

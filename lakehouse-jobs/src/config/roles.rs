@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::Portfolio;
 use super::sites::SiteIndex;
 use super::values::Entry;
-use crate::tables::{self, Outage, Run, Token};
+use crate::tables::{self, GateError, LatestEnergy, Outage, Price, Run, Token};
 
 /// These columns cannot be masked: they say what a row is for, and whether it is stale or degraded.
-const NEVER_MASKED: [&str; 9] = [
+const NEVER_MASKED: [&str; 10] = [
     "site_id",
     "portfolio_id",
     "delivery_start",
@@ -22,12 +22,37 @@ const NEVER_MASKED: [&str; 9] = [
     "produced_at",
     "stale_after",
     "basis",
+    "degraded_share",
     "unreadable_inputs",
 ];
 
 /// A mask of the first column also hides the second, which is mostly the same number.
-const MASKED_WITH: [(&str, &str); 3] =
-    [("mean_mw", "potential_mw"), ("base_mw", "potential_mw"), ("power_mw", "stuck_power_mw")];
+const MASKED_WITH: &[(&str, &str)] = &[
+    // First, so that it holds only where the role itself masks `potential_mw`.
+    ("potential_mw", "lost_mwh"),
+    ("mean_mw", "potential_mw"),
+    ("base_mw", "potential_mw"),
+    ("mean_mw", "mean_mwh"),
+    ("mean_mw", "forecast_mwh"),
+    ("energy_mwh", "mean_mwh"),
+    ("energy_mwh", "measured_mwh"),
+    ("mean_mwh", "forecast_mwh"),
+    ("energy_mwh", "forecast_mwh"),
+    ("power_mw", "stuck_power_mw"),
+    ("power_mw", "estimated_mw"),
+    ("power_mw", "measured_mwh"),
+    ("q05_mw", "q05_mwh"),
+    ("q10_mw", "q10_mwh"),
+    ("q25_mw", "q25_mwh"),
+    ("q50_mw", "q50_mwh"),
+    ("q75_mw", "q75_mwh"),
+    ("q90_mw", "q90_mwh"),
+    ("q95_mw", "q95_mwh"),
+];
+
+/// The same, only in tables that have both columns. Forecasts and actuals share these names, for different numbers.
+const MASKED_BESIDE: [(&str, &str); 3] =
+    [("mean_mw", "energy_mwh"), ("power_mw", "energy_mwh"), ("power_mw", "potential_mw")];
 
 /// What a token may read. What it does not grant is denied.
 #[derive(Debug, Default, Serialize)]
@@ -50,7 +75,24 @@ impl Role {
 
     /// The column by which a table's rows are filtered.
     pub fn owner_column(def: &TableDef) -> Option<&'static str> {
+        // Models and reference sites have a `subject_id` too, but their rows name other sites.
+        if def == LatestEnergy::TABLE || def == GateError::TABLE {
+            return Some("subject_id");
+        }
         ["site_id", "portfolio_id"].into_iter().find(|name| def.has_column(name))
+    }
+
+    /// Whether the role gets only some of the table's rows. Prices are a whole market's, and no site's.
+    pub fn filters(&self, def: &TableDef) -> bool {
+        self.sites.is_some() && def != Price::TABLE
+    }
+
+    /// Whether the role gets null in this column of the table.
+    pub fn masks(&self, def: &TableDef, column: &str) -> bool {
+        let is_beside = |(masked, twin): &(&str, &str)| {
+            *twin == column && self.mask.contains(masked) && def.has_column(masked)
+        };
+        self.mask.contains(&column) || MASKED_BESIDE.iter().any(is_beside)
     }
 }
 
@@ -81,7 +123,7 @@ pub(super) fn check(
             role.tables.iter().flat_map(|name| grant(name, sites.is_some(), entry)).collect();
         let mut mask: Vec<_> =
             role.mask.iter().filter_map(|name| entry.read("mask", masked(name, &granted))).collect();
-        for (column, twin) in MASKED_WITH {
+        for (column, twin) in MASKED_WITH.iter().copied() {
             if mask.contains(&column)
                 && !mask.contains(&twin)
                 && granted.iter().any(|def| def.has_column(twin))
@@ -117,6 +159,8 @@ fn grant(name: &str, is_filtered: bool, entry: &mut Entry) -> Vec<&'static Table
             .collect();
     }
     let named = tables::named(name).map_err(|error| format!("{error}, or a layer such as gold/*"));
+    // Prices are often licensed, so a filtered role gets them only by name.
+    let objection = |def| objection(def).filter(|_| def != Price::TABLE);
     let allowed =
         named.and_then(|def| objection(def).map_or(Ok(def), |why| Err(format!("has {}, {why}", def.name))));
     entry.read("tables", allowed).into_iter().collect()

@@ -81,4 +81,8 @@ pub enum ScheduleError {
     NothingKnown(NaiveDate),
     #[error("{0} has had {LAST_REVISION} revisions, which is all that a schedule can number")]
     OutOfRevisions(NaiveDate),
+    #[error(
+        "period {number} is {power_mw:.1} MW, and an ESS quantity cannot be negative. With ess.out_party, Gatecast cannot name the party that consumption goes to: use --format csv, or schedule the batteries apart"
+    )]
+    Negative { number: i32, power_mw: f64 },
 }

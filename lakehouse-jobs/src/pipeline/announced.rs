@@ -22,7 +22,16 @@ struct Landed {
 
 /// The prices that overlap `span`, by the id of each market that has a site.
 pub(crate) fn day_ahead_prices(job: &Job, span: Span, files: PassOver) -> Result<ByText<Vec<Announced>>> {
-    read(job, span, files, |row: Price| {
+    day_ahead_prices_landed_by(job, span, files, Time::MAX_UTC)
+}
+
+pub(crate) fn day_ahead_prices_landed_by(
+    job: &Job,
+    span: Span,
+    files: PassOver,
+    landed_by: Time,
+) -> Result<ByText<Vec<Announced>>> {
+    read(job, span, files, landed_by, |row: Price| {
         let market = job.config.markets().iter().find(|market| *market.id == *row.market_id)?;
         let known_at = row.day_ahead_known_at(market);
         let value = Announced::new(row.delivery_start, row.delivery_end, row.day_ahead_price?, known_at);
@@ -32,7 +41,16 @@ pub(crate) fn day_ahead_prices(job: &Job, span: Span, files: PassOver) -> Result
 
 /// The planned powers that overlap `span`, in MW.
 pub(crate) fn plans(job: &Job, span: Span, files: PassOver) -> Result<BySite<Announced>> {
-    read(job, span, files, |row: BatteryPlan| {
+    plans_landed_by(job, span, files, Time::MAX_UTC)
+}
+
+pub(crate) fn plans_landed_by(
+    job: &Job,
+    span: Span,
+    files: PassOver,
+    landed_by: Time,
+) -> Result<BySite<Announced>> {
+    read(job, span, files, landed_by, |row: BatteryPlan| {
         let value = Announced::new(row.delivery_start, row.delivery_end, row.power_mw, row.counts_from());
         Some((row.site_id, Landed { value, order: (row.landed_at, row.line) }))
     })
@@ -42,9 +60,11 @@ fn read<R: Row>(
     job: &Job,
     span: Span,
     files: PassOver,
+    landed_by: Time,
     place: impl Fn(R) -> Option<(Text, Landed)> + Sync,
 ) -> Result<ByText<Vec<Announced>>> {
     let Some(table) = if_exists(job.lake.table::<R>())? else { return Ok(ByText::default()) };
+    let place = |row| place(row).filter(|(_, landed)| landed.order.0 <= landed_by);
     let landed = by_site(&table.passing_over(files), &Filter::during(span), place)?;
     Ok(landed.into_iter().map(|(id, landed)| (id, in_order(landed))).collect())
 }

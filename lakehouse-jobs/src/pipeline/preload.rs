@@ -15,7 +15,7 @@ use crate::tables::{
 };
 
 pub(crate) fn open_tables(job: &Job) {
-    let of_steps = steps::used(job.config).flat_map(|step| step.inputs.iter().chain(step.outputs));
+    let of_steps = steps::of_every_run(job.config).flat_map(|step| step.inputs.iter().chain(step.outputs));
     let used: Vec<_> = of_steps.copied().chain([Run::TABLE, Gateway::TABLE]).collect();
     // Only one run an hour scores.
     let is_used =

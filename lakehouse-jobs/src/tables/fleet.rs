@@ -92,3 +92,43 @@ table! {
         correlations: Option<Text>,
     }
 }
+
+table! {
+    /// The forecast of one site or portfolio and market day as it stood at one gate, scored once the day has ended. Late data revises it; a day with no period to score has no row.
+    GateError in "gold/gate_error", key subject_id, time day_start..day_start, followed false {
+        /// The site, or the portfolio with the sites that it has today.
+        subject_id: Text,
+        /// The day of delivery.
+        market_day: NaiveDate,
+        /// When that day begins.
+        day_start: Time,
+        /// The gate's name.
+        gate: Text,
+        /// Some of the forecasts were made by --now.
+        replayed: bool,
+        /// How many periods were scored. Solar at night is not.
+        forecasts: i64,
+        /// How many of them were not measured in full, so that their actual is in part an estimate.
+        periods_estimated: i64,
+        /// Periods that had a forecast, and were too poorly measured to score: under 80% for a site, or 95% for a portfolio.
+        periods_left_out: i64,
+        /// Mean absolute error of q50_mw.
+        mae_mw: f64,
+        /// Root mean square error of mean_mw.
+        rmse_mw: f64,
+        /// Mean of mean_mw minus the actual.
+        bias_mw: f64,
+        /// Pinball loss, averaged over the seven quantiles.
+        pinball_mw: f64,
+        /// Share of actuals from q10_mw to q90_mw, 0 to 1.
+        band_coverage: f64,
+        /// Mean absolute error of base_mw, the weather-only forecast.
+        base_mae_mw: f64,
+        /// mean_mw over the scored periods.
+        forecast_mwh: f64,
+        /// The actuals over the same periods.
+        measured_mwh: f64,
+        /// A hash of the day's actuals. While it matches, the day is not scored again.
+        digest: i64,
+    }
+}

@@ -2,6 +2,7 @@
 
 mod announced;
 mod bronze;
+mod degraded;
 mod fleet;
 mod gold;
 mod ops;
@@ -10,7 +11,9 @@ mod weather;
 
 pub use announced::{BatteryPlan, Price};
 pub use bronze::{Gap, Outage, Reading, Rejected};
-pub use fleet::{LatestEnergy, PortfolioActual, ReferenceSites};
+pub use degraded::WARNED_DEGRADED_SHARE;
+pub(crate) use degraded::{degraded_share, is_warned};
+pub use fleet::{GateError, LatestEnergy, PortfolioActual, ReferenceSites};
 use gatecast_lake::{Row, TableDef};
 pub use gold::{
     Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
@@ -20,7 +23,7 @@ pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
 pub use silver::{HourlyError, SiteOutput, Telemetry};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 29] = [
+pub const ALL: [&TableDef; 30] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -50,6 +53,7 @@ pub const ALL: [&TableDef; 29] = [
     PortfolioActual::TABLE,
     LatestEnergy::TABLE,
     ReferenceSites::TABLE,
+    GateError::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

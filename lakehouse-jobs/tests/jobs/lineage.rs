@@ -1,7 +1,11 @@
 //! The steps' declarations against the tables, and one number's story.
 
-use gatecast_jobs::lineage::{explain, flows, mermaid, tree};
-use gatecast_jobs::tables::{self, Reading};
+use std::sync::Arc;
+
+use deltalake::arrow::array::{ArrayRef, RecordBatch, StringArray, TimestampMicrosecondArray};
+use gatecast_jobs::lake::Row;
+use gatecast_jobs::lineage::{explain, explain_in_fleet, flows, mermaid, tree};
+use gatecast_jobs::tables::{self, Reading, ReferenceSites};
 
 use crate::support::*;
 
@@ -89,4 +93,33 @@ fn a_story_names_only_the_batches_and_versions_that_the_vintage_had() {
         early.vintage.table_versions.unwrap().contains(&format!("\"bronze/telemetry\":{bronze_version}"))
     );
     assert_eq!(story(None).telemetry[0].sequences, [[1_000_000, 1_000_006]]);
+}
+
+#[test]
+fn a_silent_sites_story_names_its_references_and_whether_they_were_live() {
+    let farm = Farm::new();
+    let hill =
+        r#"{"site_id":"hill","scale":0.1,"with_site":[0.75,0.5,0.4,0.3,0.2,0.1,0,0,0],"with_earlier":[]}"#;
+    let text = |text: &str| Arc::new(StringArray::from(vec![text])) as ArrayRef;
+    let time = Arc::new(TimestampMicrosecondArray::from(vec![at(0).timestamp_micros()]).with_timezone("UTC"));
+    let correlations = text(&format!(r#"{{"scale":0.1,"observations":100,"sites":[{hill}]}}"#));
+    let columns = vec![text("dale"), time.clone(), time, correlations];
+    let mut rows = Vec::new();
+    let batch = RecordBatch::try_new(ReferenceSites::TABLE.arrow_schema(), columns).unwrap();
+    ReferenceSites::decode(&batch, |row| rows.push(row)).unwrap();
+    let table = farm.lake.table::<ReferenceSites>().unwrap();
+    let mut write = table.write(&farm.lake, gatecast_lake::Lane::Jobs).unwrap();
+    write.append(&rows).unwrap();
+    write.commit().unwrap();
+    farm.import_weather(&["hill", "dale"], 0, 8.0);
+    farm.run(90, &hill_windows(0..90));
+    farm.run(240, &[]);
+
+    for (minute, was_live) in [(100, true), (250, false)] {
+        let dale = farm.config.subject("dale").unwrap();
+        let story = explain_in_fleet(&farm.job(300), dale, at(minute), None).unwrap();
+        let found = story.references.iter().map(|one| (&*one.site_id, one.correlation, one.was_live));
+        assert_eq!(Vec::from_iter(found), [("hill", 0.75, was_live)]);
+        assert_eq!(story.row.persistence_mw != 0.0, was_live);
+    }
 }

@@ -14,6 +14,7 @@ mod final_meters;
 mod fleet_config;
 mod fleet_sheets;
 mod forecasts;
+mod gate_scores;
 mod gateways;
 mod heavy;
 mod imports;

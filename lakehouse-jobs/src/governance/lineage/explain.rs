@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gatecast_forecast::{HISTORY, WEATHER_REACH};
+use gatecast_forecast::{HISTORY, Period, WEATHER_REACH};
 use gatecast_lake::{Filter, Lake, Region, Row, Span, Text, Time, if_exists};
 
 use crate::config::{Site, Subject};
@@ -38,23 +38,7 @@ pub struct Batches {
 /// The site's forecast of the period that holds `delivery`. Without `as_of`, it is the last one made of it.
 pub fn explain(lake: &Lake, site: &Site, delivery: Time, as_of: Option<Time>) -> Result<Explanation> {
     let period = site.market.period_at(delivery);
-    let nothing = || Error::NothingToExplain { site_id: site.id.clone(), delivery: period.start };
-    let publications = Publications::read(lake)?;
-    let last_made = || publications.issued_by(period.end - chrono::TimeDelta::microseconds(1), true);
-    let vintage = as_of.map_or_else(last_made, |time| publications.at(time)).ok_or_else(nothing)?.clone();
-    let mut found = None;
-    let moment = Moment::At(as_of.unwrap_or(vintage.committed_at));
-    publications.known(
-        lake,
-        &[Subject::Site(site)],
-        moment,
-        Span::new(period.start, period.end),
-        |mut rows| {
-            found = rows.pop();
-            Ok::<_, Error>(())
-        },
-    )?;
-    let row = found.ok_or_else(nothing)?;
+    let (_, vintage, row) = published(lake, Subject::Site(site), &period, as_of)?;
 
     let of_site = |span| [(&site.id, span)].into_iter().collect::<Region>();
     let weather = of_site(Span::instant(row.issued_at).widen(WEATHER_REACH, chrono::TimeDelta::zero()));
@@ -84,6 +68,37 @@ pub fn explain(lake: &Lake, site: &Site, delivery: Time, as_of: Option<Time>) ->
     })
 }
 
+/// The subject's row of the period, and its vintage.
+pub(super) fn published(
+    lake: &Lake,
+    subject: Subject,
+    period: &Period,
+    as_of: Option<Time>,
+) -> Result<(Publications, Publication, Forecast)> {
+    let nothing = || Error::NothingToExplain { site_id: subject.id().clone(), delivery: period.start };
+    let publications = Publications::read(lake)?;
+    let last_made = || publications.issued_by(period.end - chrono::TimeDelta::microseconds(1), true);
+    let vintage = as_of.map_or_else(last_made, |time| publications.at(time)).ok_or_else(nothing)?.clone();
+    let row = rows_at(lake, &publications, &[subject], period, as_of.unwrap_or(vintage.committed_at))?.pop();
+    Ok((publications, vintage, row.ok_or_else(nothing)?))
+}
+
+/// The subjects' rows of the period, as they stood at `time`.
+pub(super) fn rows_at(
+    lake: &Lake,
+    publications: &Publications,
+    subjects: &[Subject],
+    period: &Period,
+    time: Time,
+) -> Result<Vec<Forecast>> {
+    let mut found = Vec::new();
+    publications.known(lake, subjects, Moment::At(time), Span::new(period.start, period.end), |rows| {
+        found.extend(rows);
+        Ok::<_, Error>(())
+    })?;
+    Ok(found)
+}
+
 fn rows_without<R: Row>(lake: &Lake, region: &Region, skipped: &[&str]) -> Result<Vec<R>> {
     let table = if_exists(lake.table::<R>())?;
     Ok(table.map_or(Ok(Vec::new()), |table| table.read_without(&Filter::within(region), skipped))?)
@@ -91,7 +106,11 @@ fn rows_without<R: Row>(lake: &Lake, region: &Region, skipped: &[&str]) -> Resul
 
 /// In a replay, batches land by the replay's clock, and files by the true one.
 fn had_landed(landed_at: Time, is_batch: bool, vintage: &Publication) -> bool {
-    landed_at <= if vintage.replayed && !is_batch { vintage.recorded_at } else { vintage.produced_at }
+    landed_at <= if is_batch { vintage.produced_at } else { files_landed_by(vintage) }
+}
+
+pub(super) fn files_landed_by(vintage: &Publication) -> Time {
+    if vintage.replayed { vintage.recorded_at } else { vintage.produced_at }
 }
 
 fn telemetry(lake: &Lake, site: &Site, row: &Forecast, vintage: &Publication) -> Result<Vec<Batches>> {

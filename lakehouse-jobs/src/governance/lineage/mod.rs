@@ -1,6 +1,7 @@
 //! Where each column comes from, by the declarations that also order and schedule the steps.
 
 mod explain;
+mod fleet;
 mod open_lineage;
 
 use std::collections::BTreeSet;
@@ -8,6 +9,7 @@ use std::collections::BTreeSet;
 use gatecast_lake::TableDef;
 
 pub use self::explain::{Batches, Explanation, explain};
+pub use self::fleet::{InFleet, Reference, SharedLimit, explain_in_fleet};
 pub use self::open_lineage::Emitter;
 pub use crate::flow::{Flow, Source};
 use crate::pipeline::steps;

@@ -2,6 +2,7 @@
 
 mod damage;
 mod gateways;
+mod portfolios;
 mod prometheus;
 mod read;
 mod resends;
@@ -15,6 +16,7 @@ use serde::Serialize;
 
 pub use self::gateways::GatewayStatus;
 use self::gateways::{backlog, gateways};
+pub use self::portfolios::PortfolioStatus;
 use self::read::{current_forecasts, last_outputs, last_run, or_empty};
 pub use self::resends::ResendStatus;
 pub use crate::clock::spell;
@@ -41,6 +43,7 @@ pub struct Status {
     #[serde(skip)]
     missed: Vec<MissedGate>,
     pub sites: Vec<SiteStatus>,
+    pub portfolios: Vec<PortfolioStatus>,
     pub gateways: Vec<GatewayStatus>,
     pub resends: Vec<ResendStatus>,
 }
@@ -79,6 +82,8 @@ pub struct SiteStatus {
     pub forecast_age_seconds: Option<i64>,
     /// Of the current period.
     pub basis: Option<Text>,
+    /// Of the current period: 1 if it lacks weather or its telemetry is overdue, and otherwise 0.
+    pub degraded_share: Option<f64>,
     /// Batches that its gateways held without a receipt at their last heartbeat.
     pub backlog_batches: Option<i64>,
     pub next_gate_closes_at: Option<Time>,
@@ -109,17 +114,6 @@ pub fn status_after_survey(job: &Job) -> Result<Status> {
     judge(&job.on(&lake))
 }
 
-/// For each site with a `telemetry_delay` and any telemetry: until when it is on time if no more comes.
-pub fn on_time_until(job: &Job) -> Result<HashMap<Text, Time>> {
-    let late: Vec<_> = job.config.sites.iter().filter(|site| !site.telemetry_delay().is_zero()).collect();
-    if late.is_empty() {
-        return Ok(HashMap::new());
-    }
-    let outputs = or_empty(last_outputs(job, late.iter().map(|site| &*site.id), job.clock.cut_off()))?;
-    let until = |site: &Site| outputs.get(&site.id).map(|last| last.end + allowed_age(job, site, last));
-    Ok(late.into_iter().filter_map(|site| Some((site.id.clone(), until(site)?))).collect())
-}
-
 /// How old a site's newest output may get.
 fn allowed_age(job: &Job, site: &Site, newest: &Output) -> TimeDelta {
     // An hourly meter is an hour old just before its next reading.
@@ -146,6 +140,7 @@ fn judge(job: &Job) -> Result<Status> {
         last_missed_gate: missed.last().cloned(),
         missed,
         sites: Vec::new(),
+        portfolios: portfolios::portfolios(job.config, &forecasts, now),
         resends: Vec::new(),
         gateways: or_empty(gateways(job, now))?,
     };
@@ -199,6 +194,7 @@ fn judge(job: &Job) -> Result<Status> {
             )
             .filter(|_| forecast.is_some_and(|row| !is_ahead(row.produced_at, now))),
             basis: forecast.map(|row| row.basis.clone()),
+            degraded_share: forecast.map(|row| tables::degraded_share(row.degraded_share, &row.basis)),
             backlog_batches: backlog(site, &status.gateways),
             next_gate_closes_at: next_gates
                 .get(&site.market.id)
@@ -219,6 +215,11 @@ impl Status {
     pub fn keep_sites(&mut self, config: &Config, is_kept: impl Fn(&str) -> bool) {
         self.sites.retain(|site| is_kept(&site.site_id));
         self.alerts.retain(|alert| alert.name.ends_with("_stale") && is_kept(&alert.subject));
+        self.portfolios.retain(|one| {
+            config
+                .portfolio(&one.portfolio_id)
+                .is_some_and(|portfolio| portfolio.sites.iter().all(|id| is_kept(id)))
+        });
         self.gateways.clear();
         self.resends.clear();
         self.last_run.iter_mut().for_each(|run| run.error = None);

@@ -68,6 +68,13 @@ impl Status {
                 by_site(|site| site.forecast_age_seconds),
             ),
             gauge(
+                "portfolio_degraded_share",
+                "Share of capacity that lacks weather or has overdue telemetry.",
+                self.portfolios
+                    .iter()
+                    .filter_map(|one| Some((label("portfolio", &one.portfolio_id), one.degraded_share?))),
+            ),
+            gauge(
                 "gateway_backlog_batches",
                 "Batches without a receipt.",
                 by_gateway(|g| Some(g.backlog_batches as f64)),

@@ -6,6 +6,7 @@ mod batteries;
 pub(crate) mod check;
 mod derive;
 pub(crate) mod forecast;
+pub(crate) mod gate_score;
 mod portfolio_actuals;
 mod rebuild;
 pub(crate) mod salvage;
@@ -25,11 +26,12 @@ use crate::job::{Job, catching_panic};
 use crate::tables::Forecast;
 use crate::{Config, Error, Result};
 
-static STEPS: [&Step; 7] = [
+static STEPS: [&Step; 8] = [
     &forecast::STEP,
     &actuals::STEP,
     &portfolio_actuals::STEP,
     &score::STEP,
+    &gate_score::STEP,
     &base::STEP,
     &sum::STEP,
     &check::STEP,
@@ -152,6 +154,11 @@ pub(crate) fn used(config: &Config) -> impl Iterator<Item = &'static Step> {
     in_order().into_iter().filter(|step| (step.is_used)(config))
 }
 
+/// Those of [`used`] that every run takes. The others open their tables only when they are due.
+pub(crate) fn of_every_run(config: &Config) -> impl Iterator<Item = &'static Step> {
+    used(config).filter(|step| !std::ptr::eq(*step, &gate_score::STEP))
+}
+
 fn periods_starting_in(market: &Market, spans: &[Span]) -> impl Iterator<Item = Period> {
     spans.iter().flat_map(|span| {
         let periods = market.periods_from(span.start()).skip_while(|period| period.start < span.start());
@@ -173,7 +180,7 @@ pub(crate) fn before_forecast() -> Vec<&'static Step> {
 
 /// Keeps the job off any table whose last commits have vanished, as its follower's position shows.
 pub(crate) fn refuse_shortened_sources(job: &Job) {
-    for (source, sink) in used(job.config).filter_map(Step::follows) {
+    for (source, sink) in of_every_run(job.config).filter_map(Step::follows) {
         // A table that does not open fails its own steps.
         if let Ok(Some(_)) = job.lake.lost_commits(source, sink) {
             job.lake.refuse_for_lost_commits(source).unwrap_or_else(|error| job.problem(error));

@@ -1,6 +1,5 @@
 //! What a trader should know before submitting a schedule.
 
-use gatecast_forecast::Basis;
 use gatecast_lake::{PassOver, Time};
 
 use super::Quantile;
@@ -8,15 +7,11 @@ use crate::Result;
 use crate::config::Portfolio;
 use crate::job::Job;
 use crate::pipeline::inputs::outages_in_force;
-use crate::tables::{Forecast, Scheduled};
+use crate::tables::{Forecast, Scheduled, degraded_share, is_warned};
 
 pub(super) fn of_open_periods(job: &Job, portfolio: &Portfolio, open: &[&Forecast]) -> Result<Vec<String>> {
     let Some((first, last)) = open.first().zip(open.last()) else { return Ok(Vec::new()) };
-    let degraded: Vec<_> =
-        open.iter().map(|row| &row.basis).filter(|basis| ***basis != *Basis::Corrected.as_str()).collect();
-    let degraded = degraded
-        .first()
-        .map(|basis| format!("{} open periods have a degraded forecast ({basis})", degraded.len()));
+    let degraded = of_degraded(open);
     let mut notices =
         outages_in_force(&job.lake.passing_over(PassOver::DamagedAndUnreadable), job.clock.cut_off())?;
     notices.retain(|notice| {
@@ -31,6 +26,21 @@ pub(super) fn of_open_periods(job: &Job, portfolio: &Portfolio, open: &[&Forecas
         format!("the forecast was made while files of {tables} could not be read: see `gatecast status`")
     });
     Ok(degraded.into_iter().chain(unreadable).chain(missing).collect())
+}
+
+fn of_degraded(open: &[&Forecast]) -> Option<String> {
+    let degraded: Vec<_> =
+        open.iter().filter(|row| is_warned(degraded_share(row.degraded_share, &row.basis))).collect();
+    let most = degraded.iter().filter_map(|row| row.degraded_share).reduce(f64::max);
+    let share = most.map(|most| {
+        format!(": up to {:.0}% of capacity lacks weather or has overdue telemetry", 100.0 * most)
+    });
+    Some(format!(
+        "{} open periods have a degraded forecast ({}){}",
+        degraded.len(),
+        degraded.first()?.basis,
+        share.unwrap_or_default()
+    ))
 }
 
 pub(super) fn of_closed_periods<'a>(

@@ -19,6 +19,8 @@ pub type Rows<'r, 'c> = &'r mut dyn Iterator<Item = Vec<Cell<'c>>>;
 
 /// Rows are sorted this many at a time, so that a large table streams.
 const SORTED_AT_ONCE: usize = 500_000;
+/// Among rows of one time.
+const THEN_BY: &[&str] = &["subject_id", "gate"];
 const SORTED_BY: [&str; 10] = [
     "site_id",
     "portfolio_id",
@@ -176,8 +178,12 @@ impl<E, T: FnMut(Rows) -> Result<(), E>> Sorter<T> {
 fn sorted(def: &TableDef, batches: &[RecordBatch]) -> Vec<(usize, usize)> {
     let mut places = Vec::new();
     for (index, batch) in batches.iter().enumerate() {
-        let columns: Vec<_> =
-            SORTED_BY.iter().chain([&def.time.0]).filter_map(|name| batch.column_by_name(name)).collect();
+        let columns: Vec<_> = SORTED_BY
+            .iter()
+            .chain([&def.time.0])
+            .chain(THEN_BY)
+            .filter_map(|name| batch.column_by_name(name))
+            .collect();
         for row in 0..batch.num_rows() {
             let key = columns.iter().map(|column| match column.data_type() {
                 DataType::Utf8 => (column.as_string::<i32>().value(row), 0),

@@ -1,19 +1,24 @@
+mod fleet;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
 use gatecast_files::printable;
-use gatecast_jobs::Config;
-use gatecast_jobs::config::parse_time;
+use gatecast_jobs::clock::Clock;
+use gatecast_jobs::config::{Site, Subject, parse_time};
 use gatecast_jobs::lake::Time;
-use gatecast_jobs::lineage::{self, Batches, Explanation};
+use gatecast_jobs::lineage::{self, Batches, Explanation, InFleet};
+use gatecast_jobs::tables::{Forecast, Publication};
+use gatecast_jobs::{Config, Job};
 
 use crate::Usage;
 use crate::terminal::to_second;
 
 #[derive(clap::Args)]
 pub struct Explain {
-    #[arg(long, value_name = "ID")]
+    /// A site, or a portfolio
+    #[arg(long, visible_alias = "portfolio", value_name = "ID")]
     site: String,
     /// Any time in the delivery period
     #[arg(long, value_parser = parse_time, value_name = "TIME")]
@@ -24,40 +29,86 @@ pub struct Explain {
 }
 
 pub fn explain(config: &Config, args: &Explain) -> Result<()> {
-    let site =
-        config.site(&args.site).ok_or_else(|| Usage(format!("the config has no site {:?}", args.site)))?;
-    let story = lineage::explain(&config.open_lake()?.read_only(), site, args.delivery, args.as_of)?;
+    let subject = config
+        .subject(&args.site)
+        .ok_or_else(|| Usage(format!("the config has no site or portfolio {:?}", args.site)))?;
+    let lake = config.open_lake()?.read_only();
+    let job = Job::new(config, &lake, Clock::LIVE);
+    let in_fleet = lineage::explain_in_fleet(&job, subject, args.delivery, args.as_of)?;
+    let lines = match subject {
+        Subject::Site(site) => {
+            let story = lineage::explain(&lake, site, args.delivery, args.as_of)?;
+            [sum(site, &story), fleet::of_site(site, &in_fleet), origins(&story)].concat()
+        }
+        Subject::Portfolio(portfolio) => {
+            let InFleet { row, vintage, .. } = &in_fleet;
+            let total = vec![mean(row), ("", String::new())];
+            let parts = [heading("portfolio", row), total, Vec::from_iter(restriction(row))];
+            [parts.concat(), fleet::of_portfolio(config, portfolio, &in_fleet), issue(row, vintage)].concat()
+        }
+    };
+    let unread = lake.bad_files().into_iter().map(|file| file.to_string()).chain(job.outcome().problems);
+    unread.for_each(|problem| eprintln!("warning: {}", printable(&problem)));
     let mut out = std::io::stdout().lock();
-    for (label, text) in sum(&story).into_iter().chain(origins(&story)) {
+    for (label, text) in lines {
         writeln!(out, "{}", printable(format!("{label:<14}{text}").trim_end()))?;
     }
     Ok(())
 }
 
-type Lines = Vec<(&'static str, String)>;
+/// A label and its text.
+type Line = (&'static str, String);
+type Lines = Vec<Line>;
 
-fn sum(Explanation { row, outages, .. }: &Explanation) -> Lines {
-    let taken_mw = row.mean_mw - row.base_mw - row.bias_mw - row.persistence_mw;
-    let mut lines = vec![
-        ("site", row.site_id.to_string()),
-        (
-            "delivery",
-            format!(
-                "{} to {}, period {} of {}",
-                to_second(row.delivery_start),
-                to_second(row.delivery_end),
-                row.period_number,
-                row.market_day
-            ),
-        ),
+fn heading(kind: &'static str, row: &Forecast) -> Lines {
+    let (start, end) = (to_second(row.delivery_start), to_second(row.delivery_end));
+    vec![
+        (kind, row.site_id.to_string()),
+        ("delivery", format!("{start} to {end}, period {} of {}", row.period_number, row.market_day)),
         ("", String::new()),
-        ("base", format!("{:>9.3} MW  from the weather alone", row.base_mw)),
+    ]
+}
+
+fn mean(row: &Forecast) -> Line {
+    let Forecast { mean_mw, q10_mw, q50_mw, q90_mw, basis, .. } = row;
+    ("mean", format!("{mean_mw:>9.3} MW  q10 {q10_mw:.3}, q50 {q50_mw:.3}, q90 {q90_mw:.3}; basis {basis}"))
+}
+
+fn restriction(row: &Forecast) -> Option<Line> {
+    let (cause, potential_mw) = row.restriction.as_ref().zip(row.potential_mw)?;
+    let chance = row.cut_out_chance.filter(|chance| *chance > 0.0);
+    let chance = chance.map(|chance| format!("; the chance of a cut-out is {:.0}%", 100.0 * chance));
+    Some((
+        "restriction",
+        format!("{cause}; with none, the mean is {potential_mw:.3} MW{}", chance.unwrap_or_default()),
+    ))
+}
+
+fn issue(row: &Forecast, vintage: &Publication) -> Lines {
+    vec![
+        (
+            "vintage",
+            format!("issued at {}, committed at {:?}", to_second(row.issued_at), vintage.committed_at),
+        ),
+        ("run", format!("{}{}", row.run_id, if row.replayed { ", a replay" } else { "" })),
+    ]
+}
+
+fn sum(site: &Site, Explanation { row, outages, .. }: &Explanation) -> Lines {
+    let taken_mw = row.mean_mw - row.base_mw - row.bias_mw - row.persistence_mw;
+    let (source, range) = match site.kind() {
+        Some(_) => ("the weather alone", "from zero to"),
+        None => ("its plan or its last days", "within"),
+    };
+    let mut lines = heading("site", row);
+    lines.extend([
+        ("base", format!("{:>9.3} MW  from {source}", row.base_mw)),
         ("bias", format!("{:>+9.3} MW  for the last day's errors", row.bias_mw)),
         ("persistence", format!("{:>+9.3} MW  for the latest errors", row.persistence_mw)),
         (
             "cap",
             format!(
-                "{:>+9.3} MW  {}to stay from zero to the {:.3} MW available",
+                "{:>+9.3} MW  {}to stay {range} the {:.3} MW available",
                 (taken_mw * 1e6).round() / 1e6 + 0.0,
                 row.restriction
                     .as_ref()
@@ -67,23 +118,10 @@ fn sum(Explanation { row, outages, .. }: &Explanation) -> Lines {
                 row.available_mw
             ),
         ),
-        (
-            "mean",
-            format!(
-                "{:>9.3} MW  q10 {:.3}, q50 {:.3}, q90 {:.3}; basis {}",
-                row.mean_mw, row.q10_mw, row.q50_mw, row.q90_mw, row.basis
-            ),
-        ),
+        mean(row),
         ("", String::new()),
-    ];
-    lines.extend(row.restriction.as_ref().zip(row.potential_mw).map(|(cause, potential_mw)| {
-        let chance = row.cut_out_chance.filter(|chance| *chance > 0.0);
-        let chance = chance.map(|chance| format!("; the chance of a cut-out is {:.0}%", 100.0 * chance));
-        (
-            "restriction",
-            format!("{cause}; with none, the mean is {potential_mw:.3} MW{}", chance.unwrap_or_default()),
-        )
-    }));
+    ]);
+    lines.extend(restriction(row));
     lines.extend(outages.iter().map(|notice| {
         let (what, known_at) =
             (notice.asset_id.as_ref().unwrap_or(&notice.site_id), to_second(notice.known_at));
@@ -115,12 +153,8 @@ fn origins(Explanation { row, vintage, base, model, telemetry, .. }: &Explanatio
         .table_versions
         .as_deref()
         .and_then(|json| serde_json::from_str::<BTreeMap<String, u64>>(json).ok());
-    let mut lines = vec![
-        (
-            "vintage",
-            format!("issued at {}, committed at {:?}", to_second(row.issued_at), vintage.committed_at),
-        ),
-        ("run", format!("{}{}", row.run_id, if row.replayed { ", a replay" } else { "" })),
+    let mut lines = issue(row, vintage);
+    lines.extend([
         ("weather", weather),
         ("model", format!("{}{}", row.model_id, fitted.unwrap_or_default())),
         (
@@ -128,7 +162,7 @@ fn origins(Explanation { row, vintage, base, model, telemetry, .. }: &Explanatio
             row.telemetry_through
                 .map_or_else(|| "none in the last day".into(), |time| format!("through {}", to_second(time))),
         ),
-    ];
+    ]);
     lines.extend(telemetry.iter().map(|batches| ("", describe(batches))));
     lines.push((
         "tables",

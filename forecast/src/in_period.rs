@@ -1,0 +1,34 @@
+//! What bears on one delivery period, for telling the story of its forecast.
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::announced::{Announced, value_at};
+use crate::baseline::Series;
+use crate::detailed_site::DetailedSite;
+use crate::market::{Market, Period};
+use crate::restrictions::rules::Conditions;
+use crate::standing_rule::StandingRule;
+
+const STEP: TimeDelta = TimeDelta::minutes(5);
+
+/// The rules that the clock, the sun and the prices allow in some of `period`, whatever the wind and temperature.
+/// `prices` reach back as for a forecast.
+pub fn rules_in_period<'a>(
+    site: &'a DetailedSite,
+    market: &Market,
+    period: &Period,
+    prices: &[Announced],
+    known_by: DateTime<Utc>,
+) -> Vec<&'a StandingRule> {
+    let conditions = Conditions { site, market, prices, series: &Series::default(), known_by };
+    let (from, until) = (period.start.timestamp(), period.end.timestamp());
+    site.rules.iter().filter(|rule| !conditions.limits(rule, from, until).is_empty()).collect()
+}
+
+/// The mean over `period` of a price or a plan. `None` unless all of it was announced by `known_by`.
+pub fn announced_in_period(list: &[Announced], period: &Period, known_by: DateTime<Utc>) -> Option<f64> {
+    let times = std::iter::successors(Some(period.start), |time| Some(*time + STEP));
+    let values = times.take_while(|time| *time < period.end).map(|time| value_at(list, time, known_by));
+    let values: Vec<_> = values.collect::<Option<_>>()?;
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
