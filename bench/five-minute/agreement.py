@@ -16,12 +16,14 @@ TABLES = {
     "gold/forecast_latest": (["site_id", "delivery_end"], "issued_at"),
 }
 OWN_TO_EACH_RUN = ["landed_at", "produced_at", "stale_after", "run_id", "change_id"]
-# The made-up fleet has no stuck meter and no restriction, so the peers leave these out.
-RESTRICTIONS = ["potential_mw", "restriction", "cut_out_chance"]
+# The made-up fleet has no stuck meter, restriction, late site or final meter, so the peers leave these out.
+RESTRICTIONS = ["potential_mw", "restriction", "cut_out_chance", "live_share", "degraded_share"]
+MARKS = ["is_final", "availability_measured"]
 NOT_IN_PEERS = {
-    "silver/telemetry": ["steady_minutes"],
-    "silver/site_output": ["stuck_power_mw"],
-    "gold/actuals": ["stuck"],
+    "bronze/telemetry": ["is_final"],
+    "silver/telemetry": ["steady_minutes", "is_final"],
+    "silver/site_output": ["stuck_power_mw", *MARKS],
+    "gold/actuals": ["stuck", "potential_mw", "lost_mwh", "lost_cause", *MARKS],
     "gold/forecast": RESTRICTIONS,
     "gold/forecast_latest": RESTRICTIONS,
 }

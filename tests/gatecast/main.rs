@@ -11,6 +11,7 @@ mod exports;
 #[allow(dead_code, reason = "the readers' tests use the other faults")]
 #[path = "../../intake/tests/intake/fake_open_meteo.rs"]
 mod fake_open_meteo;
+mod fleets;
 mod import;
 mod layout;
 mod lineage;

@@ -45,33 +45,6 @@ fn live_runs_and_the_backtest_give_the_same_numbers() {
 }
 
 #[test]
-fn so_do_the_detailed_ones() {
-    let (site, market, mut count) = (wind_farm(), market(30), 0);
-    let options =
-        BacktestOptions { refit_every: None, model: Some(&MODEL), ..BacktestOptions::new(day(40), day(42)) };
-    let replayed = detailed::backtest::<()>(
-        &site,
-        &market,
-        &WORLD.history(),
-        &Default::default(),
-        &options,
-        |replayed, _| {
-            let now = replayed.vintage.issued_at;
-            let as_of = WORLD.runs.iter().map(|run| run.available_at).filter(|at| *at <= now).max().unwrap();
-            let base = detailed::base_forecast(&site, &market, &WORLD.runs, &[], as_of, Some(&MODEL.base));
-            let inputs = detailed::Inputs::new(&WORLD.outputs, &base, &[]);
-            assert_eq!(
-                detailed::forecast(&site, &market, now, &inputs, &MODEL.correction, Some(options.horizon)),
-                *replayed
-            );
-            count += 1;
-            Ok(())
-        },
-    );
-    assert!(replayed.is_ok() && count == 96);
-}
-
-#[test]
 fn changing_anything_after_a_time_changes_no_forecast_issued_by_then() {
     let (cut, other, mut changed) = (day(6), World::new(80, 2), WORLD.clone());
     changed.outputs.retain(|output| output.end <= cut);

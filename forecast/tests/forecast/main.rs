@@ -3,11 +3,16 @@
 
 mod availability;
 mod backtest;
+mod batteries;
+mod connections;
 mod correction;
+mod fleet;
+mod losses;
 mod market;
 mod measure;
 mod plant;
 mod portfolio;
+mod rules;
 mod stoppages;
 mod stored;
 mod surroundings;

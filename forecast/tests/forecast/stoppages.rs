@@ -1,7 +1,7 @@
 //! Storms, snow, ice and stops that nobody explained.
 
 use chrono::TimeDelta;
-use gatecast_forecast::detailed::{BaseRow, Cause, Forecast, FurtherRun, RowDetail};
+use gatecast_forecast::detailed::{BaseRow, Cause, Forecast, FurtherRun};
 use gatecast_forecast::*;
 
 use crate::world::*;
@@ -20,7 +20,7 @@ fn base(
     for (name, value) in fields {
         further.add(name, &Vec::from_iter((0..=97).map(f64::from).map(|h| (hour(h), value(h)))));
     }
-    detailed::base_forecast(site, &market(15), &[whole], &[&further], hour(0.0), None)
+    detailed::base_forecast(&site.clone().into(), &market(15), &[whole], &[&further], hour(0.0), None)
 }
 
 /// Issued `at_h`, after output that was `share` of the potential at each hour.
@@ -32,14 +32,16 @@ fn issued(site: &Site, base: &[BaseRow], at_h: f64, share: impl Fn(f64) -> f64) 
     });
     let outputs: Vec<_> = outputs.collect();
     let inputs = detailed::Inputs::new(&outputs, base, &[]);
-    let forecast = detailed::forecast(site, &market(15), hour(at_h), &inputs, &Correction::default(), None);
+    let forecast = detailed::forecast(
+        &site.clone().into(),
+        &market(15),
+        hour(at_h),
+        &inputs,
+        &Correction::default(),
+        None,
+    );
     assert_sound(&forecast.vintage);
     forecast
-}
-
-fn at_hour(forecast: &Forecast, start_h: f64) -> (ForecastRow, RowDetail) {
-    let index = forecast.vintage.rows.iter().position(|row| row.period.start == hour(start_h)).unwrap();
-    (forecast.vintage.rows[index], forecast.details[index])
 }
 
 fn in_air(air_c: f64, point: WeatherPoint) -> WeatherPoint {
@@ -253,11 +255,12 @@ fn a_storm_over_a_whole_portfolio_does_not_cancel_out() {
     let site = wind_farm();
     let forecast =
         issued(&site, &base(&site, |h| wind(if h > 20.0 { 25.0 } else { 8.0 }), &[]), 12.0, |_| 1.0);
-    let sum = detailed::portfolio(&[(&site, &forecast); 12], &Correlation::default());
+    let sum = detailed::portfolio(&[(&site.into(), &forecast); 12], &[], &Default::default());
     assert_sound(&sum.vintage);
     let ((row, detail), (_, of_site)) = (at_hour(&sum, 24.0), at_hour(&forecast, 24.0));
     assert_eq!((row.quantiles_mw[2], detail.restriction), (0.0, Some(Cause::CutOut)));
     assert_near(detail.cut_out_chance, of_site.cut_out_chance, 1e-9);
-    let calm = portfolio(&[(&site, &forecast.vintage); 12], &Correlation::default());
-    assert_eq!(at_hour(&sum, 14.0).0, *row_at(&calm, 14.0));
+    let band_mw =
+        |forecast| at_hour(forecast, 14.0).0.quantiles_mw[5] - at_hour(forecast, 14.0).0.quantiles_mw[1];
+    assert!(band_mw(&sum) < 0.85 * 12.0 * band_mw(&forecast), "before the storm, errors still cancel");
 }

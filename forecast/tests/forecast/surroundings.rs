@@ -40,7 +40,7 @@ fn field(name: &str, value: impl Fn(usize) -> f64) -> Vec<FurtherRun> {
 
 fn fit(runs: &[WeatherRun], outputs: &[Output], around: &Surroundings) -> Model {
     let history = History { outputs, runs, outages: &[] };
-    match detailed::train(&wind_farm(), &market(60), &history, around, day(50), None) {
+    match detailed::train(&wind_farm().into(), &market(60), &history, around, day(50), None) {
         Training::Fitted { model, .. } => *model,
         other => panic!("not fitted: {other:?}"),
     }
@@ -54,7 +54,8 @@ fn with<'a>(weather: impl IntoIterator<Item = &'a FurtherRun>) -> Surroundings<'
 
 /// Of each of the last 100 days, forecast at its midnight with no telemetry.
 fn day_ahead(model: &Model, runs: &[WeatherRun], further: &[&FurtherRun]) -> Errors {
-    let (site, market, outputs, mut scores) = (wind_farm(), market(60), outputs(), Scorecard::default());
+    let (site, market, outputs, mut scores) =
+        (wind_farm().into(), market(60), outputs(), Scorecard::default());
     for n in 50..DAYS as i64 {
         let base = detailed::base_forecast(&site, &market, runs, further, day(n), Some(&model.base));
         let (inputs, horizon) = (detailed::Inputs::new(&[], &base, &[]), Some(day(1) - day(0)));
@@ -105,11 +106,7 @@ fn the_correction_holds_when_a_field_that_told_nearly_all_is_lost() {
             model: Some(&model),
             ..BacktestOptions::new(day(50), day(100))
         };
-        let none = Surroundings::default();
-        detailed::backtest::<()>(&wind_farm(), &market(60), &history, &none, &options, |_, _| Ok(()))
-            .unwrap()
-            .total()
-            .forecast
+        backtest::<()>(&wind_farm(), &market(60), &history, &options, |_, _| Ok(())).unwrap().total().forecast
     });
     assert!(lost.pinball() < 1.08 * alone.pinball() && lost.coverage() > 0.7, "{lost:?} against {alone:?}");
 }
@@ -145,12 +142,13 @@ fn a_stack_of_weather_models_is_surer_than_each_and_holds_when_one_is_lost() {
 #[test]
 fn a_site_with_no_history_starts_from_its_peers() {
     let (runs, peer_runs, outputs) = (runs("a", 1), runs("a", 2), outputs());
-    let (site, market) = (Site { id: "older".into(), ..wind_farm() }, market(60));
+    let (site, market) = (Site { id: "older".into(), ..wind_farm() }.into(), market(60));
     let mut around = Surroundings::default();
     around.peers.push(Peer::new(
         &site,
         &market,
         History { outputs: &outputs, runs: &peer_runs, outages: &[] },
+        Default::default(),
     ));
     let physics = day_ahead(&Model::default(), &runs, &[]).pinball();
     for own_days in [0, 3] {

@@ -125,6 +125,30 @@ pub fn row_at(vintage: &Vintage, start_h: f64) -> &ForecastRow {
     vintage.rows.iter().find(|row| row.period.start == hour(start_h)).unwrap()
 }
 
+pub fn at_hour(forecast: &detailed::Forecast, start_h: f64) -> (ForecastRow, detailed::RowDetail) {
+    let index = forecast.vintage.rows.iter().position(|row| row.period.start == hour(start_h)).unwrap();
+    (forecast.vintage.rows[index], forecast.details[index])
+}
+
+/// The base of one run from hour 0 to 48, in quarter-hours.
+pub fn base_of(site: &detailed::DetailedSite, point: impl Fn(f64) -> WeatherPoint) -> Vec<detailed::BaseRow> {
+    detailed::base_forecast(site, &market(15), &[run(0.0, point)], &[], hour(0.0), None)
+}
+
+/// An untrained forecast in quarter-hours.
+pub fn issue_in_detail(
+    site: &detailed::DetailedSite,
+    at_h: f64,
+    inputs: &detailed::Inputs,
+) -> detailed::Forecast {
+    detailed::forecast(site, &market(15), hour(at_h), inputs, &Correction::default(), None)
+}
+
+/// A clear day, every day.
+pub fn sunshine(hours: f64) -> WeatherPoint {
+    light((850.0 * ((hours.rem_euclid(24.0) - 4.5) / 16.0 * std::f64::consts::PI).sin()).max(0.0))
+}
+
 #[track_caller]
 pub fn assert_sound(vintage: &Vintage) {
     assert!(vintage.rows.windows(2).all(|pair| pair[0].period.end == pair[1].period.start));
@@ -157,9 +181,14 @@ pub fn wander(seed: u64, steps: usize, memory: f64) -> Vec<f64> {
 
 impl World {
     pub fn new(days: usize, seed: u64) -> Self {
+        Self::with_errors(days, seed, wander(seed + 1000, days * 48, 8.0).into_iter())
+    }
+
+    /// `errors` are of the wind, one for each half hour.
+    pub fn with_errors(days: usize, seed: u64, errors: impl Iterator<Item = f64>) -> Self {
         let forecast_ms: Vec<_> =
             wander(seed, days * 24 + 50, 20.0).iter().map(|z| (9.0 + 3.0 * z).abs()).collect();
-        let outputs = wander(seed + 1000, days * 48, 8.0).into_iter().enumerate().map(|(step, error)| {
+        let outputs = errors.enumerate().map(|(step, error)| {
             let along = 0.25 + 0.5 * (step % 2) as f64;
             let speed_ms = forecast_ms[step / 2] * (1.0 - along) + forecast_ms[step / 2 + 1] * along;
             output(
