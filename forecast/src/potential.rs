@@ -5,7 +5,7 @@ use crate::baseline::{Series, floored};
 use crate::math::share;
 use crate::measure::reading::Output;
 use crate::outage::{NEAR_LIMIT, is_at_limit};
-use crate::restrictions::plan::RestrictionPlan;
+use crate::planned::RestrictionPlan;
 use crate::time::from_unix;
 
 /// Below this share of capacity, what still runs says too little about the weather.

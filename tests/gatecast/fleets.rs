@@ -70,13 +70,18 @@ fn write_history(folder: &Folder) -> f64 {
             writeln!(weather, "{id},test,{init},{init},{valid},{:.2},{ghi_wm2:.0}", forecast_ms(h)).unwrap();
         }
     }
-    let prices: String = (0..NOW_H + 34).map(|h| format!("de,{},{}\n", interval(h), price(h))).collect();
+    let prices: String = (0..NOW_H + 34)
+        .map(|h| format!("de,{},{},{}\n", interval(h), price(h), hour(h / 24 * 24 - 13).to_rfc3339()))
+        .collect();
     let plan = (NOW_H..NOW_H + 34)
         .map(|h| format!("store,{},{},2026-06-20T11:00Z\n", interval(h), store_mw(h) / 2.0));
     folder.write("scada.csv", scada);
     folder.write("mill-meter.csv", meter);
     folder.write("weather.csv", weather);
-    folder.write("prices.csv", format!("market_id,delivery_start,delivery_end,day_ahead_price\n{prices}"));
+    folder.write(
+        "prices.csv",
+        format!("market_id,delivery_start,delivery_end,day_ahead_price,known_at\n{prices}"),
+    );
     folder.write(
         "store-plan.csv",
         format!("site_id,delivery_start,delivery_end,power_mw,known_at\n{}", plan.collect::<String>()),

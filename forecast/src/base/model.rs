@@ -11,7 +11,7 @@ use super::power::Power;
 use super::stack::{self, Blend, Learned};
 use super::trees::BoostedTrees;
 use crate::baseline::{Step, error_scale};
-use crate::fleet::record::ErrorRecord;
+use crate::error_record::ErrorRecord;
 use crate::network::{Ensemble, PointForecast};
 use crate::plant::kind::PlantKind;
 use crate::quantiles::MEDIAN;

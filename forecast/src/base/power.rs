@@ -9,9 +9,6 @@ use crate::plant::{Plant, SolarPlant};
 use crate::weather::fields::{Field, Values};
 use crate::weather::grid::SkySlot;
 
-/// As a share of capacity. A farm's curve is all but flat above it.
-const LEVELLED_OFF: f64 = 0.96;
-
 /// In shares of capacity.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Power {
@@ -23,9 +20,9 @@ pub(crate) struct Power {
     pub clear: f64,
 }
 
-pub(crate) struct PowerModel {
+pub(super) struct PowerModel {
     /// The site's own, for which the weather is read.
-    pub(super) plant: Plant,
+    pub plant: Plant,
     /// Each with its share of the capacity.
     parts: Vec<(f64, PartModel)>,
 }
@@ -51,7 +48,7 @@ impl PowerModel {
     }
 
     /// `None` without the resource. Other fields have defaults.
-    pub(super) fn power(&self, weather: &Values, sky: Option<&SkySlot>) -> Option<Power> {
+    pub fn power(&self, weather: &Values, sky: Option<&SkySlot>) -> Option<Power> {
         let resource = weather.get(Field::Resource)?;
         let air_c = weather.get(Field::TemperatureC).unwrap_or(DEFAULT_AIR_C);
         let mut total = Power { physical: 0.0, running: 1.0, clear: sky.map_or(1.0, |sky| sky.clear_power) };
@@ -73,15 +70,5 @@ impl PowerModel {
             }
         }
         Some(total)
-    }
-
-    /// A wind farm's power at this speed at the site's hub. `None` where the curve has levelled off, so that power
-    /// no longer tells the speed.
-    pub fn rising_at(&self, speed_ms: f64) -> Option<f64> {
-        let of_part = |(share, part): &(f64, PartModel)| match part {
-            PartModel::Wind { curve, speed_ratio, .. } => share * curve.power(speed_ratio * speed_ms),
-            PartModel::Solar(_) => 0.0,
-        };
-        Some(self.parts.iter().map(of_part).sum()).filter(|power| *power < LEVELLED_OFF)
     }
 }

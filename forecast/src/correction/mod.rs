@@ -4,7 +4,6 @@
 //! [`corrector`] turns the target's features into a mean and quantiles.
 
 pub(crate) mod climatology;
-pub(crate) mod corrected;
 pub(crate) mod corrector;
 pub(crate) mod error_trace;
 pub(crate) mod linear_features;

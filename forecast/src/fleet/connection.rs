@@ -2,14 +2,14 @@
 //!
 //! What a site loses depends on what the others give, so each period is played through a fixed set of joint outcomes.
 
-use super::distribution::Distribution;
+use crate::cause::Cause;
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::plant::kind::PlantKind;
 use crate::quantiles::{QUANTILES, Quantiles};
 use crate::restrictions::LEAST_NAMED_LOSS;
-use crate::restrictions::cause::Cause;
 use crate::restrictions::mixture::level;
+use crate::vintage::distribution::Distribution;
 use crate::vintage::{Forecast, ForecastRow, RowDetail};
 
 const OUTCOMES: usize = 128;

@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::mean_correlation::{Correlation, SumsByKind};
-use super::nearest::nearest;
-use super::record::{ErrorRecord, RECORD_HOURS, Signal};
 use crate::detailed_site::DetailedSite;
+use crate::error_record::{ErrorRecord, RECORD_HOURS, Signal};
 use crate::math::share;
+use crate::nearest::nearest;
 
 /// Each site is paired with the most alike of the nearest.
 const PAIRS_EACH: usize = 12;

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::connection::SharedConnection;
 use super::dependence::{Among, ByScale, Dependence, Scale};
-use super::distribution::Distribution;
-use super::energy::DayEnergy;
+use crate::cause::Cause;
 use crate::detailed_site::DetailedSite;
 use crate::math::share;
-use crate::restrictions::cause::Cause;
+use crate::vintage::distribution::Distribution;
+use crate::vintage::energy::DayEnergy;
 use crate::vintage::{Forecast, ForecastRow, RowDetail, Vintage};
 
 /// From this long after a site's last reading, its errors correlate as those of the weather do.

@@ -6,13 +6,13 @@ use super::Hindsight;
 use super::climate::{Climate, Sample};
 use super::hidden::{self, Moment, Seen};
 use crate::baseline::Series;
+use crate::cause::Cause;
 use crate::market::Period;
 use crate::math::share;
 use crate::measure::reading::Output;
 use crate::outage::{NEAR_LIMIT, is_at_limit};
 use crate::potential::{LEAST_RUNNING, Potential, could_be_limited, scale_to_readings};
 use crate::restrictions::LEAST_NAMED_LOSS;
-use crate::restrictions::cause::Cause;
 use crate::restrictions::shortfall::Shortfalls;
 use crate::time::HOUR_S;
 

@@ -8,17 +8,17 @@ use chrono::{DateTime, Utc};
 
 use crate::base::row::to_series;
 use crate::baseline::{Baseline, Series};
-use crate::battery;
 use crate::correction::climatology::Climatology;
 use crate::correction::corrector::Estimate;
 use crate::correction::target::LONGEST_LEAD_H;
 use crate::detailed_site::DetailedSite;
-use crate::fleet::record::HourError;
-use crate::fleet::references::Guidance;
+use crate::error_record::HourError;
+use crate::issue::battery;
 use crate::market::{Market, Period};
+use crate::planned::RestrictionPlan;
 use crate::potential::{Potential, potential};
+use crate::references::Guidance;
 use crate::restrictions::Restrictions;
-use crate::restrictions::plan::RestrictionPlan;
 use crate::restrictions::shortfall::Shortfalls;
 use crate::vintage::Inputs;
 

@@ -2,10 +2,7 @@
 //! a chance. A notice is certain, as is a rule whose conditions are known. Each other one may or may not hold, so export is a mixture of the ways in which
 //! they can fall: the low quantiles show the plant held back, and the high ones show it free.
 
-pub(crate) mod cause;
 pub(crate) mod mixture;
-pub(crate) mod plan;
-pub(crate) mod rules;
 pub(crate) mod shortfall;
 mod spells;
 pub(crate) mod unplanned;
@@ -13,17 +10,17 @@ mod weather;
 
 use chrono::{DateTime, Utc};
 
-use self::cause::Cause;
-use self::plan::{Allowance, RestrictionPlan};
-use self::rules::Limit;
 use self::shortfall::Shortfalls;
 use self::spells::LEAST_CHANCE;
 use self::unplanned::Unplanned;
 use self::weather::WeatherRestrictions;
 use crate::baseline::Series;
+use crate::cause::Cause;
 use crate::correction::corrector::Estimate;
 use crate::measure::reading::Output;
-use crate::quantiles::{Q95, Quantiles};
+use crate::planned::rules::Limit;
+use crate::planned::{Allowance, RestrictionPlan};
+use crate::quantiles::{Q05, Q95, Quantiles};
 
 /// The probability that each quantile stands for: that between the midpoints to its neighbours.
 const QUANTILE_WEIGHTS: Quantiles = [0.075, 0.1, 0.2, 0.25, 0.2, 0.1, 0.075];
@@ -85,6 +82,10 @@ impl Scenario {
         let shift = potential.mean - outcomes().map(|(quantile, weight)| quantile * weight).sum::<f64>();
         let mean_mw: f64 =
             outcomes().map(|(quantile, weight)| self.export_mw(quantile + shift) * weight).sum();
+        // The weights add up to 1 only within rounding, which must not show on a limit that is sure to bind.
+        if self.export_mw(potential.quantiles[Q05] + shift) == self.export_mw(1.0) {
+            return self.export_mw(1.0);
+        }
         let free_mw = self.kept * potential.mean * self.allowance.running_mw;
         mean_mw.min(if cuts_low_outcomes { free_mw } else { self.export_mw(potential.mean) })
     }

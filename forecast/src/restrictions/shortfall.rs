@@ -5,11 +5,11 @@
 //! frost, for some time, until it has been normal for half an hour. Its wind is measured and this one is forecast,
 //! so here the shortfall must be deeper and last longer. Snow is found in the same way.
 
-use super::cause::Cause;
-use super::plan::RestrictionPlan;
 use super::spells::{Compared, LEAST_CHANCE, NOTHING, Spell};
 use crate::baseline::Series;
+use crate::cause::Cause;
 use crate::measure::reading::Output;
+use crate::planned::RestrictionPlan;
 use crate::plant::kind::PlantKind;
 use crate::quantiles::{Q05, Q10};
 use crate::time::{DAY_S, HOUR_S};

@@ -1,10 +1,10 @@
 //! Sets output beside its weather-only forecast, and finds the spells in which it fell short.
 
-use super::plan::RestrictionPlan;
 use crate::baseline::{Hazards, Series};
 use crate::math::share;
 use crate::measure::reading::Output;
 use crate::network::DEFAULT_QUANTILES;
+use crate::planned::RestrictionPlan;
 use crate::potential::LEAST_RUNNING;
 use crate::quantiles::Q10;
 use crate::time::{DAY_S, HOUR_S};

@@ -2,10 +2,10 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::plan::{Allowance, RestrictionPlan};
 use super::shortfall::Shortfall;
 use crate::measure::reading::Output;
 use crate::outage::NEAR_LIMIT;
+use crate::planned::{Allowance, RestrictionPlan};
 use crate::time::from_unix;
 
 /// How long a stop that has just begun typically lasts.

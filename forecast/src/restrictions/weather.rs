@@ -1,10 +1,10 @@
 //! The chance that a storm, snow or ice holds the plant back in a coming period: what the weather forecast says,
 //! corrected by what the plant's output shows now.
 
-use super::cause::Cause;
 use super::shortfall::{Shortfall, Shortfalls};
 use super::spells::LEAST_CHANCE;
 use crate::baseline::{Series, Step};
+use crate::cause::Cause;
 use crate::math::share;
 use crate::physics::snow::thaw_per_h;
 use crate::plant::kind::PlantKind;

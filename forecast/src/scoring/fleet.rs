@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::errors::Errors;
 use super::scorecard::{LEAST_SCORED_COVERAGE, Level, Scorecard};
 use crate::detailed_site::DetailedSite;
-use crate::fleet::energy::DayEnergy;
 use crate::market::{Market, Period};
 use crate::math::share;
 use crate::measure::actual;
 use crate::measure::reading::Output;
 use crate::site::{CapacityChange, Site};
 use crate::vintage::Forecast;
+use crate::vintage::energy::DayEnergy;
 
 /// A site or a portfolio, with what it gave.
 pub struct Outcomes<'a> {

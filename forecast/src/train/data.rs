@@ -3,15 +3,15 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::baseline::{LEAST_INFORMATIVE_LIGHT, Series};
+use crate::cause::Cause;
 use crate::correction::climatology::Climatology;
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::measure::reading::Output;
 use crate::outage::Outage;
+use crate::planned::RestrictionPlan;
+use crate::planned::rules::Circumstances;
 use crate::potential::{Potential, at_limit, could_be_limited, potential, scale_to_readings};
-use crate::restrictions::cause::Cause;
-use crate::restrictions::plan::RestrictionPlan;
-use crate::restrictions::rules::Circumstances;
 use crate::restrictions::shortfall::Shortfalls;
 use crate::time::{DAY_S, HISTORY, HOUR_S, from_unix};
 use crate::weather::fields::WeatherRun;

@@ -3,10 +3,10 @@
 use super::data::TrainingData;
 use super::hindcast::PastBaseline;
 use crate::baseline::floored;
-use crate::fleet::energy::SerialVariance;
-use crate::fleet::record::{ErrorRecord, HourError, RECORD_HOURS};
+use crate::error_record::{ErrorRecord, HourError, RECORD_HOURS};
 use crate::math::share;
 use crate::time::{DAY_S, HOUR_S};
+use crate::vintage::energy::SerialVariance;
 
 /// A day's errors are those of the weather that was there this long before each period.
 const DAY_LEAD_S: i64 = 18 * HOUR_S;

@@ -10,7 +10,7 @@ use crate::baseline::{Series, Step};
 use crate::correction::climatology::Climatology;
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
-use crate::restrictions::rules::Circumstances;
+use crate::planned::rules::Circumstances;
 use crate::time::{HOUR_S, from_unix};
 use crate::weather::fields::WeatherRun;
 use crate::weather::further::FurtherRun;

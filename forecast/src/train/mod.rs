@@ -32,7 +32,7 @@ use crate::correction::{Correction, Validation};
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::model::Model;
-use crate::restrictions::rules::Circumstances;
+use crate::planned::rules::Circumstances;
 use crate::time::{DAY_S, HOUR_S, from_unix};
 use crate::weather::further::FurtherRun;
 

@@ -7,7 +7,7 @@ use super::data::{History, TrainingData};
 use super::hindcast::Hindcast;
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
-use crate::restrictions::rules::Circumstances;
+use crate::planned::rules::Circumstances;
 
 /// A site with more output than this learns from itself alone.
 pub const NEW_SITE_HISTORY: TimeDelta = TimeDelta::days(60);

@@ -98,15 +98,18 @@ fn a_field_that_turns_to_nonsense_is_as_good_as_missing() {
 #[test]
 fn the_correction_holds_when_a_field_that_told_nearly_all_is_lost() {
     let (runs, outputs, truth) = (runs("a", 1), outputs(), field("extra_truth", |h| WINDS[0][h]));
-    let history = History { outputs: &outputs, runs: &runs, outages: &[] };
+    let (site, market, horizon) = (wind_farm().into(), market(60), CORRECTION_HORIZON);
     let [alone, lost] = [Surroundings::default(), with(&truth)].map(|around| {
         let model = fit(&runs, &outputs[20 * 24..], &around);
-        let options = BacktestOptions {
-            refit_every: None,
-            model: Some(&model),
-            ..BacktestOptions::new(day(50), day(100))
-        };
-        backtest::<()>(&wind_farm(), &market(60), &history, &options, |_, _| Ok(())).unwrap().total().forecast
+        let mut bases = detailed::BaseReplay::new(&site, &market, &runs, &[], (day(50), day(100)), horizon);
+        let (mut base, mut scores) = (Vec::new(), Scorecard::default());
+        for at in BacktestOptions::new(day(50), day(100)).issue_times(&market) {
+            base = bases.at(at, &model.base, false).unwrap_or(base);
+            let inputs = detailed::Inputs::new(&outputs, &base, &[]);
+            let issued = detailed::forecast(&site, &market, at, &inputs, &model.correction, Some(horizon));
+            scores.add(&site, &issued.vintage, &outputs);
+        }
+        scores.total().forecast
     });
     assert!(lost.pinball() < 1.08 * alone.pinball() && lost.coverage() > 0.7, "{lost:?} against {alone:?}");
 }

@@ -59,7 +59,7 @@ fn a_late_site_is_replayed_late_and_corrected_from_its_reference_as_in_a_run() {
     let (mut error_mw, mut weather_only_mw) = (0.0, 0.0);
     let trained = heavy::locally(&farm.job(10 * DAY), Task::Train, || {}).unwrap().trained;
     assert_has(&trained[1].summary, &["its reference sites are hill"]);
-    farm.run(10 * DAY + 600, &[]);
+    farm.run(10 * DAY + 300, &[]);
     let (replayed, actuals) = (read::<Forecast>(&farm.folder.path().join("sites")), farm.actuals("dale"));
     for row in replayed.iter().filter(|row| &*row.site_id == "dale") {
         assert_eq!((&*row.basis, row.live_share, row.degraded_share), ("nwp_only", Some(0.0), Some(0.0)));
@@ -69,7 +69,11 @@ fn a_late_site_is_replayed_late_and_corrected_from_its_reference_as_in_a_run() {
     }
     assert!(error_mw < 0.6 * weather_only_mw, "{error_mw} against {weather_only_mw}");
     let live = &farm.latest("dale")[0];
+    let same =
+        replayed.iter().find(|row| &*row.site_id == "dale" && row.issued_at == live.issued_at).unwrap();
     assert!(&*live.basis == "nwp_only" && live.persistence_mw.abs() > 0.1, "{live:?}");
+    // `train` has seen the day of dale that the backtest's fit could not yet know.
+    assert!((live.mean_mw - same.mean_mw).abs() < 0.15, "{live:?} {same:?}");
 }
 
 #[test]

@@ -7,12 +7,12 @@ use linfa_linalg::cholesky::SolveCInplace;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::nearest::nearest;
-use super::record::{ErrorRecord, HourError, Signal};
 use crate::baseline::{Baseline, floored};
 use crate::correction::corrector::Estimate;
 use crate::detailed_site::DetailedSite;
+use crate::error_record::{ErrorRecord, HourError, Signal};
 use crate::math::share;
+use crate::nearest::nearest;
 use crate::time::{HOUR_S, TELEMETRY_GRACE};
 
 /// The best of the nearest are kept.

@@ -1,31 +1,35 @@
 //! The forecast of the 5-minute run: a baseline, corrected by telemetry and cut to what is available.
 
+pub(crate) mod battery;
+mod corrected;
+mod freshness;
+
 use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
+use self::battery::BATTERY_HISTORY;
+use self::corrected::CorrectedSeries;
+use self::freshness::Freshness;
 use crate::base::row::{BaseRow, to_series};
 use crate::baseline::Series;
-use crate::battery::{self, BATTERY_HISTORY};
 use crate::correction::Correction;
-use crate::correction::corrected::CorrectedSeries;
 use crate::correction::corrector::{Estimate, Source};
 use crate::correction::target::BASELINE_MARGIN;
 use crate::detailed_site::DetailedSite;
-use crate::fleet::distribution::Distribution;
-use crate::fleet::energy::DaySum;
-use crate::fleet::record::HourError;
-use crate::freshness::Freshness;
+use crate::error_record::HourError;
 use crate::market::{Market, Period};
 use crate::measure::reading::Output;
 use crate::measure::{actual, known_outputs};
+use crate::planned::RestrictionPlan;
 use crate::potential::{Potential, at_limit, potential};
 use crate::restrictions::Restrictions;
-use crate::restrictions::plan::RestrictionPlan;
 use crate::restrictions::shortfall::Shortfalls;
 use crate::restrictions::unplanned::carry_over_lag;
 use crate::time::{CORRECTION_HORIZON, HISTORY, WEATHER_REACH};
+use crate::vintage::distribution::Distribution;
+use crate::vintage::energy::DaySum;
 use crate::vintage::{Basis, Forecast, ForecastRow, Inputs, RowDetail, Vintage};
 
 /// Below this clear-sky power, an inverter that reports itself unavailable may only be asleep.

@@ -3,11 +3,11 @@
 //! If all their errors moved as one, the quantiles would add. The more the errors cancel, the narrower the sum is,
 //! and the nearer to a normal distribution.
 
+use super::{ForecastRow, RowDetail};
+use crate::cause::Cause;
 use crate::math::share;
 use crate::quantiles::{Q05, Q10, Q90, Q95, QUANTILES, Quantiles};
-use crate::restrictions::cause::Cause;
 use crate::restrictions::mixture::{Knots, level};
-use crate::vintage::{ForecastRow, RowDetail};
 
 const NORMAL_QUANTILES: Quantiles =
     [-1.644_854, -1.281_552, -0.674_490, 0.0, 0.674_490, 1.281_552, 1.644_854];

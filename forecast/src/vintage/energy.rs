@@ -4,10 +4,10 @@
 use chrono::NaiveDate;
 
 use super::distribution::Distribution;
+use super::{ForecastRow, RowDetail};
+use crate::cause::Cause;
 use crate::market::{Market, Period};
 use crate::math::share;
-use crate::restrictions::cause::Cause;
-use crate::vintage::{ForecastRow, RowDetail};
 
 /// With no weather the error is the weather itself, which lasts at least this long.
 const NO_WEATHER_PERSISTENCE_H: f64 = 14.0;

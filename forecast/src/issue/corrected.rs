@@ -1,12 +1,12 @@
 //! A baseline, with the telemetry and the model that correct it.
 
-use super::corrector::{Corrector, Estimate};
-use super::recent::Recent;
-use super::target::Target;
 use crate::baseline::Series;
-use crate::fleet::references::Guidance;
+use crate::correction::corrector::{Corrector, Estimate};
+use crate::correction::recent::Recent;
+use crate::correction::target::Target;
 use crate::market::Period;
 use crate::potential::Potential;
+use crate::references::Guidance;
 
 pub(crate) struct CorrectedSeries<'a> {
     pub series: Series,

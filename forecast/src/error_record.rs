@@ -91,12 +91,12 @@ impl ErrorRecord {
     }
 
     /// By hour, in units of the expected error.
-    pub(super) fn errors(&self) -> Signal {
+    pub(crate) fn errors(&self) -> Signal {
         self.by_hour(|hour| f64::from(hour.error) * ERROR_UNIT)
     }
 
     /// What of each hour's error the hour before did not foretell. That is what a corrected forecast misses.
-    pub(super) fn new_errors(&self) -> Signal {
+    pub(crate) fn new_errors(&self) -> Signal {
         let Signal { first, values } = self.errors();
         Signal {
             first: first + 1,
@@ -105,7 +105,7 @@ impl ErrorRecord {
     }
 
     /// Potential less its mean at that hour of the day: the error of a forecast with no weather.
-    pub(super) fn anomalies(&self) -> Signal {
+    pub(crate) fn anomalies(&self) -> Signal {
         let mut signal = self.by_hour(|hour| f64::from(hour.potential));
         for hour in 0..24 {
             let known = || signal.values.iter().skip(hour).step_by(24).filter(|value| !value.is_nan());
@@ -116,7 +116,7 @@ impl ErrorRecord {
     }
 
     /// By day, the summed error in units of the summed expected one. Days begin `offset_h` after midnight UTC.
-    pub(super) fn daily_errors(&self, offset_h: i64) -> Signal {
+    pub(crate) fn daily_errors(&self, offset_h: i64) -> Signal {
         let first_hour = i64::from(self.first_hour) - offset_h;
         let skipped = (-first_hour).rem_euclid(24);
         let days = self.hours.get(skipped as usize..).unwrap_or_default().chunks_exact(24).map(|day| {
@@ -130,7 +130,7 @@ impl ErrorRecord {
 
 /// Values at consecutive hours or days, and NaN where unknown.
 #[derive(Clone, Default)]
-pub(super) struct Signal {
+pub(crate) struct Signal {
     pub first: i64,
     pub values: Vec<f32>,
 }

@@ -2,20 +2,20 @@
 
 use chrono::{DateTime, Days, TimeDelta, Utc};
 
+use super::freshness::Freshness;
 use crate::announced::value_at;
+use crate::cause::Cause;
 use crate::detailed_site::DetailedSite;
-use crate::fleet::distribution::Distribution;
-use crate::fleet::energy::DaySum;
-use crate::freshness::Freshness;
 use crate::market::{Market, Period};
 use crate::math::share;
 use crate::measure::reading::Output;
 use crate::measure::{actual, known_outputs};
 use crate::network::DEFAULT_QUANTILES;
+use crate::planned::RestrictionPlan;
 use crate::restrictions::LEAST_NAMED_LOSS;
-use crate::restrictions::cause::Cause;
-use crate::restrictions::plan::RestrictionPlan;
 use crate::time::{CORRECTION_HORIZON, HISTORY, WEATHER_REACH};
+use crate::vintage::distribution::Distribution;
+use crate::vintage::energy::DaySum;
 use crate::vintage::{Basis, Forecast, ForecastRow, Inputs, RowDetail, Vintage};
 
 /// How far back a battery's outputs and plans are read.

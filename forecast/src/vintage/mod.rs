@@ -1,17 +1,20 @@
 //! What a forecast is made from, and what it holds.
 
+pub(crate) mod distribution;
+pub(crate) mod energy;
+
 use chrono::{DateTime, Utc};
 
+use self::energy::{DayEnergy, DaySum};
 use crate::announced::Announced;
 use crate::base::row::BaseRow;
-use crate::fleet::energy::{DayEnergy, DaySum};
-use crate::fleet::record::HourError;
-use crate::fleet::references::Guidance;
+use crate::cause::Cause;
+use crate::error_record::HourError;
 use crate::market::{Market, Period};
 use crate::measure::reading::Output;
 use crate::outage::Outage;
-use crate::restrictions::cause::Cause;
-use crate::restrictions::rules::Circumstances;
+use crate::planned::rules::Circumstances;
+use crate::references::Guidance;
 
 /// What a forecast was made from, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

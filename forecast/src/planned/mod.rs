@@ -1,11 +1,13 @@
 //! The restrictions that are known beforehand: notices, standing rules and a shared connection, and what they leave.
 
+pub(crate) mod rules;
+
 use chrono::{DateTime, Utc};
 
-use super::cause::Cause;
-use super::rules::{Circumstances, Conditions, Limit, left_of_connection};
+use self::rules::{Circumstances, Conditions, Limit, left_of_connection};
 use crate::announced::Announced;
 use crate::baseline::Series;
+use crate::cause::Cause;
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::math::share;

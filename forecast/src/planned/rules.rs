@@ -2,16 +2,16 @@
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 
-use super::cause::Cause;
-use super::spells::LEAST_CHANCE;
 use crate::announced::{Announced, value_at};
-use crate::base::power::PowerModel;
 use crate::baseline::{Series, Step};
+use crate::cause::Cause;
 use crate::detailed_site::DetailedSite;
 use crate::market::Market;
 use crate::math::share;
 use crate::measure::actual;
 use crate::measure::reading::Output;
+use crate::physics::wind::{FarmCurve, speed_at_hub_ms};
+use crate::plant::Plant;
 use crate::standing_rule::StandingRule;
 use crate::time::{DAY_S, from_unix};
 
@@ -25,6 +25,8 @@ const TEMPERATURE_ERROR_C: f64 = 0.8;
 const UNKNOWN_CHANCE: f64 = 0.5;
 /// The weather is taken never to be off by more than so many expected errors.
 const SURE_ERRORS: f64 = 3.0;
+/// As a share of capacity. A farm's power curve is all but flat above it.
+const LEVELLED_OFF: f64 = 0.96;
 /// Chances are rounded to this, so that neighbouring steps join.
 const CHANCE_STEP: f64 = 0.04;
 
@@ -65,14 +67,14 @@ impl Conditions<'_> {
     /// The times from `from` to `until` at which `rule` may hold, in order.
     pub fn limits(&self, rule: &StandingRule, from: i64, until: i64) -> Vec<Limit> {
         let cause = if rule.below_price.is_some() { Cause::Price } else { Cause::Rule };
-        let below_potential = rule.below_wind_ms.and_then(|ms| PowerModel::new(self.site).rising_at(ms));
+        let below_potential = rule.below_wind_ms.and_then(|ms| potential_in(self.site, ms));
         let below_potential = below_potential.unwrap_or(f64::INFINITY);
         let (mut limits, mut usual) = (Vec::<Limit>::new(), [None; (DAY_S / STEP_S) as usize]);
         for start in (from - from.rem_euclid(STEP_S)..until).step_by(STEP_S as usize) {
             let usual = &mut usual[(start.rem_euclid(DAY_S) / STEP_S) as usize];
             let chance = (self.chance(rule, start + STEP_S / 2, usual) / CHANCE_STEP).round() * CHANCE_STEP;
             match limits.last_mut() {
-                _ if chance < f64::from(LEAST_CHANCE) || self.is_surely_above(below_potential, start) => {}
+                _ if chance <= 0.0 || self.is_surely_above(below_potential, start) => {}
                 Some(last) if last.end == start && last.chance == chance => last.end += STEP_S,
                 _ => {
                     let (end, limit_mw) = (start + STEP_S, rule.limit_mw);
@@ -117,6 +119,18 @@ impl Conditions<'_> {
         let prices: Vec<_> = days.filter_map(|time| value_at(self.prices, time, self.known_by)).collect();
         share(prices.iter().filter(|price| **price < least).count() as f64, prices.len() as f64)
     }
+}
+
+/// A wind farm's, at this speed at the site's hub. `None` where it no longer tells the speed.
+fn potential_in(site: &DetailedSite, speed_ms: f64) -> Option<f64> {
+    let of_part = |(share, plant): (f64, &Plant)| match (plant, &site.plant) {
+        (Plant::Wind(part), Plant::Wind(whole)) => {
+            share
+                * FarmCurve::new(part).power(speed_at_hub_ms(speed_ms, whole.hub_height_m, part.hub_height_m))
+        }
+        (Plant::Solar(_), _) | (_, Plant::Solar(_)) => 0.0,
+    };
+    Some(site.plants().map(of_part).sum()).filter(|potential| *potential < LEVELLED_OFF)
 }
 
 fn is_in_calendar(rule: &StandingRule, local: NaiveDateTime) -> bool {
