@@ -6,7 +6,7 @@ use crate::announced::{Announced, value_at};
 use crate::baseline::Series;
 use crate::detailed_site::DetailedSite;
 use crate::market::{Market, Period};
-use crate::restrictions::rules::Conditions;
+use crate::planned::rules::Conditions;
 use crate::standing_rule::StandingRule;
 
 const STEP: TimeDelta = TimeDelta::minutes(5);
