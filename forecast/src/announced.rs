@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-/// The day on which clocks go back.
-const LONGEST: TimeDelta = TimeDelta::hours(25);
+const LONGEST: TimeDelta = TimeDelta::days(1);
+/// A mean is of the values at this step.
+const STEP: TimeDelta = TimeDelta::minutes(5);
 
 /// Lists of these are sorted by `start`, and none is longer than a day. Where they overlap, the last known prevails,
 /// and of those known at once, the last in the list.
@@ -28,4 +29,16 @@ pub(crate) fn value_at(list: &[Announced], time: DateTime<Utc>, known_by: DateTi
     let near = &begun[begun.partition_point(|one| one.start <= time - LONGEST)..];
     let known = near.iter().filter(|one| time < one.end && one.known_at <= known_by);
     known.max_by_key(|one| one.known_at).map(|one| one.value)
+}
+
+/// `None` unless all of the time was announced by `known_by`.
+pub(crate) fn mean_over(
+    list: &[Announced],
+    start: DateTime<Utc>,
+    end: DateTime<Utc>,
+    known_by: DateTime<Utc>,
+) -> Option<f64> {
+    let times = std::iter::successors(Some(start), |time| Some(*time + STEP)).take_while(|time| *time < end);
+    let values: Vec<_> = times.map(|time| value_at(list, time, known_by)).collect::<Option<_>>()?;
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }

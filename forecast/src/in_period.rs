@@ -1,15 +1,13 @@
 //! What bears on one delivery period, for telling the story of its forecast.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 
-use crate::announced::{Announced, value_at};
+use crate::announced::{Announced, mean_over};
 use crate::baseline::Series;
 use crate::detailed_site::DetailedSite;
 use crate::market::{Market, Period};
 use crate::planned::rules::Conditions;
 use crate::standing_rule::StandingRule;
-
-const STEP: TimeDelta = TimeDelta::minutes(5);
 
 /// The rules that the clock, the sun and the prices allow in some of `period`, whatever the wind and temperature.
 /// `prices` reach back as for a forecast.
@@ -27,8 +25,5 @@ pub fn rules_in_period<'a>(
 
 /// The mean over `period` of a price or a plan. `None` unless all of it was announced by `known_by`.
 pub fn announced_in_period(list: &[Announced], period: &Period, known_by: DateTime<Utc>) -> Option<f64> {
-    let times = std::iter::successors(Some(period.start), |time| Some(*time + STEP));
-    let values = times.take_while(|time| *time < period.end).map(|time| value_at(list, time, known_by));
-    let values: Vec<_> = values.collect::<Option<_>>()?;
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+    mean_over(list, period.start, period.end, known_by)
 }

@@ -91,11 +91,11 @@ fn roles_filter_and_mask_the_fleets_tables() {
         (
             "portfolio_actuals?portfolio=north",
             "totals",
-            &["power_mw", "energy_mwh", "estimated_mw"],
+            &["power_mw", "estimated_mw"],
             "measured_share",
         ),
-        ("actuals?portfolio=north", "actuals", &["energy_mwh", "potential_mw"], "coverage"),
-        ("forecast?portfolio=north", "curve", &["energy_mwh"], "degraded_share"),
+        ("actuals?portfolio=north", "actuals", &["power_mw", "potential_mw"], "coverage"),
+        ("forecast?portfolio=north", "curve", &["mean_mw"], "degraded_share"),
     ] {
         let [whole, cut] =
             [&owner, &masked].map(|token| get(&format!("/v1/{route}"), token).rows().remove(0));

@@ -46,7 +46,7 @@ fn a_late_meter_is_no_fault_until_it_is_overdue() {
     let delayed = |delay: &str| {
         config("").replace("capacity_mw = 4.0", &format!("capacity_mw = 4.0\ntelemetry_delay = '{delay}'"))
     };
-    let folder = lake(&delayed("24h"));
+    let folder = lake(&delayed("36h"));
     folder.run(&format!("run --now {LATER}"));
     assert_has(
         &folder.run(&format!("status --now {LATER}")),

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Days, TimeDelta, Utc};
 
 use super::freshness::Freshness;
-use crate::announced::value_at;
+use crate::announced::mean_over;
 use crate::cause::Cause;
 use crate::detailed_site::DetailedSite;
 use crate::market::{Market, Period};
@@ -27,8 +27,6 @@ const LEAST_PATTERN_ERROR: f64 = 0.2;
 const NO_PATTERN_ERROR: f64 = 0.45;
 /// What a battery gives at one time it cannot give at another, so its errors do not add up over a day.
 const PERSISTENCE_H: f64 = 0.25;
-/// A plan is read at this step within a period.
-const PLAN_STEP: TimeDelta = TimeDelta::minutes(5);
 
 struct Battery<'a> {
     site: &'a DetailedSite,
@@ -107,15 +105,8 @@ impl<'a> Battery<'a> {
         battery
     }
 
-    /// `None` unless the plan covers all of the time.
     fn planned_mw(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> Option<f64> {
-        let times =
-            std::iter::successors(Some(start), |time| Some(*time + PLAN_STEP)).take_while(|time| *time < end);
-        mean(
-            &times
-                .map(|time| value_at(self.inputs.plan, time, self.issued_at))
-                .collect::<Option<Vec<_>>>()?,
-        )
+        mean_over(self.inputs.plan, start, end, self.issued_at)
     }
 
     /// The mean and the expected error, from the same time on the market's clock on each day that was measured.

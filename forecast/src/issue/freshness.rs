@@ -25,7 +25,11 @@ impl Freshness {
         let ended = &outputs[..outputs.partition_point(|output| output.end <= issued_at)];
         let in_reach = |output: &&Output| output.start >= issued_at - HISTORY - site.telemetry_delay;
         let newest = ended.iter().rev().take_while(in_reach).find(|output| output.known_at <= issued_at);
-        let Some(newest) = newest else { return Self::Overdue };
+        let Some(newest) = newest else {
+            // A new site's first data may still be on its way.
+            let is_awaited = |first: &Output| issued_at - first.end < site.telemetry_delay;
+            return if ended.first().is_some_and(is_awaited) { Self::Late } else { Self::Overdue };
+        };
         match issued_at - newest.end - (newest.end - newest.start) - TELEMETRY_GRACE {
             lateness if lateness <= TimeDelta::zero() => Self::Live,
             lateness if lateness > site.telemetry_delay => Self::Overdue,

@@ -51,8 +51,7 @@ const MASKED_WITH: &[(&str, &str)] = &[
 ];
 
 /// The same, only in tables that have both columns. Forecasts and actuals share these names, for different numbers.
-const MASKED_BESIDE: [(&str, &str); 3] =
-    [("mean_mw", "energy_mwh"), ("power_mw", "energy_mwh"), ("power_mw", "potential_mw")];
+const MASKED_BESIDE: [(&str, &str); 1] = [("power_mw", "potential_mw")];
 
 /// What a token may read. What it does not grant is denied.
 #[derive(Debug, Default, Serialize)]

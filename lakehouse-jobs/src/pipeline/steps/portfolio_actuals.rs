@@ -68,12 +68,7 @@ pub(crate) static STEP: Step = Step {
     rebuild: Some(Rebuild {
         start: |config, lake, time| between_rows(lake, &[PortfolioActual::TABLE], config.markets(), time),
         needs_all_sites: true,
-        ..Rebuild::by(|job, _, span| {
-            let all = job.config.portfolios.iter().map(|portfolio| stored_and_measured(job, portfolio, span));
-            let mut region = Region::default();
-            all.into_iter().try_for_each(|part| part.map(|part| region.extend(&part)))?;
-            DERIVATION.replace(job, &region, None)
-        })
+        ..Rebuild::by(|job, _, span| rebuild(job, span))
     }),
 };
 
@@ -120,20 +115,29 @@ fn run(job: &Job, _: Scope) -> Result<()> {
         region.extend(&stored_and_measured(job, portfolio, Span::ALWAYS)?);
     }
     // With no portfolio before, nothing has followed the source, and all of it is read now.
-    let position = if known.is_empty() {
-        follower.accepting_history()
-    } else {
+    if !known.is_empty() {
         job.check_history(&follower)?;
         region.extend(&DERIVATION.unread(job, &source, &follower, Span::ALWAYS)?);
-        follower.head()
-    };
-    DERIVATION.replace(job, &region, (!follower.is_caught_up()).then_some((&follower, position)))?;
+    }
+    DERIVATION.replace(job, &region, (!follower.is_caught_up()).then_some((&follower, follower.head())))?;
     if new.is_empty() {
         return Ok(());
     }
     let mut write = job.lake.table::<PortfolioActual>()?.write(job.lake, Lane::Jobs)?;
     new.into_iter().for_each(|portfolio| members::note_for_all_rows(portfolio, &mut write));
     job.commit(write, 0)
+}
+
+fn rebuild(job: &Job, span: Span) -> Result<()> {
+    let mut region = Region::default();
+    for portfolio in &job.config.portfolios {
+        region.extend(&stored_and_measured(job, portfolio, span)?);
+    }
+    let (source, sink) = (job.lake.snapshot(Actual::TABLE)?, job.lake.table::<PortfolioActual>()?);
+    let follower = Follower::new(&source, &sink)?;
+    // A rebuild up to the present covers what other programs did to the actuals. A repair of some days does not.
+    let is_to_present = span.end() > job.clock.cut_off() && !region.is_empty();
+    DERIVATION.replace(job, &region, is_to_present.then_some((&follower, follower.accepting_history())))
 }
 
 /// The periods that have ended since each portfolio's last row, as far back as its latest meter may be missing.
