@@ -79,6 +79,46 @@ def headline(work: Path, cleanup: ExitStack) -> Figures:
     }
 
 
+def mix(gatecast: Gatecast) -> set[str]:
+    """Gives the fleet late meters, rules, connections, batteries and portfolios. Returns the late sites."""
+    path, ids = gatecast.folder / "gatecast.toml", gatecast.fleet.site_ids
+    head, *sites = path.read_text().split("[[site]]\n")
+    late = set(ids[2::8] + ids[3::8])
+    rule = 'restriction = [{ limit_mw = 20, local_from = "12:00", local_to = "20:00" }]\n'
+    for index, site_id in enumerate(ids):
+        sites[index] += f'attributes = {{ group = "{index // 50}", fleet = "all" }}\n'
+        sites[index] += 'telemetry_delay = "36h"\n' if site_id in late else rule if index % 4 == 0 else ""
+    battery = 'kind = "battery"\nmarket = "de"\ncapacity_mw = 10\nattributes = { fleet = "all" }\n'
+    sites += [f'id = "battery-{index}"\nlatitude = 50\nlongitude = 13\n{battery}' for index in range(10)]
+    text = "[[site]]\n".join([head, *sites]) + '[[portfolio]]\nid = "all"\nattributes = { fleet = "all" }\n'
+    for group in range(len(ids) // 50):
+        text += f'[[portfolio]]\nid = "group-{group}"\nattributes = {{ group = "{group}" }}\n'
+    for solar, wind in zip(ids[7::16], ids[6::16], strict=True):
+        text += f'[[connection]]\nid = "{wind}"\nsites = ["{solar}", "{wind}"]\nlimit_mw = 40\n'
+    path.write_text(text)
+    return late
+
+
+def mixed(work: Path, cleanup: ExitStack) -> Figures:
+    """The large fleet with all that real ones have. The run on the half hour also revises the day's losses."""
+    gatecast = started(work, cleanup, large(1000), lakes.large, NOON)
+    late, seconds = mix(gatecast), {}
+    for end in lakes.windows(NOON, NOON + 9 * WINDOW):
+        messages = gatecast.fleet.batches(end) + gatecast.fleet.heartbeats(end)
+        gatecast.deliver([message for message in messages if message[0].rsplit("/")[-1] not in late])
+        os.sync()
+        gatecast.run(end)
+        seconds[end.minute] = gatecast.seconds[-1]
+    print(f"{'mixed, 1000':>20}: {seconds}", flush=True)
+    # The first run makes each portfolio's history.
+    del seconds[5]
+    return {
+        "seconds_revising_losses": seconds.pop(30),
+        "seconds_mixed_fleet": statistics.median(seconds.values()),
+        "peak_mib_mixed_fleet": gatecast.peak_mib,
+    }
+
+
 def ten_thousand(work: Path, cleanup: ExitStack) -> Figures:
     """Beside 1,000 sites of the same kind. Both have limits that let a window land in one micro-batch."""
     figures = {}
@@ -121,4 +161,4 @@ def storage(work: Path, cleanup: ExitStack) -> Figures:
     return {"stored_mb_per_site_day": sum(added.values())}
 
 
-PARTS = [headline, ten_thousand, scoring, storage]
+PARTS = [headline, mixed, ten_thousand, scoring, storage]

@@ -31,14 +31,16 @@ pub(crate) fn value_at(list: &[Announced], time: DateTime<Utc>, known_by: DateTi
     known.max_by_key(|one| one.known_at).map(|one| one.value)
 }
 
-/// `None` unless all of the time was announced by `known_by`.
+/// `None` if none of the time was announced by `known_by`. `otherwise` stands for any part that was not.
 pub(crate) fn mean_over(
     list: &[Announced],
     start: DateTime<Utc>,
     end: DateTime<Utc>,
     known_by: DateTime<Utc>,
+    otherwise: Option<f64>,
 ) -> Option<f64> {
     let times = std::iter::successors(Some(start), |time| Some(*time + STEP)).take_while(|time| *time < end);
-    let values: Vec<_> = times.map(|time| value_at(list, time, known_by)).collect::<Option<_>>()?;
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+    let values: Vec<_> = times.map(|time| value_at(list, time, known_by)).collect();
+    let sum = values.iter().map(|value| value.or(otherwise)).sum::<Option<f64>>()?;
+    values.iter().any(Option::is_some).then(|| sum / values.len() as f64)
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::baseline::{LEAST_INFORMATIVE_LIGHT, Series, floored};
 use crate::math::share;
 use crate::potential::Potential;
-use crate::time::HOUR_S;
+use crate::time::{DAY_S, HOUR_S, YEAR_S};
 
 /// 180 days.
 pub(crate) const RECORD_HOURS: i64 = 180 * 24;
@@ -70,18 +70,33 @@ pub struct ErrorRecord {
     /// In hours from the Unix epoch.
     first_hour: i32,
     hours: Vec<StoredHour>,
+    /// All that the model learned from, which may be far more.
+    history_days: u16,
 }
 
 impl ErrorRecord {
     /// `hours` follow one another from `first_hour`.
-    pub(crate) fn new(first_hour: i64, hours: impl Iterator<Item = Option<HourError>>) -> Self {
+    pub(crate) fn new(
+        first_hour: i64,
+        hours: impl Iterator<Item = Option<HourError>>,
+        history_s: i64,
+    ) -> Self {
         let stored = |hour: HourError| StoredHour {
             error: (hour.error / ERROR_UNIT).round() as i8,
             expected: (hour.expected / SHARE_UNIT).round().max(1.0) as u8,
             potential: (hour.potential / SHARE_UNIT).round() as u8,
         };
         let hours = hours.map(|hour| hour.map(stored).unwrap_or_default());
-        Self { first_hour: first_hour as i32, hours: hours.collect() }
+        Self {
+            first_hour: first_hour as i32,
+            hours: hours.collect(),
+            history_days: (history_s / DAY_S) as u16,
+        }
+    }
+
+    /// The share of the year whose weather the model has never seen.
+    pub(crate) fn unseen_seasons(&self) -> f64 {
+        (1.0 - f64::from(self.history_days) * DAY_S as f64 / YEAR_S).max(0.0)
     }
 
     fn by_hour(&self, value: impl Fn(&StoredHour) -> f64) -> Signal {

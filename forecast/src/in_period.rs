@@ -25,5 +25,5 @@ pub fn rules_in_period<'a>(
 
 /// The mean over `period` of a price or a plan. `None` unless all of it was announced by `known_by`.
 pub fn announced_in_period(list: &[Announced], period: &Period, known_by: DateTime<Utc>) -> Option<f64> {
-    mean_over(list, period.start, period.end, known_by)
+    mean_over(list, period.start, period.end, known_by, None)
 }

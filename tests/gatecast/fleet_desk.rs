@@ -88,12 +88,7 @@ fn roles_filter_and_mask_the_fleets_tables() {
     let page = get("/page/subject?id=north", &masked).json();
     for (route, part, hidden, shown) in [
         ("energy?portfolio=north", "energy", &["mean_mwh", "q10_mwh"][..], "q90_mwh"),
-        (
-            "portfolio_actuals?portfolio=north",
-            "totals",
-            &["power_mw", "estimated_mw"],
-            "measured_share",
-        ),
+        ("portfolio_actuals?portfolio=north", "totals", &["power_mw", "estimated_mw"], "measured_share"),
         ("actuals?portfolio=north", "actuals", &["power_mw", "potential_mw"], "coverage"),
         ("forecast?portfolio=north", "curve", &["mean_mw"], "degraded_share"),
     ] {

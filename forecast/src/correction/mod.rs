@@ -29,9 +29,9 @@ pub struct Correction {
     pub(crate) with_weather: Option<Corrector>,
     pub(crate) without_weather: Option<Corrector>,
     pub(crate) trace: ErrorTrace,
+    pub(crate) validation: Option<Validation>,
     /// The time constant of the correlation between the errors of two periods in a day.
     pub(crate) persistence_h: Option<f32>,
-    pub(crate) validation: Option<Validation>,
 }
 
 /// How a model did on data that was held out when it was fitted. Times are Unix seconds.

@@ -10,6 +10,7 @@ use crate::quantiles::{QUANTILES, Quantiles};
 use crate::restrictions::LEAST_NAMED_LOSS;
 use crate::restrictions::mixture::level;
 use crate::vintage::distribution::Distribution;
+use crate::vintage::energy::Earlier;
 use crate::vintage::{Forecast, ForecastRow, RowDetail};
 
 const OUTCOMES: usize = 128;
@@ -42,6 +43,18 @@ pub fn share_connection(
         share_period(rows.collect(), limit_mw)
     });
     let totals = totals.collect();
+    // What was measured earlier in the day stands, and the estimates share what it left.
+    for index in 0..members.iter().map(|(_, forecast)| forecast.earlier.len()).max().unwrap_or(0) {
+        let (mut left_mw, mut estimates) = (limit_mw, Vec::new());
+        for ((_, forecast), levels) in members.iter_mut().zip(&levels) {
+            match forecast.earlier.get_mut(index) {
+                Some(Earlier::Measured { power_mw, .. }) => left_mw -= *power_mw,
+                Some(Earlier::Estimated(row, detail)) => estimates.push((row, detail, levels)),
+                None => {}
+            }
+        }
+        share_period(estimates, left_mw.max(0.0));
+    }
     members.iter_mut().for_each(|(_, forecast)| forecast.sum_days(market));
     SharedConnection { site_ids: members.iter().map(|(site, _)| site.id.clone()).collect(), limit_mw, totals }
 }

@@ -57,6 +57,16 @@ impl Scale {
         }
     }
 
+    /// A season that their models have not seen puts sites of one region off in the same way, for weeks. No record
+    /// shows that, so their correlation is raised by this share of `ρ(1 − ρ)`. Measured on ten wind farms' first year.
+    fn seasonal_drift(self) -> f64 {
+        match self {
+            Self::Near => 0.0,
+            Self::Far => 0.4,
+            Self::NoWeather | Self::Day => 1.0,
+        }
+    }
+
     /// Between `assumed` and what was `measured` over `steps`.
     fn shrunk(self, assumed: f64, (measured, steps): (f64, f64)) -> f64 {
         let observations = self.observations(steps);
@@ -96,22 +106,27 @@ impl Dependence {
         fitted.pairs = alike(sites, records).into_iter().map(|(a, b)| (a, b, ByScale::default())).collect();
         // Days run from midnight by the sun, so that none splits a solar day.
         let day_offset_h = sites.first().map_or(0, |site| (-site.longitude / 15.0).round() as i64);
+        let unseen = share(records.iter().map(|record| record.unseen_seasons()).sum(), records.len() as f64);
         for scale in SCALES {
             let signals: Vec<_> = records.iter().map(|record| scale.signal(record, day_offset_h)).collect();
-            fitted.fit_scale(scale, sites, &signals);
+            fitted.fit_scale(scale, sites, &signals, unseen * scale.seasonal_drift());
         }
         fitted
     }
 
-    fn fit_scale(&mut self, scale: Scale, sites: &[&DetailedSite], signals: &[Signal]) {
+    fn fit_scale(&mut self, scale: Scale, sites: &[&DetailedSite], signals: &[Signal], drift: f64) {
+        let raised = |(measured, steps): (f64, f64)| {
+            (measured + drift * (measured * (1.0 - measured)).max(0.0), steps)
+        };
         let means = &mut self.means[scale as usize];
         for (mean, measured) in means.iter_mut().zip(mean_correlations(sites, signals)) {
-            *mean = scale.shrunk(*mean, measured).max(0.0);
+            *mean = scale.shrunk(*mean, raised(measured)).max(0.0);
         }
         let mut excess_by_kind = [0.0; 3];
         for (a, b, excess) in &mut self.pairs {
             let kind = sites[*a].kind() as usize;
-            let above = scale.shrunk(means[kind], signals[*a].correlation(&signals[*b], 0)) - means[kind];
+            let above =
+                scale.shrunk(means[kind], raised(signals[*a].correlation(&signals[*b], 0))) - means[kind];
             excess[scale as usize] = ((above * 1e3).round() / 1e3) as f32;
             excess_by_kind[kind] += 2.0 * above * sites[*a].capacity_mw * sites[*b].capacity_mw;
         }

@@ -7,7 +7,7 @@ use super::climate::{ByScore, SCORES, normal_chances, score};
 use crate::math::share;
 
 /// The time constant with which the weather's error forgets itself. Chosen on real output that was capped afterwards.
-const MEMORY_H: f64 = 3.5;
+const MEMORY_H: f64 = 5.0;
 /// The least step of the score, in its standard deviations. It is about the distance between two that are kept.
 const LEAST_DRIFT: f64 = 0.15;
 /// The chance of a reading that the climate does not allow.

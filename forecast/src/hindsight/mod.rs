@@ -64,12 +64,7 @@ impl<'a> Hindsight<'a> {
     ) -> Vec<f64> {
         let site = self.plan.site;
         if site.is_battery {
-            let known_by = periods.last().map_or_else(DateTime::default, |last| last.end);
-            return periods
-                .iter()
-                .copied()
-                .map(battery::estimates_mw(site, self.market, known_by, self.inputs))
-                .collect();
+            return battery::estimates_mw(site, self.market, self.inputs, periods);
         }
         let none = Shortfalls::default();
         let restrictions = Restrictions::new(&self.plan, &[], &self.series, &none);

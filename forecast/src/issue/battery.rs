@@ -14,8 +14,7 @@ use crate::network::DEFAULT_QUANTILES;
 use crate::planned::RestrictionPlan;
 use crate::restrictions::LEAST_NAMED_LOSS;
 use crate::time::{CORRECTION_HORIZON, HISTORY, WEATHER_REACH};
-use crate::vintage::distribution::Distribution;
-use crate::vintage::energy::DaySum;
+use crate::vintage::energy::{Earlier, Persistence};
 use crate::vintage::{Basis, Forecast, ForecastRow, Inputs, RowDetail, Vintage};
 
 /// How far back a battery's outputs and plans are read.
@@ -26,7 +25,7 @@ const LEAST_PLAN_ERROR: f64 = 0.01;
 const LEAST_PATTERN_ERROR: f64 = 0.2;
 const NO_PATTERN_ERROR: f64 = 0.45;
 /// What a battery gives at one time it cannot give at another, so its errors do not add up over a day.
-const PERSISTENCE_H: f64 = 0.25;
+const PERSISTENCE: Persistence = Persistence { with_weather_h: 0.1, without_weather_h: 0.1 };
 
 struct Battery<'a> {
     site: &'a DetailedSite,
@@ -49,43 +48,47 @@ pub(crate) fn forecast(
     let planned_until = inputs.plan.iter().filter(|one| one.known_at <= issued_at).map(|one| one.end).max();
     let usual = planned_until.map_or(CORRECTION_HORIZON, |end| (end - issued_at).max(CORRECTION_HORIZON));
     let until = issued_at + horizon.unwrap_or(usual).min(WEATHER_REACH);
-    let battery = Battery::new(site, market, issued_at, inputs);
+    let battery = Battery::new(site, market, (issued_at, issued_at), inputs);
     let freshness = Freshness::of(site, inputs.outputs, issued_at);
 
     let periods = market.periods_from(issued_at).take_while(|period| period.start < until);
     let (rows, details) = periods.map(|period| battery.row(period, freshness)).unzip();
-    let mut earlier = DaySum::new(PERSISTENCE_H);
-    for period in market.earlier_in_day(issued_at) {
+    let earlier = market.earlier_in_day(issued_at).map(|period| {
         match actual(&battery.outputs, period.start, period.end) {
-            Some(measured) => earlier.add_measured(&period, measured.power_mw),
+            Some(measured) => Earlier::Measured { hours: period.hours(), power_mw: measured.power_mw },
             None => {
                 let (row, detail) = battery.row(period, freshness);
-                earlier.add(&period, &Distribution::of(&row, &detail), true, &detail);
+                Earlier::Estimated(row, detail)
             }
         }
-    }
+    });
     let telemetry_through =
         battery.outputs.last().map(|last| last.end).filter(|end| *end > issued_at - HISTORY);
-    let mut forecast =
-        Forecast { earlier, ..Forecast::new(Vintage { issued_at, telemetry_through, rows }, details) };
-    forecast.sum_days(market);
-    forecast
+    let forecast = Forecast::new(Vintage { issued_at, telemetry_through, rows }, details);
+    forecast.with_days(site, market, earlier.collect(), PERSISTENCE)
 }
 
-/// What it is taken to have done in each of `periods`, from what was known at `known_by`.
-pub(crate) fn estimates_mw<'a>(
-    site: &'a DetailedSite,
-    market: &'a Market,
-    known_by: DateTime<Utc>,
-    inputs: &'a Inputs,
-) -> impl Fn(Period) -> f64 + use<'a> {
-    let battery = Battery::new(site, market, known_by, inputs);
-    move |period| battery.row(period, Freshness::Late).0.mean_mw
+/// What it is taken to have done in each of `periods`, which are in order.
+pub(crate) fn estimates_mw(
+    site: &DetailedSite,
+    market: &Market,
+    inputs: &Inputs,
+    periods: &[Period],
+) -> Vec<f64> {
+    let Some((first, last)) = periods.first().zip(periods.last()) else { return Vec::new() };
+    let battery = Battery::new(site, market, (first.start, last.end), inputs);
+    periods.iter().map(|period| battery.row(*period, Freshness::Late).0.mean_mw).collect()
 }
 
 impl<'a> Battery<'a> {
-    fn new(site: &'a DetailedSite, market: &'a Market, issued_at: DateTime<Utc>, inputs: &'a Inputs) -> Self {
-        let since = issued_at - BATTERY_HISTORY - site.telemetry_delay;
+    /// For periods from `from` on, with what was known at `issued_at`.
+    fn new(
+        site: &'a DetailedSite,
+        market: &'a Market,
+        (from, issued_at): (DateTime<Utc>, DateTime<Utc>),
+        inputs: &'a Inputs,
+    ) -> Self {
+        let since = from - site.output_history();
         let mut battery = Self {
             site,
             market,
@@ -95,8 +98,9 @@ impl<'a> Battery<'a> {
             notices: RestrictionPlan::new(site, inputs.outages, since, issued_at),
             plan_error_mw: 0.0,
         };
-        let missed =
-            |output: &Output| Some((battery.planned_mw(output.start, output.end)? - output.power_mw).abs());
+        let missed = |output: &Output| {
+            Some((mean_over(inputs.plan, output.start, output.end, issued_at, None)? - output.power_mw).abs())
+        };
         let misses: Vec<_> = battery.outputs.iter().filter_map(missed).collect();
         let capacity_mw = site.capacity_at(issued_at);
         battery.plan_error_mw = mean(&misses).map_or(UNTRIED_PLAN_ERROR * capacity_mw, |error_mw| {
@@ -105,15 +109,11 @@ impl<'a> Battery<'a> {
         battery
     }
 
-    fn planned_mw(&self, start: DateTime<Utc>, end: DateTime<Utc>) -> Option<f64> {
-        mean_over(self.inputs.plan, start, end, self.issued_at)
-    }
-
     /// The mean and the expected error, from the same time on the market's clock on each day that was measured.
     fn usual_mw(&self, period: &Period, capacity_mw: f64) -> (f64, f64) {
         let local = period.start.with_timezone(&self.market.timezone);
-        let first = self.outputs.first().map_or(period.start, |first| first.start);
-        let days = (1..=(period.end - first).num_days().max(0)).filter_map(|back| {
+        let since = period.start.min(self.issued_at) - self.site.output_history();
+        let days = (1..=(period.end - since).num_days()).filter_map(|back| {
             let start = local.checked_sub_days(Days::new(back.unsigned_abs()))?.to_utc();
             Some(actual(&self.outputs, start, start + (period.end - period.start))?.power_mw)
         });
@@ -125,9 +125,9 @@ impl<'a> Battery<'a> {
 
     fn row(&self, period: Period, freshness: Freshness) -> (ForecastRow, RowDetail) {
         let capacity_mw = self.site.capacity_at(period.start);
-        let planned_mw = self.planned_mw(period.start, period.end);
-        let (wanted_mw, error_mw) =
-            planned_mw.map_or_else(|| self.usual_mw(&period, capacity_mw), |mw| (mw, self.plan_error_mw));
+        let usual = self.usual_mw(&period, capacity_mw);
+        let planned_mw = mean_over(self.inputs.plan, period.start, period.end, self.issued_at, Some(usual.0));
+        let (wanted_mw, error_mw) = planned_mw.map_or(usual, |mw| (mw, self.plan_error_mw));
         let allowance = self.notices.at(period.start + (period.end - period.start) / 2);
         let (least_mw, available_mw) = (0.0 - allowance.running_mw, allowance.export_mw(1.0));
         let bounded = |mw: f64| mw.min(available_mw).max(least_mw);

@@ -28,8 +28,7 @@ use crate::restrictions::Restrictions;
 use crate::restrictions::shortfall::Shortfalls;
 use crate::restrictions::unplanned::carry_over_lag;
 use crate::time::{CORRECTION_HORIZON, HISTORY, WEATHER_REACH};
-use crate::vintage::distribution::Distribution;
-use crate::vintage::energy::DaySum;
+use crate::vintage::energy::{Earlier, Persistence};
 use crate::vintage::{Basis, Forecast, ForecastRow, Inputs, RowDetail, Vintage};
 
 /// Below this clear-sky power, an inverter that reports itself unavailable may only be asleep.
@@ -129,28 +128,25 @@ pub fn forecast(
         }
     }));
 
-    let mut earlier =
-        DaySum::new(correction.persistence_h.map_or(site.kind().tuning().persistence_h, f64::from));
-    for period in market.earlier_in_day(issued_at) {
+    let earlier = market.earlier_in_day(issued_at).map(|period| {
         if let Some(measured) = actual(&outputs, period.start, period.end) {
-            earlier.add_measured(&period, measured.power_mw);
-            continue;
+            return Earlier::Measured { hours: period.hours(), power_mw: measured.power_mw };
         }
         let (start, end) = (period.start.timestamp(), period.end.timestamp());
         let from_weather = weather.series.over(start, end);
         let baseline = from_weather.or_else(|| climatology.series.over(start, end)).unwrap_or_default();
         let (row, detail) = row(period, None, (baseline.base, Estimate::of(&baseline)));
-        earlier.add(&period, &Distribution::of(&row, &detail), from_weather.is_some(), &detail);
-    }
+        Earlier::Estimated(ForecastRow { basis: Basis::of(from_weather.is_some(), false), ..row }, detail)
+    });
+    let persistence_h = correction.persistence_h.map_or(site.kind().tuning().persistence_h, f64::from);
 
     let telemetry_through = outputs.last().map(|last| last.end);
     let through = telemetry_through.filter(|_| freshness == Freshness::Live);
     let latest_error =
         through.and_then(|end| HourError::measure(&readings, &weather.series, end.timestamp()));
     let vintage = Vintage { issued_at, telemetry_through, rows: rows.0 };
-    let mut forecast = Forecast { latest_error, earlier, ..Forecast::new(vintage, rows.1) };
-    forecast.sum_days(market);
-    forecast
+    let forecast = Forecast { latest_error, ..Forecast::new(vintage, rows.1) };
+    forecast.with_days(site, market, earlier.collect(), Persistence::of_plant(persistence_h))
 }
 
 /// What `outputs` show of the weather.

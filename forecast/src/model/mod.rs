@@ -13,7 +13,9 @@ use serde::de::DeserializeOwned;
 use crate::base::model::BaseModel;
 use crate::correction::Correction;
 
-const VERSION: u16 = 2;
+const VERSION: u16 = 3;
+/// Format 2 lacks the last field of either half: the record of errors, and their persistence. Zeros read as none.
+const EMPTY_LAST_FIELD: [u8; 3] = [0; 3];
 const BASE_TAG: &[u8; 4] = b"GCBM";
 const CORRECTION_TAG: &[u8; 4] = b"GCCM";
 
@@ -81,10 +83,10 @@ fn decode<Format1: DeserializeOwned, T: DeserializeOwned + From<Format1>>(
     if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]) != u32::from_le_bytes(*checksum) {
         return Err(ModelError::Damaged);
     }
-    let model = if found == 1 {
-        postcard::from_bytes::<Format1>(fields).map(T::from)
-    } else {
-        postcard::from_bytes(fields)
+    let model = match found {
+        1 => postcard::from_bytes::<Format1>(fields).map(T::from),
+        2 => postcard::from_bytes(&[fields, &EMPTY_LAST_FIELD].concat()),
+        _ => postcard::from_bytes(fields),
     };
     model.map_err(|_| ModelError::Damaged)
 }
@@ -102,6 +104,19 @@ mod tests {
     }
 
     #[test]
+    fn format_2_reads_as_a_model_with_no_record() {
+        let as_format_2 = |bytes: Vec<u8>, last_field: usize| {
+            let mut old =
+                [&bytes[..4], &2_u16.to_le_bytes(), &bytes[6..bytes.len() - 4 - last_field]].concat();
+            old.extend(crc32fast::hash(&old).to_le_bytes());
+            old
+        };
+        let Model { base, correction } = Model::default();
+        assert_eq!(BaseModel::from_bytes(&as_format_2(base.to_bytes(), 3)), Ok(base));
+        assert_eq!(Correction::from_bytes(&as_format_2(correction.to_bytes(), 1)), Ok(correction));
+    }
+
+    #[test]
     fn the_features_of_a_stored_format_keep_their_positions() {
         let checksum = |names: &[&str]| crc32fast::hash(names.join(" ").as_bytes());
         let (base, networks) = (crate::base::features::NAMES, network_features::NAMES);
@@ -110,6 +125,6 @@ mod tests {
             [0xe18d6ef7, 0xa72faef6, 0x11879c36],
             "stored models refer to features by position: add new ones at the end"
         );
-        assert_eq!((VERSION, base.len(), networks.len()), (2, 30, 38), "more features need a higher version");
+        assert_eq!((VERSION, base.len(), networks.len()), (3, 30, 38), "more features need a higher version");
     }
 }

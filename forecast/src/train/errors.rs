@@ -22,7 +22,7 @@ pub(super) fn record(data: &TrainingData, baselines: &[PastBaseline]) -> ErrorRe
         let through = (hour + 1) * HOUR_S;
         HourError::measure(&data.readings, &PastBaseline::in_use(baselines, through)?.series, through)
     });
-    ErrorRecord::new(first_hour, hours)
+    ErrorRecord::new(first_hour, hours, data.end - data.start)
 }
 
 /// The time constant with which errors must correlate for their sums over days to vary as much as they did.

@@ -4,13 +4,16 @@
 use chrono::NaiveDate;
 
 use super::distribution::Distribution;
-use super::{ForecastRow, RowDetail};
+use super::{Forecast, ForecastRow, RowDetail};
 use crate::cause::Cause;
-use crate::market::{Market, Period};
+use crate::market::Market;
 use crate::math::share;
 
 /// With no weather the error is the weather itself, which lasts at least this long.
 const NO_WEATHER_PERSISTENCE_H: f64 = 14.0;
+/// A site drifts from its model, which lasts all day and which held-out days do not show. Over a portfolio such drifts
+/// cancel, so only the site's own quantiles are widened.
+const DRIFT_WIDENING: f64 = 1.06;
 
 /// One whole market day: what was measured of it, and what is estimated or forecast for the rest.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,11 +63,29 @@ impl SerialVariance {
     }
 }
 
-/// A day's periods so far, in MWh.
+/// A period of the first day that comes before a forecast's rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Earlier {
+    Measured { hours: f64, power_mw: f64 },
+    Estimated(ForecastRow, RowDetail),
+}
+
+/// The time constants of the correlation between two periods' errors.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct DaySum {
-    /// The time constant of the correlation between two periods' errors.
-    persistence_h: f64,
+pub(crate) struct Persistence {
+    pub with_weather_h: f64,
+    pub without_weather_h: f64,
+}
+
+impl Persistence {
+    pub fn of_plant(with_weather_h: f64) -> Self {
+        Self { with_weather_h, without_weather_h: with_weather_h.max(NO_WEATHER_PERSISTENCE_H) }
+    }
+}
+
+/// A day's periods so far, in MWh.
+#[derive(Default)]
+struct DaySum {
     sum: Distribution,
     serial: SerialVariance,
     hours: f64,
@@ -75,49 +96,55 @@ pub(crate) struct DaySum {
 }
 
 impl DaySum {
-    pub fn new(persistence_h: f64) -> Self {
-        Self { persistence_h, ..Self::default() }
+    fn add_measured(&mut self, hours: f64, power_mw: f64) {
+        self.sum.add(&Distribution::certain(power_mw), hours);
+        self.hours += hours;
+        self.measured_hours += hours;
     }
 
-    pub fn add_measured(&mut self, period: &Period, power_mw: f64) {
-        self.add(period, &Distribution::certain(power_mw), true, &RowDetail::default());
-        self.measured_hours += period.hours();
-    }
-
-    /// `export` is in MW.
-    pub fn add(&mut self, period: &Period, export: &Distribution, has_weather: bool, detail: &RowDetail) {
-        let (hours, deviation) = (period.hours(), period.hours() * export.deviation);
-        let persistence_h = self.persistence_h.max(if has_weather { 0.0 } else { NO_WEATHER_PERSISTENCE_H });
+    fn add(&mut self, row: &ForecastRow, detail: &RowDetail, persistence: Persistence) {
+        let (export, hours, has_weather) =
+            (Distribution::of(row, detail), row.period.hours(), row.basis.has_weather());
+        let deviation = hours * export.deviation;
+        let persistence_h =
+            if has_weather { persistence.with_weather_h } else { persistence.without_weather_h };
         // Whether a stop lasts is the same doubt in every period.
         let lasting = export.doubt_from(detail, Cause::is_unplanned);
         self.serial.add(deviation, lasting + (1.0 - lasting) * (-hours / persistence_h).exp());
-        self.sum.add(export, hours);
+        self.sum.add(&export, hours);
         self.hours += hours;
         self.no_weather += if has_weather { 0.0 } else { deviation };
         self.widespread += deviation * export.doubt_from(detail, Cause::is_widespread);
     }
 
-    /// Each day that `rows` reach the end of. `self` holds the periods of the first day that are before them.
-    pub fn days(self, market: &Market, rows: &[ForecastRow], details: &[RowDetail]) -> Vec<DayEnergy> {
-        let Some(last) = rows.last() else { return Vec::new() };
-        let unfinished = market.period_at(last.period.end).market_day;
-        let (mut days, mut day, mut details) = (Vec::new(), self, details.iter());
-        for rows in rows.chunk_by(|a, b| a.period.market_day == b.period.market_day) {
-            let market_day = rows[0].period.market_day;
-            if market_day == unfinished {
-                break;
-            }
-            for (row, detail) in rows.iter().zip(&mut details) {
-                day.add(&row.period, &Distribution::of(row, detail), row.basis.has_weather(), detail);
-            }
-            let distribution = day.sum.with_variance(day.serial.variance);
-            days.push(DayEnergy {
-                no_weather: share(day.no_weather, day.sum.deviation),
-                widespread: share(day.widespread, day.sum.deviation),
-                ..DayEnergy::new(market_day, distribution, share(day.measured_hours, day.hours))
-            });
-            day = Self::new(self.persistence_h);
+    fn finish(self, market_day: NaiveDate) -> DayEnergy {
+        let widened = self.sum.with_variance(DRIFT_WIDENING.powi(2) * self.serial.variance);
+        let distribution = Distribution { deviation: self.serial.variance.sqrt(), ..widened };
+        DayEnergy {
+            no_weather: share(self.no_weather, self.sum.deviation),
+            widespread: share(self.widespread, self.sum.deviation),
+            ..DayEnergy::new(market_day, distribution, share(self.measured_hours, self.hours))
         }
-        days
+    }
+}
+
+impl Forecast {
+    /// Sets `days` from `earlier` and the rows.
+    pub(crate) fn sum_days(&mut self, market: &Market) {
+        self.days.clear();
+        let Some(last) = self.vintage.rows.last() else { return };
+        let unfinished = market.period_at(last.period.end).market_day;
+        let (mut day, mut details) = (DaySum::default(), self.details.iter());
+        for period in &self.earlier {
+            match period {
+                Earlier::Measured { hours, power_mw } => day.add_measured(*hours, *power_mw),
+                Earlier::Estimated(row, detail) => day.add(row, detail, self.persistence),
+            }
+        }
+        let by_day = self.vintage.rows.chunk_by(|a, b| a.period.market_day == b.period.market_day);
+        for rows in by_day.take_while(|rows| rows[0].period.market_day != unfinished) {
+            rows.iter().zip(&mut details).for_each(|(row, detail)| day.add(row, detail, self.persistence));
+            self.days.push(std::mem::take(&mut day).finish(rows[0].period.market_day));
+        }
     }
 }

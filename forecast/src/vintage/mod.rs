@@ -5,10 +5,11 @@ pub(crate) mod energy;
 
 use chrono::{DateTime, Utc};
 
-use self::energy::{DayEnergy, DaySum};
+use self::energy::{DayEnergy, Earlier, Persistence};
 use crate::announced::Announced;
 use crate::base::row::BaseRow;
 use crate::cause::Cause;
+use crate::detailed_site::DetailedSite;
 use crate::error_record::HourError;
 use crate::market::{Market, Period};
 use crate::measure::reading::Output;
@@ -88,17 +89,31 @@ pub struct Forecast {
     pub days: Vec<DayEnergy>,
     /// Of a live site, for those that it is a reference of.
     pub latest_error: Option<HourError>,
-    /// The periods of the first day that come before the rows.
-    pub(crate) earlier: DaySum,
+    /// Kept only where a shared connection may yet change the days.
+    pub(crate) earlier: Vec<Earlier>,
+    pub(crate) persistence: Persistence,
 }
 
 impl Forecast {
+    /// With no days.
     pub(crate) fn new(vintage: Vintage, details: Vec<RowDetail>) -> Self {
-        Self { vintage, details, days: Vec::new(), latest_error: None, earlier: DaySum::default() }
+        let (days, earlier) = (Vec::new(), Vec::new());
+        Self { vintage, details, days, latest_error: None, earlier, persistence: Persistence::default() }
     }
 
-    pub(crate) fn sum_days(&mut self, market: &Market) {
-        self.days = self.earlier.days(market, &self.vintage.rows, &self.details);
+    pub(crate) fn with_days(
+        self,
+        site: &DetailedSite,
+        market: &Market,
+        earlier: Vec<Earlier>,
+        persistence: Persistence,
+    ) -> Self {
+        let mut forecast = Self { earlier, persistence, ..self };
+        forecast.sum_days(market);
+        if site.connection_limit_mw.is_none() {
+            forecast.earlier = Vec::new();
+        }
+        forecast
     }
 
     /// Only the rows of some periods, and the days of those.

@@ -41,6 +41,7 @@ fn with_no_plan_it_repeats_its_days_with_a_wide_band() {
         assert!(row.quantiles_mw.iter().all(|mw| (-8.0..=8.0).contains(mw)));
     }
     assert_eq!(Vec::from_iter(forecast.days.iter().map(|day| day.mean_mwh)), [-3.0, -3.0]);
+    assert!(forecast.days[1].quantiles_mwh[6] < 2.0 * 8.0, "it stores only some hours of its power");
 }
 
 #[test]
@@ -51,6 +52,15 @@ fn it_follows_the_plan_as_last_known_and_its_pattern_past_the_plan() {
     let (row, _) = at_hour(&forecast, 132.0);
     assert!(row.mean_mw == 7.0 && row.quantiles_mw[5] - row.quantiles_mw[1] < 1.5, "{row:?}");
     assert_eq!([135.0, 140.0].map(|at_h| at_hour(&forecast, at_h).0.mean_mw), [2.0, 5.0]);
+}
+
+#[test]
+fn a_plan_that_covers_part_of_a_period_counts_for_that_part() {
+    let plan = [Announced::new(hour(144.0 + 1.0 / 6.0), hour(144.0 + 2.0 / 3.0), -3.0, hour(0.0))];
+    assert_eq!(
+        [144.0, 144.25, 144.5].map(|at_h| at_hour(&issued(&plan, &[]), at_h).0.mean_mw),
+        [-1.0, -3.0, -2.0]
+    );
 }
 
 #[test]

@@ -50,7 +50,12 @@ pub(super) fn check(
                 );
             }
         }
-        let members: Vec<_> = members.into_iter().map(|site| site.id.clone()).collect();
+        // A battery behind a member's meter is behind its connection too.
+        let unlisted = |site: &Site| {
+            Vec::from_iter(site.batteries.iter().filter(|id| !member_ids.contains(id)).cloned())
+        };
+        let members: Vec<_> =
+            members.iter().flat_map(|site| unlisted(site).into_iter().chain([site.id.clone()])).collect();
         for id in &members {
             if let Some(other) = taken.insert(id.clone(), index) {
                 entry.add(

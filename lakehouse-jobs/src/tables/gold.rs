@@ -36,7 +36,7 @@ table! {
         /// Something could have shown a stop: an `available` signal, a wind or irradiance sensor, or assets to compare.
         /// If false, available_mw is simply the capacity, less assets with an outage notice.
         availability_measured: Option<bool>,
-        /// Mean power with no restriction. Null for a battery, and where only the weather can tell: until the next hourly revision, or for good if there is no weather.
+        /// Mean power with no restriction. A battery has its power_mw. Null where only the weather can tell: until the next hourly revision, or for good if there is no weather.
         potential_mw: Option<f64>,
         /// potential_mw less power_mw, over the period.
         lost_mwh: Option<f64>,

@@ -212,3 +212,45 @@ fn a_run_shares_a_connection() {
     }
     assert!(farm.rows::<PortfolioForecast>().iter().all(|row| row.q95_mw <= 5.0 && row.q10_mw > 4.9));
 }
+
+#[test]
+fn estimates_of_the_past_share_the_connection_too() {
+    let connection = "[[connection]]\nid = \"grid\"\nsites = [\"hill\", \"dale\"]\nlimit_mw = 5\n";
+    let farm = Farm::with(&(traded() + connection + "[[portfolio]]\nid = \"alone\"\nsites = [\"dale\"]\n"));
+    farm.import_weather(&["hill", "dale"], -120, 14.0);
+    farm.run(1200, &hill_windows(0..60));
+    for row in farm.rows::<PortfolioActual>().iter().filter(|row| row.delivery_start >= at(-120)) {
+        let hill_mw = if (at(0)..at(60)).contains(&row.delivery_start) { 2.0 } else { 3.9 };
+        let expected_mw = if &*row.portfolio_id == "both" { 5.0 } else { 5.0 - hill_mw };
+        assert!((row.power_mw - expected_mw).abs() < 0.05, "{row:?}");
+    }
+    let is_today = |row: &LatestEnergy| &*row.subject_id == "both" && row.day_start == at(-120);
+    let today = farm.rows::<LatestEnergy>().into_iter().find(is_today).unwrap();
+    assert!(today.mean_mwh > 117.0 && today.q95_mwh <= 120.0 + 1e-3, "{today:?}");
+}
+
+#[test]
+fn a_battery_is_in_its_hosts_connection_and_an_old_gap_gets_its_pattern() {
+    let store = "[[site]]\nid = \"store\"\nkind = \"battery\"\nmarket = \"de\"\nlatitude = 52\nlongitude = 13\ncapacity_mw = 2\nbehind = \"dale\"\n";
+    let connection = "[[connection]]\nid = \"grid\"\nsites = [\"dale\"]\nlimit_mw = 4.5\n";
+    let farm = Farm::with(&format!(
+        "{}{store}{connection}",
+        traded().replace("\"hill\", \"dale\"]", "\"hill\", \"store\"]")
+    ));
+    let hours = || (0..20 * 24).map(|hour| (hour, 60 * hour, 60 * hour + 60));
+    let store = hours().filter(|(hour, ..)| hour / 24 != 3 && *hour != 20 * 24 - 1);
+    let store =
+        store.map(|(hour, start, end)| ("store", start, end, if hour % 24 == 18 { 1800.0 } else { 0.0 }));
+    let hill = hours().map(|(hour, start, end)| ("hill", start, end, varying(60 * hour)));
+    farm.import(import_telemetry, 0, &telemetry_csv(store.chain(hill)));
+    farm.import_weather(&["hill", "dale"], 20 * DAY, 14.0);
+    farm.run(20 * DAY, &[]);
+    assert_close(total_at(&farm, 3 * DAY + 18 * 60).estimated_mw, 1.8);
+    assert!(
+        farm.actuals("store")
+            .iter()
+            .all(|row| (row.potential_mw, row.lost_mwh) == (Some(row.power_mw), Some(0.0)))
+    );
+    let in_the_evening = |id| farm.latest(id)[18 * 4].mean_mw;
+    assert!(in_the_evening("store") > 1.7 && in_the_evening("store") + in_the_evening("dale") <= 4.5 + 1e-5);
+}

@@ -26,6 +26,10 @@ use crate::{Config, Error, Result, stage};
 /// A stretch holds its sites' base vintages in memory, so it is shorter for a larger fleet.
 const SITE_DAYS_AT_ONCE: usize = 600;
 const LONGEST_STRETCH_DAYS: usize = 30;
+/// A large fleet's short backtest is cut finer, so that several machines can share it. Each stretch makes its own
+/// first vintages, so more would be wasteful.
+const LEAST_STRETCHES: i64 = 2;
+const SHORTEST_STRETCH: TimeDelta = TimeDelta::hours(12);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -101,9 +105,11 @@ impl Backtest {
     pub(super) fn stretches(&self, config: &Config) -> Vec<Stretch> {
         let of_market = |(market, of): (usize, &gatecast_forecast::Market)| {
             let site_count = config.sites.iter().filter(|site| site.market.id == of.id).count();
-            let length = TimeDelta::days(
-                (SITE_DAYS_AT_ONCE / site_count.max(1)).clamp(1, LONGEST_STRETCH_DAYS) as i64,
-            );
+            let days = (SITE_DAYS_AT_ONCE / site_count.max(1)).clamp(1, LONGEST_STRETCH_DAYS);
+            let shared_out =
+                TimeDelta::hours((self.to - self.from).num_hours() / LEAST_STRETCHES).max(SHORTEST_STRETCH);
+            let is_large = days < LONGEST_STRETCH_DAYS;
+            let length = TimeDelta::days(days as i64).min(if is_large { shared_out } else { TimeDelta::MAX });
             let starts = std::iter::successors(Some(self.from), move |from| from.checked_add_signed(length));
             let stretch = move |from: Time| Stretch { market, from, to: from + length.min(self.to - from) };
             starts.take_while(|from| *from < self.to).map(stretch)

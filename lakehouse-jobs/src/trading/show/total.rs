@@ -31,7 +31,7 @@ impl Total {
             sum.coverage = sum.coverage.min(row.coverage);
             sum.is_final = sum.is_final.min(row.is_final);
             sum.availability_measured = sum.availability_measured.min(row.availability_measured);
-            // A battery has no potential, and a sum that lacks a site's would look like a low one.
+            // A sum that lacks a site's would look like a low one.
             sum.potential_mw = sum.potential_mw.zip(row.potential_mw).map(|(sum, mw)| sum + mw);
             sum.lost_mwh = sum.lost_mwh.zip(row.lost_mwh).map(|(sum, mwh)| sum + mwh);
             if row.lost_mwh > *most_lost_mwh {

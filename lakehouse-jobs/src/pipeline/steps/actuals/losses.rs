@@ -68,9 +68,13 @@ fn fill(
     is_wanted: impl Fn(&Site) -> bool + Sync,
 ) -> Vec<Text> {
     let of_site = |rows: &mut [Actual]| {
-        // A battery has no potential.
-        let site =
-            job.config.site(&rows[0].site_id).filter(|site| site.kind().is_some() && is_wanted(site))?;
+        let site = job.config.site(&rows[0].site_id).filter(|site| is_wanted(site))?;
+        // What a battery does not give, it keeps.
+        if site.kind().is_none() {
+            rows.iter_mut()
+                .for_each(|row| (row.potential_mw, row.lost_mwh) = (Some(row.power_mw), Some(0.0)));
+            return None;
+        }
         let inputs = observed.inputs(site, inputs::of(base, site));
         let times = (inputs.outputs.first()?.start, inputs.outputs.last()?.end);
         let periods: Vec<_> = rows.iter().map(period).collect();

@@ -1,28 +1,27 @@
 //! `gold/actuals` to `gold/portfolio_actuals`. A site with no measurement is estimated, so that a late meter does not
 //! blank its portfolio.
 
-use std::collections::HashMap;
+mod estimates;
+
+use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
-use gatecast_forecast::detailed::Hindsight;
 use gatecast_forecast::{HISTORY, Period};
-use gatecast_lake::{Filter, Follower, Lane, PassOver, Region, Row, Span, Text, Time};
-use rayon::prelude::*;
+use gatecast_lake::{Filter, Follower, Lane, Region, Row, Span, Text};
 
+use self::estimates::{Part, estimates, part_in};
 use super::derive::{Computed, Derivation};
 use super::rebuild::{Rebuild, between_rows};
-use super::{Scope, Step, base};
-use crate::Result;
+use super::{Scope, Step};
 use crate::config::{Portfolio, Site};
 use crate::flow::Flow;
 use crate::job::Job;
-use crate::pipeline::inputs::{self, BySite, by_site};
-use crate::pipeline::observed::Observed;
-use crate::pipeline::references;
+use crate::pipeline::inputs::by_site;
 use crate::pipeline::vintages::members;
 use crate::tables::{
     Actual, BaseForecast, BatteryPlan, Outage, PortfolioActual, Price, ReferenceSites, SiteOutput,
 };
+use crate::{Config, Result};
 
 pub(crate) static STEP: Step = Step {
     flow: Flow {
@@ -75,7 +74,7 @@ pub(crate) static STEP: Step = Step {
 /// Its regions are keyed by portfolio.
 const DERIVATION: Derivation<PortfolioActual> = Derivation {
     source: Actual::TABLE,
-    affected: |job, changed| Ok(of_portfolios(job.config.portfolios.iter(), &changed)),
+    affected,
     reach: TimeDelta::zero(),
     needed: |job| Ok(super::recent(job)),
     most_sites_per_commit: usize::MAX,
@@ -83,25 +82,22 @@ const DERIVATION: Derivation<PortfolioActual> = Derivation {
     compute,
 };
 
-fn of_portfolios<'a>(portfolios: impl Iterator<Item = &'a Portfolio>, of_sites: &Region) -> Region {
+fn affected(job: &Job, changed: Region) -> Result<Region> {
     let mut region = Region::default();
-    for portfolio in portfolios {
-        portfolio
-            .sites
-            .iter()
-            .flat_map(|id| of_sites.spans(id))
-            .for_each(|span| region.add(&portfolio.id, *span));
+    for portfolio in &job.config.portfolios {
+        let spans = involved(job.config, portfolio).into_iter().flat_map(|id| changed.spans(id));
+        spans.for_each(|span| region.add(&portfolio.id, *span));
     }
-    region
+    Ok(region)
 }
 
 /// Where, within `span`, the portfolio has rows or its sites have.
 fn stored_and_measured(job: &Job, portfolio: &Portfolio, span: Span) -> Result<Region> {
-    let sites: Region = portfolio.sites.iter().map(|id| (id, span)).collect();
+    let sites: Region = involved(job.config, portfolio).into_iter().map(|id| (id, span)).collect();
     let measured = job.lake.table::<Actual>()?.region(&Filter::within(&sites))?;
     let own: Region = [(&portfolio.id, span)].into_iter().collect();
     let mut region = job.lake.table::<PortfolioActual>()?.region(&Filter::within(&own))?;
-    region.extend(&of_portfolios(std::iter::once(portfolio), &measured));
+    measured.keys().flat_map(|id| measured.spans(id)).for_each(|span| region.add(&portfolio.id, *span));
     Ok(region.map(|_, part| part.intersect(span)))
 }
 
@@ -159,29 +155,23 @@ fn sites_of<'a>(job: &Job<'a>, portfolio: &'a Portfolio) -> impl Iterator<Item =
     portfolio.sites.iter().filter_map(move |id| config.site(id))
 }
 
-/// One site's part in one period.
-#[derive(Clone, Copy)]
-struct Part {
-    start: Time,
-    power_mw: f64,
-    /// `None` for an estimate.
-    coverage: Option<f64>,
-}
-
-fn part_in<'a>(parts: &'a BySite<Part>, site: &Site, period: &Period) -> Option<&'a Part> {
-    let parts = inputs::of(parts, site);
-    parts.binary_search_by_key(&period.start, |part| part.start).ok().map(|index| &parts[index])
+/// Its sites, and those that share a connection with any of them.
+fn involved<'a>(config: &'a Config, portfolio: &'a Portfolio) -> HashSet<&'a Text> {
+    let mut ids: HashSet<_> = portfolio.sites.iter().collect();
+    for connection in &config.connections {
+        if connection.sites.iter().any(|id| ids.contains(id)) {
+            ids.extend(&connection.sites);
+        }
+    }
+    ids
 }
 
 fn compute(job: &Job, region: &mut Region) -> Result<Computed<PortfolioActual>> {
-    let (mut periods, mut of_sites) = (Vec::new(), Region::default());
+    let mut of_sites = Region::default();
     for portfolio in &job.config.portfolios {
-        let own: Vec<_> =
-            super::periods_starting_in(&portfolio.market, region.spans(&portfolio.id)).collect();
-        for span in region.spans(&portfolio.id) {
-            portfolio.sites.iter().for_each(|id| of_sites.add(id, *span));
+        for id in involved(job.config, portfolio) {
+            region.spans(&portfolio.id).iter().for_each(|span| of_sites.add(id, *span));
         }
-        periods.push((portfolio, own));
     }
     let mut measured = by_site(&job.lake.table::<Actual>()?, &Filter::within(&of_sites), |row| {
         // A stuck meter's value is what gets settled.
@@ -189,24 +179,28 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<PortfolioActual>> 
         Some((row.site_id, Part { start: row.delivery_start, power_mw: row.power_mw, coverage }))
     })?;
     measured.values_mut().for_each(|parts| parts.sort_by_key(|part| part.start));
+    let is_measured = |id: &Text, period: &Period| part_in(&measured, id, period.start).is_some();
 
-    let mut missing = HashMap::<&Text, Vec<Period>>::new();
-    for (portfolio, periods) in &mut periods {
-        let sites: Vec<_> = sites_of(job, portfolio).collect();
-        let is_begun = |period: &Period| sites.iter().any(|site| part_in(&measured, site, period).is_some());
-        periods.retain(|period| period.end <= job.clock.cut_off() || is_begun(period));
-        for site in sites {
-            let unmeasured = periods.iter().filter(|period| part_in(&measured, site, period).is_none());
-            unmeasured.for_each(|period| missing.entry(&site.id).or_default().push(*period));
+    let (mut wanted, mut missing) = (Vec::new(), HashMap::<&Text, Vec<Period>>::new());
+    for portfolio in &job.config.portfolios {
+        let has_row = |period: &Period| {
+            period.end <= job.clock.cut_off() || portfolio.sites.iter().any(|id| is_measured(id, period))
+        };
+        let periods: Vec<_> = super::periods_starting_in(&portfolio.market, region.spans(&portfolio.id))
+            .filter(has_row)
+            .collect();
+        for id in involved(job.config, portfolio) {
+            let unmeasured = periods.iter().filter(|period| !is_measured(id, period));
+            unmeasured.for_each(|period| missing.entry(id).or_default().push(*period));
         }
+        wanted.push((portfolio, periods));
     }
-    let estimated = estimates(job, missing)?;
-    let rows = periods.iter().flat_map(|(portfolio, periods)| {
+    let estimated = estimates(job, missing, &measured)?;
+    let part = |id, start| part_in(&measured, id, start).or_else(|| part_in(&estimated, id, start));
+    let rows = wanted.iter().flat_map(|(portfolio, periods)| {
         let sites: Vec<_> = sites_of(job, portfolio).collect();
-        let part =
-            |site, period| part_in(&measured, site, period).or_else(|| part_in(&estimated, site, period));
         periods.iter().filter_map(move |period| {
-            let parts = sites.iter().map(|site| Some((*site, *part(site, period)?)));
+            let parts = sites.iter().map(|site| Some((*site, *part(&site.id, period.start)?)));
             Some(row(portfolio, period, &parts.collect::<Option<Vec<_>>>()?))
         })
     });
@@ -233,46 +227,4 @@ fn row(portfolio: &Portfolio, period: &Period, parts: &[(&Site, Part)]) -> Portf
         measured_share: measured_mw / sum(&|site, _| capacity_mw(site)),
         estimated_mw: sum(&|_, part| if part.coverage.is_none() { part.power_mw } else { 0.0 }),
     }
-}
-
-/// From the weather, and from how each site's references did in the hour up to each period's end.
-fn estimates(job: &Job, mut missing: HashMap<&Text, Vec<Period>>) -> Result<BySite<Part>> {
-    if missing.is_empty() {
-        return Ok(BySite::default());
-    }
-    let references = references::readable(job, missing.keys().map(|id| &***id), job.clock.cut_off());
-    let mut around = Region::default();
-    for (site_id, periods) in &mut missing {
-        periods.sort_by_key(|period| period.start);
-        periods.dedup();
-        let site = job.config.site(site_id);
-        let before = site
-            .filter(|site| site.kind().is_none())
-            .map_or(TimeDelta::hours(1), |site| site.detailed.output_history());
-        let others = || references.get(*site_id).into_iter().flat_map(|all| all.sites()).map(|(id, _)| id);
-        for run in periods.chunk_by(|a, b| a.end == b.start) {
-            let span = Span::new(run[0].start, run[run.len() - 1].end).widen(before, TimeDelta::zero());
-            others().chain([&***site_id]).for_each(|id| around.add(id, span));
-        }
-    }
-    let (observed, base) =
-        (Observed::read(job, &around, PassOver::DamagedAndUnreadable)?, base::past(job, &around));
-    let sites = around.keys().filter_map(|id| job.config.site(id));
-    let inputs: Vec<_> = sites.map(|site| (site, observed.inputs(site, inputs::of(&base, site)))).collect();
-    let pasts = inputs.par_iter().filter_map(|(site, inputs)| {
-        let all = around.spans(&site.id).iter().copied().reduce(Span::hull)?;
-        let (times, known_by) = ((all.start(), all.end()), Span::ALWAYS.end());
-        Some((&*site.id, Hindsight::new(&site.detailed, &site.market, inputs, times, known_by)))
-    });
-    let pasts: HashMap<&str, _> = pasts.collect();
-    let estimate = |(site_id, periods): (&Text, Vec<Period>)| {
-        let guidance =
-            |period: &Period| references.get(site_id)?.guidance(|id| pasts.get(id)?.error(period.end));
-        let past = pasts.get(&**site_id)?;
-        let powers_mw = job.isolated(job.config.site(site_id)?, || past.estimates_mw(&periods, guidance))?;
-        let part =
-            |(period, power_mw): (&Period, f64)| Part { start: period.start, power_mw, coverage: None };
-        Some((site_id.clone(), periods.iter().zip(powers_mw).map(part).collect()))
-    };
-    Ok(missing.into_par_iter().filter_map(estimate).collect())
 }
