@@ -100,7 +100,7 @@ def mix(gatecast: Gatecast) -> set[str]:
 
 
 def mixed(work: Path, cleanup: ExitStack) -> Figures:
-    """The large fleet with all that real ones have. The run on the half hour also revises the day's losses."""
+    """The large fleet with all that real ones have. The run on the half hour also revises losses."""
     gatecast = started(work, cleanup, large(1000), lakes.large, NOON)
     late, seconds = mix(gatecast), {}
     for end in lakes.windows(NOON, NOON + 9 * WINDOW):

@@ -50,6 +50,8 @@ pub struct Plan {
     task: Task,
     /// The job's cut-off.
     now: Time,
+    /// The cut-off was given, so late meters' last data was not yet there.
+    is_replayed: bool,
     made_at: Time,
     pins: Pins,
     /// Of the config's sites.
@@ -191,6 +193,7 @@ pub fn plan(job: &Job, task: Task, sites_per_unit: Option<usize>) -> Result<Plan
         id: job.id.clone(),
         task,
         now: job.clock.cut_off(),
+        is_replayed: job.clock.is_replayed(),
         made_at: wall_time(),
         pins,
         units,

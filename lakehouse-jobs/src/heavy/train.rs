@@ -78,6 +78,7 @@ pub(super) fn work(
         let trained =
             |site: &Site| Span { end: known.end, ..Span::instant(*last.get(&site.id).unwrap_or(&plan.now)) };
         let histories = Histories::read(job, sites, &region, trained)?;
+        let histories = if plan.is_replayed { histories.delayed(job.config) } else { histories };
         let in_use = InUse::read(job, ids(), plan.now)?;
         let fit = |site: &Site| {
             let outcome = job.isolated(site, || fit_site(site, &histories, &in_use, plan));

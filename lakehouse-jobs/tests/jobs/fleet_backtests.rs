@@ -72,8 +72,7 @@ fn a_late_site_is_replayed_late_and_corrected_from_its_reference_as_in_a_run() {
     let same =
         replayed.iter().find(|row| &*row.site_id == "dale" && row.issued_at == live.issued_at).unwrap();
     assert!(&*live.basis == "nwp_only" && live.persistence_mw.abs() > 0.1, "{live:?}");
-    // `train` has seen the day of dale that the backtest's fit could not yet know.
-    assert!((live.mean_mw - same.mean_mw).abs() < 0.15, "{live:?} {same:?}");
+    assert_eq!((live.mean_mw, live.q10_mw), (same.mean_mw, same.q10_mw));
 }
 
 #[test]
