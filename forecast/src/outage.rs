@@ -2,8 +2,8 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::measure::reading::NOISE_SHARE;
-
+/// Power under this share of capacity may be a meter's noise.
+pub(crate) const NOISE_SHARE: f64 = 0.01;
 /// Output within this factor of a limit counts as being at the limit.
 pub(crate) const NEAR_LIMIT: f64 = 1.05;
 

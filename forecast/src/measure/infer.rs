@@ -2,10 +2,10 @@
 
 use chrono::{DateTime, Utc};
 
-use super::reading::{AssetReading, NOISE_SHARE, Slice};
+use super::reading::{AssetReading, Slice};
 use super::sum::sum;
 use crate::math::share;
-use crate::outage::{NEAR_LIMIT, Outage, OutageKind, outages_in_force};
+use crate::outage::{NOISE_SHARE, Outage, OutageKind, is_at_limit, outages_in_force};
 use crate::site::Site;
 
 /// An asset that gives nothing is stopped, not becalmed or dark, while the rest give this share of capacity.
@@ -95,8 +95,7 @@ fn by_planned_limit(
             (own.and_then(|reading| reading.power_kw).map(|kw| kw / 1e3), site.assets[at].capacity_mw)
         }
     };
-    let near_mw = limit_mw / NEAR_LIMIT..=(limit_mw * NEAR_LIMIT).max(NOISE_SHARE * size_mw);
-    if !power_mw.is_some_and(|mw| near_mw.contains(&mw.max(0.0))) {
+    if !power_mw.is_some_and(|mw| is_at_limit(mw, limit_mw, size_mw)) {
         return;
     }
     for reading in readings.iter_mut().filter(|reading| asset.is_none() || asset == reading.asset) {

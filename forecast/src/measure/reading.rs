@@ -2,9 +2,6 @@
 
 use chrono::{DateTime, Utc};
 
-/// Power under this share of capacity may be a meter's noise.
-pub(crate) const NOISE_SHARE: f64 = 0.01;
-
 /// A stretch of time within which no reading starts or ends.
 pub(super) type Slice = (DateTime<Utc>, DateTime<Utc>);
 

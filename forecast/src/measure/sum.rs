@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, Utc};
 
-use super::reading::{AssetReading, NOISE_SHARE, Output, Slice};
+use super::reading::{AssetReading, Output, Slice};
 use crate::math::share;
+use crate::outage::NOISE_SHARE;
 use crate::site::Site;
 
 /// Less than this is rounding error.

@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 
 use chrono::TimeDelta;
-use gatecast_forecast::detailed::References;
 use gatecast_forecast::{BaseModel, Correction, HeldOut, TRAINING_HISTORY, Training, detailed};
-use gatecast_lake::{Lane, PassOver, Region, Row, Span, Text, Time};
+use gatecast_lake::{Lane, Region, Row, Span, Text, Time};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::dependence::{self, Candidates, Records};
+use super::dependence::{self, Records, records, store_references};
 use super::histories::{Histories, SITES_AT_ONCE};
 use super::{Done, Plan, PlanError};
 use crate::Result;
@@ -18,11 +17,8 @@ use crate::config::{Portfolio, Site};
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::pipeline::models::{self, InUse};
-use crate::pipeline::references;
 use crate::pipeline::steps::{self, base};
 use crate::tables::{Model, Outage, Price, ReferenceSites, SiteOutput, Weather};
-
-const MODELS_AT_ONCE: usize = 200;
 
 pub(crate) const FLOW: Flow = Flow {
     name: "train",
@@ -117,8 +113,9 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<T
             count => job.commit(write, count),
         }
     })?;
-    let references =
-        fit_references(job, &in_use, &records, plan).map_err(|error| job.problem(error)).unwrap_or_default();
+    let references = store_references(job, &in_use, &records, plan)
+        .map_err(|error| job.problem(error))
+        .unwrap_or_default();
     // Done here, so that the next run has no trees to load.
     base::prepare_base(job).unwrap_or_else(|error| job.problem(error));
     let mut trained: Vec<_> = results.into_iter().flat_map(|done| done.trained).chain(portfolios).collect();
@@ -204,18 +201,6 @@ fn listed(words: &str, names: &[&str]) -> String {
     if names.is_empty() { String::new() } else { format!("{words} {}", names.join(", ")) }
 }
 
-/// Of every site whose model can be read.
-fn records(job: &Job, at: Time) -> Result<Records> {
-    let mut records = Records::default();
-    for sites in job.config.sites.chunks(MODELS_AT_ONCE) {
-        let models = InUse::read(job, sites.iter().map(|site| &*site.id), at)?;
-        // A model that cannot be read is reported where it is used.
-        let record = |site: &Site| Some((site.id.clone(), models.base(&site.id).ok()??.into_record()));
-        records.par_extend(sites.par_iter().filter_map(record));
-    }
-    Ok(records)
-}
-
 fn fit_portfolios(job: &Job, in_use: &InUse, records: &Records, plan: &Plan) -> Vec<Outcome> {
     let members = job.config.portfolios.iter().flat_map(|portfolio| &portfolio.sites);
     let correction = |id: &Text| {
@@ -235,42 +220,6 @@ fn fit_portfolios(job: &Job, in_use: &InUse, records: &Records, plan: &Plan) -> 
         Some(fitted(plan, in_use, (&portfolio.id, models::PORTFOLIO), trained_through, parts, summary))
     };
     job.config.portfolios.par_iter().filter_map(fit).collect()
-}
-
-/// Stores the references that have changed, and returns the words for each site that has a delay.
-fn fit_references(
-    job: &Job,
-    in_use: &InUse,
-    records: &Records,
-    plan: &Plan,
-) -> Result<HashMap<Text, String>> {
-    let markets = job.config.markets().iter();
-    let candidates: HashMap<_, _> =
-        markets.map(|one| (&one.id, Candidates::of_market(job.config, one, records))).collect();
-    let sites = || job.config.sites.par_iter().filter(|site| records.contains_key(&site.id));
-    let fitted: Vec<_> = sites().map(|site| (site, candidates[&site.market.id].references(site))).collect();
-    job.retrying(|| {
-        let site_ids = fitted.iter().map(|(site, _)| &*site.id);
-        let stored = references::rows(job, site_ids, plan.now, PassOver::DamagedAndUnreadable)?;
-        let row = |(site, references): &(&Site, Option<References>)| {
-            let correlations =
-                references.as_ref().and_then(|all| serde_json::to_string(all).ok()).map(Text::from);
-            let (before, others) = (stored.get(&site.id), references.iter().flat_map(References::sites));
-            let through =
-                others.map(|(id, _)| id).chain([&*site.id]).filter_map(|id| in_use.trained_through(id));
-            let trained_through = through.chain(before.map(|row| row.trained_through)).max()?;
-            let is_new = before.and_then(|row| row.correlations.as_ref()) != correlations.as_ref();
-            let (subject_id, created_at) = (site.id.clone(), plan.made_at);
-            is_new.then_some(ReferenceSites { subject_id, trained_through, created_at, correlations })
-        };
-        job.append(&job.lake.table()?, &Vec::from_iter(fitted.iter().filter_map(row)))
-    })?;
-    let words = |(site, references): &(&Site, Option<References>)| {
-        let ids: Vec<_> = references.iter().flat_map(References::sites).map(|(id, _)| id).collect();
-        let none = || "; no live site's errors move with its own".to_owned();
-        (site.id.clone(), if ids.is_empty() { none() } else { listed("; its reference sites are", &ids) })
-    };
-    Ok(fitted.iter().filter(|(site, _)| !site.telemetry_delay().is_zero()).map(words).collect())
 }
 
 fn fitted(
