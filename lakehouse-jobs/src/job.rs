@@ -47,6 +47,8 @@ pub struct Report {
     pub sites_by_basis: BTreeMap<Text, usize>,
     /// What failed while the rest went on.
     pub problems: Vec<String>,
+    /// The start of the earliest period whose actuals were worked out again, of a site or a portfolio.
+    pub(crate) actuals_from: Option<Time>,
 }
 
 impl<'a> Job<'a> {
@@ -133,6 +135,10 @@ impl<'a> Job<'a> {
         catching_panic(|| format!("site {}: its computation", site.id), compute)
             .map_err(|error| self.problem(error))
             .ok()
+    }
+
+    pub(crate) fn note_actuals(&self, starts: impl Iterator<Item = Time>) {
+        self.report(|report| report.actuals_from = starts.chain(report.actuals_from).min());
     }
 
     pub(crate) fn commit(&self, write: Write, rows: usize) -> Result<()> {

@@ -152,7 +152,8 @@ def test_a_run_sends_events_that_the_openlineage_library_would_have_written(tmp_
     threading.Thread(target=collector.serve_forever, daemon=True).start()
     desk = Desk(tmp_path, spawn, '[lineage]\nfile = "events.jsonl"\n').fill(NOW)
     events = [json.loads(line) for line in (tmp_path / "events.jsonl").read_text().splitlines()]
-    assert [event["job"]["name"] for event in events[1::2]] == ["base", "check", "sum", "forecast", "actuals"]
+    steps = ["base", "check", "sum", "forecast", "actuals", "portfolio_actuals"]
+    assert [event["job"]["name"] for event in events[1::2]] == steps
     for event in events:
         assert without_empties(through_the_client(event)) == without_empties(event)
     [forecast] = [output for output in events[7]["outputs"] if output["name"] == f"{desk.lake}/gold/forecast"]

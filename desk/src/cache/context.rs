@@ -22,6 +22,8 @@ use crate::polling::TablePoller;
 /// Time ranges are loaded with a margin, so that they need loading again only when the present has moved this far.
 const SLACK: TimeDelta = TimeDelta::hours(1);
 const BUCKET_INTERVAL: Duration = Duration::from_secs(10);
+/// Each request to a bucket is paid for, and a day's sums change little from one run to the next.
+const SUMS_BUCKET_INTERVAL: Duration = Duration::from_secs(30);
 const CLOSED_KEPT_FOR: TimeDelta = TimeDelta::hours(24);
 /// Bounds the rows that are held twice while they are read.
 const SUBJECTS_AT_ONCE: usize = 200;
@@ -51,8 +53,8 @@ impl ContextLoader {
         Self {
             clock,
             actuals,
-            portfolio_actuals: TablePoller::new(PortfolioActual::TABLE, lake, BUCKET_INTERVAL),
-            energy: TablePoller::new(LatestEnergy::TABLE, lake, BUCKET_INTERVAL),
+            portfolio_actuals: TablePoller::new(PortfolioActual::TABLE, lake, SUMS_BUCKET_INTERVAL),
+            energy: TablePoller::new(LatestEnergy::TABLE, lake, SUMS_BUCKET_INTERVAL),
             scores,
             outages,
             schedules,

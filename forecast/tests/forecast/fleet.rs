@@ -10,8 +10,8 @@ use gatecast_forecast::*;
 
 use crate::world::*;
 
-const DAYS: usize = 260;
-const TRAINED_DAYS: i64 = 60;
+const DAYS: usize = 380;
+const TRAINED_DAYS: i64 = 180;
 
 struct Farm {
     site: DetailedSite,
@@ -56,7 +56,7 @@ fn noons() -> impl Iterator<Item = Time> {
 }
 
 #[test]
-fn bands_of_portfolios_and_of_days_hold_four_in_five() {
+fn bands_of_portfolios_and_of_days_hold_about_four_in_five() {
     let (market, dependence) =
         (market(30), learned(|sites, records| Dependence::fit(sites, records, Correlation::default())));
     let issued: Vec<Vec<_>> =
@@ -82,15 +82,12 @@ fn bands_of_portfolios_and_of_days_hold_four_in_five() {
             });
             summed.add(measured_mwh, 0.0, &of_periods, 0.0);
         }
-        // Each model has seen only 60 days, and 200 are scored, so both are off by chance.
-        scores
-            .portfolios()
-            .by_lead()
-            .iter()
-            .for_each(|(_, scores)| assert_near(scores.forecast.coverage(), 0.8, 0.09));
-        assert_near(energy.coverage(), 0.8, 0.09);
+        // Bands allow for rare large errors and for drift, which real farms have and these do not.
+        let by_lead = scores.portfolios().by_lead().into_iter().map(|(_, scores)| scores.forecast.coverage());
+        by_lead.for_each(|coverage| assert_near(coverage, 0.82, 0.06));
+        assert_near(energy.coverage(), 0.84, 0.08);
         assert!(
-            summed.coverage() > 0.9 && energy.pinball() < 0.97 * summed.pinball(),
+            summed.coverage() > 0.95 && energy.pinball() < 0.92 * summed.pinball(),
             "{energy:?} {summed:?}"
         );
     }

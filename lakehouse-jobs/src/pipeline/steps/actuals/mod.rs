@@ -172,6 +172,7 @@ fn compute(job: &Job, region: &Region, needs_weather: impl Fn(Span) -> bool) -> 
         };
         measured.map(row).collect()
     });
+    job.note_actuals(computed.rows.iter().map(|row| row.delivery_start));
     losses::fill_plain(job, &mut computed.rows, &observed);
     let older = periods
         .map(|site_id, span| periods.spans(site_id).iter().any(|one| needs_weather(*one)).then_some(span));

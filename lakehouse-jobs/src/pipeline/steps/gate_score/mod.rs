@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use chrono::TimeDelta;
+use gatecast_forecast::Market;
 use gatecast_lake::{Filter, Follower, Lane, Region, Row, Snapshot, Span, Table, Time, Write};
 
 use self::day::Day;
@@ -91,7 +92,12 @@ const BACKLOG_SLICE: Duration = Duration::from_secs(30);
 /// own tells, so the other runs need not open the table.
 pub(crate) fn is_due(job: &Job, last_produced_at: Option<Time>) -> bool {
     let hour = |time: Time| (time - PAST_THE_HOUR).timestamp().div_euclid(3600);
-    job.clock.is_replayed() || last_produced_at.is_none_or(|last| hour(last) != hour(job.clock.now()))
+    let (Some(last), now) = (last_produced_at, job.clock.now()) else { return true };
+    // A replay has no next run to wait for, so it scores as soon as a day has ended or changed.
+    let changed_from = job.report(|report| report.actuals_from).map_or(last, |from| from.min(last));
+    let is_of_ended_day =
+        |market: &Market| market.period_at(changed_from).market_day < market.period_at(now).market_day;
+    hour(last) != hour(now) || (job.clock.is_replayed() && job.config.markets().iter().any(is_of_ended_day))
 }
 
 /// What a run does once its forecast is out, if it [`is_due`].
@@ -147,9 +153,7 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
         scores.add(day, subjects, Reuse::Never)?;
     }
 
-    // Every replayed run comes here, and most have nothing to record.
-    let can_wait = follower.is_caught_up() || (is_replay && !matches!(scope, Scope::All));
-    if scores.region.is_empty() && marked.is_some_and(|marked| marked <= now) && can_wait {
+    if scores.region.is_empty() && marked.is_some_and(|marked| marked <= now) && follower.is_caught_up() {
         return Ok(());
     }
     let mut write = table.write(job.lake, Lane::Jobs)?;

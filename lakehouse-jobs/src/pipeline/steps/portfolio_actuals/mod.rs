@@ -204,7 +204,9 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<PortfolioActual>> 
             Some(row(portfolio, period, &parts.collect::<Option<Vec<_>>>()?))
         })
     });
-    Ok(Computed::from(rows.collect::<Vec<_>>()))
+    let rows: Vec<_> = rows.collect();
+    job.note_actuals(rows.iter().map(|row| row.delivery_start));
+    Ok(rows.into())
 }
 
 fn row(portfolio: &Portfolio, period: &Period, parts: &[(&Site, Part)]) -> PortfolioActual {
