@@ -97,20 +97,24 @@ impl ContextLoader {
             cache.update(|cached| (cached.actuals, cached.actuals_span) = (rows, Some(recent)));
             Ok::<_, Error>(())
         });
-        let portfolio_actuals = self.portfolio_actuals.on_change(|lake| {
-            let rows = Marked::read(lake, &Filter::during(recent), |row: &PortfolioActual| {
-                (&row.portfolio_id, row.delivery_start)
-            })?;
-            cache.update(|cached| {
-                (cached.portfolio_actuals, cached.portfolio_actuals_span) = (rows, Some(recent))
-            });
-            Ok(())
+        let portfolio_actuals = self.portfolio_actuals.is_due().then(|| {
+            self.portfolio_actuals.on_change(|lake| {
+                let rows = Marked::read(lake, &Filter::during(recent), |row: &PortfolioActual| {
+                    (&row.portfolio_id, row.delivery_start)
+                })?;
+                cache.update(|cached| {
+                    (cached.portfolio_actuals, cached.portfolio_actuals_span) = (rows, Some(recent))
+                });
+                Ok(())
+            })
         });
-        let energy = self.energy.on_change(|lake| {
-            let rows =
-                Marked::read(lake, &Filter::ALL, |row: &LatestEnergy| (&row.subject_id, row.day_start))?;
-            cache.update(|cached| cached.energy = rows);
-            Ok(())
+        let energy = self.energy.is_due().then(|| {
+            self.energy.on_change(|lake| {
+                let rows =
+                    Marked::read(lake, &Filter::ALL, |row: &LatestEnergy| (&row.subject_id, row.day_start))?;
+                cache.update(|cached| cached.energy = rows);
+                Ok(())
+            })
         });
         let schedules = self.schedules.on_change(|lake| {
             let last = schedule::in_force(
@@ -139,10 +143,12 @@ impl ContextLoader {
         let history =
             self.vintages.on_change(|lake| history(cache, config, lake, now, present, closed_until));
         cache.update(|cached| {
-            let parts =
-                ["actuals", PORTFOLIO_ACTUALS, ENERGY, "exports", "outages", "scores", "forecast's history"];
-            let outcomes = [actuals, portfolio_actuals, energy, schedules, outages, scores, history];
-            for (part, outcome) in parts.into_iter().zip(outcomes) {
+            let parts = ["actuals", "exports", "outages", "scores", "forecast's history"];
+            let sums = [(PORTFOLIO_ACTUALS, portfolio_actuals), (ENERGY, energy)].into_iter();
+            let sums = sums.filter_map(|(part, outcome)| Some((part, outcome?)));
+            for (part, outcome) in
+                parts.into_iter().zip([actuals, schedules, outages, scores, history]).chain(sums)
+            {
                 cached.record_outcome(part, outcome);
             }
         });
