@@ -215,6 +215,10 @@ impl Config {
         self.site(id).map(Subject::Site).or_else(|| self.portfolio(id).map(Subject::Portfolio))
     }
 
+    pub(crate) fn sites_of<'a>(&'a self, ids: &'a [Text]) -> impl Iterator<Item = &'a Site> + Clone {
+        ids.iter().filter_map(|id| self.site(id))
+    }
+
     /// The markets that have a site.
     pub fn markets(&self) -> &[Market] {
         &self.markets

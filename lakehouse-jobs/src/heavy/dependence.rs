@@ -51,7 +51,7 @@ pub(super) fn of_portfolio<'a>(
     records: &Records,
     correction: impl Fn(&Text) -> Option<&'a Correction>,
 ) -> (Correlation, Dependence) {
-    let sites = || portfolio.sites.iter().filter_map(|id| config.site(id));
+    let sites = || config.sites_of(&portfolio.sites);
     let trained: Vec<_> = sites().filter_map(|site| Some((&site.spec, correction(&site.id)?))).collect();
     let (mean, members) = (Correlation::measure(&trained), Candidates::among(sites(), records));
     (mean, Dependence::fit(&members.sites, &members.records, mean))

@@ -142,7 +142,7 @@ fn scored<'a>(
         sites.iter().map(|site| (Subject::Site(site), Outcomes::of_site(&site.spec, market, outputs(site))));
     let portfolios = job.config.portfolios.iter().filter(|portfolio| portfolio.market.id == market.id);
     let of_portfolios = portfolios.filter_map(|portfolio| {
-        let members = portfolio.sites.iter().filter_map(|id| job.config.site(id));
+        let members = job.config.sites_of(&portfolio.sites);
         let members: Vec<_> = members.map(|site| (&site.detailed, outputs(site))).collect();
         let outcomes = Outcomes::of_portfolio(&portfolio.id, market, &members, (span.start(), span.end()))?;
         Some((Subject::Portfolio(portfolio), outcomes))

@@ -93,7 +93,7 @@ impl<'a> SharedMeter<'a> {
     fn new(config: &'a Config, host: &'a Site, measured: Measured<'a>) -> Self {
         let sound =
             |totals: Vec<Total>| totals.iter().filter(|one| !one.is_stuck).map(|one| one.output).collect();
-        let batteries = host.batteries.iter().filter_map(|id| config.site(id));
+        let batteries = config.sites_of(&host.batteries);
         let mut unmetered = inputs::of(measured.readings, host).to_vec();
         for one in unmetered.iter_mut().filter(|one| one.reading.asset.is_none()) {
             // An open breaker would count as a measured zero.

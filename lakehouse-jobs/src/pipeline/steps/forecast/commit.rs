@@ -1,7 +1,8 @@
 //! Writes one vintage to gold.
 //!
 //! The append-only tables are committed first, then `gold/forecast_latest`, then the row in `gold/vintages`
-//! that says when, with `gold/energy_latest` beside it. So whatever a reader could see is on record, wherever a crash falls.
+//! that says when, with `gold/energy_latest` beside it. So whatever a reader could see is on record,
+//! wherever a crash falls.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

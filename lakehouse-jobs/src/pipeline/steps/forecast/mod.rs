@@ -98,7 +98,7 @@ pub(crate) fn publish(job: &Job, known: Known) -> Result<()> {
     let forecasts = issue(job, &Vec::from_iter(&config.sites), &known, issued_at, None);
     drop(known);
     let issued = |subject| {
-        let sites = Subject::site_ids(subject).iter().filter_map(|id| config.site(id));
+        let sites = config.sites_of(Subject::site_ids(subject));
         Issued::among(&forecasts, subject, unreadable.of(sites))
     };
     let sites: Vec<_> = config.sites.iter().map(Subject::Site).filter_map(issued).collect();

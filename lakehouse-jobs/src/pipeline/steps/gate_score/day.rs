@@ -163,7 +163,7 @@ impl<'a> Day<'a> {
         actuals: &Actuals,
         digest: i64,
     ) -> GateError {
-        let sites: Vec<_> = subject.site_ids().iter().filter_map(|id| job.config.site(id)).collect();
+        let sites: Vec<_> = job.config.sites_of(subject.site_ids()).collect();
         let (mut errors, mut base_errors) = (Errors::default(), Errors::default());
         let (mut periods_estimated, mut periods_left_out, mut forecast_mwh, mut measured_mwh) =
             (0, 0, 0.0, 0.0);

@@ -141,18 +141,14 @@ fn unfilled(job: &Job) -> Result<Region> {
     let (now, mut region) = (job.clock.cut_off(), Region::default());
     let table = job.lake.table::<PortfolioActual>()?;
     for portfolio in &job.config.portfolios {
-        let delay = sites_of(job, portfolio).map(Site::telemetry_delay).max().unwrap_or_default();
+        let delay =
+            job.config.sites_of(&portfolio.sites).map(Site::telemetry_delay).max().unwrap_or_default();
         let ended = Span::new(now - HISTORY - delay, portfolio.market.period_at(now).start);
         let last = table.newest([&*portfolio.id], ended)?.remove(&portfolio.id);
         let from = last.map_or(ended.start(), |last| portfolio.market.period_at(last).end);
         Span::since(from).intersect(ended).into_iter().for_each(|span| region.add(&portfolio.id, span));
     }
     Ok(region)
-}
-
-fn sites_of<'a>(job: &Job<'a>, portfolio: &'a Portfolio) -> impl Iterator<Item = &'a Site> + use<'a> {
-    let config = job.config;
-    portfolio.sites.iter().filter_map(move |id| config.site(id))
 }
 
 /// Its sites, and those that share a connection with any of them.
@@ -198,7 +194,7 @@ fn compute(job: &Job, region: &mut Region) -> Result<Computed<PortfolioActual>> 
     let estimated = estimates(job, missing, &measured)?;
     let part = |id, start| part_in(&measured, id, start).or_else(|| part_in(&estimated, id, start));
     let rows = wanted.iter().flat_map(|(portfolio, periods)| {
-        let sites: Vec<_> = sites_of(job, portfolio).collect();
+        let sites: Vec<_> = job.config.sites_of(&portfolio.sites).collect();
         periods.iter().filter_map(move |period| {
             let parts = sites.iter().map(|site| Some((*site, *part(&site.id, period.start)?)));
             Some(row(portfolio, period, &parts.collect::<Option<Vec<_>>>()?))
