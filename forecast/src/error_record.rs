@@ -99,6 +99,19 @@ impl ErrorRecord {
         (1.0 - f64::from(self.history_days) * DAY_S as f64 / YEAR_S).max(0.0)
     }
 
+    /// In hours from the Unix epoch.
+    pub(crate) fn end_hour(&self) -> i64 {
+        i64::from(self.first_hour) + self.hours.len() as i64
+    }
+
+    /// In shares of capacity, for an hour from the Unix epoch.
+    pub(crate) fn potential_and_base(&self, hour: i64) -> Option<(f64, f64)> {
+        let hour = self.hours.get(usize::try_from(hour - i64::from(self.first_hour)).ok()?)?;
+        let potential = f64::from(hour.potential) * SHARE_UNIT;
+        let error = f64::from(hour.error) * ERROR_UNIT * f64::from(hour.expected) * SHARE_UNIT;
+        (hour.expected > 0).then_some((potential, potential - error))
+    }
+
     fn by_hour(&self, value: impl Fn(&StoredHour) -> f64) -> Signal {
         let values =
             self.hours.iter().map(|hour| if hour.expected > 0 { value(hour) as f32 } else { f32::NAN });

@@ -23,6 +23,18 @@ pub fn rules_in_period<'a>(
     site.rules.iter().filter(|rule| !conditions.limits(rule, from, until).is_empty()).collect()
 }
 
+/// The rules with a price that hold in some of `period` if that is low enough, whatever the wind and temperature.
+pub fn price_rules_in_period<'a>(
+    site: &'a DetailedSite,
+    market: &Market,
+    period: &Period,
+) -> Vec<&'a StandingRule> {
+    let lowest = [Announced::new(period.start, period.end, f64::MIN, period.start)];
+    let mut rules = rules_in_period(site, market, period, &lowest, period.start);
+    rules.retain(|rule| rule.below_price.is_some());
+    rules
+}
+
 /// The mean over `period` of a price or a plan. `None` unless all of it was announced by `known_by`.
 pub fn announced_in_period(list: &[Announced], period: &Period, known_by: DateTime<Utc>) -> Option<f64> {
     mean_over(list, period.start, period.end, known_by, None)

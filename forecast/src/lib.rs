@@ -27,6 +27,9 @@ mod error_record;
 mod features;
 mod fleet;
 mod hindsight;
+#[doc(hidden)]
+pub mod html;
+mod imbalance;
 mod in_period;
 mod issue;
 mod market;
@@ -47,6 +50,7 @@ mod released;
 mod restrictions;
 mod scoring;
 mod site;
+mod sources;
 mod standing_rule;
 mod time;
 mod train;
@@ -56,7 +60,7 @@ mod weather;
 /// The same steps with all that Gatecast itself gives them: further weather fields, standing rules and the rest of the
 /// fleet. Their results also say what holds a plant back.
 pub mod detailed {
-    pub use crate::announced::Announced;
+    pub use crate::announced::{Announced, Revisions};
     pub use crate::backtest::{BaseReplay, Refits};
     pub use crate::base::base_forecast;
     pub use crate::base::row::BaseRow;
@@ -68,7 +72,8 @@ pub mod detailed {
     pub use crate::fleet::portfolio::portfolio;
     pub use crate::hindsight::Hindsight;
     pub use crate::hindsight::losses::{LOSS_CONTEXT, Loss};
-    pub use crate::in_period::{announced_in_period, rules_in_period};
+    pub use crate::imbalance::{BID_HISTORY, CheapestBid, NoCheapestBid, PeriodPrices, Prices};
+    pub use crate::in_period::{announced_in_period, price_rules_in_period, rules_in_period};
     pub use crate::issue::forecast;
     pub use crate::nearest::nearest;
     pub use crate::planned::held_outputs;
@@ -76,6 +81,8 @@ pub mod detailed {
     pub use crate::references::{Guidance, References};
     pub use crate::scoring::fleet::{FleetScores, Outcomes};
     pub use crate::scoring::report::fleet_report_html;
+    pub use crate::sources::record::{SOURCE_HISTORY, SourceRecord};
+    pub use crate::sources::{SOURCE_AGE, Source, SourceValue, blend};
     pub use crate::standing_rule::StandingRule;
     pub use crate::train::peers::{NEW_SITE_HISTORY, PEER_HISTORY, Peer};
     pub use crate::train::{Surroundings, train};

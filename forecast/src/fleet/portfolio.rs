@@ -46,7 +46,12 @@ pub fn portfolio(
         rows,
     };
     let day_count = members.iter().map(|(_, forecast)| forecast.days.len()).min().unwrap_or(0);
-    Forecast { days: (0..day_count).map(|index| sum.day(index)).collect(), ..Forecast::new(vintage, details) }
+    let lasting = members.iter().map(|(_, forecast)| forecast.persistence);
+    Forecast {
+        days: (0..day_count).map(|index| sum.day(index)).collect(),
+        persistence: lasting.max_by(|a, b| a.with_weather_h.total_cmp(&b.with_weather_h)).unwrap_or_default(),
+        ..Forecast::new(vintage, details)
+    }
 }
 
 /// One site's part of a sum.
@@ -194,6 +199,8 @@ impl RowTotals {
             (self.detail.restriction, self.most_lost_mw) = (detail.restriction, lost_mw);
         }
         self.detail.potential_mw += detail.potential_mw;
+        self.detail.blend_mw += detail.blend_mw;
+        self.detail.price_loss_mw += detail.price_loss_mw;
         self.detail.cut_out_chance += detail.cut_out_chance * capacity_mw;
         self.detail.live_share += detail.live_share * capacity_mw;
         self.detail.degraded_share += detail.degraded_share * capacity_mw;

@@ -152,6 +152,7 @@ impl<'a> Battery<'a> {
             live_share: f64::from(freshness == Freshness::Live),
             degraded_share: f64::from(planned_mw.is_none() && freshness == Freshness::Overdue),
             least_mw,
+            ..RowDetail::default()
         };
         (row, detail)
     }

@@ -90,6 +90,10 @@ pub fn forecast(
     });
     let meant_to_run = meant_to_run(&plan, &outputs, &weather.series);
     let restrictions = Restrictions::new(&plan, &meant_to_run, &weather.series, &shortfalls);
+    let plan_at_high_prices = plan.without_price_rules();
+    let at_high_prices = plan_at_high_prices
+        .as_ref()
+        .map(|plan| Restrictions::new(plan, &meant_to_run, &weather.series, &shortfalls));
     let row = |period: Period, source: Option<&BaseRow>, (base, estimate): (f64, Estimate)| {
         let export = restrictions.export(period.start, period.end, &estimate);
         let capacity_mw = site.capacity_at(period.start);
@@ -105,13 +109,17 @@ pub fn forecast(
             basis: Basis::of(source.is_some(), freshness.is_usable()),
             nwp_init_at: source.map(|source| source.period.nwp_init_at),
         };
+        let price_loss_mw = |free: &Restrictions| {
+            (free.export(period.start, period.end, &estimate).mean_mw - export.mean_mw).max(0.0)
+        };
         let detail = RowDetail {
             potential_mw: estimate.mean * capacity_mw,
             restriction: export.cause,
             cut_out_chance: export.cut_out_chance,
             live_share: f64::from(freshness == Freshness::Live),
             degraded_share: f64::from(source.is_none() || freshness == Freshness::Overdue),
-            least_mw: 0.0,
+            price_loss_mw: at_high_prices.as_ref().map_or(0.0, price_loss_mw),
+            ..RowDetail::default()
         };
         (row, detail)
     };

@@ -127,6 +127,14 @@ impl<'a> RestrictionPlan<'a> {
         self
     }
 
+    /// The plan if the price were above every rule's. `None` if that changes nothing.
+    pub fn without_price_rules(&self) -> Option<Self> {
+        let is_of_price = |limits: &&Vec<Limit>| limits.iter().any(|limit| limit.cause == Cause::Price);
+        self.limits.iter().find(is_of_price)?;
+        let limits = self.limits.iter().filter(|limits| !is_of_price(limits)).cloned().collect();
+        Some(Self { limits, notices: self.notices.clone(), ..*self })
+    }
+
     /// The first time after `time` at which the allowance may change, or `end`.
     pub fn next_change(&self, time: DateTime<Utc>, end: DateTime<Utc>) -> DateTime<Utc> {
         let edges = self.notices.iter().flat_map(|notice| [notice.start, notice.end]);

@@ -2,6 +2,5 @@
 
 pub(crate) mod errors;
 pub(crate) mod fleet;
-mod plots;
 pub(crate) mod report;
 pub(crate) mod scorecard;

@@ -2,8 +2,8 @@
 
 use super::errors::Errors;
 use super::fleet::FleetScores;
-use super::plots::{Colour, Plot, Points};
 use super::scorecard::{Day, DayPoint, HEADINGS, Scorecard, Scores, day_error, figures};
+use crate::html::{self, Colour, Plot, Points, escape, figure, key};
 use crate::math::share;
 use crate::quantiles::QUANTILES;
 
@@ -13,18 +13,6 @@ const PERSISTENCE: Colour = (140, 146, 154);
 const MEASURED: Colour = (24, 26, 30);
 const BUCKETS: [Colour; 6] =
     [FORECAST, WEATHER_ONLY, (0, 150, 110), (196, 96, 156), (86, 180, 233), MEASURED];
-const STYLE: &str = "body{font:15px/1.5 system-ui,sans-serif;color:#181a1e;background:#fff;max-width:1100px;\
-margin:2rem auto;padding:0 1rem}h1{overflow-wrap:anywhere}h2{margin:2rem 0 .2rem}p{color:#464c54;margin:.2rem 0 .8rem}\
-.scroll{overflow-x:auto}table{border-collapse:collapse;font-variant-numeric:tabular-nums;width:100%}\
-th,td{padding:.3rem .7rem;text-align:right;border-bottom:1px solid #e2e5e9;white-space:nowrap}\
-tr>:first-child{text-align:left}th[colspan]{text-align:center;border-left:8px solid #fff;background:#f2f4f6}\
-.plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,420px),1fr));gap:1rem 2rem}\
-figure{margin:0}figcaption{font-weight:600;overflow-wrap:anywhere}svg{width:100%;height:auto}\
-.key span{margin-right:1.2rem;white-space:nowrap}.key i{display:inline-block;width:1.1em;height:.25em;\
-margin-right:.4em;vertical-align:middle}\
-.headlines{display:grid;grid-template-columns:repeat(auto-fit,minmax(200px,1fr));gap:1rem;margin-top:1.2rem}\
-.headlines p{background:#f2f4f6;border-radius:6px;padding:.7rem 1rem;margin:0}\
-.headlines b{display:block;font-size:1.6rem;color:#181a1e}";
 
 /// `title` and `notes` (such as the dates, or a caveat about the weather) are plain text.
 pub fn report_html(scorecard: &Scorecard, title: &str, notes: &[&str]) -> String {
@@ -33,20 +21,12 @@ pub fn report_html(scorecard: &Scorecard, title: &str, notes: &[&str]) -> String
 
 /// As [`report_html`], with the portfolios, the days' energy and each day at a gate.
 pub fn fleet_report_html(scores: &FleetScores, title: &str, notes: &[&str]) -> String {
-    let tables = scores.tables().into_iter().map(|(title, rows)| {
-        let row = |(index, cells): (usize, &Vec<String>)| {
-            let tag = if index == 0 { "th" } else { "td" };
-            let cells: String = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", escape(cell))).collect();
-            format!("<tr>{cells}</tr>")
-        };
-        let rows: String = rows.iter().enumerate().map(row).collect();
-        format!("<h2>{title}</h2><div class=\"scroll\"><table>{rows}</table></div>")
-    });
+    let tables =
+        scores.tables().into_iter().map(|(title, rows)| format!("<h2>{title}</h2>{}", html::table(&rows)));
     page(scores.sites(), title, notes, &tables.collect::<String>())
 }
 
 fn page(scorecard: &Scorecard, title: &str, notes: &[&str], further: &str) -> String {
-    let title = escape(title);
     let notes: String = notes.iter().map(|note| format!("<p>{}</p>", escape(note))).collect();
     let body = if scorecard.by_lead_hour.is_empty() {
         format!("<p>{scorecard}</p>")
@@ -60,11 +40,7 @@ fn page(scorecard: &Scorecard, title: &str, notes: &[&str], further: &str) -> St
         ]
         .concat()
     };
-    format!(
-        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\
-         <meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\
-         <title>{title}</title><style>{STYLE}</style></head>\n<body><h1>{title}</h1>{notes}{body}{further}</body></html>\n"
-    )
+    html::document(title, &format!("{notes}{body}{further}"))
 }
 
 fn headlines(scorecard: &Scorecard) -> String {
@@ -86,18 +62,16 @@ fn headlines(scorecard: &Scorecard) -> String {
         against(persistence, "persistence"),
         Some((format!("{held:.0}%"), "of all outcomes lay from q10 to q90, which should hold 80%".into())),
     ];
-    let tiles =
-        headlines.into_iter().flatten().map(|(figure, text)| format!("<p><b>{figure}</b> {text}</p>"));
-    format!("<div class=\"headlines\">{}</div>", tiles.collect::<String>())
+    html::tiles(headlines.into_iter().flatten())
 }
 
 fn by_lead(scorecard: &Scorecard) -> String {
-    let plot = |caption: &str, figure: fn(&Errors) -> f64| {
+    let plot = |caption: &str, score: fn(&Errors) -> f64| {
         let line = |errors: fn(&Scores) -> &Errors| -> Points {
             scorecard
                 .by_lead_hour
                 .iter()
-                .map(|(h, scores)| (*h as f64 + 0.5, figure(errors(scores))))
+                .map(|(h, scores)| (*h as f64 + 0.5, score(errors(scores))))
                 .collect()
         };
         let lines = vec![
@@ -108,7 +82,7 @@ fn by_lead(scorecard: &Scorecard) -> String {
         let points = || lines.iter().flat_map(|(_, points)| points);
         let x = ("hours from issue to delivery", 0.0..points().map(|p| p.0 + 0.5).fold(1.0, f64::max));
         let y = ("% of capacity", 0.0..1.05 * points().map(|p| p.1).fold(1.0, f64::max));
-        figure_html(caption, &Plot { x, y, band: None, lines, has_markers: true })
+        figure(caption, &Plot::of_lines(x, y, lines).with_markers())
     };
     format!(
         "<h2>Error by lead time</h2><p>In % of capacity; solar in daylight only. MAE is of the median, RMSE and \
@@ -130,7 +104,7 @@ fn reliability(scorecard: &Scorecard) -> String {
         (colour, observed.map(|(level, below)| (100.0 * level, 100.0 * below)).collect())
     }));
     let (x, y) = (("quantile, %", 0.0..100.0), ("outcomes below it, %", 0.0..100.0));
-    let quantiles = Plot { x, y, band: None, lines, has_markers: true };
+    let quantiles = Plot::of_lines(x, y, lines).with_markers();
 
     let hours = scorecard.by_lead_hour.iter();
     let held: Points =
@@ -142,8 +116,8 @@ fn reliability(scorecard: &Scorecard) -> String {
         "<h2>Reliability</h2><p>Honest quantiles follow the grey line: a tenth of outcomes fall below q10, and \
          q10 to q90 holds 80%.</p>{}<div class=\"plots\">{}{}</div>",
         key(buckets.iter().map(|(name, _)| *name).zip(BUCKETS)),
-        figure_html("Each quantile", &quantiles),
-        figure_html("The q10 to q90 band", &Plot { x, y, band: None, lines, has_markers: true }),
+        figure("Each quantile", &quantiles),
+        figure("The q10 to q90 band", &Plot::of_lines(x, y, lines).with_markers()),
     )
 }
 
@@ -171,19 +145,15 @@ fn day_plot(name: &str, day: &Day) -> String {
     };
     let outline =
         line(|point| point.band[0]).into_iter().chain(line(|point| point.band[1]).into_iter().rev());
-    let plot = Plot {
-        x: ("hour of the market day", 0.0..day.values().map(|point| point.hour.into()).fold(24.0, f64::max)),
-        y: ("% of capacity", 0.0..105.0),
-        band: Some((FORECAST, outline.collect())),
-        lines: vec![
-            (WEATHER_ONLY, line(|point| point.weather_only)),
-            (FORECAST, line(|point| point.mean)),
-            (MEASURED, line(|point| point.actual)),
-        ],
-        has_markers: false,
-    };
+    let x = ("hour of the market day", 0.0..day.values().map(|point| point.hour.into()).fold(24.0, f64::max));
+    let lines = vec![
+        (WEATHER_ONLY, line(|point| point.weather_only)),
+        (FORECAST, line(|point| point.mean)),
+        (MEASURED, line(|point| point.actual)),
+    ];
+    let plot = Plot::of_lines(x, ("% of capacity", 0.0..105.0), lines).with_band(FORECAST, outline.collect());
     let error = day_error(day, 0.0);
-    figure_html(&format!("{name}: off by {error:.1}% on average"), &plot)
+    figure(&format!("{name}: off by {error:.1}% on average"), &plot)
 }
 
 fn table<'a>(first_heading: &str, rows: impl Iterator<Item = (&'a str, Scores)>) -> String {
@@ -201,22 +171,4 @@ fn table<'a>(first_heading: &str, rows: impl Iterator<Item = (&'a str, Scores)>)
          <tr><th>{first_heading}</th>{headings}</tr>{}</table></div>",
         rows.map(row).collect::<String>()
     )
-}
-
-fn figure_html(caption: &str, plot: &Plot) -> String {
-    format!("<figure><figcaption>{}</figcaption>{}</figure>", escape(caption), plot.svg())
-}
-
-fn key<'a>(entries: impl IntoIterator<Item = (&'a str, Colour)>) -> String {
-    let entry = |(name, (r, g, b)): (&str, Colour)| {
-        format!("<span><i style=\"background:rgb({r},{g},{b})\"></i>{name}</span> ")
-    };
-    format!(
-        "<p class=\"key\" style=\"margin-top:1rem\">{}</p>",
-        entries.into_iter().map(entry).collect::<String>()
-    )
-}
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

@@ -68,6 +68,13 @@ impl Distribution {
         value.min(self.most).max(self.least)
     }
 
+    /// With `added` to its mean, and the share `kept` of its width.
+    pub fn moved(&self, added: f64, kept: f64) -> Self {
+        let mean = self.bounded(self.mean + added);
+        let quantiles = self.quantiles.map(|quantile| self.bounded(mean + kept * (quantile - self.mean)));
+        Self { mean, quantiles, deviation: kept * self.deviation, ..*self }
+    }
+
     /// Adds `weight` times `other`, as if the two moved as one.
     pub fn add(&mut self, other: &Self, weight: f64) {
         self.mean += weight * other.mean;

@@ -141,6 +141,10 @@ pub struct RowDetail {
     pub degraded_share: f64,
     /// Zero, or less by what batteries can take.
     pub least_mw: f64,
+    /// What other sources' forecasts added to the mean.
+    pub blend_mw: f64,
+    /// What rules with a price are expected to take from the mean.
+    pub price_loss_mw: f64,
 }
 
 /// One site's forecast as issued at one time.
