@@ -255,7 +255,7 @@ impl Snapshot {
         Ok(bytes)
     }
 
-    fn original_or_copy(&self, file: &DataFile, path: &Path) -> Result<Bytes, Fault> {
+    pub(crate) fn original_or_copy(&self, file: &DataFile, path: &Path) -> Result<Bytes, Fault> {
         self.verified(file, path).or_else(|fault| {
             let bytes = self.verified(file, &copies::path_of(path)).map_err(|_| fault.clone())?;
             self.note(file, fault, true);

@@ -32,6 +32,7 @@ export function drawPeriods(id, periods, { clock, digits, present, energy }, red
   const estimated = ({ actual }) => isEstimated(actual) && html("span", { class: "quiet", title: `${percent(1 - actual.measured_share)} is estimated` }, "≈ ");
   const ofForecast = (column) => (period) => number(period.forecast?.[column], digits);
   const [isMeasured, isScheduled] = ["actual", "scheduled"].map((part) => own.some((period) => period[part]));
+  const isTraded = own.some((period) => period.tradedMw != null);
   // Each is a heading, a class, a cell and a total.
   const columns = [
     ["#", "quiet wide", (period) => String(period.row.period_number ?? ""), ""],
@@ -42,8 +43,9 @@ export function drawPeriods(id, periods, { clock, digits, present, energy }, red
     ["P90", "figure wide", ofForecast("q90_mw"), ""],
     ["Change", "figure wide", (period) => signed(period.changeMw, digits), ""],
     isMeasured && ["Actual", "figure", (period) => [stuck(period), estimated(period), number(period.actual?.power_mw, digits)], total((period) => period.actual?.power_mw)],
-    isScheduled && [`Exported ${own.findLast((period) => period.scheduled).scheduled.quantile ?? ""}`, "figure", (period) => number(period.scheduled?.power_mw, 1), total((period) => period.scheduled?.power_mw)],
-    isScheduled && ["Open", "figure main", (period) => signed(period.openMw, 1), total((period) => period.openMw, signed)],
+    isScheduled && [`Exported ${own.findLast((period) => period.scheduled).scheduled.quantile ?? ""}`, isTraded ? "figure wide" : "figure", (period) => number(period.scheduled?.power_mw, 1), total((period) => period.scheduled?.power_mw)],
+    isTraded && ["Traded", "figure", (period) => number(period.tradedMw, 1), total((period) => period.tradedMw)],
+    (isScheduled || isTraded) && ["Open", "figure main", (period) => signed(period.openMw, 1), total((period) => period.openMw, signed)],
   ].filter(Boolean);
   const row = (period) => ({
     attributes: { class: period === first && period.isTradable ? "next" : !period.isTradable && "closed" },

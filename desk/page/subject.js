@@ -29,6 +29,13 @@ function exportedMw(row, quantile) {
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
+/** Net sales as a mean over the period. Null if no trade covers any of it. */
+function tradedMw(trades, start, end) {
+  const touching = trades.filter((trade) => trade.start < end && start < trade.end);
+  const share = (trade) => (Math.min(end, trade.end) - Math.max(start, trade.start)) / (end - start);
+  return touching.length ? sum(touching.map((trade) => trade.powerMw * share(trade))) : null;
+}
+
 /** One entry for each period that anything is known of. A period that has ended shows the forecast at its gate. */
 function join(subject, now) {
   const [curve, closed, previous, actuals, schedule] = ["curve", "closed", "previous", "actuals", "schedule"].map(
@@ -37,6 +44,7 @@ function join(subject, now) {
   // A portfolio's output has estimates for its late meters. The sum of its sites' adds whether any is curtailed or stuck.
   byStart(subject.totals).forEach((total, start) => actuals.set(start, { ...actuals.get(start), ...total }));
   const starts = new Set([curve, closed, actuals, schedule].flatMap((rows) => [...rows.keys()]));
+  const trades = (subject.trades ?? []).map((row) => ({ start: ms(row.delivery_start), end: ms(row.delivery_end), powerMw: row.power_mw }));
   const period = (start) => {
     const [current, actual, scheduled] = [curve, actuals, schedule].map((rows) => rows.get(start));
     const forecast = current ?? closed.get(start);
@@ -44,6 +52,10 @@ function join(subject, now) {
     // A schedule is compared with the quantile that it was made from, rounded as it was.
     const isTradable = current != null && ms(current.gate_closes_at) > now;
     const wouldSchedule = isTradable ? exportedMw(current, scheduled?.quantile) : null;
+    const traded = tradedMw(trades, start, ms(row.delivery_end));
+    const againstExport = difference(wouldSchedule == null ? null : Math.round(wouldSchedule * 10) / 10, scheduled?.power_mw);
+    // A desk that exports a quantile trades to it. With no export, the position is that of the mean.
+    const againstTrades = isTradable ? difference(scheduled ? wouldSchedule : current.mean_mw, traded) : null;
     return {
       start,
       end: ms(row.delivery_end),
@@ -55,20 +67,27 @@ function join(subject, now) {
       isTradable,
       isDegraded: isDegraded(forecast),
       changeMw: difference(current?.mean_mw, previous.get(start)?.mean_mw),
-      openMw: difference(wouldSchedule == null ? null : Math.round(wouldSchedule * 10) / 10, scheduled?.power_mw),
+      tradedMw: traded,
+      openMw: traded == null ? againstExport : againstTrades,
     };
   };
   return [...starts].sort((a, b) => a - b).map(period);
 }
 
 function positionTile(periods, subject, clock) {
-  if (!subject.schedule) return null;
+  if (!subject.schedule && !subject.trades) return null;
   const open = periods.filter((period) => period.openMw != null);
-  if (!open.length) return tile("Open position", "–", "No export covers a tradable period");
+  if (!open.length) return tile("Open position", "–", `No ${subject.trades ? "trade or " : ""}export covers a tradable period`);
   const energies = open.map((period) => period.openMw * hours(period.row));
   const [long, short] = [1, -1].map((side) => sum(energies.map((mwh) => Math.max(0, side * mwh))));
-  const last = open.map((period) => period.scheduled).reduce((a, b) => (ms(b.exported_at) > ms(a.exported_at) ? b : a));
-  const note = `${number(long, 1)} long, ${number(short, 1)} short, against the ${last.quantile} exported at ${clock.exact(last.exported_at)}`;
+  const exports = open.filter((period) => period.tradedMw == null).map((period) => period.scheduled);
+  const last = exports.length > 0 && exports.reduce((a, b) => (ms(b.exported_at) > ms(a.exported_at) ? b : a));
+  const against = [
+    exports.length < open.length && `the trades of ${open.length - exports.length} period${open.length - exports.length > 1 ? "s" : ""}`,
+    last && `the ${last.quantile} exported at ${clock.exact(last.exported_at)}`,
+  ];
+  const unseen = subject.trades ? "" : ". Trades are not available, and are not counted";
+  const note = `${number(long, 1)} long, ${number(short, 1)} short, against ${against.filter(Boolean).join(", and elsewhere ")}${unseen}`;
   return tile("Open position", `${signed(long - short, 1)} MWh`, note);
 }
 

@@ -1,15 +1,17 @@
 //! A schedule as a file to submit.
 
 use std::io;
+use std::sync::Arc;
 
+use arrow_array::{ArrayRef, Float64Array, RecordBatch};
 use gatecast_jobs::config::{Ess, Portfolio};
 use gatecast_jobs::lake::{Row, Time};
-use gatecast_jobs::tables::Scheduled;
+use gatecast_jobs::tables::{Scheduled, SwitchOff};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use sha2::{Digest, Sha256};
 
-const CSV_COLUMNS: [&str; 9] = [
+const CSV_COLUMNS: [&str; 12] = [
     "portfolio_id",
     "market_day",
     "revision",
@@ -19,7 +21,12 @@ const CSV_COLUMNS: [&str; 9] = [
     "power_mw",
     "source",
     "quantile",
+    "change_mw",
+    "traded_mw",
+    "open_mw",
 ];
+/// These follow where volume switches off below a price, and then two for each such price.
+const BID_COLUMNS: [&str; 2] = ["firm_mw", "currency"];
 
 const NAMESPACE: &str = "urn:iec62325.351:tc57wg16:451-2:scheduledocument:5:2";
 // Codes from ENTSO-E's lists.
@@ -37,9 +44,22 @@ const EIC: &str = "A01";
 
 pub fn csv(rows: &[Scheduled]) -> io::Result<Vec<u8>> {
     let batch = Scheduled::TABLE.batch(rows).map_err(io::Error::other)?;
-    let indexes: Vec<_> =
-        CSV_COLUMNS.iter().filter_map(|name| batch.schema_ref().index_of(name).ok()).collect();
-    crate::formats::csv(&batch.project(&indexes).map_err(io::Error::other)?)
+    let steps =
+        |row: &Scheduled| serde_json::from_str::<Vec<SwitchOff>>(row.switch_offs.as_deref().unwrap_or("[]"));
+    let steps = rows.iter().map(steps).collect::<Result<Vec<_>, _>>()?;
+    let has_bids = rows.iter().any(|row| row.switch_offs.is_some());
+    let names = CSV_COLUMNS.into_iter().chain(BID_COLUMNS.into_iter().filter(|_| has_bids));
+    let mut columns: Vec<_> = names.map(|name| (name.to_owned(), batch[name].clone())).collect();
+    for index in 0..steps.iter().map(Vec::len).max().unwrap_or(0) {
+        let column = |name: &str, value: fn(&SwitchOff) -> f64| {
+            let values = Float64Array::from_iter(steps.iter().map(|steps| steps.get(index).map(value)));
+            let suffix = if index == 0 { String::new() } else { format!("_{}", index + 1) };
+            (format!("{name}{suffix}"), Arc::new(values) as ArrayRef)
+        };
+        columns.push(column("switch_off_mw", |step| step.power_mw));
+        columns.push(column("switch_off_price", |step| step.below_price));
+    }
+    crate::formats::csv(&RecordBatch::try_from_iter(columns).map_err(io::Error::other)?)
 }
 
 /// An IEC 62325-451-2 `Schedule_MarketDocument` 5.2 with one production series. `rows` are a whole day's.

@@ -1,4 +1,4 @@
-//! What files of prices and of plans share: each row has an owner, a delivery interval, and perhaps a `known_at`.
+//! What files of prices, plans and forecasts share: each row has an owner, a delivery interval, and perhaps a `known_at`.
 
 use chrono::{DateTime, Utc};
 
@@ -41,6 +41,8 @@ pub(crate) struct DeliveryFile<'a> {
     pub ids: &'a Ids,
     /// The columns of values.
     pub numbers: Vec<Column>,
+    /// The column that says when a forecast was issued.
+    pub issue: Option<Column>,
 }
 
 impl DeliveryFile<'_> {
@@ -52,7 +54,7 @@ impl DeliveryFile<'_> {
     ) -> Result<Summary, Error> {
         let Self { table, mapping, owner, ids, .. } = self;
         let (time, known_at) = self.time_columns().map_err(|cause| table.refuse(cause))?;
-        let clocks = Vec::from_iter(time.clocks().into_iter().chain(known_at));
+        let clocks = Vec::from_iter(time.clocks().into_iter().chain(known_at).chain(self.issue));
         let cells = Cells::survey(table, mapping, time.date, &clocks, &self.numbers)?;
         let timing = Timing::survey(table, &cells, time, (owner, ids), Longest::Day, mapping)?;
         let mut spans = Spans::new(timing);
@@ -85,6 +87,6 @@ impl DeliveryFile<'_> {
         }
         let time =
             TimeColumns::find(&mut self.columns, self.mapping, ["delivery_start", "delivery_end"], None)?;
-        Ok((time, known_at))
+        Ok((TimeColumns { issue: self.issue, ..time }, known_at))
     }
 }

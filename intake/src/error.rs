@@ -120,6 +120,13 @@ pub enum Cause {
          --column 'available_percent={header}', or else --trust-units to reject only such rows"
     )]
     Percent { header: String, value: f64 },
+    #[error("column {0:?} says which trades are purchases; give --column 'side={0}'")]
+    UnusedSide(String),
+    #[error(
+        "{count} of its forecasts are far above the capacity, so {header:?} looks to be in another unit or of other \
+         plant; if it is in kW, give --column 'mean_kw={header}'"
+    )]
+    ForecastScale { header: String, count: u64 },
     #[error(transparent)]
     Grib(#[from] crate::grib::GribProblem),
 }

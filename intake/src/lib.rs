@@ -1,4 +1,4 @@
-//! Telemetry, weather, outages, prices and plans from users' files and weather services, as typed records.
+//! Telemetry, weather, outages, prices, plans, forecasts and trades from users' files and weather services, as typed records.
 //!
 //! | To read | Call |
 //! |---|---|
@@ -9,6 +9,8 @@
 //! | outages and export limits | [`read_outages`] |
 //! | day-ahead and imbalance prices | [`read_prices`] |
 //! | batteries' plans | [`read_plans`] |
+//! | others' power forecasts | [`read_forecasts`] |
+//! | trades | [`read_trades`] |
 //!
 //! Readers stream into a [`Sink`] in bounded memory. A row that cannot be read goes to
 //! [`Sink::bad_row`], and the rest go on. What is ambiguous stops the read with an [`Error`] that names
@@ -31,10 +33,12 @@
 //! ```
 
 mod around;
+mod cancelled;
 mod deliveries;
 mod error;
 mod extras;
 mod feed;
+mod forecasts;
 pub mod grib;
 mod ids;
 mod intervals;
@@ -53,6 +57,7 @@ mod summary;
 mod table;
 mod telemetry;
 mod time;
+mod trades;
 mod weather_field;
 mod weather_section;
 mod wind;
@@ -60,6 +65,7 @@ mod wind;
 pub use error::{Cause, Error};
 pub use extras::Extras;
 pub use feed::{FeedReport, Landed, LandedSince, RunSink, WeatherConfig};
+pub use forecasts::{ForecastSubject, PowerForecast, read_forecasts};
 pub use gatecast_files::number::DecimalMark;
 /// The first release's name for [`gatecast_forecast::PlantKind`].
 pub use gatecast_forecast::PlantKind as SiteKind;
@@ -78,5 +84,6 @@ pub use released::{Telemetry, Values, Weather, read_nwp, read_telemetry};
 pub use summary::Summary;
 pub use telemetry::TelemetryFiles;
 pub use time::{OPEN_END, UnreadableTime, parse_time};
+pub use trades::{Trade, TradedPortfolio, read_trades};
 pub use weather_field::{WeatherField, WeatherValues};
 pub use weather_section::{FurtherWeather, WeatherSection};

@@ -79,7 +79,7 @@ impl Mapping {
         &self,
         site_ids: &[&str],
         assets: &KnownAssets,
-        market_ids: &[&str],
+        other_ids: &[&str],
     ) -> Vec<(&'static str, String)> {
         let site_ids = || site_ids.iter().copied();
         let asset_ids = || assets.keys().map(String::as_str);
@@ -91,7 +91,7 @@ impl Mapping {
             let unknown = given.as_deref().and_then(|id| ids.find(id).err());
             problems.extend(unknown.map(|cause| (key, cause.to_string())));
         }
-        let all_ids = || site_ids().chain(asset_ids()).chain(market_ids.iter().copied());
+        let all_ids = || site_ids().chain(asset_ids()).chain(other_ids.iter().copied());
         for id in self.aliases.values().filter(|id| all_ids().all(|known| known != *id)) {
             problems.push(("aliases", format!("names {id:?}, which is no asset or site in the config")));
         }

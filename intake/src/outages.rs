@@ -6,6 +6,7 @@ use gatecast_files::config::word;
 
 use crate::{
     Error, KnownAssets, Mapping, Outage, OutageKind, Plant, Sink, Summary,
+    cancelled::{CANCELLED, is_cancelled},
     error::{Cause, Fault},
     ids::{IdSource, Ids},
     table::{Cells, Column, ColumnSpec, Columns, Row, Table, Unit},
@@ -22,7 +23,7 @@ const SIGNALS: &[ColumnSpec] = &[
     ColumnSpec::new("available_mw", Unit::Electric("mw", 1e3), &["available_capacity_mw", "limit_mw"]),
     ColumnSpec::new("available_kw", Unit::Electric("kw", 1.0), &["available_capacity_kw", "limit_kw"]),
     ColumnSpec::new("known_at", Unit::None, &["published_at", "announced_at", "updated_at", "known"]),
-    ColumnSpec::new("cancelled", Unit::None, &["canceled", "status"]),
+    CANCELLED,
 ];
 const KINDS: &[(&str, OutageKind)] = &[
     ("outage", OutageKind::Outage),
@@ -33,19 +34,6 @@ const KINDS: &[(&str, OutageKind)] = &[
     ("maintenance", OutageKind::Outage),
     ("export limit", OutageKind::Limit),
     ("curtailment", OutageKind::Limit),
-];
-const CANCELLED: &[(&str, bool)] = &[
-    ("true", true),
-    ("false", false),
-    ("yes", true),
-    ("no", false),
-    ("cancelled", true),
-    ("canceled", true),
-    ("withdrawn", true),
-    ("dismissed", true),
-    ("active", false),
-    ("planned", false),
-    ("confirmed", false),
 ];
 
 /// Streams a CSV or Parquet file of outages into `sink`. A file with only a header holds none.
@@ -179,11 +167,7 @@ impl Layout {
             Some(column) => word(&text(column), KINDS).map_err(|error| cells.fault(column, error))?,
             None => OutageKind::Outage,
         };
-        let cancelled = match filled(self.cancelled).map(|column| (column, text(column))) {
-            None => false,
-            Some((_, text)) if text == "0" || text == "1" => text == "1",
-            Some((column, text)) => word(&text, CANCELLED).map_err(|error| cells.fault(column, error))?,
-        };
+        let cancelled = is_cancelled(row, cells, self.cancelled)?;
         // A time in the hour that repeats when clocks go back is read cautiously: the earlier start, the later end
         // and the later `known_at`.
         let instants = |column| cells.written(row, column).map(|time| cells.instants(time));

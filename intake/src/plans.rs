@@ -67,7 +67,8 @@ pub fn read_plans(
         .ok_or_else(|| refuse(columns.missing("the battery", "--site ID or --column site_id=HEADER")))?;
     let power = (columns.find_any(&["power_mw", "power_kw"]).map_err(refuse)?)
         .ok_or_else(|| refuse(columns.missing("the power", "--column power_mw=HEADER (or power_kw)")))?;
-    let file = DeliveryFile { table: &table, columns, mapping, owner, ids: &ids, numbers: vec![power] };
+    let file =
+        DeliveryFile { table: &table, columns, mapping, owner, ids: &ids, numbers: vec![power], issue: None };
     file.read(sink, |row, cells, Delivery { owner, start, end, known_at }| {
         let kw = cells.number(row, Some(power))?;
         let kw = kw.ok_or_else(|| cells.fault(power, "is empty; write 0 for a battery that rests"))?;

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use chrono::{DateTime, Utc};
-use serde::Deserialize;
+use chrono::{DateTime, NaiveTime, Utc};
+use serde::{Deserialize, Deserializer};
 
 use crate::{
     DateOrder, DecimalMark, KnownAssets, KnownMarkets, Mapping, Stamp, Zone, ids::Ids, mapping::instant,
@@ -19,11 +19,15 @@ pub struct Profile {
     pub market: Option<String>,
     /// Power is from a settlement meter, and prevails over any other.
     pub is_final: bool,
+    /// The portfolio of forecasts or trades, if no column names it.
+    pub portfolio: Option<String>,
+    /// Each forecast was issued at this time on the market's clock, on the day before its delivery.
+    pub issued_day_before: Option<NaiveTime>,
 }
 
 impl Profile {
     pub fn new(mapping: Mapping, market: Option<String>, is_final: bool) -> Self {
-        Self { mapping, market, is_final }
+        Self { mapping, market, is_final, ..Self::default() }
     }
 
     /// This profile, with whatever `flags` sets in place of its own values.
@@ -33,6 +37,8 @@ impl Profile {
             mapping: self.mapping.merged(flags.mapping),
             market: flags.market.or(self.market),
             is_final: flags.is_final || self.is_final,
+            portfolio: flags.portfolio.or(self.portfolio),
+            issued_day_before: flags.issued_day_before.or(self.issued_day_before),
         }
     }
 
@@ -40,14 +46,22 @@ impl Profile {
     pub fn problems(
         &self,
         site_ids: &[&str],
+        portfolio_ids: &[&str],
         assets: &KnownAssets,
         markets: &KnownMarkets,
     ) -> Vec<(&'static str, String)> {
         let market_ids = Vec::from_iter(markets.keys().map(String::as_str));
-        let mut problems = self.mapping.problems_among(site_ids, assets, &market_ids);
-        let ids = Ids::new("a market", market_ids, &self.mapping);
-        let unknown = self.market.as_deref().and_then(|id| ids.find(id).err());
-        problems.extend(unknown.map(|cause| ("market", cause.to_string())));
+        let mut problems =
+            self.mapping.problems_among(site_ids, assets, &[&market_ids, portfolio_ids].concat());
+        for (key, given, kind, ids) in [
+            ("market", &self.market, "a market", &*market_ids),
+            ("portfolio", &self.portfolio, "a portfolio", portfolio_ids),
+        ] {
+            let unknown = given
+                .as_deref()
+                .and_then(|id| Ids::new(kind, ids.iter().copied(), &self.mapping).find(id).err());
+            problems.extend(unknown.map(|cause| (key, cause.to_string())));
+        }
         problems
     }
 }
@@ -80,6 +94,16 @@ struct Keys {
     market: Option<String>,
     #[serde(rename = "final")]
     is_final: bool,
+    portfolio: Option<String>,
+    #[serde(deserialize_with = "time_of_day")]
+    issued_day_before: Option<NaiveTime>,
+}
+
+fn time_of_day<'de, D: Deserializer<'de>>(input: D) -> Result<Option<NaiveTime>, D::Error> {
+    let text = gatecast_files::config::deserialize_quoted_or_bare(input)?;
+    let wrong =
+        |_| serde::de::Error::custom(format!("is {text:?}; allowed: a time of day such as \"09:00\""));
+    text.trim().parse().map(Some).map_err(wrong)
 }
 
 impl From<Keys> for Profile {
@@ -104,6 +128,7 @@ impl From<Keys> for Profile {
             wind_height_m: keys.wind_height_m,
             known_at: keys.known_at,
         };
-        Self { mapping, market: keys.market, is_final: keys.is_final }
+        let Keys { market, is_final, portfolio, issued_day_before, .. } = keys;
+        Self { mapping, market, is_final, portfolio, issued_day_before }
     }
 }

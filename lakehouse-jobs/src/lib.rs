@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `tables`, `config`, `job` and the other single files | What every job needs |
 //! | `ingest` | Getting data in: [`broker`], [`import`], [`weather`] |
-//! | `pipeline` | [`steps`] and [`vintages`] |
+//! | `pipeline` | [`steps`], [`vintages`], and what money is worked out from |
 //! | `heavy`, `trading` | Training, backtests and rebuilds; [`schedule`] and [`show`] |
 //! | `governance` | [`audit`], [`tokens`], [`lineage`] |
 //! | `operations` | [`init`], [`check`], [`status`], [`maintain`], [`repair`] |
@@ -49,6 +49,8 @@ pub use operations::{check, init, repair, status};
 pub use pipeline::inputs::outages_in_force;
 pub use pipeline::steps::base::prepare_base;
 pub use pipeline::vintages::whose::Whose;
+#[doc(hidden)]
+pub use pipeline::{settlement, sources::source_forecasts};
 pub use pipeline::{steps, vintages};
 pub use run::run;
 pub use runner::Runner;

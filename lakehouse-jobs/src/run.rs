@@ -42,7 +42,9 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
         run.path_to_gate(Pace::Thorough);
     }
     if gate_score::is_due(job, last_produced_at) && !job.stop.is_cancelled() {
-        attempt(job, gate_score::run_after_forecast(job));
+        for step in gate_score::STEPS {
+            attempt(job, gate_score::run_after_forecast(job, step));
+        }
     }
 
     // Tables that no step changes would otherwise wait for `maintain`.

@@ -203,14 +203,18 @@ impl Reader {
                 Some(members::since(totals_table?, portfolio)?.timestamp_micros())
             }
         };
-        // In a table without this column, a matching mark covers all the portfolio's rows.
-        let produced = batch
-            .column_by_name("produced_at")
-            .map(|column| column.as_primitive::<TimestampMicrosecondType>());
+        // In a table without such a column, a matching mark covers all the portfolio's rows.
+        let produced =
+            ["produced_at", "issued_at", "traded_at"].into_iter().find_map(|name| batch.column_by_name(name));
+        let produced = produced.map(|column| column.as_primitive::<TimestampMicrosecondType>());
+        let of_portfolio = batch.column_by_name("is_portfolio").map(AsArray::as_boolean);
         let mut visible_since = HashMap::new();
         let is_visible = |(row, id): (usize, Option<&str>)| {
             let since = *visible_since.entry(id.map(Text::from)).or_insert_with(|| since(id?));
-            Some(since.is_some_and(|since| {
+            let is_of_other_kind = |kinds: &BooleanArray| {
+                kinds.value(row) == id.is_some_and(|id| self.config.site(id).is_some())
+            };
+            Some(since.filter(|_| !of_portfolio.is_some_and(is_of_other_kind)).is_some_and(|since| {
                 produced.is_none_or(|times| since <= if times.is_null(row) { 0 } else { times.value(row) })
             }))
         };

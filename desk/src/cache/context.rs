@@ -1,21 +1,23 @@
-//! Loads what the page shows beside the forecast: actuals, daily energy, scores, outages, exports and closed periods.
+//! Loads what the page shows beside the forecast: actuals, daily energy, scores, outages, exports, trades and closed periods.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::TimeDelta;
+use gatecast_forecast::WEATHER_REACH;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Lake, Row, Span, Text, Time};
+use gatecast_jobs::settlement::trades_in_force;
 use gatecast_jobs::status::MISSED_GATES_COUNTED_FOR;
 use gatecast_jobs::tables::{
-    Actual, Forecast, ForecastError, LatestEnergy, Outage, PortfolioActual, Publication, Scheduled,
+    Actual, Forecast, ForecastError, LatestEnergy, Outage, PortfolioActual, Publication, Scheduled, Trade,
 };
 use gatecast_jobs::vintages::{Moment, Publications};
 use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
 
 use super::groups::{Groups, by_subject, read_by_subject};
-use super::{Cache, ENERGY, Forecasts, Marked, PORTFOLIO_ACTUALS, RECENT};
+use super::{Cache, ENERGY, Forecasts, Marked, PORTFOLIO_ACTUALS, RECENT, TRADES};
 use crate::clock::MarketClock;
 use crate::polling::TablePoller;
 
@@ -37,6 +39,7 @@ pub(crate) struct ContextLoader {
     scores: TablePoller,
     outages: TablePoller,
     schedules: TablePoller,
+    trades: TablePoller,
     vintages: TablePoller,
     /// The config and the present for which it all was read.
     read_for: Option<(Arc<Config>, Time)>,
@@ -58,6 +61,7 @@ impl ContextLoader {
             scores,
             outages,
             schedules,
+            trades: TablePoller::new(Trade::TABLE, lake, SUMS_BUCKET_INTERVAL),
             vintages,
             read_for: None,
             minute: 0,
@@ -75,13 +79,22 @@ impl ContextLoader {
                 self.closed_until.clear();
             }
             self.read_for = Some((config.clone(), present));
-            [&mut self.actuals, &mut self.portfolio_actuals, &mut self.scores, &mut self.schedules]
-                .into_iter()
-                .for_each(TablePoller::invalidate);
+            [
+                &mut self.actuals,
+                &mut self.portfolio_actuals,
+                &mut self.scores,
+                &mut self.schedules,
+                &mut self.trades,
+            ]
+            .into_iter()
+            .for_each(TablePoller::invalidate);
         }
         // Gates close, and notices come into force, with no commit.
         if std::mem::replace(&mut self.minute, now.timestamp() / 60) != self.minute {
             [&mut self.outages, &mut self.vintages].into_iter().for_each(TablePoller::invalidate);
+            if self.clock.is_replay() {
+                self.trades.invalidate();
+            }
         }
         if !self.actuals.is_due() {
             return;
@@ -125,6 +138,21 @@ impl ContextLoader {
             cache.update(|cached| cached.schedules = rows);
             Ok(())
         });
+        let trades = (!config.portfolios().is_empty() && self.trades.is_due()).then(|| {
+            self.trades.on_change(|lake| {
+                // Live, a trade counts once it has landed, even if its exchange's clock is a little ahead.
+                let traded_by = if self.clock.is_replay() { now } else { now + SLACK };
+                let rows = trades_in_force(
+                    lake,
+                    config.portfolios(),
+                    recent.widen(TimeDelta::zero(), WEATHER_REACH),
+                    traded_by,
+                )?;
+                let rows = by_subject(rows, |row| (&row.portfolio_id, row.delivery_start));
+                cache.update(|cached| cached.trades = rows);
+                Ok(())
+            })
+        });
         let outages = self.outages.on_change(|lake| {
             let mut rows = outages_in_force(lake, now)?;
             rows.retain(|row| row.end_at > recent.start());
@@ -144,7 +172,8 @@ impl ContextLoader {
             self.vintages.on_change(|lake| history(cache, config, lake, now, present, closed_until));
         cache.update(|cached| {
             let parts = ["actuals", "exports", "outages", "scores", "forecast's history"];
-            let sums = [(PORTFOLIO_ACTUALS, portfolio_actuals), (ENERGY, energy)].into_iter();
+            let sums =
+                [(PORTFOLIO_ACTUALS, portfolio_actuals), (ENERGY, energy), (TRADES, trades)].into_iter();
             let sums = sums.filter_map(|(part, outcome)| Some((part, outcome?)));
             for (part, outcome) in
                 parts.into_iter().zip([actuals, schedules, outages, scores, history]).chain(sums)
@@ -171,8 +200,7 @@ fn history(
     }
     cache.update(|cached| cached.gates_missed = Arc::new(gates_missed));
 
-    let sites = config.sites().iter().map(Subject::Site);
-    let subjects: Vec<_> = sites.chain(config.portfolios().iter().map(Subject::Portfolio)).collect();
+    let subjects: Vec<_> = config.subjects().collect();
     if let Some(vintage) = cached.vintage.filter(|_| cached.previous.0[0].is_empty()) {
         let mut rows = no_rows();
         add_as_it_stood(

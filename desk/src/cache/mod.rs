@@ -17,7 +17,7 @@ use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Row, Snapshot, Span, TableDef, Text, Time};
 use gatecast_jobs::tables::{
     Actual, Forecast, ForecastError, LatestEnergy, LatestForecast, Outage, PortfolioActual,
-    PortfolioForecast, Scheduled,
+    PortfolioForecast, Scheduled, Trade,
 };
 use gatecast_jobs::vintages::members;
 use serde::Serialize;
@@ -34,9 +34,10 @@ pub(crate) const RECENT: TimeDelta = TimeDelta::hours(48);
 /// The name of `gold/portfolio_forecast` among [`Contents::problems`].
 pub(crate) const TOTALS: &str = "portfolios' forecast";
 
-/// The names of `gold/energy_latest` and `gold/portfolio_actuals` there.
+/// The names of `gold/energy_latest`, `gold/portfolio_actuals` and `bronze/trades` there.
 pub(crate) const ENERGY: &str = "daily energy";
 pub(crate) const PORTFOLIO_ACTUALS: &str = "portfolios' actuals";
+pub(crate) const TRADES: &str = "trades";
 
 /// Sites' rows, and then portfolios'. They are kept apart because a site can be given a former portfolio's id.
 #[derive(Clone, Default)]
@@ -91,6 +92,8 @@ pub(crate) struct Contents {
     pub(crate) outages: BySubject<Outage>,
     /// The last export of each period.
     pub(crate) schedules: BySubject<Scheduled>,
+    /// Those that stand, after amendments and cancellations.
+    pub(crate) trades: BySubject<Trade>,
     /// How many gates were missed in the last day, by market.
     pub(crate) gates_missed: Arc<HashMap<Text, usize>>,
     pub(crate) energy: Marked<LatestEnergy>,

@@ -6,7 +6,7 @@ use gatecast_forecast::{GateRule, Market, NextGate};
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Row, Span, TableDef, Time};
 use gatecast_jobs::tables::{
-    Actual, Forecast, ForecastError, LatestForecast, Outage, PortfolioForecast, Scheduled,
+    Actual, Forecast, ForecastError, LatestForecast, Outage, PortfolioForecast, Scheduled, Trade,
 };
 use serde_json::{Value, json};
 
@@ -100,6 +100,7 @@ pub(super) async fn subject(call: Call) -> Answer {
             "outages": view.rows(Outage::TABLE, &outages, None)?,
             "scores": view.rows(ForecastError::TABLE, cache::of(&cached.scores, id), None)?,
             "schedule": view.rows(Scheduled::TABLE, cache::of(&cached.schedules, id), None)?,
+            "trades": view.trades(subject)?,
         }))
     })
     .await
@@ -201,6 +202,16 @@ impl View<'_> {
             return Ok(Value::Null);
         }
         self.marked_rows(marked, during(marked.of(subject), span), columns)
+    }
+
+    /// Null unless the reader gets all of them, since a part would show a wrong position.
+    fn trades(&self, subject: Subject) -> Result<Value, Refusal> {
+        let all = cache::of(&self.cached.trades, subject.id());
+        let rows = self.rows(Trade::TABLE, all, Some(&["delivery_start", "delivery_end", "power_mw"]))?;
+        let is_whole = rows.as_array().is_some_and(|rows| rows.len() == all.len())
+            && !self.reader.role.masks(Trade::TABLE, "power_mw")
+            && !self.cached.problems.contains_key(cache::TRADES);
+        Ok(if is_whole { rows } else { Value::Null })
     }
 
     /// Like [`Self::rows`], for some of those in `marked`.

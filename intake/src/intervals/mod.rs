@@ -10,8 +10,8 @@ use crate::{
     Error, Mapping, Stamp, Summary,
     error::{Cause, Fault},
     ids::{IdSource, Ids},
-    table::{Cells, Column, Columns, Table},
-    time::{DAY, HOUR, MINUTE, Spacing},
+    table::{Cells, Column, Columns, Row, Table},
+    time::{DAY, HOUR, MINUTE, SeriesKey, Spacing},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -25,6 +25,8 @@ pub(crate) enum Times {
 pub(crate) struct TimeColumns {
     pub date: Option<Column>,
     pub times: Times,
+    /// When a forecast was issued.
+    pub issue: Option<Column>,
 }
 
 impl TimeColumns {
@@ -58,7 +60,7 @@ impl TimeColumns {
                 Times::One { time, stamp: stamp.ok_or_else(|| Cause::NoStamp(columns.name(time)))? }
             }
         };
-        Ok(Self { date, times })
+        Ok(Self { date, times, issue: None })
     }
 
     /// Those that hold a time of day.
@@ -100,7 +102,7 @@ pub(crate) struct Timing<'a> {
     table: &'a Table,
     cells: &'a Cells<'a>,
     columns: TimeColumns,
-    /// Whose row it is. Each of `ids` has its own series of times.
+    /// Whose row it is. Each of `ids` has its own series of times, and one for each issue of a forecast.
     owner: IdSource,
     ids: &'a Ids,
     longest: Longest,
@@ -132,6 +134,11 @@ impl<'a> Timing<'a> {
             }));
         }
         Ok(Self { interval, ..timing })
+    }
+
+    fn series(&self, row: &Row<'_>, owner: usize) -> Result<SeriesKey, Fault> {
+        let issue = self.columns.issue.map(|column| self.cells.written(row, column)).transpose()?;
+        Ok((owner, issue.map_or(0, |time| time.wall - i64::from(time.offset.unwrap_or(0)))))
     }
 
     fn usual_step(&self, time: Column) -> Result<i64, Error> {

@@ -8,7 +8,7 @@ use crate::{
     Stamp,
     error::Fault,
     table::Row,
-    time::{DAY, HOUR, Instants, MINUTE, Openings, SpacingWatch, WallClock, Written},
+    time::{DAY, HOUR, Instants, MINUTE, Openings, SeriesKey, SpacingWatch, WallClock, Written},
 };
 
 impl Timing<'_> {
@@ -35,24 +35,25 @@ struct Series {
 
 pub(crate) struct Spans<'a> {
     timing: Timing<'a>,
-    by_owner: HashMap<usize, Series>,
+    series: HashMap<SeriesKey, Series>,
     openings: Openings<'a>,
 }
 
 impl<'a> Spans<'a> {
     pub fn new(timing: Timing<'a>) -> Self {
-        Self { timing, by_owner: HashMap::new(), openings: Openings::new(timing.table) }
+        Self { timing, series: HashMap::new(), openings: Openings::new(timing.table) }
     }
 
     /// The rows that were set aside because the file begins in the repeated hour.
     pub fn unplaced_rows(&self) -> u64 {
-        self.by_owner.values().map(|series| series.clock.unplaced_rows()).sum()
+        self.series.values().map(|series| series.clock.unplaced_rows()).sum()
     }
 
     pub fn of(&mut self, row: &Row<'_>, owner: usize) -> Result<(i64, i64), Fault> {
         let timing = self.timing;
         let Timing { columns, cells, interval, longest, .. } = timing;
-        let series = self.by_owner.entry(owner).or_default();
+        let key = timing.series(row, owner)?;
+        let series = self.series.entry(key).or_default();
         let (mut written, stamp) = timing.stamp(row)?;
         if columns.date.is_some() && stamp == Stamp::End {
             // With a separate date column, 00:00 may mean the end of that date. It does if the two rows before lead
@@ -65,9 +66,9 @@ impl<'a> Spans<'a> {
             series.walls = [last, written.wall];
         }
         let time = cells.in_series(written, &mut series.clock, stamp, |zone| {
-            self.openings.take((owner, 0), zone, stamp, |row| {
+            self.openings.take(key, zone, stamp, |row| {
                 let owner = timing.owner.of(row, timing.ids).ok()?;
-                Some(((owner, 0), timing.stamp(row).ok()?.0.wall))
+                Some((timing.series(row, owner).ok()?, timing.stamp(row).ok()?.0.wall))
             })
         })?;
         let Times::Both { end: end_column, .. } = columns.times else {

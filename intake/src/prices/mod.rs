@@ -1,5 +1,6 @@
 //! Day-ahead and imbalance prices.
 
+mod columns;
 mod unit;
 
 use std::{
@@ -10,13 +11,13 @@ use std::{
 
 use chrono::{DateTime, Utc};
 
-use self::unit::PriceUnit;
+pub(crate) use self::columns::{CURRENCY, PriceColumns};
 use crate::{
     Error, Mapping, Sink, Summary,
     deliveries::{Delivery, DeliveryFile, TIMES},
-    error::{Cause, Fault},
+    error::Fault,
     ids::{IdSource, Ids},
-    table::{Cells, Column, ColumnSpec, Columns, Row, Table, Unit},
+    table::{ColumnSpec, Columns, Table, Unit},
 };
 
 /// In the order of [`Price`]'s fields.
@@ -29,8 +30,7 @@ const PRICES: [ColumnSpec; 4] = [
 
 static COLUMNS: LazyLock<Vec<ColumnSpec>> = LazyLock::new(|| {
     let market = ColumnSpec::new("market_id", Unit::None, &["market"]);
-    let currency = ColumnSpec::new("currency", Unit::None, &["unit"]);
-    [market].into_iter().chain(PRICES).chain([currency]).chain(TIMES).collect()
+    [market].into_iter().chain(PRICES).chain([CURRENCY]).chain(TIMES).collect()
 });
 
 /// The config's markets: id to currency, where one is stated.
@@ -89,15 +89,21 @@ pub fn read_prices(
     let named = IdSource::new(&mut columns, "market_id", "--market", market_id, &ids).map_err(refuse)?;
     let owner = (named.or((markets.len() == 1).then_some(IdSource::Fixed(0))))
         .ok_or_else(|| refuse(columns.missing("the market", "--market ID or --column market_id=HEADER")))?;
-    let layout = Layout::new(&mut columns).map_err(refuse)?;
-    let numbers = layout.prices.iter().flatten().map(|price| price.column).collect();
-    let file = DeliveryFile { table: &table, columns, mapping, owner, ids: &ids, numbers };
+    let layout = PriceColumns::find(&mut columns, PRICES.map(|price| price.name)).map_err(refuse)?;
+    let numbers = Vec::from_iter(layout.numbers());
+    if numbers.is_empty() {
+        let remedy = "--column day_ahead_price=HEADER (or imbalance_price, imbalance_long_price, \
+                      imbalance_short_price)";
+        return Err(refuse(columns.missing("a price", remedy)));
+    }
+    let file = DeliveryFile { table: &table, columns, mapping, owner, ids: &ids, numbers, issue: None };
     let mut summary = file.read(sink, |row, cells, Delivery { owner, start, end, known_at }| {
         let market_id = ids.id(owner).clone();
-        let of_row = layout.unit_of(row)?;
-        let currency = layout.currency(&market_id, currencies[owner].as_deref(), of_row.as_ref())?;
-        let [day_ahead_price, imbalance_price, imbalance_long_price, imbalance_short_price] =
-            layout.values(row, cells, of_row.as_ref())?;
+        let (values, currency) = layout.read(row, cells, &market_id, currencies[owner].as_deref())?;
+        if values.iter().all(Option::is_none) {
+            return Err(Fault::Row("the row has no price".into()));
+        }
+        let [day_ahead_price, imbalance_price, imbalance_long_price, imbalance_short_price] = values;
         Ok(Price {
             market_id,
             delivery_start: start,
@@ -111,109 +117,6 @@ pub fn read_prices(
             line: row.line(),
         })
     })?;
-    for PriceColumn { stated, .. } in layout.prices.iter().flatten() {
-        if let Some(scale) = stated.unit.scale.filter(|scale| *scale != 1.0) {
-            summary.note("converted", format!("{:?} times {scale}, to a price per MWh", stated.text));
-        }
-    }
+    layout.describe(&mut summary);
     Ok(summary)
-}
-
-/// A header or a cell, and the unit that it states.
-struct Stated {
-    text: String,
-    unit: PriceUnit,
-}
-
-impl Stated {
-    fn new(text: String) -> Result<Self, Cause> {
-        Ok(Self { unit: PriceUnit::stated_in(&text)?, text })
-    }
-}
-
-struct PriceColumn {
-    column: Column,
-    stated: Stated,
-}
-
-struct Layout {
-    prices: [Option<PriceColumn>; PRICES.len()],
-    /// States each row's currency, or its whole unit.
-    unit: Option<Column>,
-}
-
-impl Layout {
-    fn new(columns: &mut Columns<'_>) -> Result<Self, Cause> {
-        let mut prices = [const { None }; PRICES.len()];
-        for (price, signal) in prices.iter_mut().zip(PRICES) {
-            let Some(column) = columns.find(signal.name)? else { continue };
-            let (name, unit) = columns.name_and_unit(column.index);
-            let text = if unit.is_empty() { name.to_owned() } else { format!("{name} ({unit})") };
-            *price = Some(PriceColumn { column, stated: Stated::new(text)? });
-        }
-        if prices.iter().all(Option::is_none) {
-            let remedy = "--column day_ahead_price=HEADER (or imbalance_price, imbalance_long_price, \
-                          imbalance_short_price)";
-            return Err(columns.missing("a price", remedy));
-        }
-        Ok(Self { prices, unit: columns.find("currency")? })
-    }
-
-    fn unit_of(&self, row: &Row<'_>) -> Result<Option<Stated>, Cause> {
-        let Some(cell) = self.unit.map(|column| row.cell(column.index)).filter(|cell| !cell.is_empty())
-        else {
-            return Ok(None);
-        };
-        let text = cell.text().into_owned();
-        // Here a bare code is a currency, however rare.
-        let unit = match PriceUnit::stated_in(&text)? {
-            PriceUnit { money: None, scale: None } => PriceUnit::stated_in(&format!("{text}/MWh"))?,
-            unit => unit,
-        };
-        Ok(Some(Stated { text, unit }))
-    }
-
-    /// The currency on which the market, the headers and the row agree.
-    fn currency(
-        &self,
-        market_id: &str,
-        of_market: Option<&str>,
-        of_row: Option<&Stated>,
-    ) -> Result<Option<Arc<str>>, Cause> {
-        let all = || self.prices.iter().flatten().map(|price| &price.stated).chain(of_row);
-        let monies = || all().filter_map(|stated| Some((&stated.text, stated.unit.money.as_ref()?)));
-        let of_file = monies().find_map(|(text, money)| Some((Some(text), money.code()?)));
-        let Some((stated_by, code)) = of_market.map(|code| (None, code)).or(of_file) else { return Ok(None) };
-        match monies().find(|(_, money)| !money.may_be(code)) {
-            None => Ok(Some(code.into())),
-            Some((text, money)) => Err(Cause::Currency {
-                found_in: text.clone(),
-                found: money.written.clone(),
-                expected_by: stated_by
-                    .map_or_else(|| format!("market {market_id}"), |text| format!("{text:?}")),
-                expected: code.into(),
-            }),
-        }
-    }
-
-    fn values(
-        &self,
-        row: &Row<'_>,
-        cells: &Cells<'_>,
-        of_row: Option<&Stated>,
-    ) -> Result<[Option<f64>; PRICES.len()], Fault> {
-        let mut values = [None; PRICES.len()];
-        for (value, price) in values.iter_mut().zip(&self.prices) {
-            let Some(PriceColumn { column, stated }) = price else { continue };
-            let scale = stated.unit.scale.or(of_row.and_then(|stated| stated.unit.scale)).unwrap_or(1.0);
-            let number = cells.number(row, Some(Column { scale, ..*column }))?;
-            // Rounded, so that 6.203 ct/kWh is 62.03 and not nearly that.
-            let rounded = |price: f64| Some((price * 1e6).round() / 1e6).filter(|price| price.is_finite());
-            *value = number.map(|price| rounded(price).filter(|_| scale != 1.0).unwrap_or(price));
-        }
-        if values.iter().all(Option::is_none) {
-            return Err(Fault::Row("the row has no price".into()));
-        }
-        Ok(values)
-    }
 }

@@ -13,7 +13,7 @@ pub use instant::{UnreadableTime, parse_time};
 pub(crate) use local::{Instants, WallClock, in_zone};
 pub use open_end::OPEN_END;
 pub(crate) use open_end::is_open_end;
-pub(crate) use opening::{Opening, Openings};
+pub(crate) use opening::{Opening, Openings, SeriesKey};
 pub(crate) use spacing::{Spacing, SpacingWatch};
 pub(crate) use spelling::{Spelled, Written, offset_seconds};
 

@@ -15,7 +15,7 @@ const ROWS_BEYOND: usize = 8;
 /// Bounds the look-ahead. Both passes of the hour together have far fewer rows.
 const MAX_ROWS: usize = 1000;
 
-/// An asset or site, and the weather run if there is one.
+/// An asset or site, and the weather run or the forecast's issue if there is one.
 pub(crate) type SeriesKey = (usize, i64);
 
 /// The first clock readings of a series: those in the repeated hour, and a few after them.

@@ -1,5 +1,6 @@
 //! `gatecast.toml`: checked once here, and then passed around as types that cannot be wrong.
 
+mod blend;
 mod connections;
 mod markets;
 mod portfolios;
@@ -23,6 +24,7 @@ use gatecast_intake::KnownAssets;
 use gatecast_wire::BrokerConfig;
 use serde::Deserialize;
 
+pub use blend::{OWN_SOURCES, source_name};
 pub(crate) use connections::Connection;
 pub use gatecast_files::config::ConfigError;
 pub use gatecast_intake::parse_time;
@@ -67,6 +69,8 @@ struct File {
     connection: Vec<connections::ConnectionEntry>,
     #[serde(default)]
     portfolio: Vec<portfolios::PortfolioEntry>,
+    #[serde(default)]
+    blend: blend::BlendEntry,
 }
 
 #[derive(Debug)]
@@ -92,6 +96,8 @@ pub struct Config {
     pub(crate) sites: Vec<Site>,
     pub(crate) connections: Vec<Connection>,
     pub(crate) portfolios: Vec<Portfolio>,
+    /// The sources in `bronze/forecasts` that are inputs of the forecast.
+    pub(crate) blended_sources: Vec<Text>,
     site_indexes: ByText<usize>,
     /// For each asset: the index of its site, and its index within that site.
     asset_indexes: ByText<(usize, usize)>,
@@ -144,7 +150,8 @@ impl Config {
         let portfolios = portfolios::check(file.portfolio, &sites, &known, &mut problems);
         let roles = roles::check(file.role, &known, &portfolios, &mut problems);
         file.weather.iter().for_each(|weather| weather.validate(&mut problems));
-        profiles::check(&file.import_profile, &sites, &currencies, &mut problems);
+        profiles::check(&file.import_profile, &sites, &portfolios, &currencies, &mut problems);
+        let blended_sources = file.blend.sources(&mut problems);
         let error = origins.unwrap_or_default().report(path, problems.finish().err());
         if let Some(error) = error.filter(|error| error.problems.iter().any(|one| matters(&one.key))) {
             return Err(error);
@@ -176,6 +183,7 @@ impl Config {
             sites,
             connections,
             portfolios,
+            blended_sources,
             site_indexes,
             asset_indexes,
         })
@@ -215,7 +223,17 @@ impl Config {
         self.site(id).map(Subject::Site).or_else(|| self.portfolio(id).map(Subject::Portfolio))
     }
 
-    pub(crate) fn sites_of<'a>(&'a self, ids: &'a [Text]) -> impl Iterator<Item = &'a Site> + Clone {
+    /// Every site, and then every portfolio.
+    pub fn subjects(&self) -> impl Iterator<Item = Subject<'_>> {
+        self.sites.iter().map(Subject::Site).chain(self.portfolios.iter().map(Subject::Portfolio))
+    }
+
+    /// What the config says that a market's money is in.
+    pub fn currency(&self, market: &Market) -> Option<&str> {
+        self.currencies.get(&market.id)?.as_deref()
+    }
+
+    pub fn sites_of<'a>(&'a self, ids: &'a [Text]) -> impl Iterator<Item = &'a Site> + Clone {
         ids.iter().filter_map(|id| self.site(id))
     }
 

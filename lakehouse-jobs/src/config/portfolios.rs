@@ -45,6 +45,10 @@ impl<'a> Subject<'a> {
         }
     }
 
+    pub fn is_portfolio(self) -> bool {
+        matches!(self, Self::Portfolio(_))
+    }
+
     pub fn site_ids(self) -> &'a [Text] {
         match self {
             Self::Site(site) => std::slice::from_ref(&site.id),

@@ -7,21 +7,35 @@ use gatecast_files::sheet::fold;
 use gatecast_intake::{KnownMarkets, Mapping, Profile, SiteLocation};
 
 use super::values::{Entry, one_of};
-use super::{Config, Site};
+use super::{Config, Portfolio, Site};
 
-pub(super) fn check(profiles: &[Profile], sites: &[Site], markets: &KnownMarkets, problems: &mut Problems) {
+pub(super) fn check(
+    profiles: &[Profile],
+    sites: &[Site],
+    portfolios: &[Portfolio],
+    markets: &KnownMarkets,
+    problems: &mut Problems,
+) {
     let mut ids = HashSet::new();
     for (index, profile) in profiles.iter().enumerate() {
         let mut entry = Entry { problems, path: format!("import_profile[{index}]") };
         entry.id(&profile.mapping.id, &mut ids);
-        problems_of(profile, sites, markets).into_iter().for_each(|(key, message)| entry.add(key, message));
+        problems_of(profile, sites, portfolios, markets)
+            .into_iter()
+            .for_each(|(key, message)| entry.add(key, message));
     }
 }
 
-fn problems_of(profile: &Profile, sites: &[Site], markets: &KnownMarkets) -> Vec<(&'static str, String)> {
+fn problems_of(
+    profile: &Profile,
+    sites: &[Site],
+    portfolios: &[Portfolio],
+    markets: &KnownMarkets,
+) -> Vec<(&'static str, String)> {
     let site_ids = Vec::from_iter(sites.iter().map(|site| &*site.id));
     let assets = sites.iter().flat_map(Site::telemetry_ids).map(|id| (id.to_owned(), 0.0)).collect();
-    profile.problems(&site_ids, &assets, markets)
+    let portfolio_ids = Vec::from_iter(portfolios.iter().map(|portfolio| &*portfolio.id));
+    profile.problems(&site_ids, &portfolio_ids, &assets, markets)
 }
 
 impl Site {
@@ -51,7 +65,7 @@ impl Config {
 
     /// What is wrong with an import's settings whatever the file, as keys and messages.
     pub fn problems_of(&self, profile: &Profile) -> Vec<(&'static str, String)> {
-        problems_of(profile, &self.sites, &self.currencies)
+        problems_of(profile, &self.sites, &self.portfolios, &self.currencies)
     }
 
     /// Where each site needs weather. Batteries need none.

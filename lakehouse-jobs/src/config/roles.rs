@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::Portfolio;
 use super::sites::SiteIndex;
 use super::values::Entry;
-use crate::tables::{self, GateError, LatestEnergy, Outage, Price, Run, Token};
+use crate::tables::{
+    self, GateError, ImbalanceCost, LatestEnergy, Outage, Price, Run, SourceForecast, Token, Trade,
+};
 
 /// These columns cannot be masked: they say what a row is for, and whether it is stale or degraded.
 const NEVER_MASKED: [&str; 10] = [
@@ -32,6 +34,9 @@ const MASKED_WITH: &[(&str, &str)] = &[
     ("potential_mw", "lost_mwh"),
     ("mean_mw", "potential_mw"),
     ("base_mw", "potential_mw"),
+    ("potential_mw", "price_loss_mw"),
+    ("mean_mw", "firm_mw"),
+    ("mean_mw", "switch_offs"),
     ("mean_mw", "mean_mwh"),
     ("mean_mw", "forecast_mwh"),
     ("energy_mwh", "mean_mwh"),
@@ -41,6 +46,12 @@ const MASKED_WITH: &[(&str, &str)] = &[
     ("power_mw", "stuck_power_mw"),
     ("power_mw", "estimated_mw"),
     ("power_mw", "measured_mwh"),
+    ("power_mw", "change_mw"),
+    ("power_mw", "traded_mw"),
+    ("power_mw", "open_mw"),
+    ("power_mw", "firm_mw"),
+    ("power_mw", "switch_offs"),
+    ("traded_mw", "open_mw"),
     ("q05_mw", "q05_mwh"),
     ("q10_mw", "q10_mwh"),
     ("q25_mw", "q25_mwh"),
@@ -69,13 +80,17 @@ impl Role {
     /// What a server with no policy shows on loopback.
     pub fn without_policy() -> Self {
         let names = tables::ALL.into_iter().map(|def| def.name).filter(|name| name.starts_with("gold/"));
-        Self { tables: names.chain([Outage::TABLE.name, Run::TABLE.name]).collect(), ..Self::default() }
+        Self {
+            tables: names.chain([Outage::TABLE.name, Trade::TABLE.name, Run::TABLE.name]).collect(),
+            ..Self::default()
+        }
     }
 
     /// The column by which a table's rows are filtered.
     pub fn owner_column(def: &TableDef) -> Option<&'static str> {
         // Models and reference sites have a `subject_id` too, but their rows name other sites.
-        if def == LatestEnergy::TABLE || def == GateError::TABLE {
+        if [LatestEnergy::TABLE, GateError::TABLE, ImbalanceCost::TABLE, SourceForecast::TABLE].contains(&def)
+        {
             return Some("subject_id");
         }
         ["site_id", "portfolio_id"].into_iter().find(|name| def.has_column(name))

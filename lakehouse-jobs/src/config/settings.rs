@@ -10,7 +10,7 @@ use gatecast_lake::{Location, Row};
 use serde::Deserialize;
 
 use super::values::{Entry, Written, duration, duration_or_zero};
-use crate::tables::{self, ImportedFile, Model, Outage, ReferenceSites, Token};
+use crate::tables::{self, ImportedFile, Model, Outage, ReferenceSites, SourceWeight, Token, Trade};
 
 const DEFAULT_KEEP_HISTORY: TimeDelta = TimeDelta::days(1);
 /// Vacuum cannot tell an orphan from a file that a write in progress has staged.
@@ -56,8 +56,16 @@ impl LakeEntry {
             let key = format!("retention.{name}");
             let table = entry.read(&key, tables::named(name).map_err(|error| error.to_string()));
             if table.is_some_and(|table| {
-                [Model::TABLE, ReferenceSites::TABLE, Outage::TABLE, Token::TABLE, ImportedFile::TABLE]
-                    .contains(&table)
+                [
+                    Model::TABLE,
+                    ReferenceSites::TABLE,
+                    SourceWeight::TABLE,
+                    Outage::TABLE,
+                    Trade::TABLE,
+                    Token::TABLE,
+                    ImportedFile::TABLE,
+                ]
+                .contains(&table)
             }) {
                 entry.add(&key, "cannot have a retention, since its old rows may still be in force");
             }

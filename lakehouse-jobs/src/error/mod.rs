@@ -56,6 +56,11 @@ pub enum Error {
     NothingToExplain { site_id: gatecast_lake::Text, delivery: Time },
     #[error(transparent)]
     Schedule(#[from] ScheduleError),
+    #[error(
+        "{table} has money of market {market_id} in both {first} and {second}. Currencies are not converted: import those \
+         times again in one currency"
+    )]
+    Currencies { table: &'static str, market_id: String, first: String, second: String },
 }
 
 impl Error {
@@ -72,6 +77,7 @@ impl Error {
                     | Self::UnknownGate { .. }
                     | Self::Forgotten { .. }
                     | Self::Schedule(_)
+                    | Self::Currencies { .. }
                     | Self::Token(_)
                     | Self::NothingToExplain { .. }
             )

@@ -11,6 +11,7 @@ mod dependence;
 mod handover;
 mod histories;
 mod rebuild;
+mod source_weights;
 mod train;
 
 use std::collections::HashMap;

@@ -11,22 +11,24 @@ use sha2::{Digest, Sha256};
 
 use super::dependence::{self, Records, records, store_references};
 use super::histories::{Histories, SITES_AT_ONCE};
-use super::{Done, Plan, PlanError};
+use super::{Done, Plan, PlanError, source_weights};
 use crate::Result;
 use crate::config::{Portfolio, Site};
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::pipeline::models::{self, InUse};
 use crate::pipeline::steps::{self, base};
-use crate::tables::{Model, Outage, Price, ReferenceSites, SiteOutput, Weather};
+use crate::tables::{
+    Model, Outage, Price, ReferenceSites, SiteOutput, SourceForecast, SourceWeight, Weather,
+};
 
 pub(crate) const FLOW: Flow = Flow {
     name: "train",
-    inputs: &[SiteOutput::TABLE, Weather::TABLE, Outage::TABLE, Price::TABLE],
-    outputs: &[Model::TABLE, ReferenceSites::TABLE],
+    inputs: &[SiteOutput::TABLE, Weather::TABLE, Outage::TABLE, Price::TABLE, SourceForecast::TABLE],
+    outputs: &[Model::TABLE, ReferenceSites::TABLE, SourceWeight::TABLE],
     columns: &[
         (
-            "base_model correction neighbours summary model_id correlations",
+            "base_model correction neighbours summary model_id correlations days weight own_rmse_mw source_rmse_mw correlation",
             &[
                 "silver/site_output: power_mw available_mw curtailed coverage interval_start interval_end known_at",
                 "bronze/nwp: valid_at {weather}",
@@ -35,7 +37,11 @@ pub(crate) const FLOW: Flow = Flow {
                 "config",
             ],
         ),
-        ("subject_id kind", &["config"]),
+        (
+            "days weight source_rmse_mw correlation lead_from_hours lead_to_hours",
+            &["bronze/forecasts: source issued_at known_at delivery_start delivery_end mean_mw"],
+        ),
+        ("subject_id kind source", &["config"]),
         ("trained_through", &["silver/site_output: known_at"]),
         ("created_at", &["run"]),
     ],
@@ -88,7 +94,7 @@ pub(super) fn work(
     Ok(outcomes)
 }
 
-/// Portfolios' correlations and reference sites need every site's new model, so they are fitted here.
+/// Portfolios' correlations, reference sites and sources' weights need every site's new model, so they are fitted here.
 pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<Trained>> {
     let staged = || results.iter().flat_map(|done| &done.staged);
     let subjects =
@@ -113,15 +119,15 @@ pub(super) fn commit(job: &Job, plan: &Plan, results: Vec<Done>) -> Result<Vec<T
             count => job.commit(write, count),
         }
     })?;
-    let references = store_references(job, &in_use, &records, plan)
-        .map_err(|error| job.problem(error))
-        .unwrap_or_default();
+    let further = [store_references, source_weights::store].map(|store| {
+        store(job, &in_use, &records, plan).map_err(|error| job.problem(error)).unwrap_or_default()
+    });
     // Done here, so that the next run has no trees to load.
     base::prepare_base(job).unwrap_or_else(|error| job.problem(error));
     let mut trained: Vec<_> = results.into_iter().flat_map(|done| done.trained).chain(portfolios).collect();
-    trained
-        .iter_mut()
-        .for_each(|one| one.summary += references.get(&one.subject_id).map_or("", String::as_str));
+    for one in &mut trained {
+        one.summary.extend(further.iter().filter_map(|words| words.get(&one.subject_id).map(String::as_str)));
+    }
     Ok(trained)
 }
 

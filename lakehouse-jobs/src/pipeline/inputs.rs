@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use gatecast_forecast as forecast;
 use gatecast_forecast::{OutageKind, Output};
-use gatecast_lake::{ByText, Filter, Lake, PassOver, Region, Row, Span, Table, Text, Time, if_exists};
+use gatecast_lake::{
+    ByText, Filter, Lake, LakeError, PassOver, Region, Row, Span, Table, Text, Time, if_exists,
+};
 
 use crate::Result;
 use crate::config::Site;
@@ -48,6 +50,20 @@ pub(crate) fn joined_by_site<T>(parts: impl IntoIterator<Item = BySite<T>>) -> B
 
 pub(crate) fn of<'a, T>(grouped: &'a BySite<T>, site: &Site) -> &'a [T] {
     grouped.get(&site.id).map_or(&[], Vec::as_slice)
+}
+
+/// Of a table of what training learned: each subject's rows with its last time by `at`.
+pub(crate) fn newest_rows<'a, R: Row>(
+    lake: &Lake,
+    ids: impl IntoIterator<Item = &'a str>,
+    at: Time,
+    files: PassOver,
+) -> Result<Vec<R>, LakeError> {
+    let Some(table) = if_exists(lake.table::<R>())? else { return Ok(Vec::new()) };
+    let table = table.passing_over(files);
+    let newest = table.newest(ids, Span::through(at))?;
+    let region: Region = newest.into_iter().map(|(id, time)| (id, Span::instant(time))).collect();
+    table.read(&Filter::within(&region))
 }
 
 /// The same span of each site.

@@ -7,6 +7,8 @@ pub(crate) mod observed;
 pub(crate) mod preload;
 pub(crate) mod recovery;
 pub(crate) mod references;
+pub mod settlement;
+pub(crate) mod sources;
 pub mod steps;
 pub mod vintages;
 pub(crate) mod weather;

@@ -11,7 +11,7 @@ use crate::job::Job;
 use crate::pipeline::steps;
 use crate::tables::{
     self, BaseForecast, BatteryPlan, Gateway, HourlyError, Model, Outage, Price, Publication, ReferenceSites,
-    Run, SiteOutput, Telemetry,
+    Run, SiteOutput, SourceForecast, SourceWeight, Telemetry,
 };
 
 pub(crate) fn open_tables(job: &Job) {
@@ -30,6 +30,7 @@ pub(crate) fn is_read(config: &Config, def: &TableDef) -> bool {
         _ if def == Price::TABLE => any_site(Site::has_price_rule),
         _ if def == BatteryPlan::TABLE => any_site(|site| site.kind().is_none()),
         _ if def == ReferenceSites::TABLE => any_site(|site| !site.telemetry_delay().is_zero()),
+        _ if def == SourceForecast::TABLE || def == SourceWeight::TABLE => !config.blended_sources.is_empty(),
         _ => true,
     }
 }

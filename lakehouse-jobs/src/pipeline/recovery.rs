@@ -8,11 +8,19 @@ use crate::job::Job;
 use crate::pipeline::steps::{self, Step};
 use crate::tables::{
     BatteryPlan, FarForecast, Forecast, Gateway, HourlyError, LatestEnergy, LatestForecast, Model, Outage,
-    Price, Reading, ReferenceSites, Scheduled, Weather,
+    Price, Reading, ReferenceSites, Scheduled, SourceForecast, SourceWeight, Trade, Weather,
 };
 
-const ACCEPTED: [&TableDef; 6] =
-    [Reading::TABLE, Weather::TABLE, Outage::TABLE, Price::TABLE, BatteryPlan::TABLE, Scheduled::TABLE];
+const ACCEPTED: [&TableDef; 8] = [
+    Reading::TABLE,
+    Weather::TABLE,
+    Outage::TABLE,
+    Price::TABLE,
+    BatteryPlan::TABLE,
+    SourceForecast::TABLE,
+    Trade::TABLE,
+    Scheduled::TABLE,
+];
 
 pub(crate) fn rows_of(def: &'static TableDef) -> Rows {
     if steps::writer_of(def).is_some_and(|step| step.rebuild.is_some() && step.outputs[0] == def) {
@@ -21,6 +29,7 @@ pub(crate) fn rows_of(def: &'static TableDef) -> Rows {
         LatestForecast::TABLE,
         LatestEnergy::TABLE,
         ReferenceSites::TABLE,
+        SourceWeight::TABLE,
         Gateway::TABLE,
         HourlyError::TABLE,
     ]

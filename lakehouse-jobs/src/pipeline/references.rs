@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use gatecast_forecast::detailed::References;
-use gatecast_lake::{Filter, PassOver, Region, Span, Text, Time, if_exists};
+use gatecast_lake::{PassOver, Text, Time};
 
+use super::inputs::newest_rows;
 use crate::Result;
 use crate::job::Job;
 use crate::tables::ReferenceSites;
@@ -16,11 +17,7 @@ pub(crate) fn rows<'a>(
     at: Time,
     files: PassOver,
 ) -> Result<HashMap<Text, ReferenceSites>> {
-    let Some(table) = if_exists(job.lake.table::<ReferenceSites>())? else { return Ok(HashMap::new()) };
-    let table = table.passing_over(files);
-    let newest = table.newest(site_ids, Span::through(at))?;
-    let region: Region = newest.into_iter().map(|(site_id, time)| (site_id, Span::instant(time))).collect();
-    let mut rows = table.read(&Filter::within(&region))?;
+    let mut rows: Vec<ReferenceSites> = newest_rows(job.lake, site_ids, at, files)?;
     rows.sort_by_key(|row| row.created_at);
     Ok(rows.into_iter().map(|row| (row.subject_id.clone(), row)).collect())
 }

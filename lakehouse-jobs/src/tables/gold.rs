@@ -2,6 +2,7 @@
 
 use chrono::NaiveDate;
 use gatecast_lake::{Text, Time, table};
+use serde::{Deserialize, Serialize};
 
 table! {
     /// What one site exported in one delivery period. Late data revises it; a period with no measurement has no row.
@@ -177,6 +178,10 @@ macro_rules! forecast_table {
                 live_share: Option<f64>,
                 /// Share of the capacity that lacks an input which it should have: weather, or telemetry within its telemetry_delay.
                 degraded_share: Option<f64>,
+                /// What other sources' forecasts added to mean_mw. Null if they added nothing.
+                blend_mw: Option<f64>,
+                /// What rules that switch off below a price are expected to take from mean_mw. Null if nothing.
+                price_loss_mw: Option<f64>,
             }
         }
     };
@@ -267,7 +272,27 @@ table! {
         forced: bool,
         /// The export was given its time by --now.
         replayed: bool,
+        /// power_mw less that of the revision before. Null in a day's first.
+        change_mw: Option<f64>,
+        /// Net sales. Null if no trade covers any of the period.
+        traded_mw: Option<f64>,
+        /// power_mw less traded_mw, or with no trade, change_mw. Plus is long. Null past the last gate.
+        open_mw: Option<f64>,
+        /// The part of the forecast's mean that comes at any price. Null unless a site has a rule with a price.
+        firm_mw: Option<f64>,
+        /// JSON: each price, highest first, with the mean power that comes on top of firm_mw unless the price is below it.
+        switch_offs: Option<Text>,
+        /// Of those prices.
+        currency: Option<Text>,
     }
+}
+
+/// An entry of [`Scheduled::switch_offs`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SwitchOff {
+    pub below_price: f64,
+    pub power_mw: f64,
 }
 
 table! {

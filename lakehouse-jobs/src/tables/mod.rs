@@ -7,6 +7,7 @@ mod fleet;
 mod gold;
 mod ops;
 mod silver;
+mod trading;
 mod weather;
 
 pub use announced::{BatteryPlan, Price};
@@ -17,13 +18,14 @@ pub use fleet::{GateError, LatestEnergy, PortfolioActual, ReferenceSites};
 use gatecast_lake::{Row, TableDef};
 pub use gold::{
     Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
-    Publication, Scheduled,
+    Publication, Scheduled, SwitchOff,
 };
 pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
 pub use silver::{HourlyError, SiteOutput, Telemetry};
+pub use trading::{ImbalanceCost, SourceForecast, SourceWeight, Trade};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 30] = [
+pub const ALL: [&TableDef; 34] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -54,6 +56,10 @@ pub const ALL: [&TableDef; 30] = [
     LatestEnergy::TABLE,
     ReferenceSites::TABLE,
     GateError::TABLE,
+    SourceForecast::TABLE,
+    Trade::TABLE,
+    ImbalanceCost::TABLE,
+    SourceWeight::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use chrono::TimeDelta;
-use gatecast_forecast::detailed::{BaseReplay, BaseRow, Dependence, ErrorRecord, Inputs, References};
+use gatecast_forecast::detailed::{BaseReplay, BaseRow, Dependence, ErrorRecord, Inputs, References, Source};
 use gatecast_forecast::{BaseModel, Correction, Market, Model, RUN_LOOKBACK, WEATHER_REACH};
 use gatecast_lake::{ByText, PassOver, Region, Span, Text, Time};
 use rayon::prelude::*;
@@ -16,9 +16,11 @@ use crate::Result;
 use crate::config::{Portfolio, Site};
 use crate::heavy::dependence::{self, Candidates, Records};
 use crate::heavy::histories::SITES_AT_ONCE;
+use crate::heavy::source_weights;
 use crate::job::Job;
 use crate::pipeline::models::PHYSICAL;
 use crate::pipeline::observed::Observed;
+use crate::pipeline::sources;
 use crate::pipeline::steps::forecast::Sources;
 use crate::pipeline::weather::{NeighbourWeather, SiteWeather};
 use crate::tables::Weather;
@@ -43,6 +45,7 @@ pub(super) struct Past<'a> {
     market: &'a Market,
     pub(super) observed: Observed,
     sites: ByText<SitePast>,
+    source_values: sources::Values,
 }
 
 impl<'a> Past<'a> {
@@ -72,7 +75,12 @@ impl<'a> Past<'a> {
                 Some((site.id.clone(), SitePast { models: models.into_iter().map(kept).collect(), vintages }))
             }));
         }
-        Ok(Self { market, observed, sites: pasts })
+        let subjects =
+            Vec::from_iter(job.config.subjects().filter(|subject| subject.market().id == market.id));
+        let trained = pasts.values().filter_map(|site| Some(Span::instant(site.models.first()?.0)));
+        let issued = source_weights::issues_for(trained.fold(span, Span::hull));
+        let source_values = sources::issued_in(job, &subjects, issued, PassOver::Nothing)?;
+        Ok(Self { market, observed, sites: pasts, source_values })
     }
 
     /// When any site was last trained, by `at`.
@@ -91,7 +99,10 @@ impl<'a> Past<'a> {
                     dependence::of_portfolio(job.config, one, &records, |id| Some(&model(id)?.0)).1,
                 )
             });
+        let mut source_records = source_weights::measure(job.config, &records, &self.source_values);
+        source_weights::count_once(job.config, &mut source_records);
         Learned {
+            source_records,
             model_id: model_id(self.trained_at(at)),
             portfolios: portfolios.collect(),
             references: self.sites.keys().map(|id| (id.clone(), OnceLock::new())).collect(),
@@ -147,6 +158,7 @@ fn vintages(
 pub(super) struct Learned {
     model_id: Text,
     records: Records,
+    source_records: sources::Records,
     portfolios: HashMap<Text, Dependence>,
     /// Fitted when a site first needs them.
     references: HashMap<Text, OnceLock<Option<References>>>,
@@ -184,5 +196,9 @@ impl Sources for Moment<'_> {
     fn dependence(&self, _: &Job, portfolio: &Portfolio) -> (Text, Cow<'_, Dependence>) {
         let dependence = self.learned.portfolios.get(&portfolio.id).map(Cow::Borrowed);
         (self.learned.model_id.clone(), dependence.unwrap_or_default())
+    }
+
+    fn blended(&self, subject_id: &str) -> Vec<Source<'_>> {
+        sources::of(&self.past.source_values, &self.learned.source_records, subject_id)
     }
 }

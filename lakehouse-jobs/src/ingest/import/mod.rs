@@ -8,6 +8,7 @@ mod landing;
 pub(crate) mod ledger;
 mod rows;
 mod telemetry;
+mod trading;
 
 use std::path::PathBuf;
 
@@ -20,6 +21,7 @@ pub(crate) use self::landing::from_sink;
 use self::landing::{Kind, land};
 use self::rows::Origin;
 pub use self::telemetry::{import_final_telemetry, import_telemetry};
+pub use self::trading::{import_forecasts, import_trades};
 use crate::job::Job;
 use crate::tables::Weather;
 use crate::{Config, Error, Result};

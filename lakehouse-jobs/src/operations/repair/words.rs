@@ -8,7 +8,9 @@ use crate::ingest::import::ledger;
 use crate::job::Job;
 use crate::pipeline::recovery::rows_of;
 use crate::pipeline::steps;
-use crate::tables::{BatteryPlan, ImportedFile, Model, Outage, Price, Reading, Token, Weather};
+use crate::tables::{
+    BatteryPlan, ImportedFile, Model, Outage, Price, Reading, SourceForecast, Token, Trade, Weather,
+};
 
 /// `all_lost` is all that the table has lost.
 pub(super) fn describe(
@@ -138,6 +140,10 @@ fn remedy(job: &Job, def: &'static TableDef, lost: &Contents, all_lost: &[&Conte
         _ if def == Outage::TABLE => format!("forecasts lack these notices until you {}", import("outages")),
         _ if def == Price::TABLE => format!("these prices are missing until you {}", import("prices")),
         _ if def == BatteryPlan::TABLE => format!("forecasts lack these plans until you {}", import("plans")),
+        _ if def == SourceForecast::TABLE => {
+            format!("comparisons and blends lack these forecasts until you {}", import("forecasts --source NAME"))
+        }
+        _ if def == Trade::TABLE => format!("positions lack these trades until you {}", import("trades")),
         _ if def == Model::TABLE => {
             "`gatecast train` fits new models, best once any lost weather and telemetry are back; until then an older model or physics stands in".into()
         }

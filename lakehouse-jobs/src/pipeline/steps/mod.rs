@@ -23,15 +23,16 @@ use gatecast_lake::{Follower, Row, Span, TableDef};
 use self::rebuild::Rebuild;
 use crate::flow::Flow;
 use crate::job::{Job, catching_panic};
-use crate::tables::Forecast;
+use crate::tables::{Actual, Forecast, PortfolioActual};
 use crate::{Config, Error, Result};
 
-static STEPS: [&Step; 8] = [
+static STEPS: [&Step; 9] = [
     &forecast::STEP,
     &actuals::STEP,
     &portfolio_actuals::STEP,
     &score::STEP,
-    &gate_score::STEP,
+    gate_score::STEPS[0],
+    gate_score::STEPS[1],
     &base::STEP,
     &sum::STEP,
     &check::STEP,
@@ -156,7 +157,7 @@ pub(crate) fn used(config: &Config) -> impl Iterator<Item = &'static Step> {
 
 /// Those of [`used`] that every run takes. The others open their tables only when they are due.
 pub(crate) fn of_every_run(config: &Config) -> impl Iterator<Item = &'static Step> {
-    used(config).filter(|step| !std::ptr::eq(*step, &gate_score::STEP))
+    used(config).filter(|step| gate_score::STEPS.iter().all(|hourly| !std::ptr::eq(*step, *hourly)))
 }
 
 fn periods_starting_in(market: &Market, spans: &[Span]) -> impl Iterator<Item = Period> {
@@ -209,4 +210,9 @@ fn visit(step: &'static Step, order: &mut Vec<&'static Step>) {
 /// Brings a table, and all that it is made from, up to date.
 pub(crate) fn catch_up(job: &Job, table: &TableDef) -> Result<()> {
     leading_to(table).into_iter().try_for_each(|step| step.run(job, Scope::All))
+}
+
+/// Brings the actuals of sites and portfolios up to date with what has been imported, as a run would.
+pub fn catch_up_actuals(job: &Job) -> Result<()> {
+    catch_up(job, if job.config.portfolios.is_empty() { Actual::TABLE } else { PortfolioActual::TABLE })
 }

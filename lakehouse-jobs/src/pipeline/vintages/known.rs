@@ -118,7 +118,7 @@ impl Publications {
     }
 }
 
-pub(crate) fn check_gate<'a>(markets: impl Iterator<Item = &'a Market>, name: &str) -> Result<()> {
+pub fn check_gate<'a>(markets: impl Iterator<Item = &'a Market>, name: &str) -> Result<()> {
     let mut names: Vec<_> = markets.flat_map(Market::gate_names).collect();
     names.sort_unstable();
     names.dedup();

@@ -5,7 +5,7 @@ use gatecast_lake::{Row, Snapshot, TableDef, Time, Write, digest_mark};
 
 use crate::Config;
 use crate::config::Portfolio;
-use crate::tables::{GateError, LatestEnergy, PortfolioActual, PortfolioForecast};
+use crate::tables::{GateError, ImbalanceCost, LatestEnergy, PortfolioActual, PortfolioForecast};
 
 const MEMBERS: &str = "gatecast.members.";
 /// In place of the members' digest, once the id has gone to a site.
@@ -17,7 +17,8 @@ fn marks(portfolio: &Portfolio) -> [String; 2] {
 
 /// The table that marks the members behind the portfolios' rows in `def`.
 pub fn marked_in(def: &'static TableDef) -> &'static TableDef {
-    let has_own = [LatestEnergy::TABLE, PortfolioActual::TABLE, GateError::TABLE].contains(&def);
+    let has_own =
+        [LatestEnergy::TABLE, PortfolioActual::TABLE, GateError::TABLE, ImbalanceCost::TABLE].contains(&def);
     if has_own { def } else { PortfolioForecast::TABLE }
 }
 

@@ -9,7 +9,8 @@ use gatecast_lake::{Filter, Lake, LakeError, Row, Span, Table, Text, Time, if_ex
 use serde::Serialize;
 
 pub use self::known::Moment;
-pub(crate) use self::known::check_gate;
+#[doc(hidden)]
+pub use self::known::check_gate;
 use crate::clock::wall_time;
 use crate::tables::{Forecast, LatestForecast, PortfolioForecast, Publication};
 use crate::{Config, Result};

@@ -1,5 +1,7 @@
 //! A portfolio's market day as a schedule, and the record of those that were exported.
 
+mod bids;
+mod position;
 mod quantile;
 mod warnings;
 
@@ -16,17 +18,25 @@ pub use crate::error::ScheduleError;
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::pipeline::vintages::{self, Moment, Publications, ahead_of_clock, is_ahead, members};
-use crate::tables::{Forecast, PortfolioForecast, Publication, Scheduled};
+use crate::tables::{FarForecast, Forecast, PortfolioForecast, Price, Publication, Scheduled, Trade};
 use crate::{Error, Result};
 
 pub(crate) const FLOW: Flow = Flow {
     name: "export",
-    inputs: &[PortfolioForecast::TABLE, Publication::TABLE, Scheduled::TABLE],
+    inputs: &[
+        PortfolioForecast::TABLE,
+        Forecast::TABLE,
+        FarForecast::TABLE,
+        Publication::TABLE,
+        Scheduled::TABLE,
+        Price::TABLE,
+        Trade::TABLE,
+    ],
     outputs: &[Scheduled::TABLE],
     columns: &[
         ("portfolio_id market_day period_number delivery_start delivery_end", &["config"]),
         (
-            "power_mw",
+            "power_mw change_mw open_mw",
             &[
                 "gold/portfolio_forecast: mean_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw available_mw",
                 "gold/vintages: committed_at",
@@ -39,6 +49,24 @@ pub(crate) const FLOW: Flow = Flow {
             &["gold/portfolio_forecast: produced_at", "gold/schedules: produced_at", "config"],
         ),
         ("revision quantile", &["gold/schedules: revision quantile", "run"]),
+        (
+            "quantile power_mw",
+            &["bronze/prices: day_ahead_price imbalance_price imbalance_long_price imbalance_short_price"],
+        ),
+        (
+            "traded_mw open_mw",
+            &["bronze/trades: trade_id traded_at delivery_start delivery_end power_mw cancelled"],
+        ),
+        (
+            "firm_mw switch_offs",
+            &[
+                "gold/portfolio_forecast: mean_mw",
+                "gold/forecast: mean_mw price_loss_mw",
+                "gold/forecast_far: mean_mw price_loss_mw",
+                "config",
+            ],
+        ),
+        ("currency", &["config"]),
         ("forced", &["gold/vintages: stale_after"]),
         ("exported_at format replayed", &["run"]),
     ],
@@ -63,6 +91,8 @@ pub struct Schedule {
     pub rows: Vec<Scheduled>,
     /// What the trader should know before submitting it.
     pub warnings: Vec<String>,
+    /// Why the cheapest quantile is the one that it is.
+    pub quantile_reason: Option<String>,
 }
 
 /// Makes the next revision, and records it once `prepare` has succeeded. That is called again if another
@@ -104,6 +134,10 @@ fn revise(
 ) -> Result<Schedule> {
     let Request { portfolio, day, quantile, .. } = *request;
     let now = job.clock.cut_off();
+    let cheapest = quantile.is_cheapest().then(|| bids::cheapest(job, portfolio, now));
+    let quantile = cheapest
+        .as_ref()
+        .map_or(quantile, |found| found.as_ref().map_or(Quantile::MEDIAN, |(level, _)| *level));
     let revision = earlier.iter().map(|row| row.revision).max().unwrap_or(0) + 1;
     if revision > LAST_REVISION {
         return Err(ScheduleError::OutOfRevisions(day).into());
@@ -129,7 +163,8 @@ fn revise(
     let sums = job.lake.snapshot(PortfolioForecast::TABLE)?;
     let standing = standing.filter(|_| members::since(&sums, portfolio).is_some());
     let standing = standing.ok_or_else(|| ScheduleError::NoForecast(portfolio.id.clone()))?;
-    let current = forecast(Moment::At(standing.committed_at.max(now)))?;
+    let present = Moment::At(standing.committed_at.max(now));
+    let current = forecast(present)?;
     if periods
         .iter()
         .any(|period| current.get(&period.start).is_some_and(|row| row.delivery_end != period.end))
@@ -177,9 +212,15 @@ fn revise(
             format: request.format.into(),
             forced: is_stale,
             replayed: job.clock.is_replayed(),
+            change_mw: None,
+            traded_mw: None,
+            open_mw: None,
+            firm_mw: kept.and_then(|kept| kept.firm_mw),
+            switch_offs: kept.and_then(|kept| kept.switch_offs.clone()),
+            currency: job.config.currency(&portfolio.market).map(Text::from),
         })
     };
-    let rows: Vec<_> = periods.iter().map(row).collect::<Result<_, ScheduleError>>()?;
+    let mut rows: Vec<_> = periods.iter().map(row).collect::<Result<_, ScheduleError>>()?;
     if rows.iter().all(|row| row.produced_at.is_none()) {
         return Err(ScheduleError::NothingKnown(day).into());
     }
@@ -192,8 +233,19 @@ fn revise(
     let mut warnings = Vec::from_iter(
         is_stale.then(|| format!("the forecast has been stale since {}", standing.stale_after)),
     );
+    for (source, moment, totals) in [("forecast", present, &current), ("at_gate", Moment::LastGate, &at_gate)]
+    {
+        let own = rows.iter_mut().filter(|row| *row.source == *source);
+        let listed = bids::list_switch_offs(job, &publications, portfolio, (moment, span), totals, own);
+        warnings.extend(
+            listed.err().map(|error| format!("the volume that switches off is not listed, since {error}")),
+        );
+    }
+    warnings.extend(position::fill(job, portfolio, (periods, span), &last, &mut rows));
+    let cheapest =
+        cheapest.transpose().inspect_err(|cause| warnings.push(format!("this is q50, since {cause}")));
     warnings.extend(warnings::of_open_periods(job, portfolio, &open)?);
     warnings.extend(warnings::of_closed_periods(&rows, at_gate.values(), now));
     warnings.extend(exported.and_then(|exported| warnings::of_another_quantile(quantile, exported)));
-    Ok(Schedule { rows, warnings })
+    Ok(Schedule { rows, warnings, quantile_reason: cheapest.ok().flatten().map(|(_, reason)| reason) })
 }

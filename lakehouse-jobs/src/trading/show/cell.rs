@@ -40,12 +40,14 @@ impl<'a> Cell<'a> {
                 let micros = column.as_primitive::<TimestampMicrosecondType>().value(row);
                 Time::from_timestamp_micros(micros).map_or(Self::Null, Self::Time)
             }
-            _ => {
-                let bytes = column.as_binary::<i32>().value(row);
-                let size = |_| format!("<{} bytes>", bytes.len()).into();
-                Self::Text(std::str::from_utf8(bytes).map_or_else(size, Into::into))
-            }
+            _ => Self::of_bytes(column.as_binary::<i32>().value(row)),
         }
+    }
+
+    /// Their text, or else their size.
+    pub fn of_bytes(bytes: &'a [u8]) -> Self {
+        let size = |_| format!("<{} bytes>", bytes.len()).into();
+        Self::Text(std::str::from_utf8(bytes).map_or_else(size, Into::into))
     }
 
     /// A spreadsheet would run text that starts like a formula.

@@ -12,7 +12,8 @@ use crate::Result;
 use crate::config::Site;
 use crate::job::Job;
 use crate::pipeline::inputs;
-use crate::tables::{Actual, Outage, Price};
+use crate::pipeline::settlement::prices_landed_after;
+use crate::tables::{Actual, Outage};
 
 const REVISED_AT: &str = "gatecast.at.losses-revised";
 /// The newest `landed_at` that has been applied.
@@ -93,9 +94,7 @@ fn new_prices(job: &Job, through: Option<Time>, news: &mut Region) -> Result<Opt
     if sites.is_empty() {
         return Ok(None);
     }
-    let Some(table) = if_exists(job.lake.table::<Price>())? else { return Ok(None) };
-    let later = through.map_or(Span::ALWAYS, |through| Span::since(Span::instant(through).end()));
-    let prices = table.read(&Filter::during(later).timed_by("landed_at"))?;
+    let prices = prices_landed_after(job.lake, through)?;
     let day_ahead = prices.iter().filter(|price| price.day_ahead_price.is_some());
     let by_market: Region = day_ahead
         .map(|price| (&price.market_id, Span::new(price.delivery_start, price.delivery_end)))

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use chrono::TimeDelta;
 use gatecast_forecast::Correction;
 use gatecast_forecast::detailed::{
-    Dependence, Forecast, Inputs, References, SharedConnection, forecast, portfolio, share_connection,
+    Dependence, Forecast, Inputs, References, SharedConnection, Source, blend, forecast, portfolio,
+    share_connection,
 };
 use gatecast_lake::{Text, Time};
 use rayon::prelude::*;
@@ -24,6 +25,8 @@ pub(crate) trait Sources: Sync {
     /// Of those of `sites` that have any.
     fn references(&self, job: &Job, sites: &[&Site]) -> HashMap<Text, Cow<'_, References>>;
     fn dependence(&self, job: &Job, portfolio: &Portfolio) -> (Text, Cow<'_, Dependence>);
+    /// Others' forecasts of a site or portfolio.
+    fn blended(&self, subject_id: &str) -> Vec<Source<'_>>;
 }
 
 /// Each subject's forecast, with its model's id.
@@ -79,7 +82,8 @@ pub(crate) fn issue(
         let member = |id: &Text| Some((&job.config.site(id)?.detailed, &all.get(id)?.1));
         let members: Vec<_> = of.sites.iter().map(member).collect::<Option<_>>()?;
         let (model_id, dependence) = sources.dependence(job, of);
-        Some((of.id.clone(), (model_id, portfolio(&members, &connections, &dependence))))
+        let sum = portfolio(&members, &connections, &dependence);
+        Some((of.id.clone(), (model_id, with_blend(sum, &sources.blended(&of.id)))))
     });
     all.extend(sums.collect::<Vec<_>>());
     all
@@ -94,12 +98,22 @@ fn site_forecast(
     issued_at: Time,
     horizon: Option<TimeDelta>,
 ) -> Option<(Text, Forecast)> {
-    let make = |inputs: &Inputs, correction: &Correction| {
-        job.isolated(site, || forecast(&site.detailed, &site.market, issued_at, inputs, correction, horizon))
+    let make = |inputs: &Inputs, correction: &Correction, blended: &[Source]| {
+        let own = || forecast(&site.detailed, &site.market, issued_at, inputs, correction, horizon);
+        job.isolated(site, || with_blend(own(), blended))
     };
     let (model_id, correction) = sources.correction(job, site);
-    let climatology = || make(&Inputs::new(&[], &[], inputs.outages), &Correction::default());
-    make(inputs, &correction).map(|made| (model_id, made)).or_else(|| Some((PHYSICAL.into(), climatology()?)))
+    let climatology = || make(&Inputs::new(&[], &[], inputs.outages), &Correction::default(), &[]);
+    make(inputs, &correction, &sources.blended(&site.id))
+        .map(|made| (model_id, made))
+        .or_else(|| Some((PHYSICAL.into(), climatology()?)))
+}
+
+fn with_blend(mut forecast: Forecast, sources: &[Source]) -> Forecast {
+    if !sources.is_empty() {
+        blend(&mut forecast, sources);
+    }
+    forecast
 }
 
 fn share_connections(job: &Job, all: &mut BySubject) -> Vec<SharedConnection> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use gatecast_forecast::Correction;
-use gatecast_forecast::detailed::{Dependence, Inputs, References};
+use gatecast_forecast::detailed::{Dependence, Inputs, References, Source};
 use gatecast_lake::{BadFile, Filter, PassOver, Region, Row, Span, Text, Time};
 
 use super::Sources;
@@ -13,15 +13,17 @@ use crate::config::{Portfolio, Site};
 use crate::job::Job;
 use crate::pipeline::models::{InUse, PHYSICAL};
 use crate::pipeline::observed::{self, Observed};
+use crate::pipeline::sources::{self, Blended};
 use crate::pipeline::steps::{self, Pace, base};
 use crate::pipeline::{inputs, references};
-use crate::tables::{BaseForecast, BatteryPlan, Forecast, Outage, Price, SiteOutput};
+use crate::tables::{BaseForecast, BatteryPlan, Forecast, Outage, Price, SiteOutput, SourceForecast};
 
 pub(crate) struct Known {
     pub(crate) issued_at: Time,
     models: InUse,
     base: base::Standing,
     observed: Observed,
+    blended: Blended,
     /// Tables whose reading failed as a whole.
     failed: Vec<&'static str>,
 }
@@ -30,6 +32,7 @@ pub(crate) struct Known {
 pub(crate) struct ModelsAndBase {
     models: InUse,
     base: Result<base::Standing>,
+    blended: Result<Blended>,
 }
 
 impl ModelsAndBase {
@@ -37,14 +40,15 @@ impl ModelsAndBase {
         let sites = job.config.sites.iter().map(|site| &*site.id);
         let subjects = sites.chain(job.config.portfolios.iter().map(|portfolio| &*portfolio.id));
         let models = InUse::readable_corrections(job, subjects, now);
-        Self { base: base::standing(job, &models, now, pace), models }
+        let blended = Blended::read(job, now, PassOver::DamagedAndUnreadable);
+        Self { base: base::standing(job, &models, now, pace), models, blended }
     }
 }
 
 impl Known {
     /// Reads whatever is not among `read_ahead`.
     pub(crate) fn read(job: &Job, issued_at: Time, pace: Pace, read_ahead: Option<ModelsAndBase>) -> Self {
-        let ModelsAndBase { models, base } =
+        let ModelsAndBase { models, base, blended } =
             read_ahead.unwrap_or_else(|| ModelsAndBase::read(job, issued_at, pace));
         let pass_over = PassOver::DamagedAndUnreadable;
         let history = |site: &Site| Span::new(issued_at - site.detailed.output_history(), issued_at);
@@ -69,7 +73,8 @@ impl Known {
             ),
         };
         let observed = if job.clock.is_replayed() { observed.delayed(job.config) } else { observed };
-        Self { issued_at, models, base, observed, failed }
+        let blended = or_nothing(job, blended, SourceForecast::TABLE.name, &mut failed);
+        Self { issued_at, models, base, observed, blended, failed }
     }
 
     pub(crate) fn has_outdated_base(&self) -> bool {
@@ -113,6 +118,10 @@ impl Sources for Known {
         let dependence =
             self.models.dependence(id).map_err(|error| job.problem(format!("portfolio {id}: {error}")));
         (self.models.id(id), Cow::Owned(dependence.unwrap_or_default()))
+    }
+
+    fn blended(&self, subject_id: &str) -> Vec<Source<'_>> {
+        sources::of(&self.blended.values, &self.blended.records, subject_id)
     }
 }
 

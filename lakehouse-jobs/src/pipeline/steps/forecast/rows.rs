@@ -125,6 +125,8 @@ impl Stamp {
                 cut_out_chance: Some((detail.cut_out_chance * CHANCE_STEPS).round() / CHANCE_STEPS),
                 live_share: Some(detail.live_share),
                 degraded_share: Some(detail.degraded_share),
+                blend_mw: Some(to_watt(detail.blend_mw)).filter(|mw| *mw != 0.0),
+                price_loss_mw: Some(to_watt(detail.price_loss_mw)).filter(|mw| *mw != 0.0),
             }
         })
     }

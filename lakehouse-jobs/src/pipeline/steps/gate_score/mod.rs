@@ -1,28 +1,7 @@
-//! Scores the forecast that stood at each gate, for sites and portfolios.
+//! Scores the forecast that stood at each gate, for sites and portfolios: its [`errors`], and their [`costs`].
 //!
 //! A rolling gate has another vintage for each period, so a day is scored only once it has ended, and again if its
 //! actuals change. The rows are few: each pass is one commit, which also holds all its progress.
-
-mod day;
-
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
-
-use chrono::TimeDelta;
-use gatecast_forecast::Market;
-use gatecast_lake::{Filter, Follower, Lane, Region, Row, Snapshot, Span, Table, Time, Write};
-
-use self::day::Day;
-use super::rebuild::Rebuild;
-use super::{Scope, Step, portfolio_actuals};
-use crate::Result;
-use crate::config::Subject;
-use crate::flow::Flow;
-use crate::job::Job;
-use crate::pipeline::vintages::{Publications, members};
-use crate::tables::{
-    Actual, FarForecast, Forecast, GateError, PortfolioActual, PortfolioForecast, Publication,
-};
 
 macro_rules! of_forecasts {
     ($columns:literal) => {
@@ -35,54 +14,64 @@ macro_rules! of_forecasts {
     };
 }
 
-pub(crate) static STEP: Step = Step {
-    flow: Flow {
-        name: "gate_score",
-        inputs: &[
-            Actual::TABLE,
-            PortfolioActual::TABLE,
-            Forecast::TABLE,
-            FarForecast::TABLE,
-            PortfolioForecast::TABLE,
-            Publication::TABLE,
-        ],
-        outputs: &[GateError::TABLE],
-        columns: &[
-            ("subject_id market_day day_start gate", &["config"]),
-            ("replayed", of_forecasts!("replayed")),
-            ("forecasts periods_estimated periods_left_out", of_forecasts!("delivery_start")),
-            (
-                "forecasts periods_estimated periods_left_out forecast_mwh measured_mwh digest",
-                &["gold/actuals: coverage stuck", "gold/portfolio_actuals: measured_share"],
-            ),
-            ("mae_mw", of_forecasts!("q50_mw")),
-            ("rmse_mw bias_mw forecast_mwh", of_forecasts!("mean_mw")),
-            ("pinball_mw", of_forecasts!("q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw")),
-            ("band_coverage", of_forecasts!("q10_mw q90_mw")),
-            ("base_mae_mw", of_forecasts!("base_mw available_mw")),
-            (
-                "mae_mw rmse_mw bias_mw pinball_mw band_coverage base_mae_mw measured_mwh digest",
-                &["gold/actuals: power_mw", "gold/portfolio_actuals: power_mw"],
-            ),
-        ],
-    },
-    is_used: |_| true,
-    rules: &[],
-    run,
-    needed: |job| Ok(super::recent(job)),
-    has_deadline: false,
-    // It needs no forecast table: a gate whose forecasts have expired keeps its score.
-    rebuild: Some(Rebuild {
-        lead: LONGEST_DAY,
-        needs_all_sites: true,
-        needs: &[PortfolioActual::TABLE],
-        ..Rebuild::by(|job, _, span| rebuild(job, span))
-    }),
-};
+mod costs;
+mod day;
+mod errors;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use chrono::TimeDelta;
+use gatecast_forecast::Market;
+use gatecast_lake::{Filter, Follower, Lane, Region, Row, Snapshot, Span, Table, TableDef, Time, Write};
+
+use self::day::{Day, Score};
+use super::rebuild::Rebuild;
+use super::{Scope, Step, portfolio_actuals};
+use crate::Result;
+use crate::config::Subject;
+use crate::flow::Flow;
+use crate::job::Job;
+use crate::pipeline::settlement::prices_landed_after;
+use crate::pipeline::vintages::{Publications, members};
+use crate::tables::{Actual, FarForecast, Forecast, PortfolioActual, PortfolioForecast, Price, Publication};
+
+/// Both steps follow the first. Only costs read the last.
+static INPUTS: [&TableDef; 7] = [
+    Actual::TABLE,
+    PortfolioActual::TABLE,
+    Forecast::TABLE,
+    FarForecast::TABLE,
+    PortfolioForecast::TABLE,
+    Publication::TABLE,
+    Price::TABLE,
+];
+
+pub(crate) static STEPS: [&Step; 2] = [&errors::STEP, &costs::STEP];
+
+const fn step<R: Score>(flow: Flow) -> Step {
+    Step {
+        flow,
+        is_used: |_| true,
+        rules: &[],
+        run: run::<R>,
+        needed: |job| Ok(super::recent(job)),
+        has_deadline: false,
+        // It needs no forecast table: a gate whose forecasts have expired keeps its score.
+        rebuild: Some(Rebuild {
+            lead: LONGEST_DAY,
+            needs_all_sites: true,
+            needs: &[PortfolioActual::TABLE],
+            ..Rebuild::by(|job, _, span| rebuild::<R>(job, span))
+        }),
+    }
+}
 
 const LONGEST_DAY: TimeDelta = TimeDelta::hours(25);
 /// Every day that had ended by then has been scored.
 const SCORED_THROUGH: &str = "gatecast.at.gates-scored";
+/// The newest `landed_at` of the prices that have been applied.
+const PRICES_THROUGH: &str = "gatecast.at.costs-prices";
 /// Leads are scored on the hour and losses revised at half past, so this is done at a quarter past.
 const PAST_THE_HOUR: TimeDelta = TimeDelta::minutes(15);
 /// How long a live run spends on a backlog of days, as after an upgrade. The next hour's goes on from there.
@@ -100,14 +89,14 @@ pub(crate) fn is_due(job: &Job, last_produced_at: Option<Time>) -> bool {
     hour(last) != hour(now) || (job.clock.is_replayed() && job.config.markets().iter().any(is_of_ended_day))
 }
 
-/// What a run does once its forecast is out, if it [`is_due`].
-pub(crate) fn run_after_forecast(job: &Job) -> Result<()> {
-    STEP.run(job, Scope::Until(Instant::now() + BACKLOG_SLICE))
+/// What a run does with each of [`STEPS`] once its forecast is out, if it [`is_due`].
+pub(crate) fn run_after_forecast(job: &Job, step: &Step) -> Result<()> {
+    step.run(job, Scope::Until(Instant::now() + BACKLOG_SLICE))
 }
 
-fn run(job: &Job, scope: Scope) -> Result<()> {
+fn run<R: Score>(job: &Job, scope: Scope) -> Result<()> {
     catch_up_portfolios(job)?;
-    let (table, actuals) = (job.lake.table::<GateError>()?, job.lake.snapshot(Actual::TABLE)?);
+    let (table, actuals) = (job.lake.table::<R>()?, job.lake.snapshot(Actual::TABLE)?);
     let follower = Follower::new(&actuals, &table)?;
     job.check_history(&follower)?;
     let (now, is_replay) = (job.clock.cut_off(), job.clock.is_replayed());
@@ -116,6 +105,13 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
     let scored_through = marked.map(|marked| marked.min(now));
     let regrouped = regrouped(job, &table);
     let mut scores = Scores::new(job, &table, &regrouped);
+    let priced_through = table.mark(PRICES_THROUGH).and_then(Time::from_timestamp_micros);
+    let new_prices =
+        if R::NEEDS_PRICES { prices_landed_after(job.lake, priced_through)? } else { Vec::new() };
+    let repriced: Region = new_prices
+        .iter()
+        .map(|price| (&price.market_id, Span::new(price.delivery_start, price.delivery_end)))
+        .collect();
 
     if let Some(through) = scored_through {
         let changed = changed(job, &actuals, &follower, through)?;
@@ -129,10 +125,11 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
         };
         let is_changed = |subject: Subject, day: Span| {
             let is_regrouped = regrouped.iter().any(|one| one.id() == subject.id());
-            (is_regrouped || subject.site_ids().iter().any(|id| changed.overlaps(id, day)))
+            let is_remeasured = subject.site_ids().iter().any(|id| changed.overlaps(id, day));
+            (is_regrouped || is_remeasured || repriced.overlaps(&subject.market().id, day))
                 && may_have_forecast(subject, day)
         };
-        if !changed.is_empty() || !regrouped.is_empty() {
+        if !changed.is_empty() || !regrouped.is_empty() || !repriced.is_empty() {
             for (day, subjects) in days(job, Span::ALWAYS, |end| end <= through, is_changed)? {
                 scores.add(&day, &subjects, Reuse::IfUnchanged)?;
             }
@@ -153,18 +150,22 @@ fn run(job: &Job, scope: Scope) -> Result<()> {
         scores.add(day, subjects, Reuse::Never)?;
     }
 
-    if scores.region.is_empty() && marked.is_some_and(|marked| marked <= now) && follower.is_caught_up() {
+    let has_news = !scores.region.is_empty() || !repriced.is_empty() || !follower.is_caught_up();
+    if !has_news && marked.is_some_and(|marked| marked <= now) {
         return Ok(());
     }
     let mut write = table.write(job.lake, Lane::Jobs)?;
     follower.advance(&mut write, follower.head());
     write.mark(SCORED_THROUGH, through.timestamp_micros());
+    if let Some(landed_at) = new_prices.iter().map(|price| price.landed_at).max() {
+        write.mark(PRICES_THROUGH, landed_at.timestamp_micros());
+    }
     scores.commit(write)
 }
 
-fn rebuild(job: &Job, span: Span) -> Result<()> {
+fn rebuild<R: Score>(job: &Job, span: Span) -> Result<()> {
     catch_up_portfolios(job)?;
-    let (table, now) = (job.lake.table::<GateError>()?, job.clock.cut_off());
+    let (table, now) = (job.lake.table::<R>()?, job.clock.cut_off());
     // Those have all their rows made by the next pass.
     let regrouped = regrouped(job, &table);
     let is_wanted = |subject: Subject, day: Span| {
@@ -196,17 +197,12 @@ fn catch_up_portfolios(job: &Job) -> Result<()> {
 }
 
 /// Those whose stored rows, if any, are of other sites than they have today.
-fn regrouped<'a>(job: &Job<'a>, table: &Table<GateError>) -> Vec<Subject<'a>> {
+fn regrouped<'a>(job: &Job<'a>, table: &Snapshot) -> Vec<Subject<'a>> {
     let is_regrouped = |subject: &Subject| match subject {
         Subject::Site(site) => members::was_portfolio(table, &site.id),
         Subject::Portfolio(portfolio) => members::since(table, portfolio).is_none(),
     };
-    subjects(job).filter(is_regrouped).collect()
-}
-
-fn subjects<'a>(job: &Job<'a>) -> impl Iterator<Item = Subject<'a>> + use<'a> {
-    let config = job.config;
-    config.sites.iter().map(Subject::Site).chain(config.portfolios.iter().map(Subject::Portfolio))
+    job.config.subjects().filter(is_regrouped).collect()
 }
 
 /// Where the actuals have changed, on the days that had ended by `through`.
@@ -233,7 +229,7 @@ fn days<'a>(
     let Some(span) = (|| span.intersect(published?)?.intersect(measured?))() else { return Ok(Vec::new()) };
     let mut days = BTreeMap::new();
     for market in job.config.markets() {
-        let own: Vec<_> = subjects(job).filter(|subject| subject.market().id == market.id).collect();
+        let own: Vec<_> = job.config.subjects().filter(|subject| subject.market().id == market.id).collect();
         let all = market.period_at(span.start()).market_day.iter_days().map(|date| Day::new(market, date));
         for day in all.take_while(|day| day.span.start() < span.end()).filter(|day| has_ended(day.span.end()))
         {
@@ -255,19 +251,19 @@ enum Reuse {
 }
 
 /// What one commit replaces, and with what.
-struct Scores<'a> {
+struct Scores<'a, R> {
     job: &'a Job<'a>,
-    table: &'a Table<GateError>,
+    table: &'a Table<R>,
     /// They lose all their stored rows.
     regrouped: &'a [Subject<'a>],
     /// Read for the first day that is scored.
     publications: Option<Publications>,
     region: Region,
-    rows: Vec<GateError>,
+    rows: Vec<R>,
 }
 
-impl<'a> Scores<'a> {
-    fn new(job: &'a Job<'a>, table: &'a Table<GateError>, regrouped: &'a [Subject<'a>]) -> Self {
+impl<'a, R: Score> Scores<'a, R> {
+    fn new(job: &'a Job<'a>, table: &'a Table<R>, regrouped: &'a [Subject<'a>]) -> Self {
         let region = regrouped.iter().map(|subject| (subject.id(), Span::ALWAYS)).collect();
         Self { job, table, regrouped, publications: None, region, rows: Vec::new() }
     }
@@ -277,7 +273,7 @@ impl<'a> Scores<'a> {
         let place = |subject: &Subject| (subject.id().clone(), Span::instant(day.span.start()));
         let places: Region = subjects.iter().map(place).collect();
         let mut stored = self.table.read(&Filter::within(&places))?;
-        stored.retain(|row| self.regrouped.iter().all(|subject| *subject.id() != row.subject_id));
+        stored.retain(|row| self.regrouped.iter().all(|subject| subject.id() != row.identity().0));
         let publications = match &mut self.publications {
             Some(read) => read,
             unread => unread.insert(Publications::read(self.job.lake)?),
