@@ -5,9 +5,11 @@ use std::path::PathBuf;
 
 use chrono::TimeDelta;
 use clap::{Parser, Subcommand, ValueEnum};
-use gatecast_jobs::config::parse_time;
+use gatecast_jobs::config::{Subject, parse_time};
 use gatecast_jobs::lake::{TableDef, Time};
-use gatecast_jobs::{Trigger, tables};
+use gatecast_jobs::{Config, Trigger, tables};
+
+use crate::Usage;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 const AFTER_HELP: &str = "Times are RFC 3339, such as 2026-03-29T14:00:00Z.
@@ -79,6 +81,12 @@ pub enum Command {
     },
     /// Write a portfolio's schedule for one market day, and record it
     Export(crate::commands::export::Export),
+    /// Put Gatecast beside other forecasts as they stood at a gate: their errors, and what those cost
+    Compare(crate::commands::compare::Compare),
+    /// Write an owner's report of one month: energy, losses, accuracy and money
+    Report(crate::commands::report::Report),
+    /// Answer one read-only SQL query over the tables
+    Sql(crate::commands::sql::Sql),
     /// Create, list and revoke access tokens
     #[command(subcommand)]
     Token(crate::commands::token::Token),
@@ -117,7 +125,7 @@ pub enum Heavy {
     Backtest(Backtest),
     /// Compute a table again with today's config, including data that came too late
     Rebuild {
-        /// silver/telemetry, silver/site_output, gold/actuals, gold/base_forecast or gold/forecast_error.
+        /// silver/telemetry, silver/site_output, gold/actuals, gold/base_forecast or a table of scores or costs.
         /// bronze/telemetry also retries rejected batches
         #[arg(value_parser = tables::named)]
         table: &'static TableDef,
@@ -132,6 +140,23 @@ pub struct Now {
     /// Replay: use only what was known at this time
     #[arg(long, value_parser = parse_time, value_name = "TIME")]
     pub now: Option<Time>,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct SiteOrPortfolio {
+    #[arg(long, value_name = "ID")]
+    site: Option<String>,
+    #[arg(long, value_name = "ID")]
+    portfolio: Option<String>,
+}
+
+impl SiteOrPortfolio {
+    /// No site has a portfolio's id, so either flag finds both.
+    pub fn find<'a>(&self, config: &'a Config) -> Result<Subject<'a>, Usage> {
+        let id = self.site.as_deref().or(self.portfolio.as_deref()).unwrap_or_default();
+        config.subject(id).ok_or_else(|| Usage(format!("the config has no site or portfolio {id:?}")))
+    }
 }
 
 #[derive(clap::Args)]

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod demo;
+mod printer;
 mod signals;
 mod terminal;
 
@@ -63,6 +64,7 @@ fn exit_code(error: &anyhow::Error) -> u8 {
     let is_bad_input = error.is::<Usage>()
         || error.is::<ConfigError>()
         || of_jobs.is_some_and(gatecast_jobs::Error::is_bad_input)
+        || error.downcast_ref().is_some_and(gatecast_analysis::Error::is_bad_input)
         || error.downcast_ref().is_some_and(gatecast_desk::ServeError::is_bad_input);
     if is_bad_input { BAD_INPUT } else { FAILED }
 }

@@ -16,16 +16,18 @@ TABLES = {
     "gold/forecast_latest": (["site_id", "delivery_end"], "issued_at"),
 }
 OWN_TO_EACH_RUN = ["landed_at", "produced_at", "stale_after", "run_id", "change_id"]
-# The made-up fleet has no stuck meter, restriction, late site or final meter, so the peers leave these out.
+# The made-up fleet has no stuck meter, restriction, late site, final meter or blend. The peers leave
+# these columns out.
 RESTRICTIONS = ["potential_mw", "restriction", "cut_out_chance", "live_share", "degraded_share"]
+TRADING = ["blend_mw", "price_loss_mw"]
 MARKS = ["is_final", "availability_measured"]
 NOT_IN_PEERS = {
     "bronze/telemetry": ["is_final"],
     "silver/telemetry": ["steady_minutes", "is_final"],
     "silver/site_output": ["stuck_power_mw", *MARKS],
     "gold/actuals": ["stuck", "potential_mw", "lost_mwh", "lost_cause", *MARKS],
-    "gold/forecast": RESTRICTIONS,
-    "gold/forecast_latest": RESTRICTIONS,
+    "gold/forecast": RESTRICTIONS + TRADING,
+    "gold/forecast_latest": RESTRICTIONS + TRADING,
 }
 
 

@@ -19,7 +19,7 @@ pub struct Export {
     /// The market day, such as 2026-03-29, or today or tomorrow
     #[arg(long, value_name = "DATE")]
     day: String,
-    /// mean, or any level from q01 to q99
+    /// mean, any level from q01 to q99, or cheapest: the level that recent imbalance prices favour
     #[arg(long, default_value = "q50")]
     quantile: Quantile,
     #[arg(long, value_enum, default_value = "csv", ignore_case = true)]
@@ -122,6 +122,7 @@ fn market_day(text: &str, today: NaiveDate) -> Result<NaiveDate, Usage> {
 
 fn report(schedule: &Schedule, is_dry_run: bool) {
     schedule.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+    schedule.quantile_reason.iter().for_each(|reason| eprintln!("{reason}"));
     let Some(first) = schedule.rows.first() else { return };
     let hours = |row: &gatecast_jobs::tables::Scheduled| {
         (row.delivery_end - row.delivery_start).as_seconds_f64() / 3600.0

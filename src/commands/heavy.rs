@@ -8,10 +8,10 @@ use gatecast_forecast::CORRECTION_HORIZON;
 use gatecast_forecast::detailed::{FleetScores, fleet_report_html};
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::heavy::{self, Backtest, Outcome, Task};
-use gatecast_jobs::{Config, Job, stage};
+use gatecast_jobs::{Config, Job};
 
 use crate::args::{self, Heavy};
-use crate::terminal::{progress_bar, to_second, write_whole};
+use crate::terminal::{check_writable, progress_bar, to_second, write_whole};
 use crate::{Usage, demo};
 
 const LONGEST: TimeDelta = TimeDelta::days(20 * 366);
@@ -31,9 +31,6 @@ impl Heavy {
             Self::Rebuild { table, from } => Task::Rebuild { table: table.name.into(), from: *from },
             Self::Backtest(args) if args.to <= args.from || args.to - args.from > LONGEST => {
                 return Err(Usage("--to must be later than --from, by 20 years at most".into()));
-            }
-            Self::Backtest(args::Backtest { report: Some(path), .. }) if stage(path).is_err() => {
-                return Err(Usage(format!("--report {} cannot be written", path.display())));
             }
             Self::Backtest(args::Backtest { portfolio_out: Some(_), .. })
                 if config.portfolios().is_empty() =>
@@ -84,6 +81,7 @@ impl args::Backtest {
                 path.display()
             )));
         }
+        self.report.iter().try_for_each(|path| check_writable("--report", path))?;
         let usual = match (&self.at_gate, &self.energy_out) {
             (Some(_), _) => TimeDelta::zero(),
             (None, Some(_)) => THROUGH_TOMORROW,
@@ -116,8 +114,8 @@ pub fn locally(job: &Job, command: &Heavy) -> Result<()> {
 fn print_scores(job: &Job, args: &args::Backtest, scores: &FleetScores) -> Result<()> {
     let gate = args.at_gate.as_ref().map(|name| format!(", just before the gate {name}")).unwrap_or_default();
     let dates = format!("Forecasts issued from {} to {}{gate}.", to_second(args.from), to_second(args.to));
-    let caveat = demo::uses_sample_sites(job.config()).then_some(demo::WEATHER_CAVEAT);
-    let notes: Vec<&str> = std::iter::once(dates.as_str()).chain(caveat).collect();
+    let mut notes = vec![dates.as_str()];
+    demo::caveats(job.config()).for_each(|caveat| notes.push(caveat));
     writeln!(std::io::stdout(), "{}\n\n{scores}", notes.join("\n"))?;
     args.report
         .as_deref()

@@ -2,16 +2,19 @@
 
 mod check;
 pub mod cluster;
+pub mod compare;
 pub mod explain;
 pub mod export;
 mod heavy;
 pub mod import;
 pub mod init;
 mod repair;
+pub mod report;
 pub mod resend;
 mod run;
 pub mod serve;
 mod show;
+pub mod sql;
 mod status;
 pub mod token;
 pub mod weather;
@@ -52,6 +55,13 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Export(options) => {
             with_job(&config()?, options.now.clock(), |job| export::export(job, &options))
         }
+        Command::Compare(options) => {
+            with_job(&config()?, options.now.clock(), |job| compare::compare(job, &options))
+        }
+        Command::Report(options) => {
+            with_job(&config()?, options.now.clock(), |job| report::report(job, &options))
+        }
+        Command::Sql(options) => with_job(&config()?, Clock::LIVE, |job| sql::sql(job, &options)),
         Command::Token(action @ token::Token::Revoke { .. }) => {
             with_job(&Config::load_for_lake(&args.config)?, Clock::LIVE, |job| token::token(job, action))
         }

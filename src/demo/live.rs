@@ -13,9 +13,9 @@ use gatecast_jobs::clock::Clock;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::gatecast;
 use super::replay::Replay;
 use super::samples::{CONFIG_FILE, PORTFOLIO, RECORDED_UNTIL};
+use super::show_and_run;
 use crate::Usage;
 use crate::signals::stop_on_signal;
 use crate::terminal::to_second;
@@ -34,24 +34,10 @@ pub fn check_address(address: SocketAddr) -> Result<()> {
 
 pub fn serve(folder: &Path, replay: &mut Replay, address: SocketAddr) -> Result<()> {
     let now = to_second(replay.now());
-    writeln!(
-        std::io::stdout(),
-        "\n$ gatecast export --portfolio {PORTFOLIO} --day tomorrow --format ess --out schedule.xml"
-    )?;
-    let export = [
-        "export",
-        "--portfolio",
-        PORTFOLIO,
-        "--day",
-        "tomorrow",
-        "--format",
-        "ess",
-        "--out",
-        "schedule.xml",
-        "--now",
-        &now,
-    ];
-    gatecast(folder, CONFIG_FILE, &export, Stdio::inherit())?;
+    let export = format!(
+        "export --portfolio {PORTFOLIO} --day tomorrow --quantile cheapest --format ess --out schedule.xml --now {now}"
+    );
+    show_and_run(folder, &export, Stdio::inherit())?;
 
     let (clock, shown) = watch::channel(Clock::replaying(replay.now()));
     let server =

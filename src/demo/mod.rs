@@ -1,6 +1,8 @@
 //! The whole path on the sample data. The jobs run as the commands that a user would type.
 
 mod live;
+mod made_up;
+mod money;
 mod replay;
 mod results;
 mod samples;
@@ -17,11 +19,13 @@ use self::replay::Replay;
 use self::samples::Samples;
 use crate::terminal::to_second;
 
-pub const WEATHER_CAVEAT: &str = "The sample weather is not a real forecast: it is reanalysis and satellite \
-                                  data, so real errors will be larger.";
+const WEATHER_CAVEAT: &str = "The sample weather is not a real forecast: it is reanalysis and satellite \
+                              data, so real errors will be larger.";
 
-pub fn uses_sample_sites(config: &Config) -> bool {
-    config.site(samples::WIND_SITE).is_some() && config.site(samples::SOLAR_SITE).is_some()
+/// What a page about the sample sites must say.
+pub fn caveats(config: &Config) -> impl Iterator<Item = &'static str> + use<> {
+    let is_sample = config.site(samples::WIND_SITE).is_some() && config.site(samples::SOLAR_SITE).is_some();
+    is_sample.then_some(WEATHER_CAVEAT).into_iter()
 }
 
 /// With an `address`, the page is served there afterwards.
@@ -31,13 +35,12 @@ pub fn demo(folder: &Path, address: Option<SocketAddr>) -> Result<()> {
     let (start, end) = (to_second(samples::REPLAY_START), to_second(samples::REPLAY_END));
     let mut out = std::io::stdout();
     writeln!(out, "Four months of a wind farm and a solar plant, in {}", folder.display())?;
-    for arguments in [
-        ["import", "telemetry", samples::HISTORY_FILE],
-        ["import", "nwp", samples::WEATHER_FILE],
-        ["train", "--now", &start],
+    for command in [
+        format!("import telemetry {}", samples::HISTORY_FILE),
+        format!("import nwp {}", samples::WEATHER_FILE),
+        format!("train --now {start}"),
     ] {
-        writeln!(out, "\n$ gatecast {}", arguments.join(" "))?;
-        gatecast(folder, samples::CONFIG_FILE, &arguments, Stdio::inherit())?;
+        show_and_run(folder, &command, Stdio::inherit())?;
     }
     writeln!(out, "\nReplaying {start} to {end} on a fast clock:")?;
     writeln!(
@@ -47,10 +50,17 @@ pub fn demo(folder: &Path, address: Option<SocketAddr>) -> Result<()> {
     let mut replay = Replay::start(folder, &samples)?;
     replay.play_until(samples::REPLAY_END)?;
     results::print(&mut out, folder, &samples.config)?;
+    money::show(&mut out, folder, &samples.config)?;
     if let Some(address) = address {
         live::serve(folder, &mut replay, address)?;
     }
     replay.stop()
+}
+
+/// `command` is split at spaces.
+fn show_and_run(folder: &Path, command: &str, stdout: Stdio) -> Result<()> {
+    writeln!(std::io::stdout(), "\n$ gatecast {command}")?;
+    gatecast(folder, samples::CONFIG_FILE, &Vec::from_iter(command.split(' ')), stdout)
 }
 
 /// Runs this program in `folder`.

@@ -12,7 +12,7 @@ use gatecast_jobs::status::spell;
 use gatecast_jobs::tables::{Actual, Forecast, LatestForecast, SiteOutput};
 
 use super::WEATHER_CAVEAT;
-use super::samples::{CONFIG_FILE, REPLAY_END, REPLAY_START};
+use super::samples::{REPLAY_END, REPLAY_START};
 use crate::terminal::{to_second, write_columns};
 
 const PERIODS_SHOWN: usize = 4;
@@ -28,15 +28,9 @@ pub fn print(out: &mut impl Write, folder: &Path, config: &Config) -> Result<()>
         &lake.table()?.read(&replayed)?,
     )?;
 
-    let (table, config_file) = (folder.join("lake/gold/forecast_latest"), folder.join(CONFIG_FILE));
+    let table = folder.join("lake/gold/forecast_latest");
     writeln!(out, "\nRead it from Python (pip install deltalake pandas pyarrow):\n")?;
-    writeln!(out, "  from deltalake import DeltaTable\n  print(DeltaTable({table:?}).to_pandas())")?;
-    writeln!(out, "\nOr score three weeks of forecasts, with plots:\n")?;
-    writeln!(
-        out,
-        "  gatecast --config {config_file:?} backtest --from 2014-10-01 --to 2014-10-21 --report report.html"
-    )?;
-    Ok(())
+    Ok(writeln!(out, "  from deltalake import DeltaTable\n  print(DeltaTable({table:?}).to_pandas())")?)
 }
 
 fn next_periods(out: &mut impl Write, mut latest: Vec<LatestForecast>) -> Result<()> {

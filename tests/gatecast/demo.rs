@@ -16,6 +16,11 @@ fn energy_in_gold_equals_what_the_plant_served_and_each_window_gets_a_corrected_
     let folder = Folder::empty();
     let printed = folder.run("demo --dir .");
     assert_has(&printed, &["produced_at", "margin", "weather-only", "persistence", "not a real forecast"]);
+    assert_has(
+        &printed,
+        &["prices are made up", "france,2014-10-22,1,1,", "imbalance cost, EUR", "made-up-vendor", "21 days"],
+    );
+    assert_has(&folder.read("comparison.html"), &["made-up-prices.csv", "not a real forecast", "<svg"]);
 
     let (start, end) = (time("2014-10-21T16:00:00Z"), time("2014-10-21T20:00:00Z"));
     let config = Config::load(folder.path().join("gatecast.toml")).unwrap();

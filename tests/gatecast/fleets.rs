@@ -2,14 +2,12 @@
 
 use std::f64::consts::PI;
 use std::fmt::Write as _;
-use std::path::Path;
-use std::process::Command;
 
 use chrono::TimeDelta;
 use gatecast_jobs::lake::Time;
 use gatecast_jobs::tables::{Actual, LatestEnergy, LatestForecast, PortfolioActual, PortfolioForecast};
 
-use crate::support::{BINARY, Folder, assert_has, in_repository, time};
+use crate::support::{Folder, assert_has, code_blocks, time};
 
 /// The example's `--now`.
 const NOW_H: i64 = 19 * 24 + 12;
@@ -91,21 +89,12 @@ fn write_history(folder: &Folder) -> f64 {
 
 #[test]
 fn the_example_leads_from_a_sheet_to_a_portfolios_forecast_and_its_losses() {
-    let page = std::fs::read_to_string(in_repository("docs/fleets.md")).unwrap();
-    let blocks = |language: &str| {
-        let starts = page.split(&format!("```{language}\n")).skip(1).collect::<Vec<_>>();
-        Vec::from_iter(starts.into_iter().map(|rest| rest.split_once("```").unwrap().0))
-    };
-    let folder = Folder::with_config(blocks("toml")[0]);
-    folder.write("sites.csv", blocks("csv")[0]);
+    let blocks = |language| code_blocks("docs/fleets.md", language);
+    let folder = Folder::with_config(&blocks("toml")[0]);
+    folder.write("sites.csv", &blocks("csv")[0]);
     let true_lost_mwh = write_history(&folder);
-    let path =
-        format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let mut shell = Command::new("sh");
-    shell.args(["-ec", &blocks("sh").concat()]).current_dir(folder.path()).env("PATH", path);
-    let ran = shell.env_remove("GATECAST_CONFIG").output().unwrap();
-    let transcript = String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap();
-    assert!(ran.status.success() && !transcript.contains("warning"), "{transcript}");
+    let transcript = folder.run_script(&blocks("sh").concat());
+    assert!(!transcript.contains("warning"), "{transcript}");
     assert_has(
         &transcript,
         &["market day", "\n2026-06-16 ", "its reference sites are ridge", "estimated_mw"],
@@ -137,7 +126,7 @@ fn the_example_leads_from_a_sheet_to_a_portfolios_forecast_and_its_losses() {
     assert!((lost_mwh / true_lost_mwh - 1.0).abs() < 0.1, "{lost_mwh} against {true_lost_mwh}");
     assert_eq!(folder.try_run("status --now 2026-06-20T12:01Z").code, 0);
 
-    let (config, bats) = (blocks("toml")[0], blocks("toml")[1]);
+    let (config, bats) = (&blocks("toml")[0], &blocks("toml")[1]);
     folder.write("gatecast.toml", format!("{config}[[site]]\nid = \"mill\"\n{bats}"));
     folder.run("run --now 2026-06-20T12:05Z");
 }

@@ -59,7 +59,17 @@ fn modules_in_circles(source: &Path) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
-    for folder in ["lakehouse-jobs", "forecast", "desk"] {
+    for folder in ["lakehouse-jobs", "forecast", "desk", "analysis"] {
         assert_eq!(modules_in_circles(&in_repository(folder).join("src")), BTreeMap::new(), "in {folder}");
+    }
+}
+
+#[test]
+fn only_the_command_uses_the_crate_that_has_polars() {
+    let manifests =
+        fs::read_dir(in_repository("")).unwrap().map(|entry| entry.unwrap().path().join("Cargo.toml"));
+    for path in manifests.filter(|path| path.exists() && !path.ends_with("analysis/Cargo.toml")) {
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(!text.contains("polars") && !text.contains("gatecast-analysis"), "{path:?}");
     }
 }

@@ -1,5 +1,6 @@
 //! A folder in which to run the binary.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -39,8 +40,12 @@ impl Folder {
 
     /// `arguments` are split at spaces.
     pub fn try_run(&self, arguments: &str) -> Ran {
+        self.try_run_with(&Vec::from_iter(arguments.split_whitespace()))
+    }
+
+    pub fn try_run_with(&self, arguments: &[&str]) -> Ran {
         let mut command = Command::new(crate::release::program(BINARY));
-        command.current_dir(self.path()).env_remove("GATECAST_CONFIG").args(arguments.split_whitespace());
+        command.current_dir(self.path()).env_remove("GATECAST_CONFIG").args(arguments);
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
@@ -52,6 +57,23 @@ impl Folder {
         let ran = self.try_run(arguments);
         assert_eq!(ran.code, 0, "gatecast {arguments}: {ran:#?}");
         ran.stdout
+    }
+
+    /// Runs a manual's commands as a shell would, and gives all that they printed.
+    #[track_caller]
+    pub fn run_script(&self, script: &str) -> String {
+        let path =
+            format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(self.path()).env("PATH", path);
+        let ran = shell.env_remove("GATECAST_CONFIG").output().unwrap();
+        let transcript = String::from_utf8([ran.stdout, ran.stderr].concat()).unwrap();
+        assert!(ran.status.success(), "{transcript}");
+        transcript
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path().join(name)).unwrap()
     }
 
     pub fn rows<R: Row>(&self) -> Vec<R> {
@@ -81,4 +103,23 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
+}
+
+/// The code blocks of one language in a page of the manual.
+pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    let page = std::fs::read_to_string(in_repository(page)).unwrap();
+    page.split(&format!("```{language}\n"))
+        .skip(1)
+        .map(|rest| rest.split_once("```").unwrap().0.into())
+        .collect()
+}
+
+/// Each row of a CSV text, by its header's names.
+pub fn records(text: &str) -> Vec<HashMap<String, String>> {
+    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
+}
+
+#[track_caller]
+pub fn assert_near(found: f64, expected: f64, tolerance: f64) {
+    assert!((found - expected).abs() <= tolerance, "found {found}, expected {expected}");
 }

@@ -259,6 +259,8 @@ def test_a_lake_on_s3_takes_racing_runs_and_maintenance(
     assert_landed_once(lambda name: table(name).to_pyarrow_dataset().to_table().to_pylist(), 24)
     assert len(table("bronze/telemetry").file_uris()) == 1
     assert not jobs.lake.exists()
+    counted = jobs.command("sql", "--format", "json", "SELECT count(*) AS n FROM bronze_telemetry").stdout
+    assert json.loads(counted) == [{"n": table("bronze/telemetry").to_pyarrow_dataset().count_rows()}]
     [site] = json.loads(jobs.command("status", "--json", *arguments[1:], expect=3).stdout)["sites"]
     assert (site["telemetry_age_seconds"], site["basis"]) == (0, "persistence_only")
 

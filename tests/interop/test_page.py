@@ -73,6 +73,36 @@ def test_it_shows_golds_numbers_in_market_time_and_follows_runs_and_exports(tmp_
         assert page.locator("#periods-scroll").evaluate("box => box.scrollWidth <= box.clientWidth"), width
 
 
+def test_the_open_position_is_against_the_trades_and_follows_their_amendments(tmp_path, spawn, page):
+    desk = Desk(tmp_path, spawn).fill(NOW)
+    desk.serve(NOW)
+    page.goto(desk.url)
+    expect(page.locator("#figures")).to_contain_text("No trade or export covers")
+    start = NOW.replace(hour=9, minute=15)
+    mean_mw = requests.get(f"{desk.url}/v1/forecast?portfolio=germany&from=2026-06-01T09:15Z").json()["rows"][
+        0
+    ]["mean_mw"]
+    trade = {
+        "trade_id": "a",
+        "traded_at": NOW - HOUR,
+        "delivery_start": start,
+        "delivery_end": start + HOUR / 4,
+    }
+    for power_mw in [1, 2]:
+        desk.load("trades", [trade | {"power_mw": power_mw}])
+        expect(page.locator("#periods .next")).to_contain_text(f"{power_mw:.1f}+{mean_mw - power_mw:.1f}")
+    expect(page.locator("#figures")).to_contain_text(f"Open position+{(mean_mw - 2) / 4:.1f} MWh")
+
+    desk.command("export", "--portfolio", "germany", "--day", "today", "--now", NOW.isoformat())
+    expect(page.locator("#figures")).to_contain_text(
+        "against the trades of 1 period, and elsewhere the q50 exported"
+    )
+    page.set_viewport_size({"width": 375, "height": 768})
+    assert page.locator("#periods-scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+    desk.load("trades", [trade | {"power_mw": 2, "cancelled": True}])
+    expect(page.locator("#figures")).to_contain_text("Open position0.0 MWh")
+
+
 def test_the_hour_that_comes_twice_has_its_zone(tmp_path, spawn, page):
     now = datetime(2026, 10, 24, 23, 1, tzinfo=UTC)
     desk = Desk(tmp_path, spawn).fill(now)

@@ -42,7 +42,7 @@ pub fn explain(config: &Config, args: &Explain) -> Result<()> {
         }
         Subject::Portfolio(portfolio) => {
             let InFleet { row, vintage, .. } = &in_fleet;
-            let total = vec![mean(row), ("", String::new())];
+            let total = Vec::from_iter(blend(row).into_iter().chain([mean(row), ("", String::new())]));
             let parts = [heading("portfolio", row), total, Vec::from_iter(restriction(row))];
             [parts.concat(), fleet::of_portfolio(config, portfolio, &in_fleet), issue(row, vintage)].concat()
         }
@@ -74,6 +74,10 @@ fn mean(row: &Forecast) -> Line {
     ("mean", format!("{mean_mw:>9.3} MW  q10 {q10_mw:.3}, q50 {q50_mw:.3}, q90 {q90_mw:.3}; basis {basis}"))
 }
 
+fn blend(row: &Forecast) -> Option<Line> {
+    Some(("blend", format!("{:>+9.3} MW  towards other sources' forecasts", row.blend_mw?)))
+}
+
 fn restriction(row: &Forecast) -> Option<Line> {
     let (cause, potential_mw) = row.restriction.as_ref().zip(row.potential_mw)?;
     let chance = row.cut_out_chance.filter(|chance| *chance > 0.0);
@@ -95,7 +99,7 @@ fn issue(row: &Forecast, vintage: &Publication) -> Lines {
 }
 
 fn sum(site: &Site, Explanation { row, outages, .. }: &Explanation) -> Lines {
-    let taken_mw = row.mean_mw - row.base_mw - row.bias_mw - row.persistence_mw;
+    let taken_mw = row.mean_mw - row.base_mw - row.bias_mw - row.persistence_mw - row.blend_mw.unwrap_or(0.0);
     let (source, range) = match site.kind() {
         Some(_) => ("the weather alone", "from zero to"),
         None => ("its plan or its last days", "within"),
@@ -118,9 +122,8 @@ fn sum(site: &Site, Explanation { row, outages, .. }: &Explanation) -> Lines {
                 row.available_mw
             ),
         ),
-        mean(row),
-        ("", String::new()),
     ]);
+    lines.extend(blend(row).into_iter().chain([mean(row), ("", String::new())]));
     lines.extend(restriction(row));
     lines.extend(outages.iter().map(|notice| {
         let (what, known_at) =

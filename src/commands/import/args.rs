@@ -1,23 +1,16 @@
+//! The kinds of import, and their flags.
+
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
-use gatecast_files::printable;
-use gatecast_intake::{
-    DateOrder, DecimalMark, Mapping, Profile, Progress, Signal, Stamp, WeatherField, Zone,
-};
-use gatecast_jobs::config::parse_time;
-use gatecast_jobs::import::{
-    Files, Imported, Mode, import_final_telemetry, import_nwp, import_outages, import_plans, import_prices,
-    import_telemetry,
-};
-use gatecast_jobs::lake::Time;
-use gatecast_jobs::{Config, Job};
+use chrono::NaiveTime;
+use gatecast_intake::{DateOrder, DecimalMark, Mapping, Profile, Signal, Stamp, WeatherField, Zone};
+use gatecast_jobs::Config;
+use gatecast_jobs::config::{parse_time, source_name};
+use gatecast_jobs::lake::{Text, Time};
 
 use crate::Usage;
-use crate::terminal::progress_bar;
 
 const OUTAGE_SIGNALS: &str = "Signals: site_id, asset_id, start, end, available_mw, available_kw, known_at, outage_id, kind, cancelled.";
 const PRICE_SIGNALS: &str = "Signals: market_id, delivery_start, delivery_end, time, date, day_ahead_price, imbalance_price,
@@ -25,6 +18,15 @@ imbalance_long_price, imbalance_short_price, currency, known_at. Prices are per 
 const PLAN_SIGNALS: &str =
     "Signals: site_id, delivery_start, delivery_end, time, date, power_mw or power_kw, known_at.
 Export is positive, and charging negative.";
+
+const FORECAST_SIGNALS: &str =
+    "Signals: site_id or portfolio_id, issued_at, known_at, delivery_start, delivery_end, time, date;
+one of mean_mw, mean_kw, energy_mwh, energy_kwh (per interval); and any of q01_mw to q99_mw (or _kw).
+Output falls below q10 a tenth of the time.";
+const TRADE_SIGNALS: &str =
+    "Signals: portfolio_id, trade_id, traded_at, delivery_start, delivery_end, date, power_mw or power_kw,
+side, price, currency, cancelled. A sale is positive, unless a side column says buy or sell.
+A row with the same trade_id and a later traded_at amends or cancels a trade.";
 
 fn telemetry_signals() -> String {
     let is_plain = |signal: &Signal| !matches!(signal, Signal::PowerKw | Signal::Available);
@@ -135,6 +137,45 @@ pub enum Import {
         #[command(flatten)]
         source: Source,
     },
+    /// Someone else's power forecasts, from CSV or Parquet
+    #[command(after_help = FORECAST_SIGNALS)]
+    Forecasts {
+        /// Whose they are, such as the vendor's name
+        #[arg(long = "source", value_parser = source_name, value_name = "NAME")]
+        name: Text,
+        /// The site, if no column names it
+        #[arg(long, value_name = "ID")]
+        site: Option<String>,
+        /// The portfolio, if no column names it
+        #[arg(long, value_name = "ID", conflicts_with = "site")]
+        portfolio: Option<String>,
+        /// When they were issued, if no column says
+        #[arg(long, value_parser = parse_time, value_name = "TIME")]
+        issued_at: Option<Time>,
+        /// Or: each was issued at this time on the market's clock, on the day before its delivery
+        #[arg(long, value_parser = time_of_day, value_name = "HH:MM", conflicts_with = "issued_at")]
+        issued_day_before: Option<NaiveTime>,
+        /// How long after its issue a forecast reaches you, such as 20m
+        #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
+        available_after: Option<Duration>,
+        #[command(flatten)]
+        deliveries: Deliveries,
+        #[command(flatten)]
+        source: Source,
+    },
+    /// A portfolio's trades, with amendments and cancellations, from CSV or Parquet
+    #[command(after_help = TRADE_SIGNALS)]
+    Trades {
+        /// The portfolio, if no column names it and the config has several
+        #[arg(long, value_name = "ID")]
+        portfolio: Option<String>,
+        #[command(flatten)]
+        source: Source,
+    },
+}
+
+fn time_of_day(text: &str) -> Result<NaiveTime, &'static str> {
+    text.trim().parse().map_err(|_| "allowed: a time of day, such as 09:00")
 }
 
 #[derive(clap::Args)]
@@ -151,7 +192,7 @@ pub struct Deliveries {
 }
 
 impl Deliveries {
-    fn mapping(self) -> Mapping {
+    pub(super) fn mapping(self) -> Mapping {
         let Self { stamp, interval_minutes, known_at } = self;
         Mapping { stamp, interval_minutes, known_at, ..Mapping::default() }
     }
@@ -161,11 +202,11 @@ impl Deliveries {
 pub struct Source {
     /// Files, or folders of them
     #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
     /// Which column holds a signal; repeatable
     #[arg(long, value_parser = pair, value_name = "SIGNAL=HEADER")]
     column: Vec<(String, String)>,
-    /// What the file calls an asset, site or market; repeatable
+    /// What the file calls an asset, site, portfolio or market; repeatable
     #[arg(long, value_parser = pair, value_name = "NAME=ID")]
     alias: Vec<(String, String)>,
     /// The zone of times without an offset: UTC, Europe/Berlin, or +01:00 for a clock that never changes
@@ -188,10 +229,10 @@ pub struct Source {
     profile: Option<String>,
     /// Show what was understood, and land nothing
     #[arg(long)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
     /// Land a file that has landed before, so that its values prevail again
     #[arg(long)]
-    again: bool,
+    pub(super) again: bool,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -200,87 +241,8 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("it needs a name on each side of =")
 }
 
-type Lander = fn(&Job, &Files, &Profile) -> gatecast_jobs::Result<gatecast_jobs::import::Import>;
-
-pub fn import(job: &Job, what: Import) -> Result<()> {
-    let (none, is_weather) = (Mapping::default(), matches!(what, Import::Nwp { .. }));
-    let plain = |mapping| Profile::new(mapping, None, false);
-    let (land, source, flags): (Lander, _, _) = match what {
-        Import::Telemetry { asset, stamp, interval_minutes, trust_units, is_final, source } => {
-            let mapping = Mapping { asset, stamp, interval_minutes, trust_units, ..none };
-            let land: Lander = |job, files, profile| {
-                if profile.is_final {
-                    import_final_telemetry(job, files)
-                } else {
-                    import_telemetry(job, files)
-                }
-            };
-            (land, source, Profile::new(mapping, None, is_final))
-        }
-        Import::Nwp {
-            site,
-            model,
-            init_at,
-            available_after,
-            wind_height_m,
-            stamp,
-            interval_minutes,
-            source,
-        } => {
-            let run = Mapping { site, model, init_at, available_after, ..none };
-            let mapping = Mapping { wind_height_m, stamp, interval_minutes, ..run };
-            (|job, files, _| import_nwp(job, files), source, plain(mapping))
-        }
-        Import::Outages { site, asset, known_at, source } => (
-            |job, files, _| import_outages(job, files),
-            source,
-            plain(Mapping { site, asset, known_at, ..none }),
-        ),
-        Import::Prices { market, deliveries, source } => {
-            let flags = Profile::new(deliveries.mapping(), market, false);
-            (|job, files, profile| import_prices(job, files, profile.market.as_deref()), source, flags)
-        }
-        Import::Plans { site, deliveries, source } => (
-            |job, files, _| import_plans(job, files),
-            source,
-            plain(Mapping { site, ..deliveries.mapping() }),
-        ),
-    };
-    let profile = source.profile(flags, job.config())?;
-    let mode = match (source.dry_run, source.again) {
-        (true, _) => Mode::DryRun,
-        (false, true) => Mode::Again,
-        (false, false) => Mode::Once,
-    };
-    let bar = progress_bar("importing", 1);
-    let progress = |Progress { done, total }| {
-        bar.set_length(total);
-        bar.set_position(done);
-    };
-    let import = || {
-        let files = Files { paths: &source.files, mapping: &profile.mapping, mode, progress: &progress };
-        let import = land(job, &files, &profile);
-        bar.finish_and_clear();
-        anyhow::ensure!(
-            !matches!(import, Err(gatecast_jobs::Error::Stopped)),
-            "stopped by a signal; nothing landed"
-        );
-        Ok(import?)
-    };
-    let files = Vec::from_iter(source.files.iter().map(|path| path.to_string_lossy())).join(", ");
-    let import = if mode == Mode::DryRun { import() } else { super::audited(job, "import", &files, import) }?;
-    import.files.iter().try_for_each(|file| print(file, mode))?;
-    import.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
-    if mode == Mode::DryRun {
-        writeln!(std::io::stdout(), "dry run: nothing landed")?;
-    } else if is_weather {
-        super::prepare_base(job);
-    }
-    Ok(())
-}
-
 impl Source {
-    fn profile(&self, mut flags: Profile, config: &Config) -> Result<Profile, Usage> {
+    pub(super) fn profile(&self, mut flags: Profile, config: &Config) -> Result<Profile, Usage> {
         flags.mapping = Mapping {
             columns: once_each("--column", &self.column)?,
             aliases: once_each("--alias", &self.alias)?,
@@ -315,30 +277,4 @@ fn once_each(flag: &str, pairs: &[(String, String)]) -> Result<BTreeMap<String, 
         Some((name, _)) => Err(Usage(format!("{flag} gives {name:?} twice"))),
         None => Ok(map),
     }
-}
-
-fn print(file: &Imported, mode: Mode) -> std::io::Result<()> {
-    let mut out = std::io::stdout();
-    let name = printable(&match file.paths.as_slice() {
-        [path] => path.display().to_string(),
-        paths => format!("{} GRIB2 files", paths.len()),
-    });
-    let Some(summary) = &file.summary else {
-        return writeln!(out, "{name}: already imported");
-    };
-    if mode == Mode::DryRun {
-        writeln!(out, "{name}")?;
-        summary.to_string().lines().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
-        for (record, label) in file.first_records.iter().zip(["first rows", "", ""]) {
-            writeln!(out, "  {label:<20}{}", printable(record))?;
-        }
-    } else {
-        let kept = if summary.bad_rows > 0 { " (kept in bronze/rejected)" } else { "" };
-        writeln!(out, "{name}: {} rows landed, {} rejected{kept}", summary.records, summary.bad_rows)?;
-        for row in &summary.first_bad_rows {
-            eprintln!("warning: {name}, line {}: {}", row.line, printable(&row.reason));
-        }
-    }
-    summary.warnings.iter().for_each(|warning| eprintln!("warning: {name}: {}", printable(warning)));
-    Ok(())
 }
