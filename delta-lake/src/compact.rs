@@ -1,9 +1,11 @@
 //! Merges a table's small files.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use deltalake::arrow::array::{RecordBatch, UInt64Array};
+use deltalake::arrow::array::{AsArray, RecordBatch, UInt64Array};
 use deltalake::arrow::compute::{SortColumn, concat, interleave_record_batch, lexsort_to_indices};
+use deltalake::arrow::datatypes::TimestampMicrosecondType;
 use deltalake::arrow::error::ArrowError;
 use deltalake::parquet::basic::{Compression, ZstdLevel};
 use rayon::prelude::*;
@@ -21,7 +23,9 @@ const WRITES_SORTED_TOGETHER: usize = 72;
 const STAMP_ROUNDING_MICROS: u64 = 1000;
 /// About how many rows are in memory to be sorted.
 const ROWS_SORTED_AT_ONCE: usize = 500_000;
+const BYTES_ORDERED_AT_ONCE: usize = 64 << 20;
 const ROWS_WRITTEN_AT_ONCE: usize = 8192;
+const DAY_MICROS: i64 = 86_400_000_000;
 /// Higher levels take several times as long, and save a few percent.
 const ZSTD_LEVEL: i32 = 6;
 
@@ -31,8 +35,18 @@ fn merged_file(def: &'static TableDef) -> Result<FileWriter> {
 
 impl Lake {
     /// Merges small files that are neighbours in time, and returns how many went. Files that a follower
-    /// has yet to read stay small, so that its micro-batches do.
+    /// has yet to read stay small, so that its micro-batches do. An import's rows, which come key by key, are put in
+    /// order of their day, so that a read of one day decodes little else.
     pub fn compact(&self, def: &'static TableDef, followers: &[Follower]) -> Result<usize> {
+        self.merge_small_files(def, followers, write_by_day)
+    }
+
+    fn merge_small_files(
+        &self,
+        def: &'static TableDef,
+        followers: &[Follower],
+        write_rows: impl Fn(&TableDef, &[RecordBatch], &mut FileWriter) -> Result<()>,
+    ) -> Result<usize> {
         let table = self.snapshot(def)?;
         let is_read = |file: &DataFile| {
             let unread = followers.iter().flat_map(|follower| follower.unread_ids(follower.head()));
@@ -44,13 +58,19 @@ impl Lake {
             small.retain(|file| Lane::of(*file.changes().start()) == lane && is_read(file));
             for group in fill_files(small).into_iter().filter(|group| group.len() > 1) {
                 let mut write = Write::new(self, self.snapshot(def)?, None)?;
-                let mut merged = merged_file(def)?;
+                let (mut merged, mut held, mut held_bytes) = (merged_file(def)?, Vec::new(), 0);
                 for file in group {
                     if let Some(batches) = write.read_if_sound(file)? {
-                        batches.iter().try_for_each(|batch| merged.write(batch))?;
+                        held_bytes += batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>();
+                        held.extend(batches);
                         write.removed.push(file.clone());
                     }
+                    if held_bytes >= BYTES_ORDERED_AT_ONCE {
+                        write_rows(def, &std::mem::take(&mut held), &mut merged)?;
+                        held_bytes = 0;
+                    }
                 }
+                write_rows(def, &held, &mut merged)?;
                 if write.removed.len() > 1 {
                     write.added.extend(merged.store(&table)?);
                     merged_files += write.removed.len();
@@ -96,7 +116,10 @@ impl Lake {
             write.commit()?;
         }
         // Joining the sorted files end to end keeps their order, and a small fleet's log short.
-        Ok(merged_files + self.compact(def, &[])?)
+        let joined = self.merge_small_files(def, &[], |_, batches, merged| {
+            batches.iter().try_for_each(|batch| merged.write(batch))
+        });
+        Ok(merged_files + joined?)
     }
 }
 
@@ -130,6 +153,19 @@ impl Snapshot {
         stored.extend(merged.store(self)?);
         Ok(stored)
     }
+}
+
+fn write_by_day(def: &TableDef, batches: &[RecordBatch], merged: &mut FileWriter) -> Result<()> {
+    let mut days = BTreeMap::<i64, Vec<(usize, usize)>>::new();
+    for (batch, rows) in batches.iter().enumerate() {
+        let starts = rows[def.time.0].as_primitive::<TimestampMicrosecondType>().values();
+        for (row, start) in starts.iter().enumerate() {
+            days.entry(start.div_euclid(DAY_MICROS)).or_default().push((batch, row));
+        }
+    }
+    let (batches, places) = (Vec::from_iter(batches), Vec::from_iter(days.into_values().flatten()));
+    let rows = |places| interleave_record_batch(&batches, places).in_table(def.name);
+    places.chunks(ROWS_WRITTEN_AT_ONCE).try_for_each(|places| merged.write(&rows(places)?))
 }
 
 /// Each row's batch and index, by key and time, and then in the order given.

@@ -11,7 +11,6 @@ use deltalake::arrow::array::RecordBatch;
 use deltalake::arrow::compute::filter_record_batch;
 use deltalake::arrow::datatypes::SchemaRef;
 use deltalake::parquet::file::metadata::RowGroupMetaData;
-use deltalake::parquet::file::statistics::Statistics;
 use object_store::path::Path;
 use rayon::prelude::*;
 
@@ -19,7 +18,7 @@ use crate::bad_files::{BadFile, Fault, PassOver};
 use crate::data_file::DataFile;
 use crate::error::InTable;
 use crate::source::{Source, TAIL_BYTES};
-use crate::{Filter, Region, Result, Row, Snapshot, Span, Text, Time, copies};
+use crate::{Filter, Region, Result, Row, Snapshot, Span, Text, Time, copies, row_groups};
 
 const FILES_FOLDED_AT_ONCE: usize = 32;
 
@@ -269,25 +268,10 @@ impl Snapshot {
     }
 
     fn admits_group(&self, filter: &Filter, group: &RowGroupMetaData) -> bool {
-        let stats = |name: &str| {
-            let column = group.columns().iter().find(|column| column.column_descr().name() == name)?;
-            let in_micros = column.column_descr().converted_type()
-                == deltalake::parquet::basic::ConvertedType::TIMESTAMP_MICROS;
-            match column.statistics()? {
-                Statistics::Int64(stats) if in_micros => {
-                    stats.min_opt().copied().zip(stats.max_opt().copied())
-                }
-                _ => None,
-            }
-        };
-        let key = group.columns().iter().find(|column| column.column_descr().name() == filter.key(self.def));
-        let keys = key
-            .and_then(|column| column.statistics())
-            .and_then(|keys| keys.min_bytes_opt().zip(keys.max_bytes_opt()));
         let (start, end) = filter.time(self.def);
-        keys.is_none_or(|(first, last)| filter.admits_keys(first..=last))
-            && stats(start)
-                .zip(stats(end))
-                .is_none_or(|(starts, ends)| filter.admits_times(self.def, starts.0, ends.1))
+        row_groups::texts(group, filter.key(self.def)).is_none_or(|keys| filter.admits_keys(keys))
+            && row_groups::times(group, start)
+                .zip(row_groups::times(group, end))
+                .is_none_or(|(starts, ends)| filter.admits_times(self.def, *starts.start(), *ends.end()))
     }
 }

@@ -10,15 +10,16 @@ use deltalake::arrow::datatypes::SchemaRef;
 use deltalake::parquet::DecodeResult;
 use deltalake::parquet::arrow::ProjectionMask;
 use deltalake::parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
+use deltalake::parquet::errors::ParquetError;
 use deltalake::parquet::file::metadata::{
     PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder, RowGroupMetaData,
 };
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
-use crate::Snapshot;
 use crate::bad_files::Fault;
 use crate::data_file::DataFile;
+use crate::{Snapshot, row_groups};
 
 const BATCH_ROWS: usize = 8192;
 /// One request fetches this much of a file's end, which is the whole of most files.
@@ -86,7 +87,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    fn footer(&self) -> Result<ParquetMetaData, Fault> {
+    pub(crate) fn footer(&self) -> Result<ParquetMetaData, Fault> {
         let decoder = Fault::decoding(|| ParquetMetaDataPushDecoder::try_new(self.size))?;
         let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Skip);
         loop {
@@ -99,6 +100,21 @@ impl<'a> Source<'a> {
                 DecodeResult::Finished => return Err(Fault::of_contents("it has no footer")),
             }
         }
+    }
+
+    /// A Parquet file of these row groups alone.
+    pub(crate) fn only(
+        &self,
+        footer: &ParquetMetaData,
+        groups: &[&RowGroupMetaData],
+    ) -> Result<Bytes, Fault> {
+        let ranges = Fault::decoding(|| {
+            let places = groups.iter().flat_map(|group| group.columns()).map(|column| column.byte_range());
+            Ok::<_, ParquetError>(Vec::from_iter(places.map(|(start, bytes)| start..start + bytes)))
+        })?;
+        let (schema, chunks) =
+            (footer.file_metadata().schema_descr().root_schema_ptr(), self.fetch(&ranges)?);
+        Fault::decoding(|| row_groups::file_of(schema, groups, &chunks))
     }
 
     /// The row groups that `admits` lets through, with the columns of `schema`. Skipped ones are null.

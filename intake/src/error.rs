@@ -120,8 +120,12 @@ pub enum Cause {
          --column 'available_percent={header}', or else --trust-units to reject only such rows"
     )]
     Percent { header: String, value: f64 },
-    #[error("column {0:?} says which trades are purchases; give --column 'side={0}'")]
+    #[error(
+        "column {0:?} seems to say which trades are purchases; give --column 'side={0}', or else delete it"
+    )]
     UnusedSide(String),
+    #[error("column {0:?} says which rows are cancelled; give --column 'cancelled={0}'")]
+    UnusedCancelled(String),
     #[error(
         "{count} of its forecasts are far above the capacity, so {header:?} looks to be in another unit or of other \
          plant; if it is in kW, give --column 'mean_kw={header}'"

@@ -6,7 +6,7 @@ use gatecast_files::config::word;
 
 use crate::{
     Error, KnownAssets, Mapping, Outage, OutageKind, Plant, Sink, Summary,
-    cancelled::{CANCELLED, is_cancelled},
+    cancelled::{CANCELLED, is_cancelled, refuse_unused_cancellations},
     error::{Cause, Fault},
     ids::{IdSource, Ids},
     table::{Cells, Column, ColumnSpec, Columns, Row, Table, Unit},
@@ -49,6 +49,9 @@ pub fn read_outages(
     let table = Table::open(path, mapping, ColumnSpec::headers(SIGNALS, mapping))?;
     let mut columns = Columns::new(&table.header, SIGNALS, mapping).map_err(|cause| table.refuse(cause))?;
     let layout = Layout::new(&mut columns, mapping, sites, asset_ids).map_err(|cause| table.refuse(cause))?;
+    if layout.cancelled.is_none() {
+        refuse_unused_cancellations(&table, &columns)?;
+    }
     let times: Vec<Column> = [layout.start, layout.end].into_iter().chain(layout.known_at).collect();
     let cells = Cells::survey(&table, mapping, None, &times, &[layout.available])?;
     let mut summary = Summary::default();

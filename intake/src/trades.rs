@@ -7,7 +7,7 @@ use gatecast_files::config::word;
 
 use crate::{
     Error, Mapping, Sink, Summary,
-    cancelled::{CANCELLED, is_cancelled},
+    cancelled::{CANCELLED, is_cancelled, refuse_unused_cancellations},
     deliveries::TIMES,
     error::{Cause, Fault},
     ids::{IdSource, Ids},
@@ -25,7 +25,7 @@ const SIGNALS: &[ColumnSpec] = &[
     ColumnSpec::new("date", Unit::None, &["delivery_date", "delivery_day"]),
     ColumnSpec::new("power_mw", Unit::Electric("mw", 1e3), &["volume_mw", "quantity_mw"]),
     ColumnSpec::new("power_kw", Unit::Electric("kw", 1.0), &["volume_kw", "quantity_kw"]),
-    ColumnSpec::new("side", Unit::None, &["buy_sell", "direction", "b_s"]),
+    ColumnSpec::new("side", Unit::None, &["buy_sell", "direction", "b_s", "kauf_verkauf"]),
     ColumnSpec::new("price", Unit::None, &[]),
     CURRENCY,
     CANCELLED,
@@ -40,6 +40,8 @@ const SIDES: &[(&str, f64)] = &[
     ("bought", -1.0),
     ("s", 1.0),
     ("b", -1.0),
+    ("verkauf", 1.0),
+    ("kauf", -1.0),
 ];
 const LONGEST_DELIVERY_DAYS: i64 = 5 * 366;
 const LONGEST_ID_CHARS: usize = 128;
@@ -112,6 +114,9 @@ pub fn read_trades(
     if layout.side.is_none() {
         refuse_unused_side(&table, &columns)?;
     }
+    if layout.cancelled.is_none() {
+        refuse_unused_cancellations(&table, &columns)?;
+    }
     let numbers = Vec::from_iter(layout.price.numbers().chain([layout.power]));
     let cells =
         Cells::survey(&table, mapping, layout.date, &[layout.traded_at, layout.start, layout.end], &numbers)?;
@@ -134,14 +139,25 @@ pub fn read_trades(
 
 /// If a column that says buy or sell were left out, every purchase would land as a sale.
 fn refuse_unused_side(table: &Table, columns: &Columns<'_>) -> Result<(), Error> {
+    let (unused, refuse) =
+        (columns.unused(), |header: &str| table.refuse(Cause::UnusedSide(header.to_owned())));
+    // Each column that has held nothing but sides, and whether it has held any.
+    let mut suspects = Vec::from_iter(unused.iter().map(|column| (*column, false)));
     table.scan(|row, _| {
-        // A single letter could mean anything.
-        let is_side = |text: &str| text.len() > 1 && word(text, SIDES).is_ok();
-        match columns.unused().into_iter().find(|(index, _)| is_side(&row.cell(*index).text())) {
-            Some((_, header)) => Err(table.refuse(Cause::UnusedSide(header.to_owned()))),
-            None => Ok(ControlFlow::Break(())),
+        let text = |index: usize| row.cell(index).text();
+        let is_side = |index: usize| word(&text(index), SIDES).is_ok();
+        // A whole word settles it. A single letter could mean anything, unless all the others are sides too.
+        if let Some((_, header)) = unused.iter().find(|(index, _)| text(*index).len() > 1 && is_side(*index))
+        {
+            return Err(refuse(header));
         }
-    })
+        suspects.retain_mut(|((index, _), has_sides)| {
+            *has_sides |= is_side(*index);
+            is_side(*index) || text(*index).is_empty()
+        });
+        Ok(ControlFlow::Continue(()))
+    })?;
+    suspects.iter().find(|(_, has_sides)| *has_sides).map_or(Ok(()), |((_, header), _)| Err(refuse(header)))
 }
 
 struct Layout<'a> {

@@ -34,8 +34,8 @@ mod whole_file;
 /// Reading the lake's tables.
 pub mod lake {
     pub use gatecast_lake::{
-        BadFile, Blob, Column, Filter, Lake, LakeError, Location, Region, Row, Snapshot, Span, StoredFile,
-        Table, TableDef, Text, Time, if_exists,
+        BadFile, Blob, Bounds, Column, Filter, Lake, LakeError, Location, Portion, Region, Row, Snapshot,
+        Span, StoredFile, Table, TableDef, Text, Time, if_exists,
     };
 }
 

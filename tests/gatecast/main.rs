@@ -5,6 +5,7 @@
 mod access;
 mod api;
 mod audit;
+mod before_gatecast;
 mod blending;
 mod compare;
 mod demo;

@@ -65,6 +65,7 @@ fn a_condition_on_time_leaves_files_unread_and_never_a_row() {
         ("bronze_prices WHERE delivery_start > TIMESTAMP '2026-06-18 00:00' - INTERVAL '2 hours'", 1, 1),
         ("bronze_prices WHERE CAST(delivery_start AS DATE) = '2026-06-17'", 24, 1),
         ("Bronze.Prices p WHERE p.market_id = 'elsewhere' OR p.delivery_end < DATE '2026-06-11'", 23, 1),
+        ("(SELECT line FROM bronze_prices UNION ALL SELECT line FROM bronze_prices) t", 384, 8),
         ("bronze_prices WHERE NOT delivery_start >= '2026-06-11'", 24, 8),
         ("bronze_prices WHERE delivery_start < '2026-06-11' OR day_ahead_price = 17", 48, 8),
         (
@@ -90,6 +91,28 @@ fn a_condition_on_time_leaves_files_unread_and_never_a_row() {
 }
 
 #[test]
+fn a_day_of_a_merged_file_is_read_without_the_rest() {
+    let folder = hill();
+    let first: chrono::NaiveDateTime = "2025-01-01T00:00:00".parse().unwrap();
+    // One turbine after the other, as a historian exports them.
+    for turbine in ["T1", "T2"] {
+        let start = |index: i64| (first + chrono::TimeDelta::minutes(10 * index)).and_utc().to_rfc3339();
+        let rows = (0..365 * 144).map(|i| format!("{turbine},{},{},{}\n", start(i), start(i + 1), i / 144));
+        let rows: String = rows.collect();
+        folder.write("output.csv", format!("asset_id,interval_start,interval_end,power_kw\n{rows}"));
+        folder.run("import telemetry output.csv");
+    }
+    folder.run("run --now 2026-01-01T00:00Z");
+    folder.run("maintain");
+    let day = "interval_start >= '2025-01-11' AND interval_start < '2025-01-12'";
+    let ran =
+        sql(&folder, &format!("SELECT count(*) AS n, sum(mean) AS kw FROM bronze_telemetry WHERE {day}"));
+    let [row] = &records(&ran.stdout)[..] else { panic!("{ran:#?}") };
+    assert_eq!((&*row["n"], row["kw"].parse()), ("288", Ok(2880.0)));
+    assert_has(&ran.stderr, &["32768 rows, from 1 of 1 files"]);
+}
+
+#[test]
 fn only_one_select_over_the_lakes_tables_is_run_and_each_is_audited() {
     let folder = priced();
     let (long, deep) =
@@ -112,6 +135,21 @@ fn only_one_select_over_the_lakes_tables_is_run_and_each_is_audited() {
         ("SELECT market_id * 2 FROM bronze_prices", "cannot be run"),
         ("WITH bronze_prices AS (SELECT 1) SELECT * FROM bronze_prices", "name of a table"),
         ("SELECT a.line FROM bronze_prices a, bronze_prices b, bronze_prices c", "over 5 million rows"),
+        // polars would answer these wrongly.
+        (
+            "SELECT 1 FROM bronze_prices a LEFT JOIN bronze_prices b ON a.line = b.line AND b.line < 0",
+            "only an inner join",
+        ),
+        ("SELECT avg(line) OVER (ORDER BY delivery_start) FROM bronze_prices", "sum divided by count"),
+        ("SELECT sum(sum(line)) OVER (ORDER BY line) FROM bronze_prices GROUP BY line", "in a subquery"),
+        ("SELECT rank() OVER (ORDER BY line) FROM bronze_prices GROUP BY line", "OVER and GROUP BY"),
+        ("SELECT market_id, sum(line) FROM bronze_prices", "needs a GROUP BY"),
+        ("SELECT sum(1) FROM bronze_prices", "use count(*)"),
+        ("SELECT sum(line), avg(line) FROM bronze_prices", "its own with AS"),
+        (
+            "SELECT 1 FROM bronze_prices WHERE delivery_start + INTERVAL '1 hour' > '2026-06-11'",
+            "as TIMESTAMP",
+        ),
         (&long, "64 KiB"),
         (&deep, "over 200 levels"),
         (&nested, "cannot be read"),

@@ -117,6 +117,10 @@ fn a_blotter_with_sides_and_local_times_is_read_and_a_doubtful_one_is_not() {
         )
     };
     assert_has(&trade(&folder, 2, &blotter("Type", "Price")), &["--column 'side=Type'"]);
+    let letters = blotter("Type", "Price").replace("Buy", "B").replace("Sell", "S");
+    assert_has(&trade(&folder, 2, &letters), &["--column 'side=Type'"]);
+    let called_off = blotter("B/S", "Price").replace("Status", "State").replace(";4;\n", ";4;Cancelled\n");
+    assert_has(&trade(&folder, 2, &called_off), &["--column 'cancelled=State'"]);
     assert_has(&trade(&folder, 2, &blotter("B/S", "Price (GBP/MWh)")), &["is in GBP", "market de is in EUR"]);
     assert_has(
         &trade(&folder, 0, &blotter("B/S", "Price (ct/kWh)")),

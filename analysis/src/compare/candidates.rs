@@ -58,6 +58,11 @@ impl Value {
         Self { mean_mw, issued_at, quantiles: Quantiles::Stated(BTreeMap::new()) }
     }
 
+    /// It is as old as the older of the two.
+    fn plus(&self, other: &Self) -> Self {
+        Self::of_mean(self.mean_mw + other.mean_mw, self.issued_at.into_iter().chain(other.issued_at).min())
+    }
+
     pub(super) fn quantile_mw(&self, percent: u8) -> Option<f64> {
         match &self.quantiles {
             Quantiles::Stated(levels) => levels.get(&percent).copied(),
@@ -135,7 +140,7 @@ pub(super) fn all(
             "gatecast blends in other sources here. gatecast-alone is what it would be without them.".into(),
         );
     }
-    all.extend(imported(job, request, (slots, span))?);
+    all.extend(imported(job, request, (slots, span), notes)?);
     all.push(of_own(weather_only, Kind::WeatherOnly, |row| {
         Value::of_mean(row.base_mw.min(row.available_mw), Some(row.issued_at))
     }));
@@ -203,9 +208,45 @@ fn published(
     Ok(slots.iter().map(|slot| row(slot).map(own)).collect())
 }
 
-fn imported(job: &Job, request: &Request, (slots, span): (&[Slot], Span)) -> Result<Vec<Candidate>> {
-    let stated = |row: &SourceForecast| Some((row.issued_at, row.mean_mw, row.quantiles_mw().ok()));
-    let mut sources = source_forecasts(job.lake(), request.subject, span, stated)?;
+fn imported(
+    job: &Job,
+    request: &Request,
+    (slots, span): (&[Slot], Span),
+    notes: &mut Vec<String>,
+) -> Result<Vec<Candidate>> {
+    let of_subject = |subject| -> Result<BTreeMap<Text, Vec<Option<Value>>>> {
+        let stated = |row: &SourceForecast| Some((row.issued_at, row.mean_mw, row.quantiles_mw().ok()));
+        let sources = source_forecasts(job.lake(), subject, span, stated)?.into_iter();
+        Ok(sources
+            .map(|(name, issues)| (name, slots.iter().map(|slot| at_gate(&issues, slot)).collect()))
+            .collect())
+    };
+    let mut sources = of_subject(request.subject)?;
+    // Many vendors forecast a portfolio only site by site.
+    let sites = Vec::from_iter(job.config().sites_of(request.subject.site_ids()));
+    let mut summed = BTreeMap::<Text, (usize, Vec<Option<Value>>)>::new();
+    for site in sites.iter().filter(|_| request.subject.is_portfolio()) {
+        for (name, values) in of_subject(Subject::Site(site))? {
+            let nothing = || (0, vec![Some(Value::of_mean(0.0, None)); slots.len()]);
+            let (count, sums) = summed.entry(name).or_insert_with(nothing);
+            *count += 1;
+            for (sum, value) in sums.iter_mut().zip(values) {
+                *sum = sum.take().zip(value).map(|(sum, value)| sum.plus(&value));
+            }
+        }
+    }
+    summed.retain(|name, _| !sources.contains_key(name));
+    for (name, (count, sums)) in summed {
+        if count < sites.len() {
+            notes
+                .push(format!("{name} is left out: it forecasts only {count} of the {} sites.", sites.len()));
+        } else {
+            notes.push(format!(
+                "{name} is the sum of its forecasts of the sites. Quantiles do not add up, so it has none."
+            ));
+            sources.insert(name, sums);
+        }
+    }
     let is_called = |name: &str, wanted: &String| name == wanted.trim();
     if let Some(unknown) =
         request.sources.iter().find(|wanted| !sources.keys().any(|name| is_called(name, wanted)))
@@ -220,11 +261,7 @@ fn imported(job: &Job, request: &Request, (slots, span): (&[Slot], Span)) -> Res
     sources.retain(|name, _| {
         request.sources.is_empty() || request.sources.iter().any(|wanted| is_called(name, wanted))
     });
-    let candidate = |(name, issues)| Candidate {
-        name,
-        kind: Kind::Imported,
-        values: slots.iter().map(|slot| at_gate(&issues, slot)).collect(),
-    };
+    let candidate = |(name, values)| Candidate { name, kind: Kind::Imported, values };
     Ok(sources.into_iter().map(candidate).collect())
 }
 

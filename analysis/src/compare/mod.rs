@@ -158,6 +158,7 @@ pub fn compare(job: &Job, request: &Request) -> Result<Comparison> {
             .ok()
     });
     let pinball_percents = scores::pinball_percents(&candidates);
+    notes.extend(scores::notes_on_pinball(&candidates, &pinball_percents));
     let frame = scores::frame(
         &slots,
         candidates.iter().chain(bids.as_ref().map(|bids| &bids.sold)),

@@ -18,6 +18,8 @@ const METHOD: &str = "Imbalance cost is what a forecast lost against a perfect o
     last measurement. Each interval comes from drawing the days again at random. If it includes zero, other days might \
     have given the other answer.";
 
+type Plotted = fn(&Sums) -> Option<f64>;
+
 impl Comparison {
     pub fn html(&self) -> String {
         let list = |lines: Vec<String>| {
@@ -50,7 +52,7 @@ impl Comparison {
     }
 
     /// What the plots are of: money, or with no prices, energy. With its unit.
-    fn plotted(&self) -> (&'static str, &str, fn(&Sums) -> Option<f64>) {
+    fn plotted(&self) -> (&'static str, &str, Plotted) {
         if self.has_costs() {
             ("Imbalance cost", self.unit(), |sums| sums.cost)
         } else {
@@ -172,7 +174,7 @@ impl Comparison {
             places.iter().map(|at| html::figure(&name(*at), &self.day_plot(by_day[0][*at].0))).collect();
         let table = self.table_of("day", by_day, places.iter().map(|at| (*at, name(*at))));
         format!(
-            "<h2>The worst days</h2><p>Those on which any of the forecasts did worst.</p>{table}{}<div class=\"plots\">{plots}</div>",
+            "<h2>The worst days</h2><p>Those on which a forecast in the plots below did worst.</p>{table}{}<div class=\"plots\">{plots}</div>",
             self.key(true)
         )
     }

@@ -10,6 +10,7 @@ use polars::prelude::*;
 use super::candidates::{Candidate, Quantiles};
 use super::{Score, Slot};
 use crate::frames::sums;
+use crate::numbers::counted;
 
 /// Over some periods of one source.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,6 +61,28 @@ pub(super) fn pinball_percents(candidates: &[Candidate]) -> Vec<u8> {
     let common =
         candidates.iter().filter_map(of_candidate).reduce(shared).filter(|levels| !levels.is_empty());
     common.map_or(SourceForecast::PERCENTS.to_vec(), Vec::from_iter)
+}
+
+/// Says which levels are scored, if they are not the usual ones, and why a source with quantiles has no loss.
+pub(super) fn notes_on_pinball(candidates: &[Candidate], percents: &[u8]) -> Vec<String> {
+    let levels = Vec::from_iter(percents.iter().map(|percent| format!("q{percent:02}"))).join(", ");
+    let without_loss = |candidate: &Candidate| {
+        let values = || candidate.values.iter().flatten();
+        let has_any =
+            values().any(|value| !matches!(&value.quantiles, Quantiles::Stated(all) if all.is_empty()));
+        let lacking =
+            values().filter(|value| percents.iter().any(|one| value.quantile_mw(*one).is_none())).count();
+        (has_any && lacking > 0).then(|| {
+            format!(
+                "{} has no pinball loss: it lacks some of {levels} for {}.",
+                candidate.name,
+                counted(lacking, "period")
+            )
+        })
+    };
+    let unusual = (percents != SourceForecast::PERCENTS)
+        .then(|| format!("Pinball loss is at {levels}, the levels that the sources share."));
+    unusual.into_iter().chain(candidates.iter().filter_map(without_loss)).collect()
 }
 
 /// A row for each source and slot. Every source has a value for each.

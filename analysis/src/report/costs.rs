@@ -2,7 +2,7 @@
 //!
 //! In each period a site bears its own error, priced as the portfolio's imbalance was. A site whose error offsets the
 //! others' is so paid for it. What the sites' errors do not explain, such as trades that differ from the forecast, is
-//! shared by capacity.
+//! shared by capacity, among the sites that are not in the dark.
 
 use std::collections::HashMap;
 
@@ -22,7 +22,13 @@ use crate::frames::sums;
 /// What some subjects delivered in a month, and what had been forecast for them by one gate.
 pub(super) struct AtGate {
     measured: HashMap<Text, MeasuredPeriods>,
-    means_mw: HashMap<(Text, Time, Time), f64>,
+    /// By subject and period.
+    forecasts: HashMap<(Text, Time, Time), Standing>,
+}
+
+struct Standing {
+    mean_mw: f64,
+    stale_after: Time,
 }
 
 impl AtGate {
@@ -33,21 +39,21 @@ impl AtGate {
         gate: &str,
         month: &Month,
     ) -> Result<Self> {
-        let mut means_mw = HashMap::new();
+        let mut forecasts = HashMap::new();
         // By day, so that the days which retention has left still count.
         for day in month.periods.chunk_by(|a, b| a.market_day == b.market_day) {
             let span = Span::new(day[0].start, day[day.len() - 1].end);
             let read = settlement::published_at_gate(job, publications, subjects, (gate, span), |rows| {
-                means_mw.extend(
-                    rows.into_iter()
-                        .map(|row| ((row.site_id, row.delivery_start, row.delivery_end), row.mean_mw)),
-                );
+                for row in rows {
+                    let standing = Standing { mean_mw: row.mean_mw, stale_after: row.stale_after };
+                    forecasts.insert((row.site_id, row.delivery_start, row.delivery_end), standing);
+                }
             });
             if !matches!(read, Err(Error::Forgotten { .. })) {
                 read?;
             }
         }
-        Ok(Self { measured: settlement::measured(job, subjects, month.span)?, means_mw })
+        Ok(Self { measured: settlement::measured(job, subjects, month.span)?, forecasts })
     }
 
     pub(super) fn actual_mw(&self, id: &Text, period: &Period) -> Option<f64> {
@@ -55,7 +61,12 @@ impl AtGate {
     }
 
     pub(super) fn mean_mw(&self, id: &Text, period: &Period) -> Option<f64> {
-        self.means_mw.get(&(id.clone(), period.start, period.end)).copied()
+        Some(self.forecasts.get(&(id.clone(), period.start, period.end))?.mean_mw)
+    }
+
+    pub(super) fn was_stale(&self, id: &Text, period: &Period, gate_closed_at: Time) -> bool {
+        let standing = self.forecasts.get(&(id.clone(), period.start, period.end));
+        standing.is_some_and(|standing| standing.stale_after < gate_closed_at)
     }
 
     /// Delivered less forecast.
@@ -97,30 +108,39 @@ pub(super) fn settle(
     month.periods.iter().filter_map(settle).collect()
 }
 
-/// In the order of the portfolio's sites, and to the cent. They add up to the cost of `settled`, to the cent.
+pub(super) struct Shares {
+    /// In the order of the portfolio's sites, and to the cent. They add up to the portfolio's cost, to the cent.
+    pub(super) costs: Vec<f64>,
+    /// In which some site's own error is not known.
+    pub(super) periods_by_capacity: usize,
+}
+
 pub(super) fn shares(
     job: &Job,
     portfolio: &Portfolio,
     settled: &[Settled],
     at_gate: &AtGate,
-) -> PolarsResult<Vec<f64>> {
+) -> PolarsResult<Shares> {
     let sites = Vec::from_iter(job.config().sites_of(&portfolio.sites));
-    let (mut places, mut costs) = (Vec::new(), Vec::new());
+    let (mut places, mut costs, mut periods_by_capacity) = (Vec::new(), Vec::new(), 0);
     for Settled { period, surplus_mwh, discount, .. } in settled {
-        let own_mwh =
-            Vec::from_iter(sites.iter().map(|site| at_gate.surplus_mwh(&site.id, period).unwrap_or(0.0)));
-        let unexplained_mwh = surplus_mwh - own_mwh.iter().sum::<f64>();
-        let capacity_mw: f64 = sites.iter().map(|site| site.spec.capacity_at(period.start)).sum();
-        for ((place, site), own_mwh) in (0_i64..).zip(&sites).zip(own_mwh) {
+        let own_mwh = Vec::from_iter(sites.iter().map(|site| at_gate.surplus_mwh(&site.id, period)));
+        let unexplained_mwh = surplus_mwh - own_mwh.iter().flatten().sum::<f64>();
+        let is_lit = Vec::from_iter(sites.iter().map(|site| !site.spec.is_dark(period.start, period.end)));
+        let capacities_mw = Vec::from_iter(sites.iter().zip(&is_lit).map(|(site, lit)| {
+            if *lit || !is_lit.contains(&true) { site.spec.capacity_at(period.start) } else { 0.0 }
+        }));
+        let total_mw: f64 = capacities_mw.iter().sum();
+        periods_by_capacity +=
+            usize::from(own_mwh.iter().zip(&is_lit).any(|(own, lit)| *lit && own.is_none()));
+        for ((place, own_mwh), capacity_mw) in (0_i64..).zip(own_mwh).zip(capacities_mw) {
             places.push(place);
-            costs.push(
-                discount * (own_mwh + unexplained_mwh * site.spec.capacity_at(period.start) / capacity_mw),
-            );
+            costs.push(discount * (own_mwh.unwrap_or(0.0) + unexplained_mwh * capacity_mw / total_mw));
         }
     }
     let by_site = sums(&df! { "site" => places, "cost" => costs }?, ["site"], [col("cost")])?;
     let exact = Vec::from_iter(by_site.into_values().map(|[cost]| cost.unwrap_or(0.0)));
-    Ok(to_cents(&exact, settled.iter().map(Settled::cost).sum()))
+    Ok(Shares { costs: to_cents(&exact, settled.iter().map(Settled::cost).sum()), periods_by_capacity })
 }
 
 pub(super) fn to_cent(amount: f64) -> f64 {

@@ -11,7 +11,7 @@ use gatecast_jobs::vintages::Publications;
 use gatecast_jobs::{Error, Job};
 use polars::prelude::*;
 
-use super::costs::{self, AtGate, Settled, to_cent};
+use super::costs::{self, AtGate, Settled, Shares, to_cent};
 use super::energy::Energy;
 use super::{Figure, Month, Section, Status};
 use crate::Result;
@@ -20,7 +20,8 @@ use crate::numbers::{NO_CURRENCY, counted, money_unit};
 
 const SHARE_RULE: &str = "A site's share of a portfolio's imbalance cost is its own forecast error in each period, priced \
     as the portfolio's imbalance was, so a site whose error offsets the others' is credited. What the sites' errors do not \
-    explain, such as trades that differ from the forecast, is shared by capacity. The shares add up to the portfolio's cost.";
+    explain, such as trades that differ from the forecast, is shared by capacity, and solar plant bears none of it at \
+    night. The shares add up to the portfolio's cost.";
 const UNSETTLED: &str = "without a measurement, a forecast at the gate or prices";
 
 /// The figures, and the notes that explain them.
@@ -56,10 +57,12 @@ pub(super) fn figures(
             let status = cost.status;
             figures.push(cost);
             figures.push(accounts.net(&figures));
-            for (id, share) in
-                portfolio.sites.iter().zip(shares.into_iter().map(Some).chain(std::iter::repeat(None)))
-            {
-                figures.push(accounts.share(Section::Sites, "Share of imbalance cost", share, status).of(id));
+            for (place, id) in portfolio.sites.iter().enumerate() {
+                figures.push(
+                    accounts
+                        .share((Section::Sites, "Share of imbalance cost"), (&shares, place), status)
+                        .of(id),
+                );
             }
         }
         Subject::Site(site) => {
@@ -74,9 +77,7 @@ pub(super) fn figures(
                 let label = format!("Its share of the imbalance cost of {}", portfolio.id);
                 let status = accounts.cost(Subject::Portfolio(portfolio), &settled).status;
                 figures.push(
-                    accounts
-                        .share(Section::Money, &label, shares.get(place).copied(), status)
-                        .of(&portfolio.id),
+                    accounts.share((Section::Money, &label), (&shares, place), status).of(&portfolio.id),
                 );
                 is_shared = true;
             }
@@ -144,7 +145,7 @@ impl Accounts<'_> {
     }
 
     /// Its trades, its settled periods, and its sites' shares of their cost.
-    fn of_portfolio(&self, portfolio: &Portfolio) -> Result<(Traded, Vec<Settled>, Vec<f64>)> {
+    fn of_portfolio(&self, portfolio: &Portfolio) -> Result<(Traded, Vec<Settled>, Shares)> {
         let (job, month) = (self.job, self.month);
         let trades = trades_in_force(job.lake(), [portfolio], month.span, month.now)?;
         let mut stated =
@@ -215,9 +216,19 @@ impl Accounts<'_> {
     }
 
     /// `status` is that of the portfolio's cost.
-    fn share(&self, section: Section, label: &str, share: Option<f64>, status: Status) -> Figure {
+    fn share(
+        &self,
+        (section, label): (Section, &str),
+        (shares, place): (&Shares, usize),
+        status: Status,
+    ) -> Figure {
         let note = if status == Status::Complete { "" } else { "As far as the portfolio's cost is known." };
-        Figure { status, ..self.money(section, ("imbalance_cost_share", label), share) }.noting(note)
+        let by_capacity = format!(
+            "In {}, a site had no measurement or no forecast at the gate, so its error is shared by capacity.",
+            counted(shares.periods_by_capacity, "period")
+        );
+        let share = self.money(section, ("imbalance_cost_share", label), shares.costs.get(place).copied());
+        Figure { status, ..share }.noting(note).estimated_if(shares.periods_by_capacity > 0, &by_capacity)
     }
 
     /// `parts` are the revenue, any trading result, and last the cost.
@@ -238,7 +249,7 @@ impl Accounts<'_> {
 
     fn accuracy(&self, subject: Subject, gates: &[&str]) -> Result<Vec<Figure>> {
         let (mut places, mut errors_mw, mut costs) = (Vec::new(), Vec::new(), Vec::new());
-        let mut unscored = Vec::new();
+        let (mut unscored, mut stale) = (Vec::new(), Vec::new());
         for (place, gate) in (0_i64..).zip(gates) {
             let (at_gate, id) = (self.at_gate(&[subject], gate)?, subject.id());
             for (period, surplus_mwh) in self
@@ -260,6 +271,11 @@ impl Accounts<'_> {
                 .lit_periods(subject)
                 .filter(|period| subject.market().gate_close(gate, period).is_some());
             unscored.push(closed.filter(|period| at_gate.surplus_mwh(id, period).is_none()).count());
+            let was_stale = |period: &&Period| {
+                let closed_at = subject.market().gate_close(gate, period);
+                closed_at.is_some_and(|closed_at| at_gate.was_stale(id, period, closed_at))
+            };
+            stale.push(self.month.periods.iter().filter(was_stale).count());
         }
         let frame = df! { "gate" => places, "error_mw" => errors_mw, "cost" => costs }?;
         let values = [
@@ -281,8 +297,15 @@ impl Accounts<'_> {
                 self.money(Section::Gates, ("imbalance_cost_at_gate", "Cost, had it been sold"), cost)
                     .lacking(unpriced.unwrap_or(0.0) as usize, "with no prices"),
             ];
+            let stale = match stale[place as usize] {
+                0 => String::new(),
+                count => format!("The forecast was stale at this gate for {}.", counted(count, "period")),
+            };
             figures.map(|figure| {
-                figure.of(gate).lacking(unscored, "with no measurement, or no forecast at this gate")
+                figure
+                    .of(gate)
+                    .lacking(unscored, "with no measurement, or no forecast at this gate")
+                    .noting(&stale)
             })
         };
         Ok((0..).zip(gates).zip(unscored).flat_map(of_gate).collect())

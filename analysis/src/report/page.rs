@@ -31,16 +31,13 @@ impl Report {
             ),
             self.headlines(),
             format!(
-                "<div class=\"plots\"><div><h2>Energy</h2>{}{}</div><div><h2>Money</h2>{}</div></div>",
+                "<div class=\"plots\"><div><h2>Energy</h2>{}{}</div><div><h2>Money</h2>{}<h2>Each day</h2>{}</div></div>",
                 self.lines(Section::Energy),
                 self.grid(Section::Losses, "cause"),
                 self.lines(Section::Money),
-            ),
-            format!(
-                "<div class=\"plots\"><div><h2>Each day</h2>{}</div><div><h2>Accuracy at each gate</h2><p>{ACCURACY}</p>{}</div></div>",
                 self.daily_plot(),
-                self.grid(Section::Gates, "gate"),
             ),
+            format!("<h2>Accuracy at each gate</h2><p>{ACCURACY}</p>{}", self.grid(Section::Gates, "gate")),
             Some(self.grid(Section::Sites, "site"))
                 .filter(|grid| !grid.is_empty())
                 .map(|grid| format!("<h2>Sites</h2>{grid}"))
@@ -114,8 +111,9 @@ impl Report {
         html::figure("Energy exported", &Plot::of_bars(x, y, bars))
     }
 
-    /// Those of each site are left to the CSV.
+    /// The sites' shares have one note between them. Their other notes are left to the CSV.
     fn remarks(&self) -> String {
+        let first_share = self.of(Section::Sites).find(|figure| figure.name == "imbalance_cost_share");
         let is_said = |figure: &&Figure| match figure.section {
             Section::Energy | Section::Money => figure.status != Status::Complete,
             Section::Gates => figure.name == "imbalance_cost_at_gate",
@@ -125,8 +123,13 @@ impl Report {
             Section::Gates => format!("At the {} gate: {}", figure.of, figure.note),
             _ => format!("{}: {}", figure.label, figure.note),
         };
-        let of_figures =
-            self.figures.iter().filter(is_said).filter(|figure| !figure.note.is_empty()).map(remark);
+        let of_figures = self
+            .figures
+            .iter()
+            .filter(is_said)
+            .chain(first_share)
+            .filter(|figure| !figure.note.is_empty())
+            .map(remark);
         let items: String = of_figures
             .chain(self.notes.iter().cloned())
             .map(|line| format!("<li>{}</li>", escape(&line)))

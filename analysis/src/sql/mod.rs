@@ -7,6 +7,7 @@ mod prune;
 mod scan;
 mod statement;
 mod times;
+mod unsound;
 
 use std::panic::AssertUnwindSafe;
 
@@ -53,7 +54,12 @@ pub fn query(lake: &Lake, text: &str, now: Time) -> Result<Answer> {
         context.register(&name_of(def), frame);
         scanned.push(table);
     }
-    let run = || context.execute(&statement.text())?.limit(MOST_ROWS as IdxSize + 1).collect();
+    let run = || {
+        let answer = context.execute(&statement.text())?.limit(MOST_ROWS as IdxSize + 1);
+        // To count a union's rows, the pushdown needs a type that is not built in.
+        let answer = answer.with_projection_pushdown(!statement.has_union);
+        Ok(answer.collect_with_engine(Engine::Streaming)?.unwrap_single())
+    };
     let outcome = std::panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
         Err(PolarsError::InvalidOperation("polars cannot run it; write it another way".into()))
     });
@@ -89,7 +95,13 @@ fn explained(error: &PolarsError, lake: &Lake, scanned: &[Scanned]) -> Error {
             "there is no column {name:?} here; text goes in single quotes{columns}"
         ));
     }
-    Error::Query(format!("the query cannot be run: {cause}"))
+    Error::Query(if text.contains("duplicate") {
+        "two columns have one name; give each its own with AS".into()
+    } else if text.contains("to a string value") {
+        "a time is compared with text; write it as TIMESTAMP '2026-06-25 14:00' or DATE '2026-06-25'".into()
+    } else {
+        format!("the query cannot be run: {cause}")
+    })
 }
 
 fn cell(value: Option<AnyValue<'_>>) -> Cell<'_> {

@@ -1,4 +1,4 @@
-//! Which of a table's files a `WHERE` rules out, by the statistics in the log.
+//! Which of a table's files and row groups a `WHERE` rules out, by their statistics.
 //!
 //! Only comparisons of one of the table's columns with a constant count. None of those holds for a null, so a file can
 //! be left out on either side of an outer join too.
@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use chrono::{NaiveTime, TimeDelta};
-use gatecast_jobs::lake::{Column, StoredFile, TableDef};
+use gatecast_jobs::lake::{Bounds, Column, TableDef};
 use sqlparser::ast::{BinaryOperator, Expr, Select, TableAlias};
 
 use super::{name_of, times};
@@ -35,13 +35,13 @@ impl Condition {
         selection.map_or(Self::Any, |selection| Scope { def, qualifier, is_alone }.condition(selection))
     }
 
-    pub(super) fn admits(&self, file: &StoredFile) -> bool {
+    pub(super) fn admits(&self, rows: &dyn Bounds) -> bool {
         match self {
             Self::Any => true,
-            Self::Time(column, micros) => file.may_hold_times(column, micros.clone()),
-            Self::Text(column, text) => file.may_hold_text(column, text),
-            Self::And(all) => all.iter().all(|one| one.admits(file)),
-            Self::Or(all) => all.iter().any(|one| one.admits(file)),
+            Self::Time(column, micros) => rows.may_hold_times(column, micros),
+            Self::Text(column, text) => rows.may_hold_text(column, text),
+            Self::And(all) => all.iter().all(|one| one.admits(rows)),
+            Self::Or(all) => all.iter().any(|one| one.admits(rows)),
         }
     }
 }

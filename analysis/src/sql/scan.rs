@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gatecast_jobs::lake::{Filter, Lake, LakeError, StoredFile, TableDef, if_exists};
+use gatecast_jobs::lake::{Bounds, Filter, Lake, LakeError, Portion, StoredFile, TableDef, if_exists};
 use polars::prelude::*;
 use rayon::prelude::*;
 
@@ -17,6 +17,7 @@ pub struct Scanned {
     pub version: Option<u64>,
     files: Vec<StoredFile>,
     file_count: usize,
+    rows: usize,
 }
 
 impl Scanned {
@@ -29,17 +30,12 @@ impl Scanned {
 impl std::fmt::Display for Scanned {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Some(version) = self.version else { return write!(f, "{} is empty", self.def.name) };
-        let (name, rows) = (self.def.name, self.files.iter().map(StoredFile::rows).sum::<usize>());
-        write!(
-            f,
-            "{name} version {version}: {} of {} files, with {rows} rows",
-            self.files.len(),
-            self.file_count
-        )
+        let Self { def, files, file_count, rows, .. } = self;
+        write!(f, "{} version {version}: {rows} rows, from {} of {file_count} files", def.name, files.len())
     }
 }
 
-/// A file is read if any of the table's `uses` may need it. Those that are not on this disk are put in `fetched`.
+/// Rows are read if any of the table's `uses` may need them. What is not a whole file on this disk is put in `fetched`.
 pub(super) fn scan(
     lake: &Lake,
     def: &'static TableDef,
@@ -49,18 +45,21 @@ pub(super) fn scan(
     let schema = Arc::new(schema(def));
     let empty = DataFrame::empty_with_schema(&schema).lazy();
     let Some(table) = if_exists(lake.snapshot(def))? else {
-        return Ok((empty, Scanned { def, version: None, files: Vec::new(), file_count: 0 }));
+        return Ok((empty, Scanned { def, version: None, files: Vec::new(), file_count: 0, rows: 0 }));
     };
     let mut files = table.stored_files(&Filter::ALL);
-    files.retain(|file| uses.iter().any(|condition| condition.admits(file)));
+    let is_needed = |rows: &dyn Bounds| uses.iter().any(|condition| condition.admits(rows));
+    files.retain(|file| is_needed(file));
     let folder = lake.url_of(def).to_file_path().unwrap_or_default();
-    let path = |(index, file): (usize, &StoredFile)| -> Result<PathBuf> {
-        let Some(bytes) = table.bytes_unless_on_disk(file)? else { return Ok(folder.join(file.path())) };
+    let path = |(index, file): (usize, &StoredFile)| -> Result<(PathBuf, usize)> {
+        let Portion { rows, bytes } = table.portion(file, is_needed)?;
+        let Some(bytes) = bytes else { return Ok((folder.join(file.path()), rows)) };
         let path = fetched.join(format!("{}-{index}.parquet", super::name_of(def)));
-        std::fs::write(&path, bytes).map(|()| path).map_err(Error::Temporary)
+        std::fs::write(&path, bytes).map(|()| (path, rows)).map_err(Error::Temporary)
     };
-    let paths = files.par_iter().enumerate().map(path).collect::<Result<Vec<_>>>()?;
-    let scanned = Scanned { def, version: Some(table.version()), files, file_count: table.file_count() };
+    let (paths, rows): (Vec<_>, Vec<_>) = files.par_iter().enumerate().map(path).collect::<Result<_>>()?;
+    let (version, file_count, rows) = (Some(table.version()), table.file_count(), rows.iter().sum());
+    let scanned = Scanned { def, version, files, file_count, rows };
     if paths.is_empty() {
         return Ok((empty, scanned));
     }

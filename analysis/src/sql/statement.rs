@@ -11,7 +11,7 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserOptions};
 
 use super::prune::Condition;
-use super::{name_of, times};
+use super::{name_of, times, unsound};
 
 const LONGEST_BYTES: usize = 64 * 1024;
 /// Of expressions, and of the queries in a chain of unions. polars goes down both by recursion.
@@ -20,6 +20,7 @@ const ONLY_SELECT: &str = "only one SELECT is allowed: `gatecast sql` changes no
 
 pub(super) struct Statement {
     query: Box<Query>,
+    pub(super) has_union: bool,
     /// Each time that a table is named, with what the query there asks of its rows.
     uses: Vec<(&'static TableDef, Condition)>,
 }
@@ -41,10 +42,11 @@ impl Statement {
         let Ok([ast::Statement::Query(mut query)]) = <[_; 1]>::try_from(statements) else {
             return Err(ONLY_SELECT.into());
         };
-        let mut checker = Checker { now, depth: 0, selects: 0, own_names: Vec::new(), uses: Vec::new() };
+        let mut checker =
+            Checker { now, depth: 0, selects: 0, has_union: false, own_names: Vec::new(), uses: Vec::new() };
         match query.visit(&mut checker) {
             ControlFlow::Break(problem) => Err(problem),
-            ControlFlow::Continue(()) => Ok(Self { query, uses: checker.uses }),
+            ControlFlow::Continue(()) => Ok(Self { query, has_union: checker.has_union, uses: checker.uses }),
         }
     }
 
@@ -70,10 +72,15 @@ fn table_called(name: &ObjectName) -> Option<&'static TableDef> {
 
 type Checked = ControlFlow<String>;
 
+fn checked(outcome: Result<(), String>) -> Checked {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
 struct Checker {
     now: Time,
     depth: usize,
     selects: usize,
+    has_union: bool,
     /// Those that `WITH` gives.
     own_names: Vec<String>,
     uses: Vec<(&'static TableDef, Condition)>,
@@ -103,10 +110,11 @@ impl Checker {
     }
 
     /// Notes the tables of one `FROM`. `select` is `None` within brackets, where its conditions are not applied.
-    fn note_uses(&mut self, from: &ast::TableWithJoins, select: Option<&Select>) {
+    fn note_uses(&mut self, from: &ast::TableWithJoins, select: Option<&Select>) -> Checked {
+        checked(from.joins.iter().try_for_each(unsound::check_join))?;
         for factor in std::iter::once(&from.relation).chain(from.joins.iter().map(|join| &join.relation)) {
             match factor {
-                TableFactor::NestedJoin { table_with_joins, .. } => self.note_uses(table_with_joins, None),
+                TableFactor::NestedJoin { table_with_joins, .. } => self.note_uses(table_with_joins, None)?,
                 TableFactor::Table { name, alias, .. } => {
                     let Some(def) = table_called(name) else { continue };
                     let condition = select.map(|select| Condition::of(select, def, alias.as_ref()));
@@ -115,6 +123,7 @@ impl Checker {
                 _ => {}
             }
         }
+        ControlFlow::Continue(())
     }
 }
 
@@ -126,6 +135,7 @@ impl VisitorMut for Checker {
             Self::refuse_taken(&own.alias.name)?;
             self.own_names.push(own.alias.name.value.clone());
         }
+        self.has_union |= matches!(*query.body, SetExpr::SetOperation { .. });
         Self::check_body(&query.body, 0)
     }
 
@@ -137,8 +147,8 @@ impl VisitorMut for Checker {
         if self.selects + select.from.iter().map(|from| 1 + from.joins.len()).sum::<usize>() > DEEPEST {
             return ControlFlow::Break(format!("the query joins over {DEEPEST} others"));
         }
-        select.from.iter().for_each(|from| self.note_uses(from, Some(select)));
-        ControlFlow::Continue(())
+        checked(unsound::check_select(select))?;
+        select.from.iter().try_for_each(|from| self.note_uses(from, Some(select)))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> Checked {
@@ -179,6 +189,6 @@ impl VisitorMut for Checker {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> Checked {
         self.depth -= 1;
-        times::rewrite(expr, self.now).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        checked(unsound::check_expr(expr).and_then(|()| times::rewrite(expr, self.now)))
     }
 }

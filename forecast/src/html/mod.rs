@@ -8,7 +8,7 @@ const STYLE: &str = "body{font:15px/1.5 system-ui,sans-serif;color:#181a1e;backg
 margin:2rem auto;padding:0 1rem}h1{overflow-wrap:anywhere}h2{margin:2rem 0 .2rem}p{color:#464c54;margin:.2rem 0 .8rem}\
 .scroll{overflow-x:auto}table{border-collapse:collapse;font-variant-numeric:tabular-nums;width:100%}\
 th,td{padding:.3rem .7rem;text-align:right;border-bottom:1px solid #e2e5e9;white-space:nowrap}\
-tr>:first-child{text-align:left}th[colspan]{text-align:center;border-left:8px solid #fff;background:#f2f4f6}\
+th{white-space:normal;vertical-align:bottom}tr>:first-child{text-align:left}th[colspan]{text-align:center;border-left:8px solid #fff;background:#f2f4f6}\
 .plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,420px),1fr));gap:1rem 2rem}\
 figure{margin:0}figcaption{font-weight:600;overflow-wrap:anywhere}svg{width:100%;height:auto}\
 .key span{margin-right:1.2rem;white-space:nowrap}.key i{display:inline-block;width:1.1em;height:.25em;\

@@ -16,6 +16,8 @@ use crate::tables::{SourceForecast, SourceWeight};
 pub(crate) type BySource<T> = HashMap<Text, BTreeMap<Text, T>>;
 pub(crate) type Values = BySource<Revisions<SourceValue>>;
 pub(crate) type Records = BySource<Vec<SourceRecord>>;
+/// When a row was issued, when it landed, and its line.
+type Order = (Time, Time, i64);
 
 /// What `value` makes of the rows that `filter` admits, whose keys are those of `subjects`.
 fn read<V: Send>(
@@ -33,7 +35,7 @@ fn read<V: Send>(
         let announced = Announced::new(row.delivery_start, row.delivery_end, value, row.known_at);
         Some((row.subject_id, (row.source, (row.issued_at, row.landed_at, row.line), announced)))
     })?;
-    let by_source = |mut rows: Vec<(Text, (Time, Time, i64), Announced<V>)>| {
+    let by_source = |mut rows: Vec<(Text, Order, Announced<V>)>| {
         rows.sort_by_key(|(_, order, _)| *order);
         let mut lists = BTreeMap::<Text, Vec<_>>::new();
         rows.into_iter().for_each(|(source, _, announced)| lists.entry(source).or_default().push(announced));
