@@ -31,12 +31,12 @@ impl Report {
             ),
             self.headlines(),
             format!(
-                "<div class=\"plots\"><div><h2>Energy</h2>{}{}</div><div><h2>Money</h2>{}<h2>Each day</h2>{}</div></div>",
+                "<div class=\"plots\"><div><h2>Energy</h2>{}{}</div><div><h2>Each day</h2>{}</div></div>",
                 self.lines(Section::Energy),
                 self.grid(Section::Losses, "cause"),
-                self.lines(Section::Money),
                 self.daily_plot(),
             ),
+            format!("<h2>Money</h2>{}", self.lines(Section::Money)),
             format!("<h2>Accuracy at each gate</h2><p>{ACCURACY}</p>{}", self.grid(Section::Gates, "gate")),
             Some(self.grid(Section::Sites, "site"))
                 .filter(|grid| !grid.is_empty())
