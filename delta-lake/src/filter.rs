@@ -50,7 +50,7 @@ impl<'a> Filter<'a> {
         Self { changes: Some(changes), ..self }
     }
 
-    /// Only the rows of a followed table that no import wrote.
+    /// Only the rows of a followed table that neither an import nor a feed wrote.
     #[must_use]
     pub fn not_imported(self) -> Self {
         self.changed(0..=Lane::Imports.origin())

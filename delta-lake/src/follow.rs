@@ -15,7 +15,7 @@ use crate::{Filter, LakeError, Lane, Result, Snapshot, Span, Write};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
     pub(crate) version: u64,
-    pub(crate) last_ids: [i64; 2],
+    pub(crate) last_ids: [i64; Lane::ALL.len()],
 }
 
 /// A sink's view of one of its sources.
@@ -36,7 +36,7 @@ impl<'a> Follower<'a> {
     }
 
     fn unchecked(source: &'a Snapshot, sink: &Snapshot) -> Self {
-        let mut head = Position { version: source.version(), last_ids: [0; 2] };
+        let mut head = Position { version: source.version(), last_ids: Default::default() };
         let mut read = head;
         for (index, lane) in Lane::ALL.into_iter().enumerate() {
             head.last_ids[index] = lane.last_id(source);
@@ -51,8 +51,8 @@ impl<'a> Follower<'a> {
     /// `sink`, or the source has lost its last commits.
     pub fn overrun(source: &Snapshot, sink: &Snapshot) -> Option<Position> {
         let Follower { read, head, .. } = Follower::unchecked(source, sink);
-        let is_ahead =
-            read.version > head.version || (0..2).any(|lane| read.last_ids[lane] > head.last_ids[lane]);
+        let is_ahead = read.version > head.version
+            || read.last_ids.iter().zip(&head.last_ids).any(|(read, head)| read > head);
         is_ahead.then_some(read)
     }
 
@@ -132,8 +132,8 @@ impl<'a> Follower<'a> {
         ids.map(move |ids| Filter::during(span).changed(ids))
     }
 
-    pub(crate) fn unread_ids(&self, until: Position) -> [RangeInclusive<i64>; 2] {
-        [0, 1].map(|lane| self.read.last_ids[lane] + 1..=until.last_ids[lane])
+    pub(crate) fn unread_ids(&self, until: Position) -> [RangeInclusive<i64>; Lane::ALL.len()] {
+        std::array::from_fn(|lane| self.read.last_ids[lane] + 1..=until.last_ids[lane])
     }
 
     /// Makes the position part of the commit that holds the rows made from it.

@@ -29,41 +29,41 @@ const COMMIT_ATTEMPTS: usize = 8;
 pub(crate) const MARK_PREFIX: &str = "gatecast.at.";
 
 /// A sequence of writes to a table. A long import has its own, so it neither loses to the runs that commit
-/// meanwhile nor holds their rows up.
+/// meanwhile nor holds their rows up. So have the feeds, which commit beside both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     Jobs,
     Imports,
+    Feeds,
 }
 
 impl Lane {
-    pub(crate) const ALL: [Self; 2] = [Self::Jobs, Self::Imports];
-    const FIRST_IMPORT_ID: i64 = 1_000_000_000_000_000;
+    pub(crate) const ALL: [Self; 3] = [Self::Jobs, Self::Imports, Self::Feeds];
+    const IDS_EACH: i64 = 1_000_000_000_000_000;
 
     pub(crate) fn of(change_id: i64) -> Self {
-        if change_id < Self::FIRST_IMPORT_ID { Self::Jobs } else { Self::Imports }
+        Self::ALL.into_iter().rfind(|lane| lane.origin() <= change_id).unwrap_or(Self::Jobs)
     }
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Jobs => "jobs",
             Self::Imports => "imports",
+            Self::Feeds => "feeds",
         }
     }
 
     /// The id before the lane's first.
     pub(crate) fn origin(self) -> i64 {
-        match self {
-            Self::Jobs => 0,
-            Self::Imports => Self::FIRST_IMPORT_ID,
-        }
+        self as i64 * Self::IDS_EACH
     }
 
     pub(crate) fn mark(self) -> String {
         format!("{MARK_PREFIX}{}", self.name())
     }
 
-    pub(crate) fn last_id(self, table: &Snapshot) -> i64 {
+    /// It rises with each of the lane's commits.
+    pub fn last_id(self, table: &Snapshot) -> i64 {
         table.mark(&self.mark()).unwrap_or(self.origin())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use gatecast_jobs::clock::wall_time;
+use gatecast_jobs::clock::{Clock, wall_time};
 use gatecast_jobs::lake::Time;
 use gatecast_jobs::vintages::is_ahead;
 
@@ -19,6 +19,10 @@ pub(crate) struct MarketClock {
 impl MarketClock {
     pub(crate) fn now(&self) -> Time {
         self.replay.as_ref().map_or_else(wall_time, |now| now())
+    }
+
+    pub(crate) fn for_job(&self) -> Clock {
+        if self.is_replay() { Clock::replaying(self.now()) } else { Clock::LIVE }
     }
 
     /// Whether a forecast was produced later than this clock allows, which makes it stale.

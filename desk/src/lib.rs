@@ -1,4 +1,4 @@
-//! The read side of Gatecast: the HTTP API, the page, Delta Sharing, and schedule documents.
+//! Gatecast's server: the HTTP API, the page, Delta Sharing, and schedule documents.
 //!
 //! Each request passes `http::guard`, which limits, authenticates and audits it. Each row leaves through
 //! `access::Reader::release`, which filters and masks it.
@@ -10,7 +10,7 @@
 //! | `server` | Starts the listener, and the threads that poll the lake |
 //! | `http` | Routes and their handlers |
 //! | `cache`, `sharing` | The gold tables in memory, and the files that Delta Sharing hands out |
-//! | `access`, `export` | Tokens, roles, filters and masks; schedule documents |
+//! | `access`, `export`, `inbox` | Tokens, roles, filters and masks; schedule documents; posted telemetry |
 //! | `clock`, `error`, `formats`, `journal`, `polling`, `refusal` | Parts that use no other module |
 
 mod access;
@@ -20,6 +20,7 @@ mod error;
 pub mod export;
 mod formats;
 mod http;
+mod inbox;
 mod journal;
 mod polling;
 mod refusal;

@@ -99,6 +99,7 @@ impl Server {
             scope.spawn(move || repeat(&mut poll_forecast));
             scope.spawn(|| repeat(&mut || context.poll(&desk.cache, &desk.config())));
             scope.spawn(|| repeat(&mut || access.poll()));
+            scope.spawn(|| repeat(&mut || desk.inbox.commit(&desk.config(), &lake, desk.clock.for_job())));
             scope.spawn(|| repeat(&mut || desk.housekeeping(&lake)));
             let _stop_on_exit = stop.clone().drop_guard();
             runtime.block_on(http::listen(listener, tls, desk.clone(), stop))

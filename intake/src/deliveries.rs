@@ -56,7 +56,8 @@ impl DeliveryFile<'_> {
         let (time, known_at) = self.time_columns().map_err(|cause| table.refuse(cause))?;
         let clocks = Vec::from_iter(time.clocks().into_iter().chain(known_at).chain(self.issue));
         let cells = Cells::survey(table, mapping, time.date, &clocks, &self.numbers)?;
-        let timing = Timing::survey(table, &cells, time, (owner, ids), Longest::Day, mapping)?;
+        let owner_of = |row: &Row<'_>| owner.of(row, ids);
+        let timing = Timing::survey(table, &cells, time, &owner_of, Longest::Day, mapping)?;
         let mut spans = Spans::new(timing);
         let mut summary = Summary::default();
         summary.note("format", table.describe());

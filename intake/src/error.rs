@@ -18,11 +18,20 @@ pub enum Error {
 
 impl Error {
     /// Whether reading the file failed, as opposed to its contents being wrong.
-    pub(crate) fn is_unreadable(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_unreadable(&self) -> bool {
         match self {
             Self::Input { cause, .. } => matches!(**cause, Cause::Unreadable(_)),
             Self::Sheet(error) => matches!(error, SheetError::Unreadable { .. }),
             Self::Sink(_) => false,
+        }
+    }
+
+    /// The message without its path and line.
+    pub(crate) fn reason(&self) -> String {
+        match self {
+            Self::Input { cause, .. } => cause.to_string(),
+            other => other.to_string(),
         }
     }
 }
@@ -40,6 +49,14 @@ fn encoding_hint(error: &SheetError) -> &'static str {
 pub enum Cause {
     #[error("cannot be read: {0}")]
     Unreadable(String),
+    #[error("it is damaged, or not completely written: {0}")]
+    Damaged(String),
+    #[error("{0}")]
+    Format(String),
+    #[error("{0}; split it, or save it as plain CSV")]
+    TooLarge(String),
+    #[error("this is an archive in an archive, or names no file in one; unpack it first")]
+    Archive,
     #[error("there are no rows below the header")]
     NoRows,
     #[error("no row could be read ({count} tried). The first: {reason}")]
@@ -50,9 +67,13 @@ pub enum Cause {
     NoSuchColumn { header: String, columns: String },
     #[error("no column was recognised as {what}; give {remedy}. The columns are {columns}")]
     MissingColumn { what: &'static str, remedy: &'static str, columns: String },
-    #[error("columns {first:?} and {second:?} could both be {signal}; rename one, or choose with --column")]
+    #[error(
+        "columns {first:?} and {second:?} could both be {signal}; rename one, or choose with --column, by name or by number"
+    )]
     TwoColumns { signal: &'static str, first: String, second: String },
-    #[error("column {header:?} is in {unit}, which does not fit {signal}; correct its --column")]
+    #[error(
+        "column {header:?} is in {unit}, which does not fit {signal}; correct its --column, or add --trust-units if the file states the wrong unit"
+    )]
     WrongUnit { header: String, unit: String, signal: &'static str },
     #[error("{id:?} is not {kind} in the config, which has {known}")]
     UnknownId { id: String, kind: &'static str, known: String },
@@ -78,7 +99,8 @@ pub enum Cause {
     #[error("the rows do not show how long an interval is; give --interval-minutes N")]
     NoInterval,
     #[error(
-        "rows are {0} s apart; allowed: 1 to 60 whole minutes. If rows are missing, give --interval-minutes N"
+        "rows are {0} s apart; allowed: 1 to 60 whole minutes. If rows are missing, give --interval-minutes N. If they \
+         are samples, say how long one may hold, as in --hold 15m"
     )]
     Interval(i64),
     #[error(
@@ -101,7 +123,7 @@ pub enum Cause {
     IntervalChanges { found: i64, expected: i64 },
     #[error(
         "{asset} peaks at {peak_kw} kW against a capacity of {capacity_kw} kW, so {header:?} looks {looks}; \
-         give {remedy}, or --trust-units if it is right"
+         give {remedy}, or only --trust-units if it is right"
     )]
     Scale {
         asset: String,
@@ -128,9 +150,13 @@ pub enum Cause {
     UnusedCancelled(String),
     #[error(
         "{count} of its forecasts are far above the capacity, so {header:?} looks to be in another unit or of other \
-         plant; if it is in kW, give --column 'mean_kw={header}'"
+         plant; if it is in kW, give --column 'mean_kw={header}' --trust-units"
     )]
     ForecastScale { header: String, count: u64 },
+    #[error(
+        "give --interval-minutes N, or --hold DURATION for samples: a record with one time does not say how long it lasts"
+    )]
+    NoStatedInterval,
     #[error(transparent)]
     Grib(#[from] crate::grib::GribProblem),
 }

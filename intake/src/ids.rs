@@ -1,6 +1,6 @@
 //! Matches a file's names for assets or sites to the config's ids.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use gatecast_files::sheet::fold;
 
@@ -17,6 +17,8 @@ pub(crate) struct Ids {
     exact: HashMap<String, usize>,
     /// `None` where two ids differ only in case or punctuation.
     folded: HashMap<String, Option<usize>>,
+    /// Some row has named none of them.
+    pub has_missed: Cell<bool>,
 }
 
 impl Ids {
@@ -31,7 +33,7 @@ impl Ids {
             let entry = folded.entry(fold(name)).or_insert(Some(index));
             *entry = entry.filter(|&other| other == index);
         }
-        Self { kind, ids, exact, folded }
+        Self { kind, ids, exact, folded, has_missed: Cell::new(false) }
     }
 
     pub fn id(&self, index: usize) -> &Arc<str> {
@@ -43,8 +45,12 @@ impl Ids {
         self.exact.iter().map(|(name, &index)| (name.as_str(), index))
     }
 
+    pub fn get(&self, name: &str) -> Option<usize> {
+        self.exact.get(name).copied().or_else(|| *self.folded.get(&fold(name))?)
+    }
+
     pub fn find(&self, name: &str) -> Result<usize, Cause> {
-        self.exact.get(name).copied().or_else(|| *self.folded.get(&fold(name))?).ok_or_else(|| {
+        self.get(name).ok_or_else(|| {
             let known = listed(self.ids.iter().map(|id| &**id));
             Cause::UnknownId { id: name.to_owned(), kind: self.kind, known }
         })
@@ -52,6 +58,7 @@ impl Ids {
 
     pub fn in_cell(&self, row: &Row<'_>, column: usize) -> Result<usize, Fault> {
         self.find(&row.cell(column).text())
+            .inspect_err(|_| self.has_missed.set(true))
             .map_err(|cause| Fault::Row(format!("{cause}; add it, or give --alias NAME=ID")))
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! | To read | Call |
 //! |---|---|
-//! | telemetry, CSV or Parquet | [`TelemetryFiles::read_measurements`] |
-//! | weather, CSV, Parquet or one GRIB2 file | [`read_weather`] |
+//! | telemetry | [`TelemetryFiles::read_measurements`] |
+//! | weather, from a table or one GRIB2 file | [`read_weather`] |
 //! | a weather run in many GRIB2 files | [`grib::read_steps`], [`grib::watch_steps`] |
 //! | weather from Open-Meteo | [`open_meteo::Client`] |
 //! | outages and export limits | [`read_outages`] |
@@ -12,7 +12,7 @@
 //! | others' power forecasts | [`read_forecasts`] |
 //! | trades | [`read_trades`] |
 //!
-//! Readers stream into a [`Sink`] in bounded memory. A row that cannot be read goes to
+//! A table is CSV, Parquet, JSON or a workbook, plain or packed. Readers stream into a [`Sink`] in bounded memory. A row that cannot be read goes to
 //! [`Sink::bad_row`], and the rest go on. What is ambiguous stops the read with an [`Error`] that names
 //! the flag that settles it. **That can happen at the end of the file**, so stage what the sink
 //! gets, and commit only on `Ok`. Records come in the file's order, repeats included.
@@ -32,12 +32,15 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod archive;
 mod around;
 mod cancelled;
 mod deliveries;
 mod error;
 mod extras;
 mod feed;
+#[doc(hidden)]
+pub mod feeds;
 mod forecasts;
 pub mod grib;
 mod ids;
@@ -62,6 +65,8 @@ mod weather_field;
 mod weather_section;
 mod wind;
 
+#[doc(hidden)]
+pub use archive::{container_of, copy_content, files_in, is_hidden};
 pub use error::{Cause, Error};
 pub use extras::Extras;
 pub use feed::{FeedReport, Landed, LandedSince, RunSink, WeatherConfig};
@@ -75,7 +80,7 @@ pub use nwp::{has_further_weather, read_weather};
 pub use outages::read_outages;
 pub use plans::{PlannedPower, read_plans};
 pub use prices::{KnownMarkets, Price, read_prices};
-pub use profile::Profile;
+pub use profile::{Logger, Profile};
 pub use record::{
     BadRow, Collected, KnownAssets, Measurement, Outage, OutageKind, Plant, Progress, SignalValues, Sink,
     SinkError, SiteLocation, WeatherStep,

@@ -47,7 +47,7 @@ pub fn read_outages(
     let sites = Ids::new("a site", plants.iter().map(|plant| plant.site_id.as_str()), mapping);
     let asset_ids = Ids::new("an asset", assets.keys().map(String::as_str), mapping);
     let table = Table::open(path, mapping, ColumnSpec::headers(SIGNALS, mapping))?;
-    let mut columns = Columns::new(&table.header, SIGNALS, mapping).map_err(|cause| table.refuse(cause))?;
+    let mut columns = Columns::new(&table, SIGNALS, mapping).map_err(|cause| table.refuse(cause))?;
     let layout = Layout::new(&mut columns, mapping, sites, asset_ids).map_err(|cause| table.refuse(cause))?;
     if layout.cancelled.is_none() {
         refuse_unused_cancellations(&table, &columns)?;

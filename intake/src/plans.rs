@@ -61,7 +61,7 @@ pub fn read_plans(
     let capacities_kw = Vec::from_iter(batteries.values().copied());
     let table = Table::open(path, mapping, ColumnSpec::headers(&COLUMNS, mapping))?;
     let refuse = |cause| table.refuse(cause);
-    let mut columns = Columns::new(&table.header, &COLUMNS, mapping).map_err(refuse)?;
+    let mut columns = Columns::new(&table, &COLUMNS, mapping).map_err(refuse)?;
     let owner = IdSource::new(&mut columns, "site_id", "--site", mapping.site.as_deref(), &ids)
         .map_err(refuse)?
         .ok_or_else(|| refuse(columns.missing("the battery", "--site ID or --column site_id=HEADER")))?;

@@ -23,6 +23,43 @@ pub struct Profile {
     pub portfolio: Option<String>,
     /// Each forecast was issued at this time on the market's clock, on the day before its delivery.
     pub issued_day_before: Option<NaiveTime>,
+    pub logger: Logger,
+}
+
+/// What a logger or historian means by its telemetry, where its files do not say.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Logger {
+    /// Export is negative.
+    pub flip_sign: bool,
+    /// Its codes for no value, besides the usual ones. `none` turns those off.
+    pub no_value: Vec<String>,
+    /// The values of a quality column that are good. Any other makes a gap.
+    pub good_quality: Vec<String>,
+    /// Rows are samples, and each holds until the next one, for at most this long.
+    pub hold: Option<Duration>,
+}
+
+impl Logger {
+    /// As flags, by which an import is identified. Empty if nothing is set.
+    pub fn as_flags(&self) -> String {
+        let Self { flip_sign, no_value, good_quality, hold } = self;
+        let flags = (flip_sign.then(|| " --flip-sign".to_owned()).into_iter())
+            .chain(no_value.iter().map(|code| format!(" --no-value {code}")))
+            .chain(good_quality.iter().map(|word| format!(" --good-quality {word}")))
+            .chain(hold.map(|hold| format!(" --hold {}s", hold.as_secs())));
+        flags.collect()
+    }
+
+    fn merged(self, flags: Self) -> Self {
+        let either = |own, flags: Vec<String>| if flags.is_empty() { own } else { flags };
+        Self {
+            flip_sign: flags.flip_sign || self.flip_sign,
+            no_value: either(self.no_value, flags.no_value),
+            good_quality: either(self.good_quality, flags.good_quality),
+            hold: flags.hold.or(self.hold),
+        }
+    }
 }
 
 impl Profile {
@@ -39,6 +76,7 @@ impl Profile {
             is_final: flags.is_final || self.is_final,
             portfolio: flags.portfolio.or(self.portfolio),
             issued_day_before: flags.issued_day_before.or(self.issued_day_before),
+            logger: self.logger.merged(flags.logger),
         }
     }
 
@@ -61,6 +99,9 @@ impl Profile {
                 .as_deref()
                 .and_then(|id| Ids::new(kind, ids.iter().copied(), &self.mapping).find(id).err());
             problems.extend(unknown.map(|cause| (key, cause.to_string())));
+        }
+        if let Some(hold) = self.logger.hold.filter(|hold| !(1..=86_400).contains(&hold.as_secs())) {
+            problems.push(("hold", format!("is {hold:?}; allowed: 1s to 24h")));
         }
         problems
     }
@@ -97,6 +138,26 @@ struct Keys {
     portfolio: Option<String>,
     #[serde(deserialize_with = "time_of_day")]
     issued_day_before: Option<NaiveTime>,
+    flip_sign: bool,
+    no_value: Vec<Code>,
+    good_quality: Vec<Code>,
+    #[serde(with = "humantime_serde")]
+    hold: Option<Duration>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "allowed: a number, or text in quotes")]
+enum Code {
+    Number(f64),
+    Text(String),
+}
+
+fn texts(codes: Vec<Code>) -> Vec<String> {
+    let text = |code| match code {
+        Code::Number(number) => number.to_string(),
+        Code::Text(text) => text,
+    };
+    codes.into_iter().map(text).collect()
 }
 
 fn time_of_day<'de, D: Deserializer<'de>>(input: D) -> Result<Option<NaiveTime>, D::Error> {
@@ -128,7 +189,13 @@ impl From<Keys> for Profile {
             wind_height_m: keys.wind_height_m,
             known_at: keys.known_at,
         };
-        let Keys { market, is_final, portfolio, issued_day_before, .. } = keys;
-        Self { mapping, market, is_final, portfolio, issued_day_before }
+        let Keys { market, is_final, portfolio, issued_day_before, flip_sign, hold, .. } = keys;
+        let logger = Logger {
+            flip_sign,
+            no_value: texts(keys.no_value),
+            good_quality: texts(keys.good_quality),
+            hold,
+        };
+        Self { mapping, market, is_final, portfolio, issued_day_before, logger }
     }
 }

@@ -14,13 +14,29 @@ use crate::{Extras, WeatherField, WeatherValues};
 
 /// One asset over `[interval_start, interval_end)`, which is 1 to 60 minutes long.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Measurement {
     pub asset_id: Arc<str>,
     pub interval_start: DateTime<Utc>,
     pub interval_end: DateTime<Utc>,
     pub values: SignalValues,
-    /// The line of a CSV file or the row of a Parquet file, from 1.
+    /// The share of the interval that the values are of. It is below 1 only for samples.
+    pub coverage: f64,
+    /// If so, a power of `None` is a gap. Otherwise the record is only about other signals.
+    pub states_power: bool,
+    /// The line of a text file, or the row of any other, from 1.
     pub line: u64,
+}
+
+impl Measurement {
+    pub fn new(
+        asset_id: Arc<str>,
+        [interval_start, interval_end]: [DateTime<Utc>; 2],
+        values: SignalValues,
+        line: u64,
+    ) -> Self {
+        Self { asset_id, interval_start, interval_end, values, coverage: 1.0, states_power: true, line }
+    }
 }
 
 impl fmt::Display for Measurement {

@@ -109,7 +109,7 @@ pub fn read_trades(
     let ids = Ids::new("a portfolio", portfolios.keys().map(String::as_str), mapping);
     let table = Table::open(path, mapping, ColumnSpec::headers(SIGNALS, mapping))?;
     let refuse = |cause| table.refuse(cause);
-    let mut columns = Columns::new(&table.header, SIGNALS, mapping).map_err(refuse)?;
+    let mut columns = Columns::new(&table, SIGNALS, mapping).map_err(refuse)?;
     let layout = Layout::new(&mut columns, ids, portfolios, portfolio_id).map_err(refuse)?;
     if layout.side.is_none() {
         refuse_unused_side(&table, &columns)?;

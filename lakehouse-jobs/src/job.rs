@@ -33,6 +33,8 @@ pub struct Report {
     pub batches_landed: usize,
     pub batches_duplicate: usize,
     pub batches_rejected: usize,
+    /// By feed.
+    pub feeds: BTreeMap<Text, FeedCounts>,
     /// By table.
     pub rows_written: BTreeMap<&'static str, usize>,
     /// By quality rule.
@@ -49,6 +51,17 @@ pub struct Report {
     pub problems: Vec<String>,
     /// The start of the earliest period whose actuals were worked out again, of a site or a portfolio.
     pub(crate) actuals_from: Option<Time>,
+}
+
+/// What one feed did in a job.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct FeedCounts {
+    /// A reading is one signal of one record.
+    pub readings_landed: usize,
+    /// Records and files that are new in `bronze/rejected`.
+    pub rejected: usize,
+    pub vintages_published: usize,
 }
 
 impl<'a> Job<'a> {
@@ -126,6 +139,23 @@ impl<'a> Job<'a> {
         self.report(|report| {
             if !report.problems.contains(&problem) {
                 report.problems.push(problem);
+            }
+        });
+    }
+
+    /// Takes in what a feed did beside this job.
+    pub(crate) fn include(&self, other: Report) {
+        other.problems.into_iter().for_each(|problem| self.problem(problem));
+        self.report(|report| {
+            other
+                .rows_written
+                .into_iter()
+                .for_each(|(table, rows)| *report.rows_written.entry(table).or_default() += rows);
+            for (id, counts) in other.feeds {
+                let sum = report.feeds.entry(id).or_default();
+                sum.readings_landed += counts.readings_landed;
+                sum.rejected += counts.rejected;
+                sum.vintages_published += counts.vintages_published;
             }
         });
     }

@@ -7,13 +7,14 @@
 //! | Layer | Holds |
 //! |---|---|
 //! | `tables`, `config`, `job` and the other single files | What every job needs |
-//! | `ingest` | Getting data in: [`broker`], [`import`], [`weather`] |
+//! | `ingest` | Getting data in: [`broker`], feeds, [`import`], [`weather`] |
 //! | `pipeline` | [`steps`], [`vintages`], and what money is worked out from |
-//! | `heavy`, `trading` | Training, backtests and rebuilds; [`schedule`] and [`show`] |
+//! | `heavy`, `trading` | Training, backtests and rebuilds; [`schedule`], [`show`] and publishing to Kafka |
 //! | `governance` | [`audit`], [`tokens`], [`lineage`] |
 //! | `operations` | [`init`], [`check`], [`status`], [`maintain`], [`repair`] |
 //! | `run`, `runner` | One run, and when to start one |
 
+mod background;
 pub mod clock;
 pub mod config;
 mod error;
@@ -42,8 +43,10 @@ pub mod lake {
 pub use config::Config;
 pub use error::{Error, Result};
 pub use governance::{audit, lineage, tokens};
+#[doc(hidden)]
+pub use ingest::feeds::posted;
 pub use ingest::{broker, import, weather};
-pub use job::{Job, Report};
+pub use job::{FeedCounts, Job, Report};
 pub use operations::maintain::{Maintained, maintain};
 pub use operations::{check, init, repair, status};
 pub use pipeline::inputs::outages_in_force;

@@ -2,35 +2,83 @@
 
 use std::time::{Duration, Instant};
 
-use gatecast_lake::{Encoded, Lane, Row, Time, joined};
+use gatecast_lake::{Encoded, Lake, Lane, Row, Time, joined};
+use tokio_util::sync::CancellationToken;
 
+use crate::background::{Background, Extent};
 use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
+use crate::ingest::feeds::Drain;
 use crate::job::{Job, Report};
 use crate::pipeline::steps::forecast::{Known, ModelsAndBase};
 use crate::pipeline::steps::{self, Pace, Scope, base, check, forecast, gate_score, salvage, sum};
 use crate::pipeline::{preload, recovery, vintages};
-use crate::tables::{Outage, Run};
-use crate::{Error, Result, Trigger};
+use crate::tables::{Outage, Reading, Run};
+use crate::{Config, Error, Result, Trigger};
 
 /// A backlog is worked on for this long, and then the forecast goes out again.
 const BACKLOG_SLICE: Duration = Duration::from_secs(120);
 /// How long a gateway with a backlog has to answer a receipt with more.
 const LINGER: Duration = Duration::from_millis(1500);
 
-/// Takes what the queue and the tables hold, publishes the forecast, and records the run in `ops/runs`.
+/// The feeds, and the topics that forecasts are published to. They work beside the runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Beside<'a> {
+    feeds: &'a Background,
+    publishers: &'a Background,
+    /// They keep their own pace, and no run waits for them.
+    polls: bool,
+}
+
+impl Beside<'_> {
+    pub(crate) fn with<T>(
+        of: (&Config, &Lake, &CancellationToken),
+        polls: bool,
+        body: impl FnOnce(Beside) -> T,
+    ) -> T {
+        Background::with(of, of.0.feeds.iter().map(Drain::new).collect(), polls, |feeds| {
+            Background::with(of, of.0.publishers.iter().collect(), polls, |publishers| {
+                body(Beside { feeds, publishers, polls })
+            })
+        })
+    }
+}
+
+/// Takes what the queue, the feeds and the tables hold, publishes the forecast, and records the run in `ops/runs`.
 /// What fails along the way is in the report's `problems`: the forecast goes out on whatever is there.
 pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result<Report> {
+    Beside::with((job.config, job.lake, &job.stop), false, |beside| run_beside(job, queue, beside, trigger))
+}
+
+pub(crate) fn run_beside(
+    job: &Job,
+    queue: Option<&mut dyn Queue>,
+    beside: Beside,
+    trigger: Trigger,
+) -> Result<Report> {
     let started = Instant::now();
     job.lake.refresh();
     job.lake.forget_bad_files();
     preload::open_tables(job);
     steps::refuse_shortened_sources(job);
+    // While bronze is refused, a feed's rows could get change ids that silver has passed.
+    beside.feeds.set_clock(job.lake.snapshot(Reading::TABLE).is_ok().then_some(job.clock));
+    if !beside.polls {
+        beside.feeds.ask(Extent::OneBatch);
+    }
     recovery::mend_latest_forecast(job).unwrap_or_else(|error| job.problem(error));
     preload::fetch_inputs(job);
     // If this cannot be read, the forecast's step says why, and gates are scored without need.
     let last_produced_at = vintages::produced_at(job.lake).ok().flatten();
-    let mut run =
-        Running { job, queue, trigger, queue_has_more: false, linger_until: None, unlanded: Vec::new() };
+    let mut run = Running {
+        job,
+        queue,
+        beside,
+        started,
+        trigger,
+        queue_has_more: false,
+        linger_until: None,
+        unlanded: Vec::new(),
+    };
 
     // A replay has no gate to meet, and publishes once for its time.
     let pace = if job.clock.is_replayed() { Pace::Thorough } else { Pace::Hurried };
@@ -46,6 +94,8 @@ pub fn run(job: &Job, queue: Option<&mut dyn Queue>, trigger: Trigger) -> Result
             attempt(job, gate_score::run_after_forecast(job, step));
         }
     }
+
+    run.finish_beside();
 
     // Tables that no step changes would otherwise wait for `maintain`.
     let copied = job.lake.snapshot(Outage::TABLE).and_then(|table| table.copy_older_files());
@@ -66,6 +116,8 @@ enum Base {
 struct Running<'a, 'q> {
     job: &'a Job<'a>,
     queue: Option<&'q mut dyn Queue>,
+    beside: Beside<'a>,
+    started: Instant,
     trigger: Trigger,
     queue_has_more: bool,
     linger_until: Option<Instant>,
@@ -80,6 +132,8 @@ impl Running<'_, '_> {
         let (base, mut read_ahead) = std::thread::scope(|scope| {
             let weather = scope.spawn(|| weather_side(job, pace));
             self.land_delivery();
+            self.beside.feeds.wait_briefly(self.started + self.feed_wait());
+            self.take_in_feeds();
             attempt(job, check::STEP.run(job, Scope::Urgent));
             attempt(job, sum::STEP.run(job, Scope::Urgent));
             joined(weather)
@@ -90,7 +144,59 @@ impl Running<'_, '_> {
             let base = if known.has_outdated_base() { Base::PutOff } else { base };
             forecast::publish(job, known).map(|()| base)
         });
+        self.beside.publishers.set_clock(Some(job.clock));
+        self.beside.publishers.ask(Extent::Until(Instant::now() + BACKLOG_SLICE));
         attempt(job, published).unwrap_or(base)
+    }
+
+    /// How long the forecast waits for the feeds. Close to a gate, most of the time that is left is the forecast's.
+    fn feed_wait(&self) -> Duration {
+        let (config, started_at) = (self.job.config, self.job.started_at);
+        if !config.has_feeds() {
+            return Duration::ZERO;
+        }
+        let spare = config.next_gate(started_at).map(|gate| (gate - started_at) / 4);
+        spare
+            .map_or(config.run.feed_wait, |spare| spare.min(config.run.feed_wait))
+            .to_std()
+            .unwrap_or_default()
+    }
+
+    /// Makes the feeds' commits visible to the steps. True if they hold recent telemetry.
+    fn take_in_feeds(&self) -> bool {
+        let newest = self.beside.feeds.collect(self.job);
+        if self.job.config.has_feeds() {
+            // A table that does not open is reported by the step.
+            self.job.lake.current(Reading::TABLE).ok();
+        }
+        newest.is_some_and(|newest| newest > steps::recent(self.job).start())
+    }
+
+    /// Lets the feeds go on until `deadline`, or until one has news for the forecast. True if the run should stay for more.
+    fn drain_feeds(&self, deadline: Instant) -> bool {
+        let (feeds, recent) = (self.beside.feeds, Some(steps::recent(self.job).start()));
+        match self.trigger {
+            _ if self.beside.polls => false,
+            Trigger::Once => {
+                feeds.wait_for_rounds();
+                false
+            }
+            // What comes later is the next run's, which must start on time.
+            Trigger::Every(period) => {
+                feeds.finish(deadline.min(self.started + period / 2), recent);
+                feeds.go_on(self.started + period);
+                false
+            }
+            Trigger::AvailableNow | Trigger::Continuous => feeds.finish(deadline, recent),
+        }
+    }
+
+    fn finish_beside(&self) {
+        if !self.beside.polls && !matches!(self.trigger, Trigger::Every(_)) {
+            self.beside.publishers.wait_for_rounds();
+        }
+        self.beside.feeds.collect(self.job);
+        self.beside.publishers.collect(self.job);
     }
 
     /// Once a run, and after the forecast, so that it cannot delay the gate.
@@ -109,7 +215,8 @@ impl Running<'_, '_> {
         while !once && self.expects_batches() && Instant::now() < deadline {
             has_news |= self.land_delivery().is_some_and(|newest| newest > steps::recent(self.job).start());
         }
-        let mut unfinished = self.queue_has_more || self.linger_until.is_some();
+        let mut unfinished = self.drain_feeds(deadline) || self.queue_has_more || self.linger_until.is_some();
+        has_news |= self.take_in_feeds();
         for step in steps::of_every_run(self.job.config).filter(|step| step.follows().is_some()) {
             let worked = attempt(self.job, step.run(self.job, Scope::Until(deadline))).is_some();
             unfinished |= worked && attempt(self.job, step.has_backlog(self.job)) == Some(true);

@@ -3,18 +3,22 @@
 use std::fs::{File, TryLockError};
 use std::time::{Duration, Instant};
 
-use gatecast_lake::{Lake, Location};
+use gatecast_lake::{Lake, Lane, Location, Row};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::governance::lineage::Emitter;
 use crate::ingest::broker::{Inbox, Queue};
 use crate::job::{Job, Report};
-use crate::{Config, Error, Result, Trigger, run};
+use crate::run::{Beside, run_beside};
+use crate::tables::Reading;
+use crate::{Config, Error, Result, Trigger};
 
 /// With no batch arriving, a continuous job still publishes this often, so that staleness shows.
 const CONTINUOUS_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 const RECONNECT_AFTER: Duration = Duration::from_secs(5);
+/// How often a continuous job looks for telemetry that feeds or the server have landed: on disk, and in a bucket.
+const BRONZE_CHECK_EVERY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(5)];
 const STOP_CHECK_EVERY: Duration = Duration::from_millis(100);
 
 /// Runs against the configured broker, if there is one, as often as the trigger says.
@@ -29,10 +33,17 @@ pub struct Runner<'a> {
 
 impl Runner<'_> {
     /// Hands each run's outcome to `done`. A trigger that repeats goes on after a failed run, until stopped.
-    pub fn follow(&self, mut done: impl FnMut(Result<Report>)) -> Result<()> {
+    pub fn follow(&self, done: impl FnMut(Result<Report>)) -> Result<()> {
         // Declared first, so that the lock is free while the last events leave.
         let emitter = Emitter::new(self.config);
         let _lock = self.lock()?;
+        let polls = self.trigger == Trigger::Continuous;
+        Beside::with((self.config, self.lake, &self.stop), polls, |beside| {
+            self.repeat(beside, &emitter, done)
+        })
+    }
+
+    fn repeat(&self, beside: Beside, emitter: &Emitter, mut done: impl FnMut(Result<Report>)) -> Result<()> {
         let mut inbox = None;
         let mut clock = self.clock;
         while !self.stop.is_cancelled() {
@@ -40,7 +51,9 @@ impl Runner<'_> {
                 .stopped_by(self.stop.clone())
                 .skipping_change_commits(self.skip_change_commits);
             inbox = inbox.or_else(|| self.connect(&job));
-            let mut outcome = run(&job, inbox.as_mut().map(|inbox| inbox as &mut dyn Queue), self.trigger);
+            let fed_through = (self.trigger == Trigger::Continuous).then(|| self.fed_through()).flatten();
+            let mut outcome =
+                run_beside(&job, inbox.as_mut().map(|inbox| inbox as &mut dyn Queue), beside, self.trigger);
             if let Some(inbox) =
                 inbox.take_if(|_| self.trigger != Trigger::Continuous || self.stop.is_cancelled())
                 && let (Err(error), Ok(report)) = (inbox.close(), &mut outcome)
@@ -53,7 +66,7 @@ impl Runner<'_> {
             match self.trigger {
                 Trigger::AvailableNow | Trigger::Once => break,
                 Trigger::Every(period) => self.sleep(self.until_multiple_of(period)),
-                Trigger::Continuous => self.await_batch(&mut inbox),
+                Trigger::Continuous => self.await_telemetry(&mut inbox, fed_through),
             }
             clock = clock.moved_on();
         }
@@ -74,19 +87,32 @@ impl Runner<'_> {
         )
     }
 
-    fn await_batch(&self, inbox: &mut Option<Inbox>) {
-        let wait = self.until_multiple_of(CONTINUOUS_AT_LEAST_EVERY);
-        let Some(queue) = inbox else { return self.sleep(wait) };
-        let deadline = Instant::now() + wait;
+    /// It rises whenever a feed or the server commits to bronze. A table that does not open is reported by the run.
+    fn fed_through(&self) -> Option<i64> {
+        self.lake.current(Reading::TABLE).ok().map(|bronze| Lane::Feeds.last_id(&bronze))
+    }
+
+    /// Returns when a batch arrives, or bronze is fed beyond `fed_through`.
+    fn await_telemetry(&self, inbox: &mut Option<Inbox>, fed_through: Option<i64>) {
+        let deadline = Instant::now() + self.until_multiple_of(CONTINUOUS_AT_LEAST_EVERY);
+        let check_every = BRONZE_CHECK_EVERY[usize::from(!self.lake.is_on_disk())];
+        let mut checked_at = Instant::now();
         while !self.stop.is_cancelled() && Instant::now() < deadline {
-            match queue.wait(STOP_CHECK_EVERY) {
-                Ok(false) => {}
-                Ok(true) => return,
-                Err(error) => {
+            match inbox.as_mut().map(|queue| queue.wait(STOP_CHECK_EVERY)) {
+                None => self.sleep(STOP_CHECK_EVERY),
+                Some(Ok(false)) => {}
+                Some(Ok(true)) => return,
+                Some(Err(error)) => {
                     tracing::warn!("{error}");
                     *inbox = None;
                     return self.sleep(RECONNECT_AFTER);
                 }
+            }
+            if checked_at.elapsed() >= check_every {
+                if self.fed_through() > fed_through {
+                    return;
+                }
+                checked_at = Instant::now();
             }
         }
     }

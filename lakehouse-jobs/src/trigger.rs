@@ -12,7 +12,7 @@ pub enum Trigger {
     Once,
     /// A run at each multiple of this since midnight UTC.
     Every(Duration),
-    /// A run as soon as a batch arrives.
+    /// A run as soon as telemetry arrives.
     Continuous,
 }
 

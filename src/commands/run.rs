@@ -63,6 +63,15 @@ fn summary(config: &Config, report: &Report) -> String {
             "  batches: {batches_landed} landed, {batches_duplicate} duplicate, {batches_rejected} rejected"
         ));
     }
+    for (id, counts) in &report.feeds {
+        match (counts.readings_landed, counts.rejected, counts.vintages_published) {
+            (0, 0, 0) => {}
+            (landed, rejected, 0) => {
+                lines.push(format!("  feed {id}: {landed} readings landed, {rejected} rejected"))
+            }
+            (.., vintages) => lines.push(format!("  vintages published to {id}: {vintages}")),
+        }
+    }
     lines.push(format!("  wrote {}", rows_written(report)));
     let failures: Vec<_> = report.rule_failures.iter().map(|(rule, rows)| format!("{rows} {rule}")).collect();
     if !failures.is_empty() {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use chrono::TimeDelta;
 use gatecast_files::printable;
-use gatecast_jobs::status::{GatewayStatus, PortfolioStatus, SiteStatus, Status, spell};
+use gatecast_jobs::status::{FeedStatus, GatewayStatus, PortfolioStatus, SiteStatus, Status, spell};
 use gatecast_jobs::{Config, Job};
 
 use crate::terminal::{percent, to_second, write_columns, write_whole};
@@ -81,6 +81,7 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
             )?;
         }
     }
+    describe_feeds(out, &status.feeds)?;
     if !status.resends.is_empty() {
         writeln!(out)?;
     }
@@ -116,6 +117,43 @@ fn describe(out: &mut impl Write, status: &Status) -> std::io::Result<()> {
     status.alerts.iter().try_for_each(|alert| {
         writeln!(out, "ALERT {} {}: {}", alert.name, alert.subject, printable(&alert.message))
     })
+}
+
+fn describe_feeds(out: &mut impl Write, feeds: &[FeedStatus]) -> std::io::Result<()> {
+    if feeds.is_empty() {
+        return Ok(());
+    }
+    let row = |feed: &FeedStatus| {
+        let state =
+            if feed.is_failing { "failing" } else { feed.checked_at.map_or("not tried yet", |_| "ok") };
+        let tried = or_dash(feed.checked_at.map(to_second));
+        vec![
+            feed.feed_id.to_string(),
+            feed.kind.into(),
+            state.into(),
+            age(feed.lag_seconds),
+            or_dash(feed.waiting),
+            tried,
+        ]
+    };
+    writeln!(out)?;
+    write_columns(
+        out,
+        &["feed", "kind", "state", "lag", "waiting", "last tried"],
+        &Vec::from_iter(feeds.iter().map(row)),
+    )?;
+    for feed in feeds {
+        let events = [
+            ("error", &feed.last_error, feed.last_error_at),
+            ("rejection", &feed.last_rejection, feed.last_rejection_at),
+        ];
+        for (what, text, at) in
+            events.into_iter().filter_map(|(what, text, at)| Some((what, text.as_ref()?, at?)))
+        {
+            writeln!(out, "  {}: last {what}, at {}: {}", feed.feed_id, to_second(at), printable(text))?;
+        }
+    }
+    Ok(())
 }
 
 fn telemetry_age(site: &SiteStatus) -> String {

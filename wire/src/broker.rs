@@ -149,39 +149,48 @@ impl BrokerConfig {
             options.set_credentials(username, password.as_ref().map_or("", Secret::expose));
         }
         if self.url.tls {
-            options.set_transport(Transport::tls_with_config(self.tls(folder)?.into()));
+            let identity = self.certificate_file.as_deref().zip(self.key_file.as_deref());
+            options.set_transport(Transport::tls_with_config(
+                client_tls(folder, self.ca_file.as_deref(), identity)?.into(),
+            ));
         }
         Ok(options)
     }
+}
 
-    fn tls(&self, folder: &Path) -> Result<ClientConfig, BrokerError> {
-        let mut roots = RootCertStore::empty();
-        if let Some(file) = &self.ca_file {
-            for certificate in certificates("ca_file", &folder.join(file))? {
-                roots.add(certificate)?;
-            }
-        } else if roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0 == 0 {
-            return Err(BrokerError::NoRoots);
+/// `identity` is a client certificate's file and its key's. All paths are relative to `folder`.
+#[doc(hidden)]
+pub fn client_tls(
+    folder: &Path,
+    ca_file: Option<&Path>,
+    identity: Option<(&Path, &Path)>,
+) -> Result<ClientConfig, BrokerError> {
+    let mut roots = RootCertStore::empty();
+    if let Some(file) = ca_file {
+        for certificate in certificates("ca_file", &folder.join(file))? {
+            roots.add(certificate)?;
         }
-        // The provider is named explicitly, because rustls cannot choose one when a program links two.
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but is small and cross-compiles simply"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
-        let builder = ClientConfig::builder_with_provider(Arc::new(provider))
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
-        let Some((certificate, key)) = self.certificate_file.as_ref().zip(self.key_file.as_ref()) else {
-            return Ok(builder.with_no_client_auth());
-        };
-        let chain = certificates("certificate_file", &folder.join(certificate))?;
-        let path = folder.join(key);
-        // The parser's error is dropped, because it could quote a line of the private key.
-        let key = PrivateKeyDer::from_pem_slice(&read("key_file", &path)?)
-            .map_err(|_| file_error("key_file", &path, "it holds no unencrypted PEM private key"))?;
-        Ok(builder.with_client_auth_cert(chain, key)?)
+    } else if roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0 == 0 {
+        return Err(BrokerError::NoRoots);
     }
+    // The provider is named explicitly, because rustls cannot choose one when a program links two.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is small and cross-compiles simply"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+    let Some((certificate, key)) = identity else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let chain = certificates("certificate_file", &folder.join(certificate))?;
+    let path = folder.join(key);
+    // The parser's error is dropped, because it could quote a line of the private key.
+    let key = PrivateKeyDer::from_pem_slice(&read("key_file", &path)?)
+        .map_err(|_| file_error("key_file", &path, "it holds no unencrypted PEM private key"))?;
+    Ok(builder.with_client_auth_cert(chain, key)?)
 }
 
 fn certificates(key: &'static str, path: &Path) -> Result<Vec<CertificateDer<'static>>, BrokerError> {

@@ -21,7 +21,7 @@ pub mod signals;
 pub mod topics;
 
 pub use batch::{Batch, BatchId, Gap, GapCause, Point, Quality};
-pub use broker::{BrokerConfig, BrokerError, BrokerUrl, Secret, SecretError};
+pub use broker::{BrokerConfig, BrokerError, BrokerUrl, Secret, SecretError, client_tls};
 pub use codec::{DecodeError, EncodeError, limits};
 pub use heartbeat::{
     ClockState, DeviceStatus, Heartbeat, HeartbeatMessage, ReceiptedBatches, SpoolDetails, SpoolStatus,

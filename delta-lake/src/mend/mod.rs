@@ -102,7 +102,11 @@ impl Contents {
     }
 
     pub fn may_hold_imports(&self) -> bool {
-        Lane::of(*self.change_ids.end()) == Lane::Imports
+        Lane::of(*self.change_ids.start()) != Lane::Feeds && Lane::of(*self.change_ids.end()) != Lane::Jobs
+    }
+
+    pub fn may_hold_feed_rows(&self) -> bool {
+        Lane::of(*self.change_ids.end()) == Lane::Feeds
     }
 
     /// Rows that gateways sent, or that `weather` fetched.

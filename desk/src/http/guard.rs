@@ -20,6 +20,7 @@ use crate::refusal::Refusal;
 
 const MAX_URL_BYTES: usize = 4096;
 const MAX_BODY_BYTES: usize = 64 << 10;
+const MAX_WRITTEN_BYTES: usize = 4 << 20;
 const BODY_WITHIN: Duration = Duration::from_secs(10);
 /// No valid request has more parameters than this.
 const AUDITED_PARAMETERS: usize = 10;
@@ -68,7 +69,7 @@ pub(super) async fn answer(
         .get::<SocketAddr>()
         .map_or(IpAddr::from([0; 4]), |peer| peer.ip().to_canonical());
     let code_key = if request.uri().path().starts_with("/delta-sharing/") { "errorCode" } else { "error" };
-    let object = describe(&request);
+    let (object, action) = (describe(&request), if route.is_some_and(is_write) { "write" } else { "read" });
     let mut token = None;
     let (answer, is_audited) = if desk.rates.requests.check_key(&client).is_ok() {
         let answer = admit(&desk, route, path, request, &mut token).await;
@@ -80,7 +81,7 @@ pub(super) async fn answer(
         (Err(refusal), desk.rates.floods.check_key(&client).is_ok())
     };
     let recorded =
-        if is_audited { record(&desk, event(&answer, &object, client, token)).await } else { Ok(()) };
+        if is_audited { record(&desk, event(&answer, action, &object, client, token)).await } else { Ok(()) };
     let recorded = recorded.map_err(|error| {
         tracing::error!("the audit's journal cannot be written: {error}");
         Refusal::unavailable("the request cannot be audited, and so is not answered")
@@ -121,6 +122,22 @@ async fn admit(
         Rule::Table(def) => {
             access.admit(token.clone()).and_then(|reader| reader.check(def).map(|()| reader))?
         }
+        Rule::Write(kind) => {
+            let reader = access.admit(token.clone())?;
+            if !reader.role.write.contains(&kind) {
+                return Err(Refusal::forbidden(format!(
+                    "the role {} may not write {}",
+                    reader.role.id,
+                    kind.name()
+                )));
+            }
+            if !access.needs_token && !is_local_and_direct(&parts.headers) {
+                return Err(Refusal::forbidden(
+                    "with no access policy, nothing is written for another web page or through a proxy",
+                ));
+            }
+            reader
+        }
         Rule::Signed => {
             let link = query.as_ref().ok().and_then(|query| download::link(&path, query));
             desk.shared_files.admit(&access, link, token)?
@@ -130,10 +147,10 @@ async fn admit(
         let message = format!("this route answers only {}", route.method);
         return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message));
     }
-    let body = tokio::time::timeout(BODY_WITHIN, axum::body::to_bytes(body, MAX_BODY_BYTES)).await;
+    let max_bytes = if is_write(route) { MAX_WRITTEN_BYTES } else { MAX_BODY_BYTES };
+    let body = tokio::time::timeout(BODY_WITHIN, axum::body::to_bytes(body, max_bytes)).await;
     let body = body.ok().and_then(Result::ok).ok_or_else(|| {
-        let limit =
-            format!("a body must come within {BODY_WITHIN:?}, and its limit is {MAX_BODY_BYTES} bytes");
+        let limit = format!("a body must come within {BODY_WITHIN:?}, and its limit is {max_bytes} bytes");
         Refusal::too_large(StatusCode::PAYLOAD_TOO_LARGE, limit)
     })?;
     (route.handler)(Call { desk: desk.clone(), reader, path, query: query?, headers: parts.headers, body })
@@ -164,12 +181,24 @@ fn is_for_loopback(headers: &HeaderMap) -> bool {
     })
 }
 
+fn is_write(route: &Route) -> bool {
+    matches!(route.rule, Rule::Write(_))
+}
+
+/// False for a request that another site's page caused, and for one that a proxy says it passed on.
+fn is_local_and_direct(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let is_own = |origin: &str| origin.split_once("://").map(|(_, host)| host) == text(header::HOST);
+    text(header::ORIGIN).is_none_or(is_own)
+        && ["forwarded", "x-forwarded-for", "x-real-ip"].iter().all(|name| !headers.contains_key(*name))
+}
+
 fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
 }
 
-fn event(answer: &Answer, object: &str, client: IpAddr, token: Option<Arc<Token>>) -> Event {
+fn event(answer: &Answer, action: &str, object: &str, client: IpAddr, token: Option<Arc<Token>>) -> Event {
     let (status, detail) = match answer {
         Ok(response) => (response.status(), response.extensions().get::<Detail>().map(|detail| &detail.0)),
         Err(refusal) => (refusal.status, Some(&refusal.message)),
@@ -180,7 +209,7 @@ fn event(answer: &Answer, object: &str, client: IpAddr, token: Option<Arc<Token>
         _ => "ok",
     };
     let actor = token.as_ref().map_or_else(|| "anonymous".into(), |token| token.name.clone());
-    let event = Event::new(actor, "read", object, outcome);
+    let event = Event::new(actor, action, object, outcome);
     let mut event = detail.into_iter().fold(event, |event, detail| event.because(&cut(detail)));
     (event.token_id, event.role) = token.map(|token| (token.token_id.clone(), token.role.clone())).unzip();
     (event.client, event.status) = (Some(client.to_string().into()), Some(status.as_u16().into()));

@@ -11,6 +11,7 @@ mod query;
 mod routes;
 mod rows;
 mod sharing;
+mod telemetry;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use self::query::Query;
 use crate::access::{Access, Reader};
 use crate::cache::Cache;
 use crate::clock::MarketClock;
+use crate::inbox::Inbox;
 use crate::journal::Journal;
 use crate::refusal::Refusal;
 use crate::sharing::SharedFiles;
@@ -44,6 +46,8 @@ pub(crate) struct Desk {
     settings: ServeSettings,
     scheme: &'static str,
     pub(crate) journal: Journal,
+    pub(crate) inbox: Inbox,
+    posts: Arc<Semaphore>,
     pub(crate) cache: Cache,
     pub(crate) clock: MarketClock,
     shared_files: SharedFiles,
@@ -66,7 +70,7 @@ struct Call {
     body: Bytes,
 }
 
-/// In a response's extensions: what the audit should say was read.
+/// In a response's extensions: what the audit should say was read or written.
 #[derive(Clone)]
 struct Detail(String);
 
@@ -83,6 +87,8 @@ impl Desk {
             lake,
             scheme,
             journal,
+            inbox: Inbox::default(),
+            posts: Arc::new(Semaphore::new(telemetry::POSTS_AT_ONCE)),
             shared_files: SharedFiles::new(&settings.state_dir),
             access,
             cache: Cache::default(),

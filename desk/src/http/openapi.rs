@@ -7,7 +7,7 @@ use gatecast_jobs::tables::{Actual, Forecast, LatestEnergy, PortfolioActual};
 use serde_json::{Map, Value, json};
 
 use super::routes::{ROUTES, Route, Rule};
-use super::{Answer, Call};
+use super::{Answer, Call, telemetry};
 use crate::formats::Format;
 
 pub(super) async fn document(_: Call) -> Answer {
@@ -72,14 +72,24 @@ fn operation(route: &Route) -> Value {
         Rule::Signed => ("Needs the link's signature, and no token.".into(), json!([])),
         Rule::Token => ("Gives what the token's role may read.".into(), json!([{"token": []}])),
         Rule::Table(def) => (format!("Needs a role with {}.", def.name), json!([{"token": []}])),
+        Rule::Write(kind) => {
+            (format!("Needs a role that may write {}.", kind.name()), json!([{"token": []}]))
+        }
     };
-    json!({
+    let mut operation = json!({
         "summary": route.summary,
         "description": rule,
         "security": security,
         "parameters": in_path.chain(in_query).collect::<Vec<_>>(),
         "responses": responses,
-    })
+    });
+    if matches!(route.rule, Rule::Write(_)) {
+        let rows = json!({"type": "array", "items": {"type": "object"}, "description": "In the columns of a native file."});
+        let document = json!({"type": "object", "required": ["rows"], "properties": {"rows": rows}});
+        let content = json!({telemetry::JSON_TYPES[0]: {"schema": document}, telemetry::CSV_TYPE: {"schema": {"type": "string"}}});
+        operation["requestBody"] = json!({"required": true, "content": content});
+    }
+    operation
 }
 
 /// Any column but a few can be masked, and so be null.

@@ -7,10 +7,13 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request};
 use axum::routing::any;
 use futures::future::BoxFuture;
+use gatecast_jobs::config::Writable;
 use gatecast_jobs::lake::{Row, TableDef};
 use gatecast_jobs::tables::{Actual, LatestEnergy, LatestForecast, PortfolioActual, Run};
 
-use super::{Answer, Call, Desk, download, events, guard, monitoring, openapi, page, rows, sharing};
+use super::{
+    Answer, Call, Desk, download, events, guard, monitoring, openapi, page, rows, sharing, telemetry,
+};
 
 #[derive(Clone, Copy)]
 pub(super) enum Rule {
@@ -20,6 +23,8 @@ pub(super) enum Rule {
     Token,
     /// A token whose role has this table.
     Table(&'static TableDef),
+    /// A token whose role may write this.
+    Write(Writable),
     /// A link that Delta Sharing gave to a token which is still valid.
     Signed,
 }
@@ -86,6 +91,8 @@ pub(super) static ROUTES: &[Route] = routes! {
         "A site's or portfolio's energy on each market day from today, with quantiles. 409 when it is stale.";
     GET "/v1/portfolio_actuals", Rule::Table(PortfolioActual::TABLE), &[PORTFOLIO, FROM, TO, FORMAT], rows::portfolio_actuals,
         "A portfolio's output, with estimates for sites that are not measured yet: by default, of the last 48 hours.";
+    POST "/v1/telemetry", Rule::Write(Writable::Telemetry), &[parameter("profile", "string", "An import profile that maps the columns.")], telemetry::post,
+        "Lands rows of telemetry, as JSON or CSV, and answers once they are committed. A retry lands once.";
     GET "/v1/events", Rule::Table(LatestForecast::TABLE), &[], events::events,
         "Server-sent events: a vintage event for each new forecast.";
     GET "/v1/status", Rule::Table(Run::TABLE), &[], monitoring::status,

@@ -103,8 +103,7 @@ pub fn read_forecasts(
     let subjects = Vec::from_iter(subjects.values());
     let table = Table::open(path, mapping, ColumnSpec::headers(&COLUMNS, mapping))?;
     let refuse = |cause| table.refuse(cause);
-    let mut columns =
-        Columns::new(&table.header, &COLUMNS, mapping).map_err(|cause| refuse(briefly(cause)))?;
+    let mut columns = Columns::new(&table, &COLUMNS, mapping).map_err(|cause| refuse(briefly(cause)))?;
     let owner = owner(&mut columns, profile, &ids, subjects.len()).map_err(refuse)?;
     let issue = Issue::find(&mut columns, profile).map_err(refuse)?;
     let mean = (columns.find_any(&["mean_mw", "mean_kw", "energy_mwh", "energy_kwh"]).map_err(refuse)?)

@@ -9,7 +9,6 @@ pub(crate) use spans::Spans;
 use crate::{
     Error, Mapping, Stamp, Summary,
     error::{Cause, Fault},
-    ids::{IdSource, Ids},
     table::{Cells, Column, Columns, Row, Table},
     time::{DAY, HOUR, MINUTE, SeriesKey, Spacing},
 };
@@ -54,7 +53,10 @@ impl TimeColumns {
             (Some(time), None) => Times::One { time, stamp: Stamp::Start },
             (None, Some(time)) => Times::One { time, stamp: Stamp::End },
             (None, None) => {
-                let time = columns.find("time")?.or(date);
+                let time = match columns.find("time")?.or(date) {
+                    None => columns.find_unnamed_time()?,
+                    named => named,
+                };
                 let time = time.ok_or_else(|| columns.missing("the time", "--column time=HEADER"))?;
                 let stamp = mapping.stamp.or(usual_stamp);
                 Times::One { time, stamp: stamp.ok_or_else(|| Cause::NoStamp(columns.name(time)))? }
@@ -96,32 +98,57 @@ impl Longest {
     }
 }
 
+/// Whose row it is. Each owner has its own series of times, and one for each issue of a forecast.
+pub(crate) type Owner<'a> = &'a dyn Fn(&Row<'_>) -> Result<usize, Fault>;
+
 /// What is known of a file's intervals before its rows are read.
 #[derive(Clone, Copy)]
 pub(crate) struct Timing<'a> {
     table: &'a Table,
     cells: &'a Cells<'a>,
     columns: TimeColumns,
-    /// Whose row it is. Each of `ids` has its own series of times, and one for each issue of a forecast.
-    owner: IdSource,
-    ids: &'a Ids,
+    owner: Owner<'a>,
     longest: Longest,
-    /// In seconds, for a file with one time a row.
+    /// In seconds, for a file with one time a row. Zero if rows are instants.
     interval: i64,
     interval_was_inferred: bool,
 }
 
 impl<'a> Timing<'a> {
+    /// For rows that each hold at one moment, to the second.
+    pub fn of_instants(
+        table: &'a Table,
+        cells: &'a Cells<'a>,
+        columns: TimeColumns,
+        owner: Owner<'a>,
+    ) -> Self {
+        Self {
+            table,
+            cells,
+            columns,
+            owner,
+            longest: Longest::Hour,
+            interval: 0,
+            interval_was_inferred: false,
+        }
+    }
+
+    /// Whether the rows lie on a grid of whole minutes, as the means of intervals do.
+    pub fn is_regular(&self) -> Result<bool, Error> {
+        let Times::One { time, .. } = self.columns.times else { return Ok(true) };
+        Ok(self.spacing(time)?.is_regular())
+    }
+
     pub fn survey(
         table: &'a Table,
         cells: &'a Cells<'a>,
         columns: TimeColumns,
-        (owner, ids): (IdSource, &'a Ids),
+        owner: Owner<'a>,
         longest: Longest,
         mapping: &Mapping,
     ) -> Result<Self, Error> {
         let interval_was_inferred = mapping.interval_minutes.is_none();
-        let timing = Self { table, cells, columns, owner, ids, longest, interval: 0, interval_was_inferred };
+        let timing = Self { table, cells, columns, owner, longest, interval: 0, interval_was_inferred };
         let Times::One { time, .. } = columns.times else { return Ok(timing) };
         let interval = match mapping.interval_minutes {
             Some(minutes) => i64::from(minutes) * MINUTE,
@@ -142,10 +169,18 @@ impl<'a> Timing<'a> {
     }
 
     fn usual_step(&self, time: Column) -> Result<i64, Error> {
+        let spacing = self.spacing(time)?;
+        if spacing.is_empty() {
+            // No row can be read, which the main pass will report with its reason.
+            return Ok(HOUR);
+        }
+        spacing.usual_step().ok_or_else(|| self.table.refuse(Cause::NoInterval))
+    }
+
+    fn spacing(&self, time: Column) -> Result<Spacing, Error> {
         let (mut spacing, mut rows) = (Spacing::default(), 0);
         self.table.scan(|row, _| {
-            let owner = self.owner.of(row, self.ids);
-            match owner.and_then(|owner| Ok((owner, self.cells.written(row, time)?))) {
+            match (self.owner)(row).and_then(|owner| Ok((owner, self.cells.written(row, time)?))) {
                 Ok((owner, time)) => {
                     spacing.add(owner, time.wall - i64::from(time.offset.unwrap_or(0)));
                     rows += 1;
@@ -155,15 +190,11 @@ impl<'a> Timing<'a> {
             }
             Ok(if rows < Spacing::SAMPLE_ROWS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
-        if rows == 0 {
-            // No row can be read, which the main pass will report with its reason.
-            return Ok(HOUR);
-        }
-        spacing.usual_step().ok_or_else(|| self.table.refuse(Cause::NoInterval))
+        Ok(spacing)
     }
 
     pub fn describe(&self, summary: &mut Summary) {
-        if let Times::One { stamp, .. } = self.columns.times {
+        if let (Times::One { stamp, .. }, 1..) = (self.columns.times, self.interval) {
             let end = if stamp == Stamp::Start { "start" } else { "end" };
             summary.note("intervals", format!("{} minutes, stamped at the {end}", self.interval / MINUTE));
         }

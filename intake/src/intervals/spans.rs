@@ -15,6 +15,9 @@ impl Timing<'_> {
     /// The time that places a row, and which end of the interval it is.
     fn stamp(&self, row: &Row<'_>) -> Result<(Written, Stamp), Fault> {
         match self.columns.times {
+            Times::One { time, .. } if self.interval == 0 => {
+                Ok((self.cells.written(row, time)?, Stamp::Start))
+            }
             Times::One { time, stamp } => {
                 let time = self.cells.written(row, time)?;
                 // Loggers stamp 00:09:59 or 00:10:02 for ten past.
@@ -67,7 +70,7 @@ impl<'a> Spans<'a> {
         }
         let time = cells.in_series(written, &mut series.clock, stamp, |zone| {
             self.openings.take(key, zone, stamp, |row| {
-                let owner = timing.owner.of(row, timing.ids).ok()?;
+                let owner = (timing.owner)(row).ok()?;
                 Some((timing.series(row, owner).ok()?, timing.stamp(row).ok()?.0.wall))
             })
         })?;

@@ -72,8 +72,7 @@ pub fn read_weather(
     }
     let sites = Ids::new("a wind or solar site", sites.iter().map(|site| site.id.as_str()), mapping);
     let (table, without_extras) = open(path, mapping)?;
-    let mut columns =
-        Columns::new(&table.header, &COLUMNS, &without_extras).map_err(|cause| table.refuse(cause))?;
+    let mut columns = Columns::new(&table, &COLUMNS, &without_extras).map_err(|cause| table.refuse(cause))?;
     let layout = Layout::new(&mut columns, mapping, &sites).map_err(|cause| table.refuse(cause))?;
     let mut further = FurtherColumns::find(&mut columns, mapping);
     let times: Vec<Column> =
@@ -128,7 +127,7 @@ pub fn has_further_weather(path: &Path, mapping: &Mapping) -> bool {
         return grib::has_further_fields(path);
     }
     open(path, mapping).is_ok_and(|(table, without_extras)| {
-        Columns::new(&table.header, &COLUMNS, &without_extras)
+        Columns::new(&table, &COLUMNS, &without_extras)
             .is_ok_and(|mut columns| !FurtherColumns::find(&mut columns, mapping).columns().is_empty())
     })
 }
@@ -180,7 +179,10 @@ impl Layout {
         let date = columns.find("date")?;
         let valid_at = columns.find_any(&["valid_at", "time"])?;
         let lead_hours = if valid_at.is_none() { columns.find("lead_hours")? } else { None };
-        let valid_at = valid_at.or(date.filter(|_| lead_hours.is_none()));
+        let mut valid_at = valid_at.or(date.filter(|_| lead_hours.is_none()));
+        if valid_at.or(lead_hours).is_none() {
+            valid_at = columns.find_unnamed_time()?;
+        }
         let time =
             valid_at.or(lead_hours).ok_or_else(|| columns.missing("the time", "--column time=HEADER"))?;
         let mut wind = [None; 5];

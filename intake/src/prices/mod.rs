@@ -85,7 +85,7 @@ pub fn read_prices(
     let currencies = Vec::from_iter(markets.values());
     let table = Table::open(path, mapping, ColumnSpec::headers(&COLUMNS, mapping))?;
     let refuse = |cause| table.refuse(cause);
-    let mut columns = Columns::new(&table.header, &COLUMNS, mapping).map_err(refuse)?;
+    let mut columns = Columns::new(&table, &COLUMNS, mapping).map_err(refuse)?;
     let named = IdSource::new(&mut columns, "market_id", "--market", market_id, &ids).map_err(refuse)?;
     let owner = (named.or((markets.len() == 1).then_some(IdSource::Fixed(0))))
         .ok_or_else(|| refuse(columns.missing("the market", "--market ID or --column market_id=HEADER")))?;

@@ -53,7 +53,7 @@ impl Values {
 }
 
 impl From<Measurement> for Telemetry {
-    fn from(Measurement { asset_id, interval_start, interval_end, values, line }: Measurement) -> Self {
+    fn from(Measurement { asset_id, interval_start, interval_end, values, line, .. }: Measurement) -> Self {
         let values = Values {
             power_kw: values[Signal::PowerKw],
             wind_speed_ms: values[Signal::WindSpeedMs],
@@ -75,7 +75,7 @@ impl From<&Telemetry> for Measurement {
             values[signal] = value;
         }
         let Telemetry { interval_start, interval_end, line, .. } = *row;
-        Self { asset_id: row.asset_id.clone(), interval_start, interval_end, values, line }
+        Self::new(row.asset_id.clone(), [interval_start, interval_end], values, line)
     }
 }
 

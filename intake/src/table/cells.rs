@@ -11,11 +11,12 @@ use super::{Cell, Column, Row, Table, Unit};
 use crate::{
     DateOrder, Error, Mapping, Stamp, Summary, Zone,
     error::{Cause, Fault},
-    time::{Instants, Opening, PLAUSIBLE, Spelled, WallClock, Written, in_zone},
+    time::{Instants, Opening, PLAUSIBLE, Spelled, WallClock, Written, in_zone, utc},
 };
 
 /// The first pass stops after this many rows, unless the decimal mark or date order is still unknown.
 const SURVEY_ROWS: u64 = 10_000;
+const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
 
 #[derive(Clone)]
 pub(crate) struct Cells<'a> {
@@ -30,6 +31,23 @@ pub(crate) struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
+    /// Goes only by what the mapping and the header say, so that no row decides how another is read.
+    pub fn as_stated(table: &'a Table, mapping: &Mapping, date: Option<Column>, times: &[Column]) -> Self {
+        let header = &table.header;
+        let says_utc = |text: Option<&String>| text.is_some_and(|text| fold(text).ends_with("utc"));
+        let all_utc =
+            times.iter().all(|c| says_utc(header.names.get(c.index)) || says_utc(header.units.get(c.index)));
+        Self {
+            names: &header.names,
+            comma_separated: !table.may_have_decimal_commas(),
+            decimal: mapping.decimal,
+            date_order: mapping.date_order,
+            zone: mapping.timezone.or(all_utc.then_some(Zone::Named(chrono_tz::UTC))),
+            ignore_offsets: mapping.ignore_offsets,
+            date,
+        }
+    }
+
     pub fn survey(
         table: &'a Table,
         mapping: &Mapping,
@@ -37,19 +55,7 @@ impl<'a> Cells<'a> {
         times: &[Column],
         numbers: &[Column],
     ) -> Result<Self, Error> {
-        let header = &table.header;
-        let says_utc = |text: Option<&String>| text.is_some_and(|text| fold(text).ends_with("utc"));
-        let all_utc =
-            times.iter().all(|c| says_utc(header.names.get(c.index)) || says_utc(header.units.get(c.index)));
-        let mut cells = Self {
-            names: &header.names,
-            comma_separated: header.separator == b',',
-            decimal: mapping.decimal,
-            date_order: mapping.date_order,
-            zone: mapping.timezone.or(all_utc.then_some(Zone::Named(chrono_tz::UTC))),
-            ignore_offsets: mapping.ignore_offsets,
-            date,
-        };
+        let mut cells = Self::as_stated(table, mapping, date, times);
         let mut evidence = Evidence::default();
         let mut rows = 0;
         table.scan(|row, _| {
@@ -154,7 +160,11 @@ impl<'a> Cells<'a> {
         let text = row.cell(column.index).text();
         match self.date {
             Some(date) if text.bytes().take(3).any(|byte| byte == b':') => {
-                read(&format!("{} {text}", row.cell(date.index).text()))
+                let day = match row.cell(date.index) {
+                    Cell::Time(day) => utc(day.wall).date_naive().to_string().into(),
+                    cell => cell.text(),
+                };
+                read(&format!("{day} {text}"))
             }
             _ => read(&text),
         }
@@ -219,6 +229,8 @@ struct Evidence {
     needs_order: bool,
     day_first: Option<String>,
     month_first: Option<String>,
+    /// Of the orders of a date with a two-digit year, those that some date does not fit.
+    ruled_out: [bool; 3],
 }
 
 impl Evidence {
@@ -237,6 +249,10 @@ impl Evidence {
     fn see_time(&mut self, text: &str) {
         let Some(spelled) = Spelled::parse(text).filter(Spelled::needs_order) else { return };
         self.needs_order = true;
+        let fits = ORDERS.map(|order| spelled.read(Some(order)).is_some());
+        if spelled.has_short_year() && fits.contains(&true) {
+            self.ruled_out.iter_mut().zip(fits).for_each(|(ruled_out, fits)| *ruled_out |= !fits);
+        }
         match spelled.shown_order() {
             Some(DateOrder::Dmy) => drop(self.day_first.get_or_insert_with(|| text.to_owned())),
             Some(DateOrder::Mdy) => drop(self.month_first.get_or_insert_with(|| text.to_owned())),
@@ -250,7 +266,14 @@ impl Evidence {
     }
 
     fn date_order(&self) -> Option<DateOrder> {
-        self.day_first.as_ref().map(|_| DateOrder::Dmy).or(self.month_first.as_ref().map(|_| DateOrder::Mdy))
+        let mut left = ORDERS.into_iter().zip(self.ruled_out).filter(|(_, ruled_out)| !ruled_out);
+        let only_one_left = left.next().filter(|_| left.next().is_none()).map(|(order, _)| order);
+        let shown = self
+            .day_first
+            .as_ref()
+            .map(|_| DateOrder::Dmy)
+            .or(self.month_first.as_ref().map(|_| DateOrder::Mdy));
+        shown.or(only_one_left)
     }
 
     fn is_settled(&self) -> bool {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use gatecast_files::sheet::{Header, fold};
+use gatecast_files::sheet::fold;
 use gatecast_wire::signals::{self, Signal};
 
+use super::Table;
 use crate::{
     Mapping, Summary,
     error::{Cause, listed},
@@ -69,7 +70,7 @@ pub(crate) enum Unit {
 
 impl Unit {
     /// The scale and offset to our unit from the one that the file states. `None` if they conflict.
-    pub(super) fn conversion(self, stated: &str) -> Option<(f64, f64)> {
+    pub fn conversion(self, stated: &str) -> Option<(f64, f64)> {
         let scale = match (self, fold(stated).as_str()) {
             (Self::Electric(own, _), unit @ ("w" | "kw" | "mw" | "wh" | "kwh" | "mwh")) if unit != own => {
                 return None;
@@ -104,8 +105,10 @@ pub(crate) struct Column {
 
 /// Matches one file's columns to signals, and remembers which are taken.
 pub(crate) struct Columns<'a> {
-    header: &'a Header,
+    table: &'a Table,
     signals: &'static [ColumnSpec],
+    /// A signal that the user names has its own unit, whatever the header states.
+    trust_units: bool,
     /// Signal names with the headers that the user gave them.
     mapped: Vec<(&'static str, &'a str)>,
     claimed: Vec<Column>,
@@ -115,7 +118,7 @@ pub(crate) struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn new(
-        header: &'a Header,
+        table: &'a Table,
         signals: &'static [ColumnSpec],
         mapping: &'a Mapping,
     ) -> Result<Self, Cause> {
@@ -131,7 +134,20 @@ impl<'a> Columns<'a> {
             })?;
             mapped.push((signal.name, header.as_str()));
         }
-        Ok(Self { header, signals, mapped, claimed: Vec::new(), optional: Vec::new() })
+        let trust_units = mapping.trust_units;
+        Ok(Self { table, signals, trust_units, mapped, claimed: Vec::new(), optional: Vec::new() })
+    }
+
+    /// Forgets the headers that the user gave, where `keep` says so of a signal, its header and whether a column has it.
+    pub fn retain_mapped(&mut self, keep: impl Fn(&str, &str, bool) -> bool) {
+        self.mapped.retain(|(signal, header)| keep(signal, header, !self.table.meant_by(header).is_empty()));
+    }
+
+    /// The last resort for a file in which no column is called the time.
+    pub fn find_unnamed_time(&mut self) -> Result<Option<Column>, Cause> {
+        let found =
+            self.table.unnamed_time().filter(|index| self.used().all(|column| column.index != *index));
+        self.claim("time", found.as_slice())
     }
 
     pub fn mapped(&self, signal: &str) -> Option<&'a str> {
@@ -139,12 +155,16 @@ impl<'a> Columns<'a> {
     }
 
     pub fn name(&self, column: Column) -> String {
-        self.header.names[column.index].clone()
+        self.table.header.names[column.index].clone()
     }
 
     /// The column that the user named for a signal or, failing that, whose header says so.
     pub fn find(&mut self, signal: &str) -> Result<Option<Column>, Cause> {
         self.claim(signal, &self.candidates(signal)?)
+    }
+
+    pub fn has(&self, signal: &str) -> bool {
+        self.candidates(signal).is_ok_and(|found| !found.is_empty())
     }
 
     /// Like [`Self::find`], for a further weather field.
@@ -164,13 +184,14 @@ impl<'a> Columns<'a> {
 
     fn candidates(&self, signal: &str) -> Result<Vec<usize>, Cause> {
         if let Some(header) = self.mapped(signal) {
-            let found = self.matching(header);
+            let found = self.table.meant_by(header);
             return if found.is_empty() { Err(self.no_such_column(header)) } else { Ok(found) };
         }
         let Some(own) = self.signals.iter().find(|own| own.name == signal) else { return Ok(Vec::new()) };
-        let taken: Vec<usize> = self.mapped.iter().flat_map(|(_, header)| self.matching(header)).collect();
+        let taken: Vec<usize> =
+            self.mapped.iter().flat_map(|(_, header)| self.table.meant_by(header)).collect();
         for name in [&own.name].into_iter().chain(own.synonyms) {
-            let mut found = self.matching(name);
+            let mut found = self.table.matching(name);
             found.retain(|index| !taken.contains(index) && self.used().all(|column| column.index != *index));
             if !found.is_empty() {
                 return Ok(found);
@@ -196,32 +217,16 @@ impl<'a> Columns<'a> {
     }
 
     pub fn find_header(&mut self, signal: &str, header: &str) -> Result<Option<Column>, Cause> {
-        self.claim(signal, &self.matching(header))
+        self.claim(signal, &self.table.matching_any_row(header))
     }
 
-    /// Columns called `name`, alone or with their unit: `Power` over `kW` is `power_kw`, and `Power (kW)` is `Power`.
+    /// The columns that the user may mean by `name`.
     pub fn matching(&self, name: &str) -> Vec<usize> {
-        let found = self.header.find_all(name);
-        let wanted = fold(name);
-        if !found.is_empty() || wanted.is_empty() {
-            return found;
-        }
-        let matches = |&index: &usize| {
-            let (bare, unit) = self.name_and_unit(index);
-            fold(bare) == wanted || fold(bare) + &fold(unit) == wanted
-        };
-        (0..self.header.names.len()).filter(matches).collect()
+        self.table.meant_by(name)
     }
 
-    /// The unit is in the units row, or at the end of the name: in brackets, or a percent sign.
     pub fn name_and_unit(&self, index: usize) -> (&'a str, &'a str) {
-        let name = self.header.names[index].as_str();
-        let bracketed = name.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
-        let bracketed = bracketed.or_else(|| Some((name.strip_suffix('%')?, "%")));
-        match self.header.units.get(index) {
-            Some(unit) if !unit.is_empty() => (name, unit),
-            _ => bracketed.map_or((name, ""), |(bare, unit)| (bare.trim(), unit.trim())),
-        }
+        self.table.name_and_unit(index)
     }
 
     fn claim(&mut self, signal: &str, found: &[usize]) -> Result<Option<Column>, Cause> {
@@ -241,16 +246,19 @@ impl<'a> Columns<'a> {
         else {
             return Ok(None);
         };
-        let header = self.header.names[index].clone();
+        let header = self.table.full_name(index);
         if let Some(&other) = found.get(1) {
             return Err(Cause::TwoColumns {
                 signal: signal.name,
                 first: header,
-                second: self.header.names[other].clone(),
+                second: self.table.full_name(other),
             });
         }
         let unit = self.name_and_unit(index).1;
-        let Some((scale, offset)) = conversion(signal.unit, unit) else {
+        let is_overruled = self.trust_units && self.mapped(signal.name).is_some();
+        let converted =
+            conversion(signal.unit, unit).or_else(|| conversion(signal.unit, "").filter(|_| is_overruled));
+        let Some((scale, offset)) = converted else {
             return Err(Cause::WrongUnit { header, unit: unit.to_owned(), signal: signal.name });
         };
         Ok(Some(Column { index, signal, scale, offset }))
@@ -265,7 +273,12 @@ impl<'a> Columns<'a> {
     }
 
     fn all_names(&self) -> String {
-        listed(self.header.names.iter().map(String::as_str))
+        const NAMED_IN_FULL: usize = 20;
+        let names = self.table.header.names.iter().enumerate();
+        let names = names.map(
+            |(index, name)| if index < NAMED_IN_FULL { self.table.full_name(index) } else { name.clone() },
+        );
+        listed(Vec::from_iter(names).iter().map(String::as_str))
     }
 
     pub fn width_used(&self) -> usize {
@@ -276,7 +289,8 @@ impl<'a> Columns<'a> {
         for signal in self.signals {
             let columns: Vec<&Column> = self.used().filter(|c| c.signal.name == signal.name).collect();
             if let Some(first) = columns.first() {
-                let names = listed(columns.iter().map(|column| self.header.names[column.index].as_str()));
+                let names =
+                    listed(columns.iter().map(|column| self.table.header.names[column.index].as_str()));
                 let unit = self.name_and_unit(first.index).1;
                 let converted = (first.scale, first.offset) != (1.0, 0.0) && !unit.is_empty();
                 summary.note(
@@ -294,7 +308,7 @@ impl<'a> Columns<'a> {
     /// The index and header of each column that holds no signal.
     pub fn unused(&self) -> Vec<(usize, &'a str)> {
         let used: BTreeSet<usize> = self.used().map(|column| column.index).collect();
-        let names = self.header.names.iter().map(String::as_str).enumerate();
+        let names = self.table.header.names.iter().map(String::as_str).enumerate();
         names.filter(|(at, name)| !used.contains(at) && !name.is_empty()).collect()
     }
 }

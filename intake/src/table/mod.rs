@@ -1,26 +1,28 @@
-//! CSV and Parquet files as rows of cells, and the steps that every kind of import shares.
+//! Files and messages as rows of cells, and the steps that every kind of import shares.
 
 mod cells;
 mod columns;
 mod further_units;
+mod json;
+mod meter_files;
+mod names;
+mod open;
 mod parquet;
+mod records;
+mod workbook;
 
-use std::{
-    borrow::Cow,
-    fs::File,
-    io::Read,
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-};
+use std::{borrow::Cow, ops::ControlFlow, path::PathBuf};
 
 use gatecast_files::sheet::{self, Header, Sheet};
 
 pub(crate) use cells::Cells;
 pub(crate) use columns::{Column, ColumnSpec, Columns, Unit};
 pub(crate) use further_units::SNOW_CM_PER_WATER_MM;
+pub(crate) use names::name_and_unit;
+pub(crate) use records::{Records, Selection};
 
 use crate::{
-    BadRow, Error, Mapping, Progress, Sink, Summary,
+    BadRow, Error, Progress, Sink, Summary,
     error::{Cause, Fault},
     time::{Written, utc},
 };
@@ -40,7 +42,9 @@ impl<'a> Cell<'a> {
             Self::Text(text) => text.into(),
             Self::Number(number) => number.to_string().into(),
             Self::Time(Written { wall, offset: None }) => format!("{:?}", utc(wall).naive_utc()).into(),
-            Self::Time(Written { wall, .. }) => format!("{:?}", utc(wall)).into(),
+            Self::Time(Written { wall, offset: Some(offset) }) => {
+                format!("{:?}", utc(wall - i64::from(offset))).into()
+            }
         }
     }
 
@@ -52,6 +56,7 @@ impl<'a> Cell<'a> {
 pub(crate) enum Row<'a> {
     Csv(sheet::Row<'a>),
     Parquet(parquet::Row<'a>),
+    Record(records::Row<'a>),
 }
 
 impl<'a> Row<'a> {
@@ -59,6 +64,7 @@ impl<'a> Row<'a> {
         match self {
             Self::Csv(row) => row.line,
             Self::Parquet(row) => row.line,
+            Self::Record(row) => row.line(),
         }
     }
 
@@ -66,6 +72,7 @@ impl<'a> Row<'a> {
         match self {
             Self::Csv(row) => Cell::Text(row.cell(column)),
             Self::Parquet(row) => row.cell(column),
+            Self::Record(row) => row.cell(column),
         }
     }
 
@@ -73,7 +80,12 @@ impl<'a> Row<'a> {
         match self {
             Self::Csv(row) => row.text(),
             Self::Parquet(row) => row.text(),
+            Self::Record(row) => row.text(),
         }
+    }
+
+    pub fn rejected(&self, reason: String) -> BadRow {
+        BadRow { line: self.line(), text: self.text(), reason }
     }
 
     /// In a row of the wrong width, cells may have moved to other columns.
@@ -89,40 +101,44 @@ impl<'a> Row<'a> {
     }
 }
 
-/// A file that can be read from the top any number of times.
+/// A header's main row, and the others where it is spread over several.
+struct Headers {
+    main: Header,
+    others: Vec<Vec<String>>,
+}
+
+impl Headers {
+    fn of(sheet: &Sheet) -> Self {
+        Self { main: sheet.header().clone(), others: sheet.other_header_rows().to_vec() }
+    }
+
+    fn named(names: Vec<String>) -> Self {
+        Self { main: Header { names, units: Vec::new(), line: 0, separator: b',' }, others: Vec::new() }
+    }
+}
+
+enum Body {
+    Text(open::Text, sheet::Options),
+    Parquet(PathBuf),
+    Records(Selection),
+}
+
+/// Rows that can be read from the top any number of times.
 pub(crate) struct Table {
+    /// What errors call it.
     path: PathBuf,
-    bytes: u64,
-    /// `None` for Parquet.
-    csv: Option<sheet::Options>,
+    body: Body,
+    format: String,
     pub header: Header,
+    other_header_rows: Vec<Vec<String>>,
+    /// Deleted with the table.
+    _unpacked: Option<tempfile::NamedTempFile>,
 }
 
 impl Table {
-    /// `expected` holds the column names by which the header is recognised.
-    pub fn open(path: &Path, mapping: &Mapping, expected: Vec<String>) -> Result<Self, Error> {
-        let unreadable = |error| Cause::unreadable(error).at(path, None);
-        let metadata = path.metadata().map_err(unreadable)?;
-        if !metadata.is_file() {
-            return Err(Cause::unreadable("it is a folder or a pipe, not a file").at(path, None));
-        }
-        let mut magic = Vec::new();
-        File::open(path).and_then(|file| file.take(4).read_to_end(&mut magic)).map_err(unreadable)?;
-        let (csv, header) = if magic == b"PAR1" {
-            let names = parquet::Reader::open(path).map_err(|cause| cause.at(path, None))?.names();
-            (None, Header { names, units: Vec::new(), line: 0, separator: b',' })
-        } else {
-            let options =
-                sheet::Options { expected, encoding: mapping.encoding.clone(), rows_hold_numbers: true };
-            let header = Sheet::open(path, &options).map_err(Error::Sheet)?.header().clone();
-            (Some(options), header)
-        };
-        Ok(Self { path: path.to_owned(), bytes: metadata.len(), csv, header })
-    }
-
     /// An error about the columns, or the file as a whole.
     pub fn refuse(&self, cause: Cause) -> Error {
-        cause.at(&self.path, self.csv.as_ref().map(|_| self.header.line))
+        cause.at(&self.path, Some(self.header.line).filter(|line| *line > 0))
     }
 
     pub fn refuse_line(&self, line: u64, cause: Cause) -> Error {
@@ -130,13 +146,12 @@ impl Table {
     }
 
     pub fn describe(&self) -> String {
-        let separator = match self.header.separator {
-            _ if self.csv.is_none() => return "Parquet".to_owned(),
-            b'\t' => "tabs".to_owned(),
-            other => format!("{:?}", char::from(other)),
-        };
-        let units = if self.header.units.is_empty() { "" } else { ", units below it" };
-        format!("text separated by {separator}, header on line {}{units}", self.header.line)
+        self.format.clone()
+    }
+
+    /// Whether numbers that are held as text may have either decimal mark, since no comma separates them.
+    fn may_have_decimal_commas(&self) -> bool {
+        self.header.separator != b',' || (self.header.line > 0 && matches!(self.body, Body::Records(_)))
     }
 
     /// Visits rows from the top until told to stop. Some rows come with the progress so far.
@@ -144,25 +159,37 @@ impl Table {
         &self,
         mut visit: impl FnMut(&Row<'_>, Option<Progress>) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
-        let Some(options) = &self.csv else {
-            let mut reader = parquet::Reader::open(&self.path).map_err(|cause| self.refuse(cause))?;
-            let total = reader.total_rows;
-            while let Some(row) = reader.next_row().map_err(|cause| self.refuse(cause))? {
-                let due =
-                    row.line.is_multiple_of(ROWS_PER_PROGRESS).then_some(Progress { done: row.line, total });
-                if visit(&Row::Parquet(row), due)?.is_break() {
-                    break;
+        let due = |count: u64, done, total| {
+            count.is_multiple_of(ROWS_PER_PROGRESS).then_some(Progress { done, total })
+        };
+        match &self.body {
+            Body::Text(text, options) => {
+                let mut sheet = text.sheet(&self.path, options)?;
+                for count in 1u64.. {
+                    let due = due(count, sheet.bytes_read(), text.bytes());
+                    let Some(row) = sheet.next_row().map_err(Error::Sheet)? else { break };
+                    if visit(&Row::Csv(row), due)?.is_break() {
+                        break;
+                    }
                 }
             }
-            return Ok(());
-        };
-        let mut sheet = Sheet::open(&self.path, options).map_err(Error::Sheet)?;
-        for count in 1u64.. {
-            let due = count.is_multiple_of(ROWS_PER_PROGRESS);
-            let due = due.then(|| Progress { done: sheet.bytes_read(), total: self.bytes });
-            let Some(row) = sheet.next_row().map_err(Error::Sheet)? else { break };
-            if visit(&Row::Csv(row), due)?.is_break() {
-                break;
+            Body::Parquet(file) => {
+                let mut reader = parquet::Reader::open(file).map_err(|cause| self.refuse(cause))?;
+                let total = reader.total_rows;
+                while let Some(row) = reader.next_row().map_err(|cause| self.refuse(cause))? {
+                    let due = due(row.line, row.line, total);
+                    if visit(&Row::Parquet(row), due)?.is_break() {
+                        break;
+                    }
+                }
+            }
+            Body::Records(selection) => {
+                let total = selection.rows().len() as u64;
+                for (count, row) in (1..).zip(selection.rows()) {
+                    if visit(&Row::Record(row), due(count, count, total))?.is_break() {
+                        break;
+                    }
+                }
             }
         }
         Ok(())
@@ -177,6 +204,12 @@ impl Table {
         mut convert: impl FnMut(&Row<'_>, &mut dyn Sink<R>, &mut Summary) -> Result<(), Fault>,
     ) -> Result<(), Error> {
         let needed = columns.width_used();
+        if let Body::Records(selection) = &self.body {
+            for bad in selection.bad_rows() {
+                summary.count_bad(bad);
+                sink.bad_row(bad.clone()).map_err(Error::Sink)?;
+            }
+        }
         self.scan(|row, progress| {
             if let Some(progress) = progress {
                 sink.progress(progress);
@@ -185,7 +218,7 @@ impl Table {
             {
                 Ok(()) => {}
                 Err(Fault::Row(reason)) => {
-                    let bad = BadRow { line: row.line(), text: row.text(), reason };
+                    let bad = row.rejected(reason);
                     summary.count_bad(&bad);
                     sink.bad_row(bad).map_err(Error::Sink)?;
                 }

@@ -18,14 +18,19 @@ use parquet::{
 };
 
 use super::Cell;
-use crate::{error::Cause, time::Written};
+use crate::{
+    Zone,
+    archive::{damaged, from_reading},
+    error::Cause,
+    time::{Written, offset_at},
+};
 
 const BATCH_ROWS: usize = 8192;
 
 enum Column {
     Text(StringArray),
     Number(Float64Array),
-    Time { ticks: Int64Array, per_second: i64, offset: Option<i32> },
+    Time { ticks: Int64Array, per_second: i64, zone: Option<Zone> },
     Unsupported,
 }
 
@@ -42,7 +47,7 @@ impl Column {
                     TimeUnit::Nanosecond => 1_000_000_000,
                 },
                 // With a zone, whichever it is, the ticks count from the UTC epoch.
-                offset: zone.as_ref().map(|_| 0),
+                zone: zone.as_ref().map(|zone| zone.parse().unwrap_or(Zone::Named(chrono_tz::UTC))),
             },
             kind if kind.is_numeric() || *kind == DataType::Boolean => {
                 Self::Number(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone())
@@ -76,6 +81,13 @@ fn metadata(file: &File) -> Result<ArrowReaderMetadata, ParquetError> {
     )
 }
 
+fn from_parquet(error: ParquetError) -> Cause {
+    match &error {
+        ParquetError::External(cause) => cause.downcast_ref().map_or_else(|| damaged(&error), from_reading),
+        _ => damaged(error),
+    }
+}
+
 pub(super) struct Reader {
     batches: ParquetRecordBatchReader,
     pub total_rows: u64,
@@ -87,7 +99,7 @@ pub(super) struct Reader {
 impl Reader {
     pub fn open(path: &Path) -> Result<Self, Cause> {
         let file = File::open(path).map_err(Cause::unreadable)?;
-        let metadata = metadata(&file).map_err(Cause::unreadable)?;
+        let metadata = metadata(&file).map_err(from_parquet)?;
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
         let total_rows = builder.metadata().file_metadata().num_rows().unsigned_abs();
         let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(Cause::unreadable)?;
@@ -128,9 +140,11 @@ impl<'a> Row<'a> {
             Some(Column::Number(numbers)) if numbers.is_valid(index) && !numbers.value(index).is_nan() => {
                 Cell::Number(numbers.value(index))
             }
-            Some(Column::Time { ticks, per_second, offset }) if ticks.is_valid(index) => {
-                let wall = ticks.value(index).saturating_add(per_second / 2) / per_second;
-                Cell::Time(Written { wall, offset: *offset })
+            Some(Column::Time { ticks, per_second, zone }) if ticks.is_valid(index) => {
+                let seconds = ticks.value(index).saturating_add(per_second / 2) / per_second;
+                // As the column's own clock shows it, since --ignore-offsets keeps that reading.
+                let offset = zone.map(|zone| offset_at(zone, seconds));
+                Cell::Time(Written { wall: seconds.saturating_add(offset.unwrap_or(0).into()), offset })
             }
             Some(Column::Unsupported) => Cell::Text("(a nested value)"),
             _ => Cell::Text(""),

@@ -11,6 +11,7 @@ use crate::{SignalValues, time::HOUR};
 pub(super) const MAX_WAITING: usize = 750_000;
 /// At least this many of the latest files' first and last readings are kept, and at most twice as many.
 const ENDS_KEPT: usize = 100_000;
+const MOST_OF_CAPACITY: f64 = 1.2;
 
 /// An asset and a time.
 pub(super) type Key = (usize, i64);
@@ -39,13 +40,66 @@ impl Reading {
     }
 }
 
-/// An interval whose two readings have met.
-pub(super) struct Closed {
+/// What a counter did between two readings.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Step {
     pub asset: usize,
     pub span: (i64, i64),
-    pub power_kw: Option<f64>,
+    pub from_kwh: f64,
+    pub to_kwh: f64,
+    pub capacity_kw: f64,
+}
+
+impl Step {
+    /// Rounding takes out the noise of subtracting two large readings.
+    fn as_kw(&self, kwh: f64) -> f64 {
+        (kwh * HOUR as f64 / (self.span.1 - self.span.0) as f64 * 1e4).round() / 1e4
+    }
+
+    pub fn change_kwh(&self) -> f64 {
+        self.to_kwh - self.from_kwh
+    }
+
+    /// A net meter runs slowly backwards while the plant draws power, which is no fall.
+    pub fn is_fall(&self) -> bool {
+        let change_kw = self.as_kw(self.change_kwh());
+        change_kw < 0.0 && (change_kw <= -0.05 * self.capacity_kw || self.to_kwh <= self.from_kwh / 2.0)
+    }
+
+    pub fn is_beyond_capacity(&self) -> bool {
+        self.as_kw(self.change_kwh()) > MOST_OF_CAPACITY * self.capacity_kw
+    }
+
+    pub fn power_kw(&self) -> Option<f64> {
+        if !self.is_fall() {
+            return Some(self.as_kw(self.change_kwh())).filter(|power| power.is_finite());
+        }
+        // A counter that restarted holds the energy since. At zero, or after a swap, the energy is unknown.
+        Some(self.as_kw(self.to_kwh))
+            .filter(|&power| power > 0.0 && power <= MOST_OF_CAPACITY * self.capacity_kw)
+    }
+}
+
+/// An interval whose two readings have met.
+pub(super) struct Closed {
+    pub step: Step,
     pub at_start: Rest,
     pub at_end: Rest,
+}
+
+impl Closed {
+    fn between(one: Reading, other: Reading) -> Self {
+        let (from, to) = if one.key < other.key { (one, other) } else { (other, one) };
+        let ((asset, start), (_, end)) = (from.key, to.key);
+        let step = Step {
+            asset,
+            span: (start, end),
+            from_kwh: from.kwh,
+            to_kwh: to.kwh,
+            capacity_kw: one.capacity_kw,
+        };
+        Self { step, at_start: from.rest, at_end: to.rest }
+    }
 }
 
 /// Each asset's first and last reading in the files read so far.
@@ -73,12 +127,11 @@ pub(super) struct Counters<'a> {
     /// Readings that still lack a neighbour, each with whether the one before it and the one after it have been seen.
     waiting: HashMap<Key, (Reading, [bool; 2])>,
     ends: &'a mut Ends,
-    pub resets: u64,
 }
 
 impl<'a> Counters<'a> {
     pub fn new(ends: &'a mut Ends) -> Self {
-        Self { waiting: HashMap::new(), ends, resets: 0 }
+        Self { waiting: HashMap::new(), ends }
     }
 
     pub fn waiting(&self) -> usize {
@@ -97,7 +150,7 @@ impl<'a> Counters<'a> {
             if *met == [true; 2] {
                 self.waiting.remove(&key);
             }
-            Some(self.close(reading, other))
+            Some(Closed::between(reading, other))
         });
         let met = [closed[0].is_some(), closed[1].is_some()];
         if met != [true; 2] {
@@ -114,7 +167,7 @@ impl<'a> Counters<'a> {
                 if let Some(mut other) = self.ends.get_mut(key).copied() {
                     // The record lands as part of this file.
                     other.rest.line = reading.rest.line;
-                    closed.push(self.close(reading, other));
+                    closed.push(Closed::between(reading, other));
                 }
             }
             let [first, last] = own_ends.entry(reading.key.0).or_insert([reading; 2]);
@@ -125,27 +178,7 @@ impl<'a> Counters<'a> {
             }
         }
         own_ends.into_values().flatten().for_each(|reading| self.ends.insert(reading));
-        closed.sort_by_key(|closed| (closed.asset, closed.span));
+        closed.sort_by_key(|closed| (closed.step.asset, closed.step.span));
         closed
-    }
-
-    fn close(&mut self, one: Reading, other: Reading) -> Closed {
-        let (from, to) = if one.key < other.key { (one, other) } else { (other, one) };
-        let ((asset, start), (_, end)) = (from.key, to.key);
-        let power_kw = self.power_kw(from.kwh, to.kwh, end - start, one.capacity_kw);
-        Closed { asset, span: (start, end), power_kw, at_start: from.rest, at_end: to.rest }
-    }
-
-    fn power_kw(&mut self, from_kwh: f64, to_kwh: f64, interval: i64, capacity_kw: f64) -> Option<f64> {
-        // Rounding takes out the noise of subtracting two large readings.
-        let as_kw = |kwh: f64| (kwh * HOUR as f64 / interval as f64 * 1e4).round() / 1e4;
-        let change_kw = as_kw(to_kwh - from_kwh);
-        // A net meter runs slowly backwards while the plant draws power.
-        if change_kw >= 0.0 || (change_kw > -0.05 * capacity_kw && to_kwh > from_kwh / 2.0) {
-            return Some(change_kw).filter(|power| power.is_finite());
-        }
-        self.resets += 1;
-        // A counter that restarted holds the energy since. At zero, or after a swap, the energy is unknown.
-        Some(as_kw(to_kwh)).filter(|&power| power > 0.0 && power <= 1.2 * capacity_kw)
     }
 }

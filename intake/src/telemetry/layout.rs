@@ -1,16 +1,17 @@
 //! Which columns give a telemetry file's times, assets and signals.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use gatecast_files::sheet::fold;
 use gatecast_wire::signals::Signal;
 
+use super::tags::Tags;
 use crate::{
     Mapping, Plant, Stamp,
-    error::Cause,
+    error::{Cause, Fault},
     ids::{IdSource, Ids},
-    intervals::TimeColumns,
-    table::{Column, ColumnSpec, Columns, Table, Unit},
+    intervals::{TimeColumns, Times},
+    table::{Column, ColumnSpec, Columns, Row, Table, Unit},
 };
 
 pub(super) const PLACEHOLDER: &str = "{asset}";
@@ -29,6 +30,12 @@ const ASSET_AND_TIMES: &[ColumnSpec] = &[
         &["timestamp", "date_time", "date and time", "time_utc", "timestamp_utc"],
     ),
     ColumnSpec::new("date", Unit::None, &[]),
+];
+const OF_HISTORIANS: [ColumnSpec; 4] = [
+    ColumnSpec::new("tag", Unit::None, &["tag_name", "tag_path", "point", "point_name", "signal", "metric"]),
+    ColumnSpec::new("value", Unit::None, &["tag_value", "val"]),
+    ColumnSpec::new("unit", Unit::None, &["units", "uom", "engineering_units"]),
+    ColumnSpec::new("quality", Unit::None, &["opc_quality", "quality_code", "quality_flag", "data_quality"]),
 ];
 /// The other forms in which a file may give an asset's output. Each is converted to `power_kw`.
 const OTHER_OUTPUTS: [ColumnSpec; 8] = [
@@ -54,6 +61,7 @@ pub(super) static COLUMNS: LazyLock<Vec<ColumnSpec>> = LazyLock::new(|| {
             _ => {}
         }
     }
+    columns.extend(OF_HISTORIANS);
     columns
 });
 
@@ -68,6 +76,11 @@ pub(crate) fn is_output(signal: &str) -> bool {
     output_names().any(|output| fold(output) == fold(signal))
 }
 
+/// Whether a column of [`COLUMNS`] holds measured values.
+pub(super) fn is_value(name: &str) -> bool {
+    ASSET_AND_TIMES.iter().chain(&OF_HISTORIANS).all(|other| other.name != name)
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Measure {
     Power,
@@ -78,10 +91,10 @@ pub(super) enum Measure {
 }
 
 /// The columns of one asset. A file with a column per asset has many.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Group {
     pub asset: IdSource,
-    /// The column of power or energy. In the first group it is `None` only for a file of a site's set point or mast.
+    /// The column of power or energy.
     pub output: Option<Column>,
     pub measure: Measure,
     /// Every signal but power, which comes from `output`.
@@ -90,7 +103,12 @@ pub(super) struct Group {
 
 pub(super) struct Layout {
     pub time: TimeColumns,
+    /// Empty if there are tags.
     pub groups: Vec<Group>,
+    pub tags: Option<Tags>,
+    pub quality: Option<Column>,
+    /// The file has one time a row, and nothing says which end of an interval that is.
+    pub lacks_stamp: bool,
     /// A column of asset names beside `--asset`. It must hold one name throughout.
     pub sole_name: Option<Column>,
 }
@@ -105,39 +123,105 @@ pub(super) fn headers(mapping: &Mapping, assets: &Ids) -> Vec<String> {
 }
 
 impl Layout {
+    /// With `is_sparse`, rows may lack any signal, even one that the mapping names.
     pub fn new(
         table: &Table,
         columns: &mut Columns<'_>,
         mapping: &Mapping,
-        assets: &Ids,
-        plants: &[Plant],
+        (assets, plants): (&Ids, &[Plant]),
+        is_sparse: bool,
     ) -> Result<Self, Cause> {
-        let groups = groups(table, columns, mapping, assets, plants);
-        // A counter reading belongs to an instant, so a file of only counters does not need --stamp.
-        let only_counters = groups
-            .iter()
-            .flatten()
-            .all(|group| group.measure == Measure::Counter && group.others.iter().all(Option::is_none));
+        let is_long =
+            columns.has("tag") && columns.has("value") && !output_names().any(|name| columns.has(name));
+        let tags = if is_long { Tags::new(columns, mapping, assets)? } else { None };
+        if is_sparse && !is_long {
+            columns.retain_mapped(|signal, header, exists| {
+                exists || header.contains(PLACEHOLDER) || !(is_value(signal) || signal == "quality")
+            });
+        }
+        let groups = if is_long {
+            Ok(Vec::new())
+        } else {
+            groups(table, columns, mapping, (assets, plants), is_sparse)
+        };
         let sole_name = if mapping.asset.is_some() { columns.find("asset_id")? } else { None };
-        let usual_stamp = only_counters.then_some(Stamp::End);
-        let time = TimeColumns::find(columns, mapping, ["interval_start", "interval_end"], usual_stamp)?;
-        Ok(Self { time, groups: groups?, sole_name })
+        let time = TimeColumns::find(columns, mapping, ["interval_start", "interval_end"], Some(Stamp::End))?;
+        let quality = match columns.find("quality")? {
+            // Elsewhere a status is the turbine's.
+            None if is_long => columns.find_header("quality", "status")?,
+            found => found,
+        };
+        let names_no_end =
+            matches!(time.times, Times::One { time, .. } if !time.signal.name.starts_with("interval"));
+        let lacks_stamp = names_no_end && mapping.stamp.is_none();
+        Ok(Self { time, groups: groups?, tags, quality, lacks_stamp, sole_name })
     }
 
-    /// Whether a flag or profile, and not its header, says which column holds the output.
-    pub fn is_output_mapped(&self, columns: &Columns<'_>) -> bool {
-        self.groups[0].output.is_some_and(|output| columns.mapped(output.signal.name).is_some())
+    /// A counter reading belongs to an instant, so such a file needs no `--stamp`.
+    pub fn has_only_counters(&self) -> bool {
+        let is_only_counter =
+            |group: &Group| group.measure == Measure::Counter && group.others.iter().all(Option::is_none);
+        self.tags.is_none() && self.groups.iter().all(is_only_counter)
+    }
+
+    pub fn may_have_counters(&self) -> bool {
+        self.groups.first().is_none_or(|group| group.measure == Measure::Counter)
+    }
+
+    /// The columns that a row has values in. Empty if its tag is not imported.
+    pub fn groups_of(&self, row: &Row<'_>, ids: &Ids) -> Result<Cow<'_, [Group]>, Fault> {
+        self.tags
+            .as_ref()
+            .map_or(Ok(Cow::Borrowed(&self.groups)), |tags| Ok(Vec::from_iter(tags.group(row, ids)?).into()))
+    }
+
+    /// Numbers the series of times that a row is in: its asset's, or its tag's.
+    pub fn series(&self, group: &Group, asset: usize) -> usize {
+        let signal = group.others.iter().position(Option::is_some).filter(|_| self.tags.is_some());
+        asset * Signal::COUNT + signal.unwrap_or(Signal::PowerKw.index())
+    }
+
+    pub fn series_of(&self, row: &Row<'_>, ids: &Ids) -> Result<usize, Fault> {
+        let groups = self.groups_of(row, ids)?;
+        let first = groups.first().ok_or(Fault::Row(String::new()))?;
+        Ok(self.series(first, first.asset.of(row, ids)?))
+    }
+
+    /// Whether a flag or profile, and not a header, says where the output is.
+    pub fn is_output_mapped(columns: &Columns<'_>) -> bool {
+        output_names().any(|name| columns.mapped(name).is_some())
     }
 
     pub fn number_columns(&self) -> Vec<Column> {
-        self.groups.iter().flat_map(|group| group.others.into_iter().flatten().chain(group.output)).collect()
+        let wide =
+            self.groups.iter().flat_map(|group| group.others.into_iter().flatten().chain(group.output));
+        wide.chain(self.tags.as_ref().map(|tags| tags.value)).collect()
     }
+}
+
+/// Whether the user has said where a signal other than the output is.
+pub(super) fn maps_other_signals(columns: &Columns<'_>) -> bool {
+    COLUMNS
+        .iter()
+        .any(|spec| is_value(spec.name) && !is_output(spec.name) && columns.mapped(spec.name).is_some())
 }
 
 impl Group {
     /// `named` is the asset that the row names, if the file has a column for that.
     pub fn asset_or(&self, named: usize) -> usize {
         if let IdSource::Fixed(asset) = self.asset { asset } else { named }
+    }
+
+    pub fn of_one(asset: IdSource, column: Column) -> Self {
+        let mut others = [None; Signal::COUNT];
+        let name = if column.signal.name == AVAILABLE_PERCENT.name {
+            Signal::Available.name()
+        } else {
+            column.signal.name
+        };
+        let other = Signal::named(name).filter(|signal| *signal != Signal::PowerKw);
+        other.into_iter().for_each(|signal| others[signal.index()] = Some(column));
+        Self::new(asset, other.is_none().then_some(column), others)
     }
 
     fn new(asset: IdSource, output: Option<Column>, others: SignalColumns) -> Self {
@@ -154,8 +238,8 @@ fn groups(
     table: &Table,
     columns: &mut Columns<'_>,
     mapping: &Mapping,
-    assets: &Ids,
-    plants: &[Plant],
+    (assets, plants): (&Ids, &[Plant]),
+    is_sparse: bool,
 ) -> Result<Vec<Group>, Cause> {
     let mut named = output_names().filter_map(|signal| Some((signal, columns.mapped(signal)?)));
     let (first, second) = (named.next(), named.next());
@@ -205,6 +289,11 @@ fn groups(
     let is_any_shared = shared.iter().any(Option::is_some);
     if let Some(site) = only.filter(|site| groups.is_empty() && is_any_shared && needs_no_output(*site)) {
         groups.push(Group::new(IdSource::Fixed(site), None, shared));
+    }
+    // Rows that name their asset may be of other signals alone, if that cannot be a power column that was missed.
+    let is_meant = is_sparse || shared.iter().flatten().any(|column| fold(&columns.name(*column)) == "value");
+    if groups.is_empty() && is_any_shared && is_meant {
+        groups.push(Group::new(asset_source(columns, mapping, assets)?, None, shared));
     }
     for (signal, name) in others {
         let Some(pattern) = columns.mapped(name).filter(|header| header.contains(PLACEHOLDER)) else {

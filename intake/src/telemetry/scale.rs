@@ -48,7 +48,8 @@ impl Scale {
         self.positive >= rows_needed && self.peak_kw <= 0.0013 * self.capacity_kw
     }
 
-    pub fn cause(&self, asset: &str, column: Column, header: String) -> Cause {
+    pub fn cause(&self, asset: &str, column: Column, header: String, states_unit: bool) -> Cause {
+        let overruling = if states_unit { " --trust-units" } else { "" };
         let (quantity, unit) = column.signal.name.split_once('_').unwrap_or_default();
         let hours = if unit.ends_with('h') { "h" } else { "" };
         let (looks, other_unit) = match (self.is_too_high(), unit.trim_end_matches('h')) {
@@ -62,7 +63,7 @@ impl Scale {
             asset: asset.to_owned(),
             peak_kw: (self.peak_kw * 1e3).round() / 1e3,
             capacity_kw: self.capacity_kw.round(),
-            remedy: format!("--column '{quantity}_{other_unit}{hours}={header}'"),
+            remedy: format!("--column '{quantity}_{other_unit}{hours}={header}'{overruling}"),
             header,
             looks,
         }

@@ -19,6 +19,9 @@ pub(super) fn warning(
     ids: &Ids,
     plants: &[Plant],
 ) -> Option<String> {
+    if let Some(tags) = &layout.tags {
+        return tags.unmatched();
+    }
     if mapping.asset.is_some() {
         return None;
     }
@@ -40,7 +43,7 @@ pub(super) fn warning(
         .filter_map(|header| header.split_once(PLACEHOLDER))
         .map(|(before, after)| (fold(before), fold(after)))
         .collect();
-    let is_by_pattern = layout.is_output_mapped(columns);
+    let is_by_pattern = Layout::is_output_mapped(columns);
     let looks_like_an_assets = |&(index, header): &(usize, &str)| {
         let (name, unit) = columns.name_and_unit(index);
         let fits = |text: &String| {

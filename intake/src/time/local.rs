@@ -1,6 +1,6 @@
 //! Wall-clock readings to instants, across clock changes.
 
-use chrono::{MappedLocalTime, TimeZone};
+use chrono::{MappedLocalTime, Offset, TimeZone};
 
 use super::{HOUR, Opening, utc};
 use crate::{Stamp, Zone, error::Fault};
@@ -41,6 +41,14 @@ pub(crate) fn in_zone(zone: Zone, wall: i64) -> Instants {
             MappedLocalTime::Ambiguous(first, second) => Instants::Two(first.timestamp(), second.timestamp()),
             MappedLocalTime::None => Instants::Skipped,
         },
+    }
+}
+
+/// How many seconds a zone's clock is ahead of UTC at an instant.
+pub(crate) fn offset_at(zone: Zone, time: i64) -> i32 {
+    match zone {
+        Zone::Fixed(offset) => offset.local_minus_utc(),
+        Zone::Named(zone) => zone.offset_from_utc_datetime(&utc(time).naive_utc()).fix().local_minus_utc(),
     }
 }
 

@@ -10,7 +10,7 @@ mod spelling;
 use chrono::{DateTime, Utc};
 
 pub use instant::{UnreadableTime, parse_time};
-pub(crate) use local::{Instants, WallClock, in_zone};
+pub(crate) use local::{Instants, WallClock, in_zone, offset_at};
 pub use open_end::OPEN_END;
 pub(crate) use open_end::is_open_end;
 pub(crate) use opening::{Opening, Openings, SeriesKey};

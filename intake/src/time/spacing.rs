@@ -16,6 +16,25 @@ impl Spacing {
         self.0.push((series, time));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether every series mostly has one step of whole minutes, and nearly all other steps are missing rows.
+    pub fn is_regular(&mut self) -> bool {
+        let Some((usual, _)) = self.most_common_step() else { return true };
+        let (mut all, mut on_grid) = (0, 0);
+        for series in self.0.chunk_by(|a, b| a.0 == b.0) {
+            let steps = || series.windows(2).map(|pair| step_between(pair[0].1, pair[1].1));
+            if series.len() > 2 && 2 * steps().filter(|step| *step == usual).count() < series.len() {
+                return false;
+            }
+            all += steps().count();
+            on_grid += steps().filter(|step| step % usual == 0).count();
+        }
+        usual % MINUTE == 0 && 20 * on_grid >= 19 * all
+    }
+
     /// The usual step in seconds.
     pub fn usual_step(mut self) -> Option<i64> {
         match self.most_common_step() {
@@ -33,17 +52,19 @@ impl Spacing {
         self.0.dedup();
         let mut counts = BTreeMap::<i64, u32>::new();
         for pair in self.0.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
-            let step = pair[1].1 - pair[0].1;
-            // A logger's stamps wander by a few seconds.
-            let minutes = (step + MINUTE / 2) / MINUTE * MINUTE;
-            *counts
-                .entry(if (step - minutes).abs() <= minutes / 10 { minutes } else { step })
-                .or_default() += 1;
+            *counts.entry(step_between(pair[0].1, pair[1].1)).or_default() += 1;
         }
         let total: u32 = counts.values().sum();
         let (step, count) = counts.into_iter().rev().max_by_key(|&(_, count)| count)?;
         Some((step, f64::from(count) / f64::from(total)))
     }
+}
+
+/// A logger's stamps wander by a few seconds.
+fn step_between(earlier: i64, later: i64) -> i64 {
+    let step = later - earlier;
+    let minutes = (step + MINUTE / 2) / MINUTE * MINUTE;
+    if (step - minutes).abs() <= minutes / 10 { minutes } else { step }
 }
 
 /// Notices when a series settles into another step than the one that was inferred.

@@ -81,7 +81,12 @@ impl Spelled {
         self.order.is_none()
     }
 
-    /// The only order in which the date exists. A two-digit year could be at either end, so it shows nothing.
+    /// Such a year could be at either end.
+    pub fn has_short_year(&self) -> bool {
+        self.short_year
+    }
+
+    /// The only order in which a date with a four-digit year exists.
     pub fn shown_order(&self) -> Option<DateOrder> {
         match (self.read(Some(DateOrder::Dmy)), self.read(Some(DateOrder::Mdy))) {
             _ if self.order.is_some() || self.short_year => None,

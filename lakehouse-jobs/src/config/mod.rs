@@ -2,6 +2,7 @@
 
 mod blend;
 mod connections;
+mod feeds;
 mod markets;
 mod portfolios;
 mod profiles;
@@ -26,11 +27,12 @@ use serde::Deserialize;
 
 pub use blend::{OWN_SOURCES, source_name};
 pub(crate) use connections::Connection;
+pub(crate) use feeds::{Feed, Publisher, Source};
 pub use gatecast_files::config::ConfigError;
 pub use gatecast_intake::parse_time;
 use gatecast_lake::{ByText, Lake, LakeError, Location, TableDef, Text, Time};
 pub use portfolios::{Ess, Portfolio, Subject};
-pub use roles::Role;
+pub use roles::{Role, Writable};
 pub(crate) use services::LineageSettings;
 pub use services::ServeSettings;
 pub(crate) use settings::{RunSettings, StatusLimits};
@@ -50,6 +52,10 @@ struct File {
     weather: Option<gatecast_intake::WeatherSection>,
     #[serde(default)]
     import_profile: Vec<gatecast_intake::Profile>,
+    #[serde(default)]
+    feed: Vec<feeds::FeedEntry>,
+    #[serde(default)]
+    publish: Vec<feeds::FeedEntry>,
     #[serde(default)]
     run: RunSettings,
     #[serde(default)]
@@ -84,6 +90,8 @@ pub struct Config {
     pub(crate) broker: Option<BrokerConfig>,
     pub(crate) weather: Option<gatecast_intake::WeatherSection>,
     import_profiles: Vec<gatecast_intake::Profile>,
+    pub(crate) feeds: Vec<Feed>,
+    pub(crate) publishers: Vec<Publisher>,
     pub(crate) run: RunSettings,
     pub(crate) status: StatusLimits,
     serve: ServeSettings,
@@ -151,6 +159,8 @@ impl Config {
         let roles = roles::check(file.role, &known, &portfolios, &mut problems);
         file.weather.iter().for_each(|weather| weather.validate(&mut problems));
         profiles::check(&file.import_profile, &sites, &portfolios, &currencies, &mut problems);
+        let (feeds, publishers) =
+            feeds::check((file.feed, file.publish), &file.import_profile, &folder, &mut problems);
         let blended_sources = file.blend.sources(&mut problems);
         let error = origins.unwrap_or_default().report(path, problems.finish().err());
         if let Some(error) = error.filter(|error| error.problems.iter().any(|one| matters(&one.key))) {
@@ -173,6 +183,8 @@ impl Config {
             broker,
             weather,
             import_profiles,
+            feeds,
+            publishers,
             run,
             status,
             serve,
@@ -200,6 +212,10 @@ impl Config {
 
     pub fn has_broker(&self) -> bool {
         self.broker.is_some()
+    }
+
+    pub fn has_feeds(&self) -> bool {
+        !self.feeds.is_empty()
     }
 
     pub fn sites(&self) -> &[Site] {

@@ -26,6 +26,14 @@ pub(super) fn check(
     }
 }
 
+/// The error says which profiles there are.
+pub(super) fn find<'a>(profiles: &'a [Profile], id: &str) -> Result<&'a Profile, String> {
+    let allowed = || one_of(profiles.iter().map(|profile| &*profile.mapping.id), "import_profile");
+    let alike = || profiles.iter().find(|profile| fold(&profile.mapping.id) == fold(id));
+    let exact = profiles.iter().find(|profile| profile.mapping.id == id);
+    exact.or_else(alike).ok_or_else(|| format!("is {id:?}; {}", allowed()))
+}
+
 fn problems_of(
     profile: &Profile,
     sites: &[Site],
@@ -49,13 +57,7 @@ impl Site {
 impl Config {
     /// The error says which profiles there are.
     pub fn profile(&self, id: &str) -> Result<&Profile, String> {
-        let profiles = || self.import_profiles.iter();
-        let allowed = || one_of(profiles().map(|profile| &*profile.mapping.id), "import_profile");
-        let alike = || profiles().find(|profile| fold(&profile.mapping.id) == fold(id));
-        profiles()
-            .find(|profile| profile.mapping.id == id)
-            .or_else(alike)
-            .ok_or_else(|| format!("is {id:?}; {}", allowed()))
+        find(&self.import_profiles, id)
     }
 
     /// The mapping of [`Self::profile`].

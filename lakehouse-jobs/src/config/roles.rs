@@ -64,7 +64,30 @@ const MASKED_WITH: &[(&str, &str)] = &[
 /// The same, only in tables that have both columns. Forecasts and actuals share these names, for different numbers.
 const MASKED_BESIDE: [(&str, &str); 1] = [("power_mw", "potential_mw")];
 
-/// What a token may read. What it does not grant is denied.
+/// What can be posted to the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Writable {
+    Telemetry,
+}
+
+impl Writable {
+    const ALL: [Self; 1] = [Self::Telemetry];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Telemetry => "telemetry",
+        }
+    }
+
+    fn named(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
+        found.ok_or_else(|| format!("has {name:?}; allowed: {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
+
+/// What a token may read and write. What it does not grant is denied.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Role {
@@ -74,6 +97,9 @@ pub struct Role {
     pub sites: Option<BTreeSet<Text>>,
     /// Columns that are null in every table.
     pub mask: Vec<&'static str>,
+    /// For its sites.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub write: BTreeSet<Writable>,
 }
 
 impl Role {
@@ -82,6 +108,7 @@ impl Role {
         let names = tables::ALL.into_iter().map(|def| def.name).filter(|name| name.starts_with("gold/"));
         Self {
             tables: names.chain([Outage::TABLE.name, Trade::TABLE.name, Run::TABLE.name]).collect(),
+            write: Writable::ALL.into(),
             ..Self::default()
         }
     }
@@ -114,7 +141,9 @@ impl Role {
 #[serde(deny_unknown_fields)]
 pub(super) struct RoleEntry {
     id: String,
-    tables: Vec<String>,
+    tables: Option<Vec<String>>,
+    #[serde(default)]
+    write: Vec<String>,
     sites: Option<Vec<String>>,
     portfolios: Option<Vec<String>>,
     attributes: Option<BTreeMap<String, String>>,
@@ -133,8 +162,12 @@ pub(super) fn check(
         let entry = &mut Entry { problems, path: format!("role[{index}]") };
         entry.id(&role.id, &mut ids);
         let sites = visible_sites(&role, sites, portfolios, entry);
+        let write = role.write.iter().filter_map(|name| entry.read("write", Writable::named(name))).collect();
+        if role.write.is_empty() {
+            entry.required("tables", role.tables.as_ref());
+        }
         let granted: Vec<_> =
-            role.tables.iter().flat_map(|name| grant(name, sites.is_some(), entry)).collect();
+            role.tables.iter().flatten().flat_map(|name| grant(name, sites.is_some(), entry)).collect();
         let mut mask: Vec<_> =
             role.mask.iter().filter_map(|name| entry.read("mask", masked(name, &granted))).collect();
         for (column, twin) in MASKED_WITH.iter().copied() {
@@ -150,6 +183,7 @@ pub(super) fn check(
             tables: granted.iter().map(|def| def.name).collect(),
             sites,
             mask,
+            write,
         })
     };
     entries.into_iter().enumerate().map(check).collect()

@@ -85,6 +85,9 @@ pub(crate) struct RunSettings {
     pub(crate) stale_after: TimeDelta,
     #[serde(deserialize_with = "duration")]
     pub(crate) max_lateness: TimeDelta,
+    /// How long the forecast waits for the feeds.
+    #[serde(deserialize_with = "duration_or_zero")]
+    pub(crate) feed_wait: TimeDelta,
     pub(crate) max_batches: usize,
     pub(crate) max_bytes: u64,
     pub(crate) max_files: usize,
@@ -97,6 +100,7 @@ impl Default for RunSettings {
             client_id: "gatecast-jobs".into(),
             stale_after: TimeDelta::minutes(15),
             max_lateness: TimeDelta::days(400),
+            feed_wait: TimeDelta::seconds(2),
             max_batches: 5000,
             max_bytes: 64 << 20,
             max_files: 1000,
@@ -113,6 +117,9 @@ impl RunSettings {
             gatecast_wire::topics::validate_id(&self.client_id)
                 .map_err(|_| "allowed: 1 to 64 letters, digits, '-', '_' or '.'".into()),
         );
+        if self.feed_wait > TimeDelta::minutes(1) {
+            entry.add("feed_wait", "is too long; allowed: up to 1m");
+        }
         entry.within("max_batches", self.max_batches, 1..=1_000_000);
         entry.within("max_bytes", self.max_bytes, 1..=1 << 34);
         entry.within("max_files", self.max_files, 1..=1_000_000);

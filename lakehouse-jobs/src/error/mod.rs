@@ -28,6 +28,8 @@ pub enum Error {
     Input { path: PathBuf, source: std::io::Error },
     #[error(transparent)]
     Weather(#[from] WeatherError),
+    #[error("{0}")]
+    Feed(String),
     #[error("stopped by a signal; the next run goes on from the last commit")]
     Stopped,
     #[error("{what} crashed: {cause}")]

@@ -7,8 +7,8 @@ use crate::clock::wall_time;
 use crate::job::Job;
 use crate::pipeline::steps::{self, Step};
 use crate::tables::{
-    BatteryPlan, FarForecast, Forecast, Gateway, HourlyError, LatestEnergy, LatestForecast, Model, Outage,
-    Price, Reading, ReferenceSites, Scheduled, SourceForecast, SourceWeight, Trade, Weather,
+    BatteryPlan, FarForecast, FeedState, Forecast, Gateway, HourlyError, LatestEnergy, LatestForecast, Model,
+    Outage, Price, Reading, ReferenceSites, Scheduled, SourceForecast, SourceWeight, Trade, Weather,
 };
 
 const ACCEPTED: [&TableDef; 8] = [
@@ -31,6 +31,7 @@ pub(crate) fn rows_of(def: &'static TableDef) -> Rows {
         ReferenceSites::TABLE,
         SourceWeight::TABLE,
         Gateway::TABLE,
+        FeedState::TABLE,
         HourlyError::TABLE,
     ]
     .contains(&def)

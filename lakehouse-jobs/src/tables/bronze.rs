@@ -4,11 +4,11 @@ use gatecast_lake::{Blob, Text, Time, table};
 use sha2::{Digest, Sha256};
 
 table! {
-    /// One signal of one asset over one interval, as a gateway or an import delivered it.
+    /// One signal of one asset over one interval, as a gateway, a feed or an import delivered it.
     Reading in "bronze/telemetry", key asset_id, time interval_start..interval_end, followed true {
         /// The turbine or inverter; or the site, for its grid meter, set point and mast.
         asset_id: Text,
-        /// What was measured, with its unit, such as power_kw.
+        /// What was measured, with its unit, such as power_kw. A feed's counter_kwh, and names that end in .sample, are readings at one moment, from which its intervals are made.
         signal: Text,
         /// Start of the interval.
         interval_start: Time,
@@ -28,11 +28,11 @@ table! {
         quality: Text,
         /// The gateway distrusted its clock.
         clock_doubtful: bool,
-        /// The gateway's id, or the imported file's name.
+        /// The gateway's id, the imported file's name, feed:ID/FILE, feed:ID/PARTITION, or http:TOKEN.
         origin: Text,
         /// The gateway's spool epoch. Null for imports.
         spool_epoch: Option<i64>,
-        /// The batch's sequence number, or the line of the imported file.
+        /// The batch's sequence number, the line of the file, or the Kafka offset.
         sequence: i64,
         /// When it was written here.
         landed_at: Time,
@@ -72,13 +72,13 @@ table! {
 table! {
     /// A message or a line that could not be used, kept whole.
     Rejected in "bronze/rejected", key origin, time landed_at..landed_at, followed false {
-        /// The MQTT topic, or the imported file's name.
+        /// The MQTT topic, or the file or feed as in bronze/telemetry.
         origin: Text,
-        /// The line of the imported file. Null for messages.
+        /// The line of the file, or the Kafka offset. Null for MQTT messages, a query's rows and whole files.
         line: Option<i64>,
         /// Why it could not be used.
         reason: Text,
-        /// The message or the line.
+        /// The message or the line. Null for a whole file, which stays in its folder.
         payload: Option<Blob>,
         /// SHA-256 of the payload, by which a message that is sent again is kept once.
         sha256: Text,
@@ -88,9 +88,9 @@ table! {
 }
 
 table! {
-    /// A gateway's notice of data that will never arrive.
+    /// A gateway's or feed's notice of data that will never arrive.
     Gap in "bronze/gaps", key gateway_id, time landed_at..landed_at, followed false {
-        /// The gateway.
+        /// The gateway, or feed:ID.
         gateway_id: Text,
         /// Start of the lost time, if known.
         gap_start: Option<Time>,
@@ -98,9 +98,9 @@ table! {
         gap_end: Option<Time>,
         /// What happened.
         reason: Text,
-        /// Spool epoch of the batch that carried the notice.
+        /// Spool epoch of the batch that carried the notice. 0 for a feed.
         spool_epoch: i64,
-        /// Sequence number of that batch.
+        /// Sequence number of that batch. 0 for a feed.
         sequence: i64,
         /// When it was written here.
         landed_at: Time,

@@ -3,6 +3,7 @@
 mod announced;
 mod bronze;
 mod degraded;
+mod feeds;
 mod fleet;
 mod gold;
 mod ops;
@@ -14,6 +15,7 @@ pub use announced::{BatteryPlan, Price};
 pub use bronze::{Gap, Outage, Reading, Rejected};
 pub use degraded::WARNED_DEGRADED_SHARE;
 pub(crate) use degraded::{degraded_share, is_warned};
+pub use feeds::FeedState;
 pub use fleet::{GateError, LatestEnergy, PortfolioActual, ReferenceSites};
 use gatecast_lake::{Row, TableDef};
 pub use gold::{
@@ -25,7 +27,7 @@ pub use silver::{HourlyError, SiteOutput, Telemetry};
 pub use trading::{ImbalanceCost, SourceForecast, SourceWeight, Trade};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 34] = [
+pub const ALL: [&TableDef; 35] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -60,6 +62,7 @@ pub const ALL: [&TableDef; 34] = [
     Trade::TABLE,
     ImbalanceCost::TABLE,
     SourceWeight::TABLE,
+    FeedState::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

@@ -125,7 +125,7 @@ table! {
         role: Option<Text>,
         /// The address that the request came from. Null for a command.
         client: Option<Text>,
-        /// read, export, import, rebuild, repair, policy, token_create or token_revoke.
+        /// read, write, export, import, rebuild, repair, policy, token_create or token_revoke.
         action: Text,
         /// The request, or what the command worked on.
         object: Text,

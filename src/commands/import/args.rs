@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use chrono::NaiveTime;
-use gatecast_intake::{DateOrder, DecimalMark, Mapping, Profile, Signal, Stamp, WeatherField, Zone};
+use gatecast_intake::{
+    DateOrder, DecimalMark, Logger, Mapping, Profile, Signal, Stamp, UnreadableTime, WeatherField, Zone,
+};
 use gatecast_jobs::Config;
+use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::config::{parse_time, source_name};
 use gatecast_jobs::lake::{Text, Time};
 
@@ -36,7 +39,8 @@ fn telemetry_signals() -> String {
 energy_wh, energy_kwh, energy_mwh (per interval), counter_wh, counter_kwh, counter_mwh (running total);
 {},
 available (0 to 1) or available_percent.
-Where each asset has its own column, put {{asset}} in HEADER.",
+Where each asset has its own column, put {{asset}} in HEADER.
+A historian's rows have tag, value, and perhaps unit and quality; HEADER is then a tag.",
         plain.join(", ")
     )
 }
@@ -52,7 +56,7 @@ and any name that starts with extra_.",
 
 #[derive(clap::Subcommand)]
 pub enum Import {
-    /// Measured power and other signals, from CSV or Parquet
+    /// Measured power and other signals
     #[command(after_help = telemetry_signals())]
     Telemetry {
         /// The asset, if no column names it
@@ -64,16 +68,15 @@ pub enum Import {
         /// The length of an interval [default: the usual distance between rows]
         #[arg(long, value_name = "N")]
         interval_minutes: Option<u16>,
-        /// Do not stop at power or availability that looks to be in another unit
-        #[arg(long)]
-        trust_units: bool,
+        #[command(flatten)]
+        logger: LoggerFlags,
         /// The power is a settlement meter's: it prevails over SCADA, and no quality flag removes it
         #[arg(long = "final")]
         is_final: bool,
         #[command(flatten)]
         source: Source,
     },
-    /// Weather runs, from CSV, Parquet or GRIB2
+    /// Weather runs, from a table or GRIB2
     #[command(visible_alias = "weather", after_help = nwp_signals())]
     Nwp {
         /// The site, if no column names it
@@ -100,7 +103,7 @@ pub enum Import {
         #[command(flatten)]
         source: Source,
     },
-    /// Planned outages and export limits, from CSV or Parquet
+    /// Planned outages and export limits
     #[command(after_help = OUTAGE_SIGNALS)]
     Outages {
         /// The site, if no column names it
@@ -110,12 +113,12 @@ pub enum Import {
         #[arg(long, value_name = "ID")]
         asset: Option<String>,
         /// When the outages became known, if no column says
-        #[arg(long, value_parser = parse_time, value_name = "TIME")]
+        #[arg(long, value_parser = time_or_now, value_name = "TIME|now")]
         known_at: Option<Time>,
         #[command(flatten)]
         source: Source,
     },
-    /// Day-ahead and imbalance prices, from CSV or Parquet
+    /// Day-ahead and imbalance prices
     #[command(after_help = PRICE_SIGNALS)]
     Prices {
         /// The market, if no column names it and the config has several
@@ -126,7 +129,7 @@ pub enum Import {
         #[command(flatten)]
         source: Source,
     },
-    /// What batteries are planned to do, from CSV or Parquet
+    /// What batteries are planned to do
     #[command(after_help = PLAN_SIGNALS)]
     Plans {
         /// The battery, if no column names it
@@ -137,7 +140,7 @@ pub enum Import {
         #[command(flatten)]
         source: Source,
     },
-    /// Someone else's power forecasts, from CSV or Parquet
+    /// Someone else's power forecasts
     #[command(after_help = FORECAST_SIGNALS)]
     Forecasts {
         /// Whose they are, such as the vendor's name
@@ -150,7 +153,7 @@ pub enum Import {
         #[arg(long, value_name = "ID", conflicts_with = "site")]
         portfolio: Option<String>,
         /// When they were issued, if no column says
-        #[arg(long, value_parser = parse_time, value_name = "TIME")]
+        #[arg(long, value_parser = time_or_now, value_name = "TIME|now")]
         issued_at: Option<Time>,
         /// Or: each was issued at this time on the market's clock, on the day before its delivery
         #[arg(long, value_parser = time_of_day, value_name = "HH:MM", conflicts_with = "issued_at")]
@@ -163,7 +166,7 @@ pub enum Import {
         #[command(flatten)]
         source: Source,
     },
-    /// A portfolio's trades, with amendments and cancellations, from CSV or Parquet
+    /// A portfolio's trades, with amendments and cancellations
     #[command(after_help = TRADE_SIGNALS)]
     Trades {
         /// The portfolio, if no column names it and the config has several
@@ -178,6 +181,34 @@ fn time_of_day(text: &str) -> Result<NaiveTime, &'static str> {
     text.trim().parse().map_err(|_| "allowed: a time of day, such as 09:00")
 }
 
+/// The same command line then stands for another time whenever it is run.
+fn time_or_now(text: &str) -> Result<Time, UnreadableTime> {
+    if text.trim().eq_ignore_ascii_case("now") { Ok(wall_time()) } else { parse_time(text) }
+}
+
+#[derive(clap::Args)]
+pub struct LoggerFlags {
+    /// The meter counts export as negative
+    #[arg(long)]
+    flip_sign: bool,
+    /// What the logger writes for no value, besides codes such as -999; none turns those off; repeatable
+    #[arg(long, allow_hyphen_values = true, value_name = "CODE")]
+    no_value: Vec<String>,
+    /// A value of the quality column that is good, so that all others are gaps; repeatable
+    #[arg(long, value_name = "VALUE")]
+    good_quality: Vec<String>,
+    /// Rows are samples: each holds until the next, for at most this long, such as 15m
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "DURATION")]
+    hold: Option<Duration>,
+}
+
+impl LoggerFlags {
+    pub(super) fn set_in(self, logger: &mut Logger) {
+        (logger.flip_sign, logger.hold) = (self.flip_sign, self.hold);
+        (logger.no_value, logger.good_quality) = (self.no_value, self.good_quality);
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Deliveries {
     /// Which end of its interval a row's time marks
@@ -187,7 +218,7 @@ pub struct Deliveries {
     #[arg(long, value_name = "N")]
     interval_minutes: Option<u16>,
     /// When the rows became known, if no column says
-    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    #[arg(long, value_parser = time_or_now, value_name = "TIME|now")]
     known_at: Option<Time>,
 }
 
@@ -200,10 +231,10 @@ impl Deliveries {
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// Files, or folders of them
+    /// CSV, Parquet, JSON, workbooks or meter files; folders or archives of them; or - for standard input
     #[arg(required = true, value_name = "FILE")]
     pub(super) files: Vec<PathBuf>,
-    /// Which column holds a signal; repeatable
+    /// Which column holds a signal, by its name or number; repeatable
     #[arg(long, value_parser = pair, value_name = "SIGNAL=HEADER")]
     column: Vec<(String, String)>,
     /// What the file calls an asset, site, portfolio or market; repeatable
@@ -224,6 +255,9 @@ pub struct Source {
     /// Such as windows-1252 [default: UTF-8, or what a byte-order mark says]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
+    /// The units in --column are right, whatever the file states or its values look like
+    #[arg(long)]
+    trust_units: bool,
     /// Take these settings from an [[import_profile]] in the config; flags override it
     #[arg(long, value_name = "ID")]
     profile: Option<String>,
@@ -251,6 +285,7 @@ impl Source {
             date_order: self.date_order,
             decimal: self.decimal,
             encoding: self.encoding.clone(),
+            trust_units: self.trust_units,
             ..flags.mapping
         };
         let profile = self.profile.as_deref().map(|id| config.profile(id)).transpose();

@@ -1,17 +1,18 @@
 mod args;
-
-use std::io::Write;
+mod pipes;
+mod print;
 
 use anyhow::Result;
-use gatecast_files::printable;
 use gatecast_intake::{Mapping, Profile, Progress};
 use gatecast_jobs::Job;
 use gatecast_jobs::import::{
-    Files, Imported, Mode, import_final_telemetry, import_forecasts, import_nwp, import_outages,
-    import_plans, import_prices, import_telemetry, import_trades,
+    Files, Mode, import_forecasts, import_nwp, import_outages, import_plans, import_prices,
+    import_telemetry_with, import_trades,
 };
 
 pub use self::args::Import;
+use self::pipes::Inputs;
+use crate::Usage;
 use crate::terminal::progress_bar;
 
 type Lander = Box<dyn Fn(&Job, &Files, &Profile) -> gatecast_jobs::Result<gatecast_jobs::import::Import>>;
@@ -20,16 +21,10 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
     let (none, is_weather) = (Mapping::default(), matches!(what, Import::Nwp { .. }));
     let plain = |mapping| Profile::new(mapping, None, false);
     let (land, source, flags): (Lander, _, _) = match what {
-        Import::Telemetry { asset, stamp, interval_minutes, trust_units, is_final, source } => {
-            let mapping = Mapping { asset, stamp, interval_minutes, trust_units, ..none };
-            let land: Lander = Box::new(|job, files, profile| {
-                if profile.is_final {
-                    import_final_telemetry(job, files)
-                } else {
-                    import_telemetry(job, files)
-                }
-            });
-            (land, source, Profile::new(mapping, None, is_final))
+        Import::Telemetry { asset, stamp, interval_minutes, logger, is_final, source } => {
+            let mut flags = Profile::new(Mapping { asset, stamp, interval_minutes, ..none }, None, is_final);
+            logger.set_in(&mut flags.logger);
+            (Box::new(import_telemetry_with), source, flags)
         }
         Import::Nwp {
             site,
@@ -94,55 +89,29 @@ pub fn import(job: &Job, what: Import) -> Result<()> {
         (false, true) => Mode::Again,
         (false, false) => Mode::Once,
     };
+    let inputs = Inputs::new(&source.files)?;
     let bar = progress_bar("importing", 1);
     let progress = |Progress { done, total }| {
         bar.set_length(total);
         bar.set_position(done);
     };
     let import = || {
-        let files = Files { paths: &source.files, mapping: &profile.mapping, mode, progress: &progress };
+        let files = Files { paths: &inputs.paths, mapping: &profile.mapping, mode, progress: &progress };
         let import = land(job, &files, &profile);
         bar.finish_and_clear();
         anyhow::ensure!(
             !matches!(import, Err(gatecast_jobs::Error::Stopped)),
             "stopped by a signal; nothing landed"
         );
-        Ok(import?)
+        import.map_err(
+            |error| if error.is_bad_input() { Usage(inputs.named(&error)).into() } else { error.into() },
+        )
     };
     let files = Vec::from_iter(source.files.iter().map(|path| path.to_string_lossy())).join(", ");
     let import = if mode == Mode::DryRun { import() } else { super::audited(job, "import", &files, import) }?;
-    import.files.iter().try_for_each(|file| print(file, mode))?;
-    import.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
-    if mode == Mode::DryRun {
-        writeln!(std::io::stdout(), "dry run: nothing landed")?;
-    } else if is_weather {
+    print::import(&import, mode, &inputs)?;
+    if is_weather && mode != Mode::DryRun {
         super::prepare_base(job);
     }
-    Ok(())
-}
-
-fn print(file: &Imported, mode: Mode) -> std::io::Result<()> {
-    let mut out = std::io::stdout();
-    let name = printable(&match file.paths.as_slice() {
-        [path] => path.display().to_string(),
-        paths => format!("{} GRIB2 files", paths.len()),
-    });
-    let Some(summary) = &file.summary else {
-        return writeln!(out, "{name}: already imported");
-    };
-    if mode == Mode::DryRun {
-        writeln!(out, "{name}")?;
-        summary.to_string().lines().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
-        for (record, label) in file.first_records.iter().zip(["first rows", "", ""]) {
-            writeln!(out, "  {label:<20}{}", printable(record))?;
-        }
-    } else {
-        let kept = if summary.bad_rows > 0 { " (kept in bronze/rejected)" } else { "" };
-        writeln!(out, "{name}: {} rows landed, {} rejected{kept}", summary.records, summary.bad_rows)?;
-        for row in &summary.first_bad_rows {
-            eprintln!("warning: {name}, line {}: {}", row.line, printable(&row.reason));
-        }
-    }
-    summary.warnings.iter().for_each(|warning| eprintln!("warning: {name}: {}", printable(warning)));
     Ok(())
 }

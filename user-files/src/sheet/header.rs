@@ -11,6 +11,8 @@ use icu_normalizer::ComposingNormalizerBorrowed;
 use super::{MAX_HEADER_LINE, SheetError, clean};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
+/// Of a header that is spread over several rows, on each side of the main one.
+const MAX_OTHER_ROWS: usize = 6;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Header {
@@ -47,18 +49,42 @@ impl Header {
                 .all(|(cell, name)| cell.trim_start_matches(['\u{feff}', '#']).trim() == name)
     }
 
-    /// Keeps the row below the header as units, if that is what it holds.
-    pub(super) fn take_units(&mut self, record: &csv::StringRecord, rows_hold_numbers: bool) -> bool {
-        let cells: Vec<&str> = record.iter().map(clean).filter(|cell| !cell.is_empty()).collect();
-        let has_number = cells.iter().any(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
-        let mostly_units = 2 * cells.iter().filter(|cell| is_unit(cell)).count() > cells.len();
-        if has_number || !(rows_hold_numbers || mostly_units) {
-            return false;
-        }
-        let bare = |cell| clean(cell).trim_matches(['[', ']', '(', ')']).to_owned();
-        self.units = record.iter().map(bare).collect();
-        true
+    /// Takes the one of these rows that looks most like units.
+    pub(super) fn take_units(&mut self, rows: &[Vec<String>]) {
+        let Some(row) = rows.iter().rev().max_by_key(|row| count_units(row)) else { return };
+        self.units = row.iter().map(|cell| cell.trim_matches(['[', ']', '(', ')']).to_owned()).collect();
     }
+}
+
+/// Whether a row below the header holds units, or further names. `rows_before` such rows have come before it.
+pub(super) fn continues_header(row: &[String], rows_before: usize, rows_hold_numbers: bool) -> bool {
+    let filled = || row.iter().filter(|cell| !cell.is_empty());
+    let is_numeric = |cell: &String| {
+        let starts_with_digit = |text: &str| text.starts_with(|c: char| c.is_ascii_digit());
+        let is_time = || cell.split(':').skip(1).any(starts_with_digit);
+        starts_with_digit(cell)
+            || (rows_before > 0 && (cell.get(1..).is_some_and(starts_with_digit) || is_time()))
+    };
+    let may_follow = match rows_before {
+        0 => rows_hold_numbers || 2 * count_units(row) > filled().count(),
+        _ => rows_hold_numbers && rows_before < MAX_OTHER_ROWS,
+    };
+    may_follow && !filled().any(is_numeric)
+}
+
+fn count_units(row: &[String]) -> usize {
+    row.iter().filter(|cell| !cell.is_empty() && is_unit(cell)).count()
+}
+
+/// The lines right above the header that are as wide as it, from the top. `head` is the top of the file.
+pub(super) fn rows_above(head: &[u8], header: &Header) -> Vec<Vec<String>> {
+    let mut splitter = Splitter::new(header.separator);
+    let lines = Vec::from_iter(head.split(|&byte| byte == b'\n').take(header.line as usize - 1));
+    let rows = lines.into_iter().rev().map(|line| splitter.split(&String::from_utf8_lossy(line)));
+    let mut rows =
+        Vec::from_iter(rows.take(MAX_OTHER_ROWS).take_while(|row| row.len() == header.names.len()));
+    rows.reverse();
+    rows
 }
 
 /// A name reduced to its lower-case letters and digits, so that `Power (kW)` equals `power_kw`.

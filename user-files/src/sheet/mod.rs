@@ -1,7 +1,7 @@
 //! A streaming reader for tables saved as CSV.
 //!
 //! It takes commas, semicolons, tabs or bars; a `sep=` line; titles and `#` comments above the
-//! header, or the header on a `#` line; a units row; a byte-order mark; and any line ends. Empty rows,
+//! header, or the header on a `#` line; further header rows, such as units; a byte-order mark; and any line ends. Empty rows,
 //! comment lines and repeats of the header are skipped. Cells are trimmed.
 //!
 //! ```no_run
@@ -18,6 +18,7 @@ mod header;
 mod text;
 
 use std::{
+    borrow::Cow,
     fs::File,
     io,
     path::{Path, PathBuf},
@@ -68,6 +69,18 @@ pub fn check_encoding(label: &str) -> Result<(), SheetError> {
     encoding(label).map(drop)
 }
 
+/// The text of a whole file, decoded as a [`Sheet`] would.
+#[doc(hidden)]
+pub fn decode<'a>(path: &Path, bytes: &'a [u8], label: Option<&str>) -> Result<Cow<'a, str>, SheetError> {
+    match label.map_or(Ok(encoding_rs::UTF_8), encoding)?.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, ..) => {
+            let line = 1 + text.split('\u{fffd}').next().unwrap_or_default().matches('\n').count() as u64;
+            Err(SheetError::NotUtf8 { path: path.to_owned(), line })
+        }
+    }
+}
+
 fn encoding(label: &str) -> Result<&'static encoding_rs::Encoding, SheetError> {
     encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
         .ok_or_else(|| SheetError::UnknownEncoding { label: label.to_owned() })
@@ -76,6 +89,7 @@ fn encoding(label: &str) -> Result<&'static encoding_rs::Encoding, SheetError> {
 pub struct Sheet {
     path: PathBuf,
     header: Header,
+    other_header_rows: Vec<Vec<String>>,
     reader: csv::Reader<Text>,
     record: csv::StringRecord,
     /// `record` holds the first row, which was read to see whether it holds units.
@@ -85,12 +99,25 @@ pub struct Sheet {
 
 impl Sheet {
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, SheetError> {
-        let path = path.as_ref().to_owned();
+        let path = path.as_ref();
+        let file =
+            File::open(path).map_err(|cause| SheetError::Unreadable { path: path.to_owned(), cause })?;
+        Self::from_reader(path, file, options)
+    }
+
+    /// Errors call the text `path`.
+    #[doc(hidden)]
+    pub fn from_reader(
+        path: &Path,
+        bytes: impl io::Read + Send + Sync + 'static,
+        options: &Options,
+    ) -> Result<Self, SheetError> {
+        let path = path.to_owned();
         let encoding = options.encoding.as_deref().map(encoding).transpose()?;
-        let mut text = File::open(&path)
-            .and_then(|file| Text::new(file, encoding))
+        let mut text = Text::new(Box::new(bytes), encoding)
             .map_err(|cause| SheetError::Unreadable { path: path.clone(), cause })?;
         let (header, header_end) = header::find(text.head(), &options.expected, &path)?;
+        let other_header_rows = header::rows_above(text.head(), &header);
         text.start_at(header_end);
         let reader = csv::ReaderBuilder::new()
             .delimiter(header.separator)
@@ -99,15 +126,27 @@ impl Sheet {
             .buffer_capacity(1 << 16)
             .from_reader(text);
         let record = csv::StringRecord::new();
-        let mut sheet = Self { path, header, reader, record, first_row_waits: false, line: 0 };
-        if sheet.advance()? {
-            sheet.first_row_waits = !sheet.header.take_units(&sheet.record, options.rows_hold_numbers);
+        let mut sheet =
+            Self { path, header, other_header_rows, reader, record, first_row_waits: false, line: 0 };
+        let mut below = Vec::new();
+        while !sheet.first_row_waits && sheet.advance()? {
+            let row = Vec::from_iter(sheet.record.iter().map(|cell| clean(cell).to_owned()));
+            sheet.first_row_waits = !header::continues_header(&row, below.len(), options.rows_hold_numbers);
+            below.extend((!sheet.first_row_waits).then_some(row));
         }
+        sheet.header.take_units(&below);
+        sheet.other_header_rows.extend(below);
         Ok(sheet)
     }
 
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    /// The rest of a header that is spread over several rows, from the top.
+    #[doc(hidden)]
+    pub fn other_header_rows(&self) -> &[Vec<String>] {
+        &self.other_header_rows
     }
 
     /// How much of the file has been read, for a progress bar.

@@ -1,7 +1,6 @@
 //! Decodes a file to UTF-8 with `\n` line ends. It keeps the current row's text, so that errors can quote it.
 
 use std::{
-    fs::File,
     io::{self, Read},
     sync::{
         Arc,
@@ -14,6 +13,8 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use super::MAX_ROW_BYTES;
 
 const CHUNK_BYTES: u64 = 1 << 16;
+
+pub(super) type Bytes = Box<dyn Read + Send + Sync>;
 
 pub(super) struct Text {
     source: DecodeReaderBytes<Counted, Vec<u8>>,
@@ -28,7 +29,7 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub(super) fn new(file: File, encoding: Option<&'static encoding_rs::Encoding>) -> io::Result<Self> {
+    pub(super) fn new(file: Bytes, encoding: Option<&'static encoding_rs::Encoding>) -> io::Result<Self> {
         let file_bytes_read = Arc::new(AtomicU64::new(0));
         let source = DecodeReaderBytesBuilder::new()
             .encoding(encoding.filter(|&encoding| encoding != encoding_rs::UTF_8))
@@ -113,7 +114,7 @@ impl Read for Text {
     }
 }
 
-struct Counted(File, Arc<AtomicU64>);
+struct Counted(Bytes, Arc<AtomicU64>);
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -317,16 +317,7 @@ fn readings(batch: &Batch, landed_at: Time) -> impl Iterator<Item = Reading> {
 }
 
 pub(super) fn keep_rejected(job: &Job, rejected: &[Rejected]) -> Result<()> {
-    if rejected.is_empty() {
-        return Ok(());
-    }
-    let table = job.lake.table::<Rejected>()?;
-    let topics: Region = rejected.iter().map(|row| (&row.origin, Span::ALWAYS)).collect();
-    let known = table.read_without(&Filter::within(&topics), &["payload"])?;
-    let mut known: HashSet<_> = known.into_iter().map(|row| (row.origin, row.sha256)).collect();
-    let mut rows = rejected.to_vec();
-    rows.retain(|row| known.insert((row.origin.clone(), row.sha256.clone())));
-    job.append(&table, &rows)?;
+    let rows = crate::ingest::rejected::keep_new(job, rejected)?;
     rows.iter().for_each(|row| tracing::warn!("rejected a message on {:?}: {}", row.origin, row.reason));
     job.report(|report| report.batches_rejected += rows.len());
     Ok(())

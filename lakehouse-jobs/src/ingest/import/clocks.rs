@@ -162,7 +162,7 @@ impl<'a> Clocks<'a> {
                 let Reading { asset_id, interval_start, interval_end, mean, .. } = row;
                 let mut values = SignalValues::default();
                 values[Signal::PowerKw] = mean;
-                let record = Measurement { asset_id, interval_start, interval_end, values, line: 0 };
+                let record = Measurement::new(asset_id, [interval_start, interval_end], values, 0);
                 output.entry(asset.site.id.clone()).or_default().add_measurement(&record, asset.capacity_kw);
             }
         })?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gatecast_intake::Mapping;
+use gatecast_intake::{Mapping, container_of, copy_content};
 use sha2::{Digest, Sha256};
 
 use crate::{Config, Error, Result};
@@ -41,11 +41,10 @@ impl Digests {
         let mut hash = Sha256::new();
         for path in paths {
             let unreadable = |source| Error::Input { path: path.clone(), source };
-            if !path.metadata().map_err(unreadable)?.is_file() {
+            if !container_of(path).0.metadata().map_err(unreadable)?.is_file() {
                 return Err(unreadable(std::io::Error::other("it is a pipe or a device, not a file")));
             }
-            let mut file = std::fs::File::open(path).map_err(unreadable)?;
-            std::io::copy(&mut file, &mut hash).map_err(unreadable)?;
+            copy_content(path, &mut hash)?;
         }
         let mut settings = serde_json::json!(mapping);
         settings.sort_all_objects();

@@ -75,7 +75,8 @@ pub(super) fn land<Record: Display, R: Row>(
             });
             continue;
         }
-        let name = paths[0].file_name().unwrap_or_default().to_string_lossy().into();
+        let folder = intake::container_of(&paths[0]).0.parent().unwrap_or(Path::new(""));
+        let name = paths[0].strip_prefix(folder).unwrap_or(&paths[0]).to_string_lossy().into();
         let first_change_id = good.next_change_id();
         let mut sink = Landing {
             job,

@@ -19,8 +19,9 @@ pub(crate) use self::clocks::Clocks;
 use self::digests::Settings;
 pub(crate) use self::landing::from_sink;
 use self::landing::{Kind, land};
-use self::rows::Origin;
-pub use self::telemetry::{import_final_telemetry, import_telemetry};
+pub(crate) use self::rows::{Origin, Readings};
+pub(crate) use self::telemetry::live_reader;
+pub use self::telemetry::{import_final_telemetry, import_telemetry, import_telemetry_with};
 pub use self::trading::{import_forecasts, import_trades};
 use crate::job::Job;
 use crate::tables::Weather;
@@ -28,7 +29,7 @@ use crate::{Config, Error, Result};
 
 /// Files, and how to read them.
 pub struct Files<'a> {
-    /// A folder stands for the files in it, by name.
+    /// A folder or a zip archive stands for the files in it, by name.
     pub paths: &'a [PathBuf],
     pub mapping: &'a Mapping,
     pub mode: Mode,
@@ -149,7 +150,7 @@ fn listed(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let before = files.len();
         for entry in path.read_dir().map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            if entry.file_name().to_string_lossy().starts_with(['.', '~']) {
+            if intake::is_hidden(&entry.file_name().to_string_lossy()) {
                 continue;
             }
             let path = entry.path();
@@ -162,5 +163,6 @@ fn listed(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         }
         files[before..].sort();
     }
-    Ok(files)
+    let unpacked: Vec<_> = files.iter().map(|path| intake::files_in(path)).collect::<Result<_, _>>()?;
+    Ok(unpacked.concat())
 }

@@ -14,7 +14,7 @@ pub(crate) struct Origin {
 }
 
 /// The texts that all readings share.
-pub(super) struct Readings {
+pub(crate) struct Readings {
     signals: [Text; Signal::COUNT],
     good: Text,
     no_data: Text,
@@ -22,15 +22,16 @@ pub(super) struct Readings {
 }
 
 impl Readings {
-    pub(super) fn new(is_final: bool) -> Self {
+    pub(crate) fn new(is_final: bool) -> Self {
         let (good, no_data) = (Quality::Good.as_str().into(), Quality::NoData.as_str().into());
         Self { signals: Signal::ALL.map(|signal| signal.name().into()), good, no_data, is_final }
     }
 
-    pub(super) fn add(&self, record: &Measurement, origin: &Origin, rows: &mut Vec<Reading>) {
+    pub(crate) fn add(&self, record: &Measurement, origin: &Origin, rows: &mut Vec<Reading>) {
         let signals = Signal::ALL.into_iter().map(|signal| (signal, record.values[signal]));
         // Power gets a row even when empty, so that silver shows the gap.
-        let present = signals.filter(|(signal, mean)| *signal == Signal::PowerKw || mean.is_some());
+        let present = signals
+            .filter(|(signal, mean)| (*signal == Signal::PowerKw && record.states_power) || mean.is_some());
         rows.extend(present.map(|(signal, mean)| Reading {
             asset_id: record.asset_id.clone(),
             signal: self.signals[signal.index()].clone(),
@@ -40,8 +41,12 @@ impl Readings {
             min: None,
             max: None,
             last: None,
-            coverage: if mean.is_some() { 1.0 } else { 0.0 },
-            quality: if mean.is_some() { self.good.clone() } else { self.no_data.clone() },
+            coverage: if mean.is_some() { record.coverage } else { 0.0 },
+            quality: if mean.is_some() && record.coverage >= 1.0 {
+                self.good.clone()
+            } else {
+                self.no_data.clone()
+            },
             clock_doubtful: false,
             origin: origin.name.clone(),
             spool_epoch: None,

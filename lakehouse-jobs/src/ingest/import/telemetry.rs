@@ -3,40 +3,55 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use gatecast_intake::{KnownAssets, Measurement, Signal, TelemetryFiles};
+use gatecast_intake::feeds::LiveReader;
+use gatecast_intake::{KnownAssets, Logger, Measurement, Profile, Signal, TelemetryFiles};
+use gatecast_lake::Text;
 
 use super::clocks::{self, Clocks};
 use super::digests::Settings;
 use super::landing::{Kind, land};
 use super::rows::{Origin, Readings};
-use super::{Files, Import, Imported, listed, one_by_one, plants};
+use super::{Files, Import, listed, one_by_one, plants};
 use crate::job::Job;
 use crate::{Config, Result};
 
 pub fn import_telemetry(job: &Job, files: &Files) -> Result<Import> {
-    import(job, files, false)
+    import(job, files, false, &Logger::default())
 }
 
 /// For a settlement meter. Its power prevails over all but a later final one, and no quality flag removes it.
 pub fn import_final_telemetry(job: &Job, files: &Files) -> Result<Import> {
-    import(job, files, true)
+    import(job, files, true, &Logger::default())
 }
 
-fn import(job: &Job, files: &Files, is_final: bool) -> Result<Import> {
+/// With the settings of `profile` that the mapping of `files` cannot hold.
+pub fn import_telemetry_with(job: &Job, files: &Files, profile: &Profile) -> Result<Import> {
+    import(job, files, profile.is_final, &profile.logger)
+}
+
+/// Reads a feed's records as an import reads a file's.
+pub(crate) fn live_reader(config: &Config, profile: Profile) -> LiveReader {
+    LiveReader { profile, assets: config.known_assets(), plants: plants(config), two_way: two_way(config) }
+}
+
+fn import(job: &Job, files: &Files, is_final: bool, logger: &Logger) -> Result<Import> {
     let (assets, parts) = (job.config.known_assets(), one_by_one(listed(files.paths)?));
     let plants = plants(job.config);
     job.retrying(|| {
         let reader = TelemetryFiles::new(files.mapping, &assets, &plants).with_batteries(two_way(job.config));
-        let reader = RefCell::new(reader);
+        let reader = RefCell::new(reader.with_logger(logger.clone()));
         let (mut clocks, readings) = (Clocks::new(job.config), Readings::new(is_final));
-        let mut impossible = Impossible::default();
-        let flags = if is_final { "--final" } else { "" }.into();
+        let (mut impossible, mut with_power) = (Impossible::default(), BTreeSet::new());
+        let flags = format!("{}{}", if is_final { "--final" } else { "" }, logger.as_flags());
         let kind = Kind {
             settings: Settings { flags, ..Settings::of_assets(job.config) },
             read: &|paths, sink| reader.borrow_mut().read_measurements(&paths[0], sink),
             pass_over: &|paths| reader.borrow_mut().pass_over(&paths[0]),
             convert: &mut |record, origin, rows| {
                 clocks.add_output(&record);
+                if record.states_power && !with_power.contains(&record.asset_id) {
+                    with_power.insert(record.asset_id.clone());
+                }
                 if is_final {
                     impossible.add(job.config, &record, origin);
                 }
@@ -46,7 +61,7 @@ fn import(job: &Job, files: &Files, is_final: bool) -> Result<Import> {
         let files = land(job, files, &parts, kind)?;
         let mut warnings = clocks.judge_new_output();
         warnings.extend(files.iter().filter_map(clocks::ahead_of_now));
-        warnings.extend(taken_for_meters(job.config, &files));
+        warnings.extend(taken_for_meters(job.config, &with_power));
         warnings.extend(impossible.warning());
         Ok(Import { files, warnings })
     })
@@ -92,9 +107,8 @@ impl Impossible {
 }
 
 /// Warns of ids that were read as a site's meter: one turbine's file under its site's id passes every other check.
-fn taken_for_meters(config: &Config, files: &[Imported]) -> Option<String> {
-    let ids: BTreeSet<_> = files.iter().flat_map(|file| &file.summary).flat_map(|one| &one.ids).collect();
-    let sites = ids.into_iter().filter(|id| config.asset(id).is_some_and(|asset| asset.is_beside_assets()));
+fn taken_for_meters(config: &Config, ids: &BTreeSet<Text>) -> Option<String> {
+    let sites = ids.iter().filter(|id| config.asset(id).is_some_and(|asset| asset.is_beside_assets()));
     let counts_as = "counts as the grid meter's, in place of their sum";
     match Vec::from_iter(sites)[..] {
         [] => None,

@@ -3,6 +3,7 @@
 //! Each section is read on its own, so a mistake in one does not hide a problem with another.
 
 mod broker;
+mod feeds;
 
 use std::path::Path;
 use std::time::Duration;
@@ -22,7 +23,7 @@ use crate::{Config, tables};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `config`, `lake`, `broker` or `weather`.
+    /// `config`, `lake`, `broker`, `weather` or `feed`.
     pub subject: &'static str,
     pub verdict: Verdict,
     pub detail: String,
@@ -67,7 +68,7 @@ pub fn check(path: &Path) -> Vec<Finding> {
     };
     let broker = || {
         let Some(broker) = config::load::<BrokerOnly>(path).ok()?.broker else {
-            return Some(note("there is no [broker], so `run` works on what was imported"));
+            return Some(note("there is no [broker], so `run` works on what feeds and imports bring"));
         };
         broker.check().ok()?;
         let client_id =
@@ -83,14 +84,23 @@ pub fn check(path: &Path) -> Vec<Finding> {
         settings.validate(&mut problems);
         problems.is_empty().then(|| try_weather(settings, folder, config))
     };
+    let feeds = || Some(config.map(feeds::try_all).unwrap_or_default());
     // Side by side, since each may wait for a timeout.
-    let [lake, broker, weather] = std::thread::scope(|scope| {
-        [scope.spawn(lake), scope.spawn(broker), scope.spawn(weather)].map(|tried| match tried.join() {
-            Ok(lines) => lines.unwrap_or_else(|| note("not tried, because of the config's problems")),
-            Err(_) => problem(&"the attempt crashed"),
+    let [lake, broker, weather, feeds] = std::thread::scope(|scope| {
+        [scope.spawn(lake), scope.spawn(broker), scope.spawn(weather), scope.spawn(feeds)].map(|tried| {
+            match tried.join() {
+                Ok(lines) => lines.unwrap_or_else(|| note("not tried, because of the config's problems")),
+                Err(_) => problem(&"the attempt crashed"),
+            }
         })
     });
-    let all = [("config", describe(path, &loaded)), ("lake", lake), ("broker", broker), ("weather", weather)];
+    let all = [
+        ("config", describe(path, &loaded)),
+        ("lake", lake),
+        ("broker", broker),
+        ("weather", weather),
+        ("feed", feeds),
+    ];
     let findings = |(subject, lines): (&'static str, Lines)| {
         lines.into_iter().map(move |(verdict, detail)| Finding { subject, verdict, detail })
     };

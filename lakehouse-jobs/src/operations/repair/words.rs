@@ -123,7 +123,16 @@ fn remedy(job: &Job, def: &'static TableDef, lost: &Contents, all_lost: &[&Conte
         )
     };
     let either = |kind: &str, live: String| {
-        let ways = [lost.may_hold_imports().then(|| import(kind)), lost.may_hold_live_rows().then_some(live)];
+        let feeds = format!(
+            "give each [[feed]] a new id, so that it is read again from its start or its start_at, and post again what was posted from {from} to {to}"
+        );
+        let feeds = Some(feeds).filter(|_| {
+            def == Reading::TABLE
+                && lost.may_hold_feed_rows()
+                && (!lost.may_hold_imports() || job.config.has_feeds())
+        });
+        let ways =
+            [lost.may_hold_imports().then(|| import(kind)), lost.may_hold_live_rows().then_some(live), feeds];
         Vec::from_iter(ways.into_iter().flatten()).join("; or ")
     };
     match def {

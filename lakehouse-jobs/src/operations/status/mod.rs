@@ -1,6 +1,7 @@
 //! How fresh everything is, and which limits that breaks.
 
 mod damage;
+mod feeds;
 mod gateways;
 mod portfolios;
 mod prometheus;
@@ -14,6 +15,7 @@ use gatecast_forecast::Output;
 use gatecast_lake::{LakeError, PassOver, Row, Span, TableDef, Text, Time};
 use serde::Serialize;
 
+pub use self::feeds::FeedStatus;
 pub use self::gateways::GatewayStatus;
 use self::gateways::{backlog, gateways};
 pub use self::portfolios::PortfolioStatus;
@@ -46,6 +48,7 @@ pub struct Status {
     pub portfolios: Vec<PortfolioStatus>,
     pub gateways: Vec<GatewayStatus>,
     pub resends: Vec<ResendStatus>,
+    pub feeds: Vec<FeedStatus>,
 }
 
 /// A broken limit. `docs/operations.md` says what to do for each name.
@@ -53,7 +56,7 @@ pub struct Status {
 #[non_exhaustive]
 pub struct Alert {
     pub name: &'static str,
-    /// The site, gateway or table; `run` for the job.
+    /// The site, gateway, feed or table; `run` for the job.
     pub subject: Text,
     pub message: String,
 }
@@ -142,6 +145,7 @@ fn judge(job: &Job) -> Result<Status> {
         sites: Vec::new(),
         portfolios: portfolios::portfolios(job.config, &forecasts, now),
         resends: Vec::new(),
+        feeds: Vec::new(),
         gateways: or_empty(gateways(job, now))?,
     };
     let limits = &job.config.status;
@@ -206,12 +210,13 @@ fn judge(job: &Job) -> Result<Status> {
     }
     status.check_run(job);
     status.check_gateways(job)?;
+    status.check_feeds(job)?;
     status.check_files(job)?;
     Ok(status)
 }
 
 impl Status {
-    /// Leaves only what is about some sites. Gateways and errors go, since they may name the others.
+    /// Leaves only what is about some sites. Gateways, feeds and errors go, since they may name the others.
     pub fn keep_sites(&mut self, config: &Config, is_kept: impl Fn(&str) -> bool) {
         self.sites.retain(|site| is_kept(&site.site_id));
         self.alerts.retain(|alert| alert.name.ends_with("_stale") && is_kept(&alert.subject));
@@ -222,6 +227,7 @@ impl Status {
         });
         self.gateways.clear();
         self.resends.clear();
+        self.feeds.clear();
         self.last_run.iter_mut().for_each(|run| run.error = None);
         let markets: Vec<_> =
             config.sites.iter().filter(|site| is_kept(&site.id)).map(|site| &site.market_id).collect();

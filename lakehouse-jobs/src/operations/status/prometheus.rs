@@ -1,6 +1,6 @@
 //! The status in Prometheus's text format.
 
-use super::{GatewayStatus, SiteStatus, Status};
+use super::{FeedStatus, GatewayStatus, SiteStatus, Status};
 
 fn label(name: &str, value: &str) -> String {
     format!("{name}=\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
@@ -28,6 +28,11 @@ impl Status {
             self.gateways
                 .iter()
                 .filter_map(move |gateway| Some((label("gateway", &gateway.gateway_id), value(gateway)?)))
+        };
+        let by_feed = |value: fn(&FeedStatus) -> Option<i64>| {
+            self.feeds
+                .iter()
+                .filter_map(move |feed| Some((label("feed", &feed.feed_id), value(feed)? as f64)))
         };
         let alerts = self
             .alerts
@@ -88,6 +93,16 @@ impl Status {
                 "gateway_days_of_room",
                 "How long an outage the spool can still hold.",
                 by_gateway(|g| g.days_of_room),
+            ),
+            gauge(
+                "feed_lag_seconds",
+                "Since the newest interval that a feed landed, or vintage that it published.",
+                by_feed(|feed| feed.lag_seconds),
+            ),
+            gauge(
+                "feed_waiting",
+                "Files, records or vintages that a feed had left.",
+                by_feed(|feed| feed.waiting),
             ),
             gauge(
                 "run_duration_seconds",
