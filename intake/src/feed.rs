@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, time::Duration};
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use gatecast_files::config::Problems;
 use serde::Deserialize;
 
@@ -121,11 +121,38 @@ impl Landed {
 /// Looks up the runs that began at or after a time.
 pub type LandedSince<'a> = &'a dyn Fn(DateTime<Utc>) -> Result<Landed, SinkError>;
 
+/// One attempt to fetch a past run from Open-Meteo.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq)]
+pub struct ArchiveRequest {
+    pub model: String,
+    pub init_at: DateTime<Utc>,
+    pub asked_at: DateTime<Utc>,
+    pub calls: f64,
+    /// The archive said that it has no such run.
+    pub is_missing: bool,
+    /// The sites for which the run had no values.
+    pub empty_site_ids: Vec<String>,
+}
+
+impl ArchiveRequest {
+    /// What was missing is asked for again after this long, since gaps may be filled.
+    pub const BELIEVED_FOR: TimeDelta = TimeDelta::days(30);
+}
+
 /// Takes weather a whole run at a time, so that it may commit after any call.
 pub trait RunSink<Step = Weather> {
     fn run(&mut self, steps: Vec<Step>) -> Result<(), SinkError>;
     /// An error ends the fetch.
     fn progress(&mut self, _progress: Progress) -> Result<(), SinkError> {
+        Ok(())
+    }
+    /// Says what a backfill will cost, before it spends anything.
+    #[doc(hidden)]
+    fn announce(&mut self, _estimate: &str) {}
+    /// For the next backfill to be given.
+    #[doc(hidden)]
+    fn archive_request(&mut self, _request: ArchiveRequest) -> Result<(), SinkError> {
         Ok(())
     }
 }

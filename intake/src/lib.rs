@@ -69,7 +69,7 @@ mod wind;
 pub use archive::{container_of, copy_content, files_in, is_hidden};
 pub use error::{Cause, Error};
 pub use extras::Extras;
-pub use feed::{FeedReport, Landed, LandedSince, RunSink, WeatherConfig};
+pub use feed::{ArchiveRequest, FeedReport, Landed, LandedSince, RunSink, WeatherConfig};
 pub use forecasts::{ForecastSubject, PowerForecast, read_forecasts};
 pub use gatecast_files::number::DecimalMark;
 /// The first release's name for [`gatecast_forecast::PlantKind`].

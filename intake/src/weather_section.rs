@@ -3,8 +3,9 @@
 
 use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 
-use gatecast_files::config::Problems;
-use serde::Deserialize;
+use chrono::NaiveDate;
+use gatecast_files::config::{Problems, deserialize_quoted_or_bare};
+use serde::{Deserialize, Deserializer, de::Error as _};
 
 use crate::{Extras, WeatherConfig, around};
 
@@ -21,7 +22,7 @@ pub struct WeatherSection {
     pub further: FurtherWeather,
 }
 
-/// The extras that the feeds are to fetch.
+/// What the feeds are to fetch beyond the defaults.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct FurtherWeather {
@@ -29,12 +30,14 @@ pub struct FurtherWeather {
     pub around_km: Option<f64>,
     /// Open-Meteo's names for hourly variables.
     pub extra_variables: Vec<String>,
+    /// The first day in the archive of past runs, where it is not that of the public service.
+    pub archive_from: Option<NaiveDate>,
 }
 
 impl WeatherSection {
     pub fn validate(&self, problems: &mut Problems) {
         self.feeds.validate(problems);
-        let FurtherWeather { around_km, extra_variables: variables } = &self.further;
+        let FurtherWeather { around_km, extra_variables: variables, .. } = &self.further;
         if let Some(km) = around_km.filter(|km| !AROUND_KM.contains(km)) {
             let (low, high) = AROUND_KM.into_inner();
             problems.add("weather.around_km", format!("is {km}; allowed: {low} to {high}"));
@@ -78,6 +81,15 @@ struct Keys {
     grib_settle: Option<Duration>,
     around_km: Option<f64>,
     extra_variables: Vec<String>,
+    #[serde(deserialize_with = "date")]
+    archive_from: Option<NaiveDate>,
+}
+
+fn date<'de, D: Deserializer<'de>>(input: D) -> Result<Option<NaiveDate>, D::Error> {
+    let text = deserialize_quoted_or_bare(input)?;
+    text.parse()
+        .map(Some)
+        .map_err(|_| D::Error::custom(format!("is {text:?}; allowed: a date, such as 2025-09-01")))
 }
 
 impl From<Keys> for WeatherSection {
@@ -97,7 +109,11 @@ impl From<Keys> for WeatherSection {
                 grib_dir: keys.grib_dir,
                 grib_settle: keys.grib_settle.unwrap_or(default.grib_settle),
             },
-            further: FurtherWeather { around_km: keys.around_km, extra_variables: keys.extra_variables },
+            further: FurtherWeather {
+                around_km: keys.around_km,
+                extra_variables: keys.extra_variables,
+                archive_from: keys.archive_from,
+            },
         }
     }
 }

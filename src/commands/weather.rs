@@ -27,10 +27,12 @@ pub fn weather(job: &Job, args: &Weather) -> Result<()> {
         return Err(Usage("--from must be in the past, and before --to".into()).into());
     }
     let bar = progress_bar("fetching", 1);
-    let fetched = gatecast_jobs::weather::fetch(job, past, &|Progress { done, total }| {
+    let show = |Progress { done, total }| {
         bar.set_length(total);
         bar.set_position(done);
-    })?;
+    };
+    let announce = |estimate: &str| bar.suspend(|| eprintln!("{estimate}"));
+    let fetched = gatecast_jobs::weather::fetch_announcing(job, past, &show, &announce)?;
     bar.finish_and_clear();
     fetched.notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));
     fetched.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use gatecast_jobs::config::parse_time;
 use gatecast_jobs::tables::Weather;
 
 use crate::exports::{HILL, edit_config, hill, hill_served_by, printed, weather_service};
@@ -44,6 +45,24 @@ fn a_backfill_keeps_what_it_got_and_goes_on_from_there() {
     let runs: BTreeSet<_> = rows.iter().map(|row| row.init_at).collect();
     assert_eq!((runs.len(), rows.len()), (7, 7 * 73));
     assert_has(&printed(2, folder.try_run("weather --from 2199-01-01")), &["in the past"]);
+}
+
+#[test]
+fn a_backfill_says_its_cost_first_and_the_next_one_knows_what_was_missing() {
+    let server = weather_service();
+    let folder = hill_served_by(&server);
+    server.state().missing_runs.push(parse_time("2025-06-02").unwrap().timestamp());
+    let backfill = "weather --from 2025-06-01 --to 2025-06-04";
+    let first = folder.try_run(backfill);
+    assert!(first.stderr.starts_with("past runs to fetch: 6, at a cost of about 8 calls"), "{first:?}");
+    assert_has(&printed(0, first), &["6 runs landed", "not in Open-Meteo's archive: 1"]);
+    let asked = server.state().forecast_queries.len();
+    assert_has(&printed(0, folder.try_run(backfill)), &["no new weather", "not asked for: 1"]);
+    assert_eq!(server.state().forecast_queries.len(), asked);
+
+    let other = weather_service();
+    edit_config(&folder, "[weather]", &format!("[weather]\narchive_url = '{}'", other.url));
+    assert_has(&folder.run(backfill), &["1 run landed"]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Requests with timeouts, back-off and a rate limit. The API key never appears in an error.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
+use chrono::TimeDelta;
 use serde::de::DeserializeOwned;
 
 use super::FetchError;
@@ -13,14 +14,30 @@ const MINUTE: Duration = Duration::from_secs(60);
 const PUBLIC_CALLS_PER_MINUTE: u32 = 500;
 /// A server that asks for a longer wait is left until the next scheduled fetch.
 const MAX_WAIT: Duration = Duration::from_secs(120);
-/// The public service counts a place as one call for up to this many variables, and in proportion beyond.
-const VARIABLES_PER_CALL: u32 = 10;
+/// The public service counts a place as one call for up to this many variables and hours, and in proportion beyond.
+const VARIABLES_PER_CALL: f64 = 10.0;
+const HOURS_PER_CALL: f64 = 14.0 * 24.0;
 
 /// What a request asks for, by which it counts against the rate limit.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Size {
     pub places: u32,
     pub variables: u32,
+    pub hours: u32,
+}
+
+impl Size {
+    pub fn calls(self) -> f64 {
+        let length = (f64::from(self.hours) / HOURS_PER_CALL).max(1.0);
+        f64::from(self.places) * (f64::from(self.variables) / VARIABLES_PER_CALL * length).max(1.0)
+    }
+}
+
+/// The free service's tightest limit, as a reply states it.
+#[derive(Clone, Copy)]
+pub(super) struct Quota {
+    pub window: TimeDelta,
+    pub left_calls: f64,
 }
 
 pub(super) struct Http<'a> {
@@ -28,6 +45,8 @@ pub(super) struct Http<'a> {
     api_key: Option<String>,
     agent: ureq::Agent,
     sleep: &'a dyn Fn(Duration),
+    spent_calls: Cell<f64>,
+    quota: Cell<Option<Quota>>,
 }
 
 impl<'a> Http<'a> {
@@ -43,7 +62,17 @@ impl<'a> Http<'a> {
             .user_agent(concat!("gatecast/", env!("CARGO_PKG_VERSION")))
             .build()
             .new_agent();
-        Self { config, api_key, agent, sleep }
+        Self { config, api_key, agent, sleep, spent_calls: Cell::default(), quota: Cell::default() }
+    }
+
+    /// Errs high: a request that fails counts in full, unless it met a limit.
+    pub fn spent_calls(&self) -> f64 {
+        self.spent_calls.get()
+    }
+
+    /// From the last reply.
+    pub fn quota(&self) -> Option<Quota> {
+        self.quota.get()
     }
 
     pub fn get<T: DeserializeOwned>(
@@ -55,11 +84,13 @@ impl<'a> Http<'a> {
         let mut attempt = 0;
         loop {
             let outcome = self.get_once(url, query);
+            if !matches!(outcome, Err(FetchError::RateLimited { .. })) {
+                self.spent_calls.set(self.spent_calls.get() + size.calls());
+            }
             match self.config.calls_per_minute {
                 Some(limit) => (self.sleep)(MINUTE * size.places / limit.max(1)),
-                None if self.config.url.is_none() => {
-                    let values = size.places * size.variables.max(VARIABLES_PER_CALL);
-                    (self.sleep)(MINUTE * values / (VARIABLES_PER_CALL * PUBLIC_CALLS_PER_MINUTE));
+                None if url.contains(".open-meteo.com/") => {
+                    (self.sleep)(MINUTE.mul_f64(size.calls()) / PUBLIC_CALLS_PER_MINUTE);
                 }
                 None => {}
             }
@@ -85,9 +116,14 @@ impl<'a> Http<'a> {
             .iter()
             .map(|(name, value)| (*name, value))
             .chain(self.api_key.iter().map(|key| ("apikey", key)));
+        self.quota.set(None);
         let mut response = self.agent.get(url).query_pairs(pairs).call().map_err(unavailable)?;
-        let retry_after =
-            response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        let header = |name: &str| response.headers().get(name)?.to_str().ok();
+        let seconds = |name: &str| header(name)?.parse::<u32>().ok();
+        let retry_after = seconds("retry-after").map(u64::from);
+        let left_calls = header("x-ratelimit-remaining").and_then(|calls| calls.parse().ok());
+        let window = seconds("x-ratelimit-window").map(|seconds| TimeDelta::seconds(seconds.into()));
+        self.quota.set(window.zip(left_calls).map(|(window, left_calls)| Quota { window, left_calls }));
         let body =
             response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string().map_err(unavailable)?;
         let status = response.status().as_u16();

@@ -1,29 +1,34 @@
 //! A blocking client for Open-Meteo.
 //!
 //! A forecast reply names no run. The newest run is identified by the model's `meta.json`, read before
-//! and after the fetch. Past runs come from the Single Runs API, never from the stitched history,
-//! which would leak later runs into a backtest.
+//! and after the fetch; a variable that this file does not describe needs other proof. Past runs come from the
+//! Single Runs API, here called the archive, never from the stitched history, which would leak later runs into a
+//! backtest.
 
+mod allowance;
+mod backfill;
 mod http;
+mod models;
+mod newest;
+mod plan;
 mod reply;
 mod run;
 mod variables;
 
 use std::{ops::Range, time::Duration};
 
-use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
-use reply::Meta;
-use run::{Findings, RunFetch};
+use allowance::{Allowance, LiveCost};
+use backfill::Backfill;
+use chrono::{DateTime, TimeDelta, Utc};
+use models::Model;
+use run::Findings;
 
 use crate::{
-    FeedReport, FurtherWeather, LandedSince, Progress, RunSink, SinkError, SiteLocation, WeatherConfig,
-    WeatherStep,
+    ArchiveRequest, FeedReport, FurtherWeather, LandedSince, Progress, RunSink, SinkError, SiteLocation,
+    WeatherConfig, WeatherStep,
 };
 
-/// The service's servers take this long to agree on a new run.
-const SETTLING: TimeDelta = TimeDelta::minutes(10);
-/// No archive of single runs goes further back.
-const FIRST_ARCHIVED_DAY: NaiveDate = NaiveDate::from_ymd_opt(2024, 3, 14).unwrap();
+const FREE_ARCHIVE: &str = "https://single-runs-api.open-meteo.com";
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -44,15 +49,18 @@ pub enum FetchError {
     NotCovered,
     #[error("a new run arrived during the fetch; the next fetch takes it")]
     RunChanged,
+    #[error(
+        "{path} is not found (HTTP 404). A self-hosted server gives it only if API_SYNC_APIKEYS is set in its \
+         environment, to any value. If it is, check weather.models, and that the server holds this model"
+    )]
+    NoRunTimes { path: String },
 }
 
-#[derive(Debug, Clone, Copy)]
-struct RunTimes {
-    init_at: DateTime<Utc>,
-    available_at: DateTime<Utc>,
-    ends_at: DateTime<Utc>,
-    /// The newest run, which the forecast endpoint serves.
-    is_live: bool,
+impl FetchError {
+    /// Whether any further request would fail in the same way.
+    fn ends_the_fetch(&self) -> bool {
+        matches!(self, Self::RateLimited { .. } | Self::Denied { .. })
+    }
 }
 
 pub struct Client<'a> {
@@ -61,6 +69,7 @@ pub struct Client<'a> {
     http: http::Http<'a>,
     url: String,
     archive_url: String,
+    earlier_requests: Vec<ArchiveRequest>,
 }
 
 impl<'a> Client<'a> {
@@ -77,6 +86,7 @@ impl<'a> Client<'a> {
             http: http::Http::new(config, api_key, sleep),
             config,
             further: FurtherWeather::default(),
+            earlier_requests: Vec::new(),
         }
     }
 
@@ -86,6 +96,13 @@ impl<'a> Client<'a> {
         Self { further, ..self }
     }
 
+    /// What earlier backfills asked of the same archive.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_earlier_requests(self, earlier_requests: Vec<ArchiveRequest>) -> Self {
+        Self { earlier_requests, ..self }
+    }
+
     /// The servers for new and for past runs.
     pub fn servers(&self) -> (&str, &str) {
         (&self.url, &self.archive_url)
@@ -93,7 +110,7 @@ impl<'a> Client<'a> {
 
     /// The init time of a model's newest run.
     pub fn newest_run(&self, model: &str) -> Result<DateTime<Utc>, FetchError> {
-        Ok(self.meta(model)?.last_run_initialisation_time)
+        Ok(self.published(Model::named(model))?.meta.init_at)
     }
 
     /// Fetches each model's newest run for the sites that lack it, then the runs that began in `past`.
@@ -106,130 +123,85 @@ impl<'a> Client<'a> {
         sink: &mut dyn RunSink<WeatherStep>,
     ) -> Result<FeedReport, SinkError> {
         let mut report = FeedReport::default();
-        let mut wanted = Vec::new();
-        for model in &self.config.models {
-            match self.meta(model) {
-                Ok(meta) => wanted.extend(
-                    self.plan(model, meta, now, past, &mut report).into_iter().map(|run| (model, run)),
-                ),
-                Err(error) => report.failures.push(format!("{model}: {error}")),
-            }
+        let (mut newest_runs, mut past_runs, mut live_costs) = (Vec::new(), Vec::new(), Vec::new());
+        for model in self.config.models.iter().map(|name| Model::named(name)) {
+            let published = match self.published(model) {
+                Ok(published) => published,
+                Err(error) => {
+                    report.failures.push(format!("{}: {error}", model.name));
+                    continue;
+                }
+            };
+            newest_runs.extend(self.plan_newest(model, &published, now, &mut report.notes));
+            let Some(past) = past else { continue };
+            past_runs.extend(self.plan_past(model, published.meta, past, &mut report.notes));
+            live_costs.push(LiveCost {
+                calls_per_run: self.calls(model, sites.len(), self.config.horizon_hours.into()),
+                // No model's hourly runs come more often than this.
+                update_interval: published
+                    .meta
+                    .update_interval()
+                    .unwrap_or_default()
+                    .max(TimeDelta::hours(1)),
+            });
         }
-        let Some(oldest) = wanted.iter().map(|(_, run)| run.init_at).min() else { return Ok(report) };
+        let Some(oldest) = newest_runs.iter().chain(&past_runs).map(|run| run.init_at).min() else {
+            return Ok(report);
+        };
         let landed = landed(oldest)?;
-        // Newest first, so that a backfill that meets a rate limit has the runs that matter most.
-        wanted.sort_by_key(|(_, run)| (!run.is_live, std::cmp::Reverse(run.init_at)));
-        let (total, mut given_up, mut not_archived) = (wanted.len() as u64, Vec::new(), 0);
-        let mut findings = Findings::default();
-        for (done, (model, run)) in (1..).zip(wanted) {
-            sink.progress(Progress { done, total })?;
-            let lacking: Vec<&SiteLocation> = sites
-                .iter()
-                .filter(|site| landed.last_step(&site.id, model, run.init_at).is_none())
-                .collect();
-            if lacking.is_empty() || given_up.contains(&model) {
+        let allowance =
+            Allowance::new(self.archive_url == FREE_ARCHIVE, &live_costs, &self.earlier_requests, now);
+        let backfill = Backfill::new(self, past_runs, sites, &landed, allowance, now);
+        if past.is_some() {
+            sink.announce(&backfill.estimate());
+        }
+
+        let mut progress = Progress { done: 0, total: (newest_runs.len() + backfill.runs()) as u64 };
+        let mut advance = |sink: &mut dyn RunSink<WeatherStep>| {
+            progress.done += 1;
+            sink.progress(progress)
+        };
+        let (mut findings, mut has_ended) = (Findings::default(), false);
+        for run in newest_runs {
+            advance(sink)?;
+            let lacking = run.sites_lacking(sites, &landed);
+            if lacking.is_empty() {
                 continue;
             }
-            let fetch = RunFetch { client: self, model, run };
-            match fetch.steps(&lacking, &mut findings, &mut report.notes) {
-                Ok(steps) if steps.is_empty() && run.is_live => {
-                    if lacking.len() == sites.len() {
-                        report
-                            .failures
-                            .push(format!("{model} run {:?}: it has no values for any site", run.init_at));
-                    }
+            let failure = |reason: &dyn std::fmt::Display| {
+                format!("{} run {:?}: {reason}", run.model.name, run.init_at)
+            };
+            match self.newest_steps(run, &lacking, &mut findings, &mut report.notes) {
+                Ok(Some(steps)) => report.deliver(steps, sink)?,
+                Ok(None) if lacking.len() < sites.len() => {}
+                Ok(None) => report.failures.push(failure(&"it has no values for any site")),
+                Err(error @ FetchError::RunChanged) => {
+                    report.notes.push(format!("{}: {error}", run.model.name))
                 }
-                Ok(steps) => report.deliver(steps, sink)?,
-                Err(FetchError::NoSuchRun) => not_archived += 1,
-                Err(error @ FetchError::RunChanged) => report.notes.push(format!("{model}: {error}")),
                 Err(error) => {
-                    report.failures.push(format!("{model} run {:?}: {error}", run.init_at));
-                    if matches!(error, FetchError::RateLimited { .. } | FetchError::Denied { .. }) {
-                        break;
-                    }
-                    given_up.push(model);
+                    report.failures.push(failure(&error));
+                    has_ended = error.ends_the_fetch();
                 }
             }
+            if has_ended {
+                break;
+            }
+        }
+        if !has_ended {
+            backfill.fetch(&mut findings, &mut report, sink, advance)?;
         }
         report.notes.extend(findings.notes());
-        if not_archived > 0 {
-            report.notes.push(format!("runs that are not in Open-Meteo's archive: {not_archived}"));
-        }
         Ok(report)
     }
 
-    fn meta(&self, model: &str) -> Result<Meta, FetchError> {
-        let url = format!("{}/data/{}/static/meta.json", self.url, traits(model).0);
-        let meta: Meta = self.http.get(&url, &[], http::Size::default())?;
-        let (init_at, available_at) = (meta.last_run_initialisation_time, meta.last_run_availability_time);
-        if available_at < init_at || !crate::time::PLAUSIBLE.contains(&available_at.timestamp()) {
-            return Err(FetchError::Unexpected(format!(
-                "a run of {init_at:?} that was available at {available_at:?}"
-            )));
-        }
-        Ok(meta)
-    }
-
-    fn plan(
-        &self,
-        model: &str,
-        meta: Meta,
-        now: DateTime<Utc>,
-        past: Option<&Range<DateTime<Utc>>>,
-        report: &mut FeedReport,
-    ) -> Vec<RunTimes> {
-        let (newest, published_at) = (meta.last_run_initialisation_time, meta.last_run_availability_time);
-        let horizon = TimeDelta::hours(self.config.horizon_hours.into());
-        let mut runs = Vec::new();
-        if now >= published_at + SETTLING {
-            runs.push(RunTimes {
-                init_at: newest,
-                available_at: published_at,
-                ends_at: newest + horizon,
-                is_live: true,
-            });
-        } else {
-            report
-                .notes
-                .push(format!("{model} run {newest:?} can be fetched from {:?}", published_at + SETTLING));
-        }
-        let interval = TimeDelta::seconds(meta.update_interval_seconds.unwrap_or(0).into());
-        if now - published_at > (interval * 3).max(TimeDelta::days(1)) {
-            report.notes.push(format!("{model} has had no new run since {published_at:?}"));
-        }
-        // The archive does not say when a run became available. A generous delay is assumed, so that backtests never
-        // use a run too early.
-        let delay = TimeDelta::hours(traits(model).1).max(published_at - newest + SETTLING);
-        let Some(past) = past else { return runs };
-        let from = past.start.date_naive();
-        if from < FIRST_ARCHIVED_DAY {
-            report.notes.push(format!("{model}: no run from before {FIRST_ARCHIVED_DAY} is archived"));
-        }
-        let days = from.max(FIRST_ARCHIVED_DAY).iter_days().take_while(|day| *day <= newest.date_naive());
-        let hours = || (0..24).filter(|hour| self.config.backfill_hours.contains(hour));
-        let inits = days.flat_map(|day| {
-            hours().filter_map(move |hour| Some(day.and_hms_opt(hour.into(), 0, 0)?.and_utc()))
-        });
-        runs.extend(inits.filter(|init_at| *init_at < newest && past.contains(init_at)).map(|init_at| {
-            RunTimes {
-                init_at,
-                available_at: (init_at + delay).min(published_at),
-                ends_at: init_at + horizon,
-                is_live: false,
-            }
-        }));
-        runs
-    }
-}
-
-/// A model's folder on the server, and the hours by which its runs are published.
-fn traits(model: &str) -> (&str, i64) {
-    match model {
-        "gfs_global" => ("ncep_gfs013", 7),
-        "gfs_hrrr" => ("ncep_hrrr_conus", 3),
-        "icon_global" => ("dwd_icon", 5),
-        "icon_eu" => ("dwd_icon_eu", 4),
-        "icon_d2" => ("dwd_icon_d2", 2),
-        other => (other, 8),
+    /// What so many hours of a run cost for so many sites.
+    fn calls(&self, model: Model<'_>, sites: usize, hours: u32) -> f64 {
+        let size = |places: usize, further: &[variables::Further]| http::Size {
+            places: places as u32,
+            variables: variables::names(model, further).len() as u32,
+            hours,
+        };
+        let points = self.further.around_km.map_or(0, |_| sites * crate::around::POINTS_PER_SITE);
+        size(sites, &variables::Further::all(model.name, &self.further)).calls() + size(points, &[]).calls()
     }
 }

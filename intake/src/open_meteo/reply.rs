@@ -2,12 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use chrono::{DateTime, Utc, serde::ts_seconds};
+use chrono::{DateTime, TimeDelta, Utc, serde::ts_seconds};
+use gatecast_forecast::PlantKind;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    FetchError, RunTimes,
-    variables::{self, Further, Target},
+    FetchError,
+    plan::{Run, Source, UpperAir},
+    variables::{self, AT_10M, Further, Target, WindLevel},
 };
 use crate::{
     Extras, SiteLocation, WeatherField, WeatherStep, WeatherValues,
@@ -17,11 +19,27 @@ use crate::{
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub(super) struct Meta {
-    #[serde(with = "ts_seconds")]
-    pub last_run_initialisation_time: DateTime<Utc>,
-    #[serde(with = "ts_seconds")]
-    pub last_run_availability_time: DateTime<Utc>,
+    #[serde(with = "ts_seconds", rename = "last_run_initialisation_time")]
+    pub init_at: DateTime<Utc>,
+    #[serde(with = "ts_seconds", rename = "last_run_availability_time")]
+    pub available_at: DateTime<Utc>,
     pub update_interval_seconds: Option<u32>,
+    /// One step after the run's last, in Unix seconds.
+    pub data_end_time: Option<i64>,
+    pub temporal_resolution_seconds: Option<u32>,
+}
+
+impl Meta {
+    pub fn update_interval(&self) -> Option<TimeDelta> {
+        Some(TimeDelta::seconds(self.update_interval_seconds?.into()))
+    }
+
+    /// The run's last step. Later hours of a forecast reply are an earlier run's.
+    pub fn run_end(&self) -> Option<DateTime<Utc>> {
+        let step_seconds = self.temporal_resolution_seconds.map_or(1, i64::from);
+        let end = self.data_end_time.filter(|end| PLAUSIBLE.contains(end))?;
+        Some(utc(end) - TimeDelta::seconds(step_seconds)).filter(|last| *last > self.init_at)
+    }
 }
 
 #[derive(Deserialize)]
@@ -33,6 +51,8 @@ pub(super) enum Reply {
 
 #[derive(Deserialize)]
 pub(super) struct Place {
+    /// Null for a place that the model does not cover.
+    latitude: Option<f64>,
     utc_offset_seconds: i64,
     #[serde(default)]
     hourly_units: HashMap<String, serde_json::Value>,
@@ -100,31 +120,67 @@ impl Place {
         times.ok_or_else(|| FetchError::Unexpected("a time that is not Unix seconds".into()))
     }
 
-    /// A main field's values. The wind is at 100 m if `is_high`, and otherwise at 10 m.
-    fn main_series(&self, field: WeatherField, is_high: bool) -> Result<&[Option<f64>], FetchError> {
-        let [speed_100, direction_100, speed_10, direction_10] = variables::WIND;
+    pub fn is_covered(&self) -> bool {
+        self.latitude.is_some()
+    }
+
+    fn main_series(&self, field: WeatherField, wind: WindLevel) -> Result<&[Option<f64>], FetchError> {
         let variable = match field {
-            WeatherField::WindSpeedMs => Some(if is_high { speed_100 } else { speed_10 }),
-            WeatherField::WindDirectionDeg => Some(if is_high { direction_100 } else { direction_10 }),
+            WeatherField::WindSpeedMs => Some(wind.speed()),
+            WeatherField::WindDirectionDeg => Some(wind.direction()),
             _ => field.definition().open_meteo.filter(|_| !field.is_further()),
         };
         variable.map_or(Ok(&[]), |(name, unit)| self.series(name, Some(unit)))
     }
 
-    /// A site's steps. They are empty if the model has nothing of use to it.
+    /// Whether a variable's values above 10 m are known to be of `run`.
+    fn is_of_run(&self, values: &[Option<f64>], run: Run<'_>) -> Result<bool, FetchError> {
+        Ok(match run.source {
+            Source::Archive | Source::Forecast(UpperAir::ByMeta) => true,
+            Source::Forecast(UpperAir::ByLastHours { earlier_runs_end, .. }) => self
+                .times()?
+                .into_iter()
+                .zip(values)
+                .any(|(time, value)| time > earlier_runs_end && value.is_some()),
+            Source::Forecast(UpperAir::NotKnown) => false,
+        })
+    }
+
+    /// The best level that has values. `None` if a wind site must wait, since they may be an earlier run's.
+    fn wind_level(&self, site: &SiteLocation, run: Run<'_>) -> Result<Option<WindLevel>, FetchError> {
+        for &level in run.model.wind_levels {
+            let speeds = self.main_series(WeatherField::WindSpeedMs, level)?;
+            if !speeds.is_empty() {
+                return Ok(match (self.is_of_run(speeds, run)?, site.kind) {
+                    (true, _) => Some(level),
+                    (false, PlantKind::Wind) => None,
+                    (false, PlantKind::Solar) => Some(AT_10M),
+                });
+            }
+        }
+        // The archive gets a new run's upper air later than its other variables.
+        let may_still_come = run.is_newest && run.source == Source::Archive && self.is_covered();
+        Ok((!may_still_come).then_some(AT_10M))
+    }
+
+    /// A site's steps. They are empty if the model has nothing of use to it, and `None` if it must wait for its wind.
     pub fn weather(
         &self,
         site: &SiteLocation,
-        model: Arc<str>,
-        run: RunTimes,
+        run: Run<'_>,
         further: &[Further],
         left_out: &mut LeftOut,
-    ) -> Result<Vec<WeatherStep>, FetchError> {
+    ) -> Result<Option<Vec<WeatherStep>>, FetchError> {
         let times = self.times()?;
-        variables::main().try_for_each(|(name, unit)| self.series(name, Some(unit)).map(drop))?;
-        let is_high = !self.main_series(WeatherField::WindSpeedMs, true)?.is_empty();
-        let by_field = WeatherField::ALL.map(|field| self.main_series(field, is_high));
+        // A server from before the archive ignores the run's name, and starts at the present hour.
+        if run.source == Source::Archive && times.first().is_some_and(|first| *first > run.init_at) {
+            return Err(FetchError::Unexpected("hours of another run than the one asked for".into()));
+        }
+        variables::main(run.model).try_for_each(|(name, unit)| self.series(name, Some(unit)).map(drop))?;
+        let Some(wind) = self.wind_level(site, run)? else { return Ok(None) };
+        let by_field = WeatherField::ALL.map(|field| self.main_series(field, wind));
         let by_field: Vec<_> = by_field.into_iter().collect::<Result<_, _>>()?;
+        let model: Arc<str> = run.model.name.into();
         let site_id: Arc<str> = site.id.as_str().into();
         // Each with its position in the reply.
         let mut steps = Vec::new();
@@ -143,7 +199,7 @@ impl Place {
                     init_at: run.init_at,
                     available_at: run.available_at,
                     valid_at,
-                    wind_height_m: Some(if is_high { 100.0 } else { 10.0 }),
+                    wind_height_m: Some(wind.height_m.into()),
                     values: WeatherValues::from_fn(value),
                     extras: Extras::default(),
                 };
@@ -156,16 +212,21 @@ impl Place {
         steps.truncate(steps.iter().rposition(is_useful).map_or(0, |last| last + 1));
         if !steps.is_empty() {
             for variable in further {
-                if let Err(reason) = self.add_further(variable, &mut steps) {
+                if let Err(reason) = self.add_further(variable, run, &mut steps) {
                     left_out.add(variable.name(), || format!("for {}: {reason}", site.id));
                 }
             }
         }
-        Ok(steps.into_iter().map(|(_, step)| step).collect())
+        Ok(Some(steps.into_iter().map(|(_, step)| step).collect()))
     }
 
     /// Adds the values that are usable, and says what is wrong with any others.
-    fn add_further(&self, further: &Further, steps: &mut [(usize, WeatherStep)]) -> Result<(), String> {
+    fn add_further(
+        &self,
+        further: &Further,
+        run: Run<'_>,
+        steps: &mut [(usize, WeatherStep)],
+    ) -> Result<(), String> {
         let unit = match further.target {
             Target::Field(_, unit) => Some(unit),
             Target::Extra(_) => None,
@@ -173,6 +234,11 @@ impl Place {
         let values = self.series(&further.variable, unit).map_err(|error| error.to_string())?;
         if values.is_empty() {
             return Err(format!("the reply has no values of {}", further.variable));
+        }
+        if variables::is_upper_air(&further.variable)
+            && !self.is_of_run(values, run).map_err(|error| error.to_string())?
+        {
+            return Err(format!("{} may still be an earlier run's", further.variable));
         }
         let mut outcome = Ok(());
         for (index, step) in steps {
@@ -195,11 +261,14 @@ impl Place {
         &self,
         name: &Arc<str>,
         site: &SiteLocation,
+        run: Run<'_>,
         steps: &mut [WeatherStep],
     ) -> Result<(), FetchError> {
         let (field, _) = WeatherField::needed_by(site.kind);
-        let is_high = steps.iter().all(|step| step.wind_height_m == Some(100.0));
-        let values = self.main_series(field, is_high)?;
+        let is_the_sites =
+            |level: &&WindLevel| steps.iter().all(|step| step.wind_height_m == Some(level.height_m.into()));
+        let values =
+            self.main_series(field, *run.model.wind_levels.iter().find(is_the_sites).unwrap_or(&AT_10M))?;
         if values.is_empty() {
             return Err(FetchError::NotCovered);
         }

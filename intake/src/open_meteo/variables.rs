@@ -2,21 +2,54 @@
 
 use std::sync::Arc;
 
-use super::FetchError;
+use super::{FetchError, models::Model};
 use crate::{Extras, FurtherWeather, WeatherField};
 
-/// The wind is asked for at two heights, since not every model has it at 100 m.
-pub(super) const WIND: [(&str, &str); 4] = [
-    ("wind_speed_100m", "m/s"),
-    ("wind_direction_100m", "°"),
-    ("wind_speed_10m", "m/s"),
-    ("wind_direction_10m", "°"),
-];
+/// The wind's variables at one height.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct WindLevel {
+    pub height_m: u16,
+    speed: &'static str,
+    direction: &'static str,
+}
+
+macro_rules! wind_level {
+    ($height_m:literal) => {
+        WindLevel {
+            height_m: $height_m,
+            speed: concat!("wind_speed_", $height_m, "m"),
+            direction: concat!("wind_direction_", $height_m, "m"),
+        }
+    };
+}
+
+pub(super) const AT_10M: WindLevel = wind_level!(10);
+pub(super) const AT_80M: WindLevel = wind_level!(80);
+pub(super) const AT_100M: WindLevel = wind_level!(100);
+pub(super) const AT_120M: WindLevel = wind_level!(120);
+
+impl WindLevel {
+    /// With the unit that the reply must state.
+    pub fn speed(self) -> (&'static str, &'static str) {
+        (self.speed, "m/s")
+    }
+
+    pub fn direction(self) -> (&'static str, &'static str) {
+        (self.direction, "°")
+    }
+}
 
 /// The variables of the main fields, each with the unit that the reply must state.
-pub(super) fn main() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub(super) fn main(model: Model<'_>) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+    let wind = model.wind_levels.iter().chain(&[AT_10M]).flat_map(|level| [level.speed(), level.direction()]);
     let others = WeatherField::ALL.into_iter().filter(|field| !field.is_further());
-    WIND.into_iter().chain(others.filter_map(|field| field.definition().open_meteo))
+    wind.chain(others.filter_map(|field| field.definition().open_meteo))
+}
+
+/// Whether a variable is of a pressure level, or of a height above 10 m.
+pub(super) fn is_upper_air(variable: &str) -> bool {
+    let height_m = variable.rsplit('_').next().and_then(|last| last.strip_suffix('m')?.parse::<u16>().ok());
+    variable.ends_with("hPa") || height_m.is_some_and(|height_m| height_m > AT_10M.height_m)
 }
 
 /// A variable that a run can do without.
@@ -59,9 +92,9 @@ impl Further {
 }
 
 /// The main variables and `further`, each once.
-pub(super) fn names(further: &[Further]) -> Vec<&str> {
+pub(super) fn names<'a>(model: Model<'_>, further: &'a [Further]) -> Vec<&'a str> {
     let mut names: Vec<&str> = Vec::new();
-    for (name, _) in main() {
+    for (name, _) in main(model) {
         names.push(name);
     }
     for Further { variable, .. } in further {

@@ -10,6 +10,8 @@ mod further_grib;
 mod further_open_meteo;
 mod grib;
 mod open_meteo;
+mod open_meteo_backfill;
+mod open_meteo_runs;
 mod outages;
 mod samples;
 mod support;

@@ -10,44 +10,79 @@ use crate::{
 
 const NEWEST: &str = "2025-10-03T06:00:00Z";
 
-struct Rig {
-    server: Server,
-    config: WeatherConfig,
-    sites: Vec<SiteLocation>,
-    landed: Landed,
-    now: DateTime<Utc>,
+pub struct Rig {
+    pub server: Server,
+    pub config: WeatherConfig,
+    pub further: FurtherWeather,
+    pub sites: Vec<SiteLocation>,
+    pub landed: Landed,
+    pub now: DateTime<Utc>,
+    pub estimates: Vec<String>,
+    requests: Vec<ArchiveRequest>,
     waits: RefCell<Vec<Duration>>,
+}
+
+/// Keeps what the lake would.
+struct Kept<'a> {
+    rows: Vec<Weather>,
+    estimates: &'a mut Vec<String>,
+    requests: &'a mut Vec<ArchiveRequest>,
+}
+
+impl RunSink<WeatherStep> for Kept<'_> {
+    fn run(&mut self, steps: Vec<WeatherStep>) -> Result<(), SinkError> {
+        self.rows.extend(main_fields(&steps));
+        Ok(())
+    }
+
+    fn announce(&mut self, estimate: &str) {
+        assert_eq!(self.rows, [], "the cost comes first");
+        self.estimates.push(estimate.to_owned());
+    }
+
+    fn archive_request(&mut self, request: ArchiveRequest) -> Result<(), SinkError> {
+        self.requests.push(request);
+        Ok(())
+    }
 }
 
 impl Rig {
     fn new(faults: impl IntoIterator<Item = Option<Fault>>) -> Self {
-        let server = Server::start(time(NEWEST).timestamp());
-        server.state().faults.extend(faults);
-        let config = WeatherConfig {
-            models: vec!["ecmwf_ifs".into()],
-            url: Some(server.url.clone()),
-            ..Default::default()
-        };
-        let sites = vec![site("hill", SiteKind::Wind, 52.0, 13.0)];
+        let rig = Self::of(&["ecmwf_ifs"], NEWEST);
+        rig.server.state().faults.extend(faults);
+        rig
+    }
+
+    /// One wind site, half an hour after the newest run was published.
+    pub fn of(models: &[&str], newest_run: &str) -> Self {
+        let server = Server::start(time(newest_run).timestamp());
+        let models = models.iter().map(|&model| model.to_owned()).collect();
         Self {
+            config: WeatherConfig { models, url: Some(server.url.clone()), ..Default::default() },
             server,
-            config,
-            sites,
+            further: FurtherWeather::default(),
+            sites: vec![site("hill", SiteKind::Wind, 52.0, 13.0)],
             landed: Landed::default(),
-            now: time("2025-10-03T12:30:00Z"),
+            now: time(newest_run) + TimeDelta::minutes(6 * 60 + 30),
+            estimates: Vec::new(),
+            requests: Vec::new(),
             waits: RefCell::default(),
         }
     }
 
-    fn fetch(&mut self, from: Option<&str>) -> (Vec<Weather>, FeedReport) {
+    pub fn fetch(&mut self, from: Option<&str>) -> (Vec<Weather>, FeedReport) {
         let sleep = |wait| self.waits.borrow_mut().push(wait);
-        let (client, mut rows) = (Client::new(&self.config, Some("s3cret".into()), &sleep), Vec::new());
+        let client = Client::new(&self.config, Some("s3cret".into()), &sleep)
+            .with_further(self.further.clone())
+            .with_earlier_requests(self.requests.clone());
         let past = from.map(|day| time(&format!("{day}T00:00:00Z"))..self.now);
+        let mut kept =
+            Kept { rows: Vec::new(), estimates: &mut self.estimates, requests: &mut self.requests };
         let report = client
-            .fetch(&self.sites, &|_| Ok(self.landed.clone()), self.now, past.as_ref(), &mut rows)
+            .fetch_steps(&self.sites, &|_| Ok(self.landed.clone()), self.now, past.as_ref(), &mut kept)
             .unwrap();
-        rows.iter().for_each(|row| self.landed.add(&row.site_id, &row.model, row.init_at, row.valid_at));
-        (rows, report)
+        kept.rows.iter().for_each(|row| self.landed.add(&row.site_id, &row.model, row.init_at, row.valid_at));
+        (kept.rows, report)
     }
 
     fn long_waits(&self) -> Vec<u64> {
@@ -176,6 +211,14 @@ fn a_backfill_takes_each_run_as_it_was_and_resumes_after_a_daily_limit() {
         assert_eq!(row.temperature_c, Some(row.init_at.hour().into()), "the values are the run's own");
         assert!(row.available_at >= row.init_at + TimeDelta::hours(6));
     }
+}
+
+#[test]
+fn the_first_releases_call_gives_the_same_rows() {
+    let (mut rig, mut rows) = (Rig::new([]), Vec::new());
+    let client = Client::new(&rig.config, None, &drop);
+    client.fetch(&rig.sites, &|_| Ok(Landed::default()), rig.now, None, &mut rows).unwrap();
+    assert_eq!(rows, rig.fetch(None).0);
 }
 
 #[test]

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use chrono::TimeDelta;
 use gatecast_intake::open_meteo::Client;
-use gatecast_intake::{FeedReport, Landed, Progress, RunSink, SinkError, WeatherConfig, WeatherStep, grib};
+use gatecast_intake::{
+    ArchiveRequest, FeedReport, Landed, Progress, RunSink, SinkError, WeatherConfig, WeatherStep, grib,
+};
 use gatecast_lake::{Filter, PassOver, Span, Table, Text, Time};
 
 use crate::Result;
 pub use crate::error::WeatherError;
 use crate::ingest::import::{Clocks, from_sink};
 use crate::job::Job;
-use crate::tables::Weather;
+use crate::tables::{PastRunRequest, Weather};
 
 /// A run this new is committed at once, since the next forecast can use it.
 const FRESH: TimeDelta = TimeDelta::days(1);
@@ -34,6 +36,17 @@ pub struct Fetched {
 
 /// Fetches each source's newest runs, and Open-Meteo's runs that began in `past`.
 pub fn fetch(job: &Job, past: Option<Range<Time>>, progress: &dyn Fn(Progress)) -> Result<Fetched> {
+    fetch_announcing(job, past, progress, &|_| {})
+}
+
+/// [`fetch`], which tells `announce` what the past runs will cost before it asks for any.
+#[doc(hidden)]
+pub fn fetch_announcing(
+    job: &Job,
+    past: Option<Range<Time>>,
+    progress: &dyn Fn(Progress),
+    announce: &dyn Fn(&str),
+) -> Result<Fetched> {
     let section = job.config.weather.as_ref().ok_or(WeatherError::NoSource)?;
     let (settings, further) = (&section.feeds, &section.further);
     if past.is_some() && settings.models.is_empty() {
@@ -44,9 +57,12 @@ pub fn fetch(job: &Job, past: Option<Range<Time>>, progress: &dyn Fn(Progress)) 
     let mut landing = Landing {
         job,
         progress,
+        announce,
         source: "grib-folder".into(),
         seen: job.lake.table()?,
         waiting: Vec::new(),
+        archive: "".into(),
+        requests: Vec::new(),
         committed: Instant::now(),
         clocks: Clocks::new(job.config),
         fetched: Fetched::default(),
@@ -62,6 +78,9 @@ pub fn fetch(job: &Job, past: Option<Range<Time>>, progress: &dyn Fn(Progress)) 
         landing.source = "open-meteo".into();
         let sleep = |wait| sleep_unless_stopped(job, wait);
         let client = Client::new(settings, api_key, &sleep).with_further(further.clone());
+        landing.archive = client.servers().1.into();
+        let earlier = if past.is_some() { earlier_requests(job, &landing.archive) } else { Vec::new() };
+        let client = client.with_earlier_requests(earlier);
         let report = client.fetch_steps(&sites, &landed, job.clock.now(), past.as_ref(), &mut landing);
         landing.finish(report)?;
     }
@@ -97,13 +116,27 @@ fn landed_since(table: &Table<Weather>, since: Time) -> Result<Landed> {
     Ok(landed)
 }
 
+/// A record that cannot be read is one of the job's problems. It costs calls, and no weather.
+fn earlier_requests(job: &Job, archive: &str) -> Vec<ArchiveRequest> {
+    let recent = Filter::during(Span::since(job.clock.now() - ArchiveRequest::BELIEVED_FOR));
+    let rows = job.lake.rows::<PastRunRequest>(&recent).unwrap_or_else(|error| {
+        job.problem(error);
+        Vec::new()
+    });
+    rows.iter().filter(|row| *row.server == *archive).map(PastRunRequest::request).collect()
+}
+
 struct Landing<'a> {
     job: &'a Job<'a>,
     progress: &'a dyn Fn(Progress),
+    announce: &'a dyn Fn(&str),
     source: Text,
     /// `bronze/nwp` as it was before the fetch.
     seen: Table<Weather>,
     waiting: Vec<WeatherStep>,
+    /// The server for past runs, and the requests to it that are yet to be recorded.
+    archive: Text,
+    requests: Vec<PastRunRequest>,
     committed: Instant,
     clocks: Clocks<'a>,
     fetched: Fetched,
@@ -119,7 +152,18 @@ impl Landing<'_> {
         Ok(())
     }
 
+    fn record_requests(&mut self) {
+        let (job, rows) = (self.job, std::mem::take(&mut self.requests));
+        if !rows.is_empty()
+            && let Err(error) = job.retrying(|| job.append(&job.lake.table()?, &rows))
+        {
+            job.problem(error);
+        }
+    }
+
     fn commit(&mut self) -> Result<()> {
+        self.record_requests();
+        self.committed = Instant::now();
         let (job, steps) = (self.job, std::mem::take(&mut self.waiting));
         let Some(oldest) = steps.iter().map(|step| step.init_at).min() else { return Ok(()) };
         let rows = job.retrying(|| {
@@ -136,7 +180,6 @@ impl Landing<'_> {
         self.fetched.rows += rows.len() as u64;
         self.fetched.runs +=
             rows.chunk_by(|a, b| (&a.model, a.init_at) == (&b.model, b.init_at)).count() as u64;
-        self.committed = Instant::now();
         Ok(())
     }
 }
@@ -147,6 +190,18 @@ impl RunSink<WeatherStep> for Landing<'_> {
         steps.iter().for_each(|step| self.clocks.add_weather(step));
         self.waiting.extend(steps);
         if is_fresh || self.waiting.len() >= ROWS_PER_COMMIT || self.committed.elapsed() >= COMMIT_EVERY {
+            self.commit()?;
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self, estimate: &str) {
+        (self.announce)(estimate);
+    }
+
+    fn archive_request(&mut self, request: ArchiveRequest) -> Result<(), SinkError> {
+        self.requests.push(PastRunRequest::new(request, self.archive.clone(), self.job.clock.now()));
+        if self.committed.elapsed() >= COMMIT_EVERY {
             self.commit()?;
         }
         Ok(())

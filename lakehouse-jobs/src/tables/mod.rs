@@ -1,6 +1,7 @@
 //! Every table's schema. `docs/tables.md` is generated from these declarations.
 
 mod announced;
+mod archive;
 mod bronze;
 mod degraded;
 mod feeds;
@@ -12,6 +13,7 @@ mod trading;
 mod weather;
 
 pub use announced::{BatteryPlan, Price};
+pub use archive::PastRunRequest;
 pub use bronze::{Gap, Outage, Reading, Rejected};
 pub use degraded::WARNED_DEGRADED_SHARE;
 pub(crate) use degraded::{degraded_share, is_warned};
@@ -27,7 +29,7 @@ pub use silver::{HourlyError, SiteOutput, Telemetry};
 pub use trading::{ImbalanceCost, SourceForecast, SourceWeight, Trade};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 35] = [
+pub const ALL: [&TableDef; 36] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -63,6 +65,7 @@ pub const ALL: [&TableDef; 35] = [
     ImbalanceCost::TABLE,
     SourceWeight::TABLE,
     FeedState::TABLE,
+    PastRunRequest::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

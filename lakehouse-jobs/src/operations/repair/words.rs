@@ -9,7 +9,8 @@ use crate::job::Job;
 use crate::pipeline::recovery::rows_of;
 use crate::pipeline::steps;
 use crate::tables::{
-    BatteryPlan, ImportedFile, Model, Outage, Price, Reading, SourceForecast, Token, Trade, Weather,
+    BatteryPlan, ImportedFile, Model, Outage, PastRunRequest, Price, Reading, SourceForecast, Token, Trade,
+    Weather,
 };
 
 /// `all_lost` is all that the table has lost.
@@ -159,6 +160,7 @@ fn remedy(job: &Job, def: &'static TableDef, lost: &Contents, all_lost: &[&Conte
         _ if def == Token::TABLE => {
             "these tokens no longer work: `gatecast token create` makes new ones".into()
         }
+        _ if def == PastRunRequest::TABLE => "nothing need be done: missing runs are asked for again".into(),
         _ if def == ImportedFile::TABLE => {
             "nothing need be done: those files would land twice if imported again".into()
         }
