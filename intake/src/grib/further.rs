@@ -9,7 +9,8 @@ use super::{
     grid::interpolate,
     message::{self, Field, Message},
     parameter::Parameter,
-    run::{rounded, step_start},
+    radiation::step_start,
+    run::rounded,
 };
 use crate::{SiteLocation, WeatherField, WeatherStep, left_out::LeftOut, wind};
 

@@ -1,17 +1,14 @@
 //! Picks out the messages that a forecast needs, and decodes them.
 
-use std::{
-    fs::File,
-    io::{BufReader, Read, Seek, SeekFrom},
-    panic::AssertUnwindSafe,
-    path::Path,
-};
+use std::path::Path;
 
 use chrono::NaiveDate;
 
 use super::{
     GribProblem,
+    file::{Reader, damaged, with_file},
     grid::Grid,
+    model::{DWD, METCOOP, NCEP, Producer},
     parameter::{Codes, Parameter, Statistic},
 };
 use crate::{
@@ -20,10 +17,6 @@ use crate::{
     time::{DAY, HOUR, MINUTE, PLAUSIBLE},
     weather_field::{ABOVE_GROUND, GROUND, GribParameter},
 };
-
-pub(super) const NCEP: u16 = 7;
-const DWD: u16 = 78;
-pub(super) const ECMWF: u16 = 98;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Field {
@@ -40,12 +33,14 @@ pub(super) enum Field {
     /// ICON gives global radiation as these two parts.
     Direct,
     Diffuse,
+    /// HRRR gives global radiation at an instant, in W/m².
+    GlobalAtInstant,
     /// What goes only into a further field.
     Further(Parameter),
 }
 
 impl Field {
-    /// Radiation is given over a window of time. Every other main field is given at an instant.
+    /// Whether it is radiation over a window of time. Every other main field is given at an instant.
     pub fn is_radiation(self) -> bool {
         matches!(self, Self::Global | Self::Direct | Self::Diffuse)
     }
@@ -66,27 +61,13 @@ pub(super) struct Message {
     pub position: usize,
     pub field: Field,
     pub grid: Grid,
-    centre: u16,
+    pub producer: Producer,
     pub init_at: i64,
     pub valid_at: i64,
     /// When its window opened, or `valid_at` for an instant.
     pub since: i64,
     /// From its values to the field's unit. Radiation becomes J/m² since its window opened.
     pub scale: f64,
-}
-
-impl Message {
-    /// The model's name, and the hours after which its runs are usually published in full.
-    pub fn model(&self) -> (String, i64) {
-        match (self.centre, (self.grid.column_step.abs() * 1e4).round() as u32) {
-            (NCEP, _) => ("gfs".into(), 6),
-            (ECMWF, _) => ("ecmwf".into(), 8),
-            (DWD, 200) => ("icon-d2".into(), 2),
-            (DWD, 625) => ("icon-eu".into(), 4),
-            (DWD, _) => ("icon".into(), 5),
-            (centre, _) => (format!("centre-{centre}"), 8),
-        }
-    }
 }
 
 /// A section's body, addressed by the octet numbers in the WMO's tables.
@@ -115,42 +96,6 @@ impl Octets<'_> {
     }
 }
 
-fn damaged(detail: impl std::fmt::Display) -> GribProblem {
-    GribProblem::Damaged(detail.to_string())
-}
-
-type Reader = grib::SeekableGrib2Reader<BufReader<File>>;
-
-/// The library asserts and indexes where a damaged file should give an error.
-fn with_file<T>(
-    path: &Path,
-    read: impl FnOnce(grib::Grib2<Reader>) -> Result<T, GribProblem>,
-) -> Result<T, Cause> {
-    let mut start = Vec::new();
-    File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).map_err(Cause::unreadable)?;
-    match start.as_slice() {
-        [b'B', b'Z', b'h', ..] => return Err(GribProblem::Compressed.into()),
-        [b'G', b'R', b'I', b'B', _, _, _, 1] => return Err(GribProblem::Edition1.into()),
-        _ => {}
-    }
-    if !ends_with_a_whole_message(path).map_err(Cause::unreadable)? {
-        return Err(damaged("its last message has no end").into());
-    }
-    let file = BufReader::new(File::open(path).map_err(Cause::unreadable)?);
-    let outcome =
-        std::panic::catch_unwind(AssertUnwindSafe(|| read(grib::from_reader(file).map_err(damaged)?)));
-    Ok(outcome.unwrap_or_else(|_| Err(damaged("its data cannot be unpacked")))?)
-}
-
-/// The library takes a cut within a message's first bytes for the end of the file. Some writers pad with zeros.
-fn ends_with_a_whole_message(path: &Path) -> std::io::Result<bool> {
-    let (mut file, mut tail) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(4096)))?;
-    file.read_to_end(&mut tail)?;
-    let end = tail.iter().rposition(|byte| *byte != 0 && !byte.is_ascii_whitespace());
-    Ok(end.is_some_and(|end| tail[..=end].ends_with(b"7777")))
-}
-
 #[derive(Default)]
 pub(super) struct Listing {
     pub messages: Vec<Message>,
@@ -167,12 +112,12 @@ pub(super) fn list(path: &Path) -> Result<Listing, Cause> {
                 listing.messages.extend(describe(position, &message, field, 1.0)?);
             } else if let Some((parameter, scale)) = codes(&message).as_ref().and_then(Parameter::of) {
                 match describe(position, &message, Field::Further(parameter), scale) {
-                    // A window of no length, as at a run's start, holds only zeros.
-                    Ok(found) => listing
-                        .messages
-                        .extend(found.filter(|found| {
-                            window_octet(&message).is_none() || found.since < found.valid_at
-                        })),
+                    // At a run's start, a window holds only zeros.
+                    Ok(found) => {
+                        listing.messages.extend(found.filter(|found| {
+                            window_octet(&message).is_none() || found.valid_at > found.init_at
+                        }))
+                    }
                     Err(problem) => listing.unusable.push((parameter.field(), problem)),
                 }
             }
@@ -215,10 +160,25 @@ fn height_m(product: &Octets<'_>) -> Result<u32, GribProblem> {
     Ok((product.unsigned(25, 4)? as f64 / 10f64.powi(product.signed(24, 1)? as i32)).round() as u32)
 }
 
+/// The type of surface, by WMO table 4.5. MEPS calls the ground a height of 0 m.
+fn surface(product: &Octets<'_>) -> Result<u64, GribProblem> {
+    Ok(match product.unsigned(23, 1)? {
+        ABOVE_GROUND if height_m(product)? == 0 => GROUND,
+        surface => surface,
+    })
+}
+
+/// MEPS is an ensemble, whose member 0 serves as its deterministic run.
+fn is_meps_control(message: &SubMessage<'_>) -> bool {
+    let member = Octets(message.prod_def().iter().as_slice()).unsigned(36, 1);
+    message.identification().centre_id() == METCOOP && member == Ok(0)
+}
+
 /// Where the product template says when its window ends. `None` for an instant.
 fn window_octet(message: &SubMessage<'_>) -> Option<usize> {
     match message.prod_def().prod_tmpl_num() {
         8 => Some(35),
+        11 => Some(38),
         12 => Some(37),
         _ => None,
     }
@@ -241,6 +201,7 @@ fn codes(message: &SubMessage<'_>) -> Option<Codes> {
     let octet = |octet| product.unsigned(octet, 1).ok();
     let is_spread = match (message.indicator().discipline, message.prod_def().prod_tmpl_num()) {
         (0, 0 | 8) => false,
+        (0, 1 | 11) if is_meps_control(message) => false,
         // In WMO table 4.7, 2 is the standard deviation and 4 the spread.
         (0, 2 | 12) if matches!(octet(35)?, 2 | 4) => true,
         _ => return None,
@@ -249,7 +210,7 @@ fn codes(message: &SubMessage<'_>) -> Option<Codes> {
         centre: message.identification().centre_id(),
         category: octet(10)?,
         number: octet(11)?,
-        surface: octet(23)?,
+        surface: surface(&product).ok()?,
         height_m: height_m(&product).ok()?,
         statistic: statistic(message).ok()??,
         is_spread,
@@ -257,20 +218,22 @@ fn codes(message: &SubMessage<'_>) -> Option<Codes> {
 }
 
 fn main_field(message: &SubMessage<'_>) -> Result<Option<Field>, GribProblem> {
-    let is_period = match (message.indicator().discipline, message.prod_def().prod_tmpl_num()) {
-        (0, 0) => false,
-        (0, 8) => true,
+    match (message.indicator().discipline, message.prod_def().prod_tmpl_num()) {
+        (0, 0 | 8) => {}
+        (0, 1 | 11) if is_meps_control(message) => {}
         (0, 1 | 11) => return Err(GribProblem::Ensemble),
         _ => return Ok(None),
-    };
+    }
+    let is_period = window_octet(message).is_some();
     let product = Octets(message.prod_def().iter().as_slice());
     let centre = message.identification().centre_id();
     let height_m = height_m(&product)?;
-    Ok(match (product.unsigned(10, 1)?, product.unsigned(11, 1)?, product.unsigned(23, 1)?, is_period) {
+    Ok(match (product.unsigned(10, 1)?, product.unsigned(11, 1)?, surface(&product)?, is_period) {
         (2, 2, ABOVE_GROUND, false) => Some(Field::WindU { height_m }),
         (2, 3, ABOVE_GROUND, false) => Some(Field::WindV { height_m }),
+        (4, 7, GROUND, false) if centre == NCEP => Some(Field::GlobalAtInstant),
         (category, number, surface, false) => Field::plain(category, number, surface, height_m),
-        (4, 7, GROUND, true) => Some(Field::Global),
+        (4, 3 | 7, GROUND, true) => Some(Field::Global),
         (4, 192, GROUND, true) if centre == NCEP => Some(Field::Global),
         (4, 198, GROUND, true) if centre == DWD => Some(Field::Direct),
         (4, 199, GROUND, true) if centre == DWD => Some(Field::Diffuse),
@@ -301,12 +264,21 @@ fn describe(
     if !PLAUSIBLE.contains(&since) || valid_at < since {
         return Err(damaged("a step is impossible"));
     }
-    let scale = match statistic(message)? {
+    let statistic = statistic(message)?;
+    // GRIB 1 from ECMWF states only when a sum ends, and its conversion makes that a window of no length.
+    let since =
+        if statistic == Some(Statistic::Sum) && since == valid_at { init_at.min(since) } else { since };
+    let scale = match statistic {
         None => return Ok(None),
         Some(Statistic::Maximum) if field.is_radiation() => return Ok(None),
         Some(Statistic::Mean) => scale * (valid_at - since) as f64,
         Some(Statistic::Instant | Statistic::Sum | Statistic::Maximum) => scale,
     };
-    let (grid, centre) = (Grid::new(message.grid_def())?, message.identification().centre_id());
-    Ok(Some(Message { position, field, grid, centre, init_at, valid_at, since, scale }))
+    let producer = Producer {
+        centre: message.identification().centre_id(),
+        background_process: product.unsigned(13, 1)?,
+        process: product.unsigned(14, 1)?,
+    };
+    let grid = Grid::new(message.grid_def())?;
+    Ok(Some(Message { position, field, grid, producer, init_at, valid_at, since, scale }))
 }

@@ -1,22 +1,26 @@
-//! GRIB2 from GFS, ECMWF and ICON on regular grids, interpolated to the sites.
+//! GRIB2 on latitude-longitude and Lambert grids, interpolated to the sites.
 //!
 //! A run's fields and steps may be spread over any files, in any order. Radiation needs the step
 //! before it, so a run's files are read together.
 
+mod file;
 mod further;
 mod grid;
+mod lambert;
 mod message;
+mod model;
 mod parameter;
+mod radiation;
 mod run;
 
 use std::{
-    fs::File,
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use chrono::{DateTime, Utc};
+use file::starts_like_grib;
 use run::{Run, Runs};
 
 pub use crate::released::weather::{read_grib as read, watch_grib as watch};
@@ -30,13 +34,18 @@ const MAX_FOLDER_DEPTH: usize = 5;
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum GribProblem {
-    #[error("it is compressed; unpack it first, with bunzip2")]
+    #[error(
+        "it unpacks to more than the limit of {} MiB; unpack it first, with bunzip2",
+        file::MAX_UNPACKED_MIB
+    )]
     Compressed,
     #[error("it is GRIB edition 1; convert it with grib_set -s edition=2")]
     Edition1,
     #[error("it is not valid GRIB2, or is cut off: {0}")]
     Damaged(String),
-    #[error("its grid (template 3.{template}) is {name}; allowed: regular latitude-longitude")]
+    #[error(
+        "its grid (template 3.{template}) is {name}; allowed: regular latitude-longitude or Lambert conformal"
+    )]
     Grid { template: u16, name: &'static str },
     #[error(
         "its packing (template 5.{template}) is {name}; allowed: simple, complex or CCSDS. Repack it with grib_set -r -s packingType=grid_simple"
@@ -52,16 +61,10 @@ pub enum GribProblem {
     Outside { run: String, site: String },
 }
 
-/// Whether a file starts like GRIB, or like the bzip2 in which ICON is published.
+/// Whether a file starts like GRIB, also inside the bzip2 in which ICON is published.
 /// False also if it cannot be read, so give such a file to another reader, which will say why.
 pub fn is_grib(path: &Path) -> bool {
     path.is_file() && starts_like_grib(path).unwrap_or(false)
-}
-
-fn starts_like_grib(path: &Path) -> io::Result<bool> {
-    let mut start = Vec::new();
-    File::open(path)?.take(4).read_to_end(&mut start)?;
-    Ok(start == b"GRIB" || start.starts_with(b"BZh"))
 }
 
 pub(crate) fn has_further_fields(path: &Path) -> bool {
@@ -101,6 +104,7 @@ pub fn read_steps(
             run.wind_height_m(mapping).map(|height| format!(", wind at {height} m")).unwrap_or_default();
         let (steps, available_at) = (run.steps().len(), run.available_at(mapping));
         summary.note("run", format!("{}: {steps} steps{wind}, available at {available_at:?}", run.name()));
+        summary.warnings.extend(run.mixed_models());
         let absent = run.absent_fields();
         if !absent.is_empty() {
             summary.note("not in the run", absent.join(", "));

@@ -1,7 +1,7 @@
 //! The GRIB2 parameters that further fields are made from, by their codes in WMO tables 4.2 and 4.5 and in ECMWF's
 //! and NCEP's local tables.
 
-use super::message::{ECMWF, NCEP};
+use super::model::{ECMWF, NCEP};
 use crate::{
     WeatherField,
     table::SNOW_CM_PER_WATER_MM,

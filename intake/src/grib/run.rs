@@ -14,13 +14,11 @@ use super::{
     further::{self, FurtherSamples},
     grid::interpolate,
     message::{self, Field, Message},
+    radiation::{self, Sample, Samples},
 };
 use crate::{
-    Error, Extras, Mapping, SiteLocation, WeatherField, WeatherStep, WeatherValues, around,
-    error::Cause,
-    left_out::LeftOut,
-    time::{HOUR, utc},
-    wind,
+    Error, Extras, Mapping, SiteLocation, WeatherField, WeatherStep, WeatherValues, around, error::Cause,
+    left_out::LeftOut, time::utc, wind,
 };
 
 const USUAL_HUB_HEIGHT_M: f64 = 100.0;
@@ -47,7 +45,7 @@ impl Runs {
             left_out.add(field.name(), || format!("of {}: {problem}", path.display()));
         }
         for message in listing.messages {
-            let (model, usual_delay_hours) = message.model();
+            let (model, usual_delay_hours) = message.producer.model(&message.grid);
             let model = mapping.model.clone().unwrap_or(model);
             let run = self.0.entry((message.init_at, model.clone())).or_insert_with(|| Run {
                 model: model.into(),
@@ -85,14 +83,6 @@ pub(super) fn written_at(path: &Path) -> std::io::Result<DateTime<Utc>> {
     Ok(path.metadata()?.modified()?.into())
 }
 
-/// A field at one step. Radiation is held as J/m² since its window opened.
-struct Sample {
-    since: i64,
-    by_place: Vec<Option<f64>>,
-}
-
-type Samples = BTreeMap<(Field, i64), Sample>;
-
 impl Run {
     fn messages(&self) -> impl Iterator<Item = &Message> {
         self.files.values().flatten()
@@ -108,6 +98,16 @@ impl Run {
 
     pub fn name(&self) -> String {
         format!("{} run {:?}", self.model, self.init_at)
+    }
+
+    /// A warning if `--model` has put several models' fields into this run.
+    pub fn mixed_models(&self) -> Option<String> {
+        let models: BTreeSet<_> =
+            self.messages().map(|message| message.producer.model(&message.grid).0).collect();
+        (models.len() > 1).then(|| {
+            let models = Vec::from_iter(models).join(" and ");
+            format!("the {} mixes {models}; leave out --model, or import each model by itself", self.name())
+        })
     }
 
     /// The steps that have instants. ICON-D2's radiation comes more often, and is averaged to them.
@@ -157,13 +157,13 @@ impl Run {
             (PlantKind::Wind, ..) if self.wind_height_m(&Mapping::default()).is_some() => return None,
             (PlantKind::Wind, ..) if has_u => "v wind at the height of its u wind (VGRD, 100v or V_10M)",
             (PlantKind::Wind, ..) => "u wind at a height above ground (UGRD, 100u or U_10M)",
-            (PlantKind::Solar, ..) if self.has(Field::Global) => return None,
+            (PlantKind::Solar, ..) if self.has(Field::Global) || self.has(Field::GlobalAtInstant) => {
+                return None;
+            }
             (PlantKind::Solar, true, true) => return None,
             (PlantKind::Solar, true, false) => "diffuse radiation (ASWDIFD_S)",
             (PlantKind::Solar, false, true) => "direct radiation (ASWDIR_S)",
-            (PlantKind::Solar, ..) => {
-                "mean or accumulated short-wave radiation (DSWRF, ssrd, or ASWDIR_S and ASWDIFD_S)"
-            }
+            (PlantKind::Solar, ..) => "short-wave radiation (DSWRF, ssrd, or ASWDIR_S and ASWDIFD_S)",
         };
         Some(GribProblem::MissingField { run: self.name(), field, site: site.id.clone() })
     }
@@ -199,6 +199,7 @@ impl Run {
         for (index, (site, points)) in sites.iter().zip(&points).enumerate() {
             let site_id: Arc<str> = site.id.as_str().into();
             let (needed, _) = WeatherField::needed_by(site.kind);
+            let grid_north_deg = self.grid_north_deg(site);
             for (position, &step) in steps.iter().enumerate() {
                 let values_at = |place| main_values(&samples, height, place, &steps, position);
                 let mut weather = WeatherStep {
@@ -212,6 +213,12 @@ impl Run {
                     extras: Extras::default(),
                 };
                 further.fill(&mut weather, index, position, left_out);
+                // Only now, since the wind's spread is given along the grid too.
+                for field in [WeatherField::WindDirectionDeg, WeatherField::WindDirection10mDeg] {
+                    if let Some((direction_deg, north_deg)) = weather.values[field].zip(grid_north_deg) {
+                        weather.values[field] = Some(rounded((direction_deg + north_deg).rem_euclid(360.0)));
+                    }
+                }
                 for (point, place) in points.iter().zip(place + 1..) {
                     match values_at(place)[needed] {
                         Some(value) => weather.extras.insert(&point.name, value),
@@ -227,6 +234,13 @@ impl Run {
             place += 1 + points.len();
         }
         Ok(rows)
+    }
+
+    /// The bearing of the wind's v component at a site, where that is not true north.
+    fn grid_north_deg(&self, site: &SiteLocation) -> Option<f64> {
+        let mut grids = self.messages().filter(|message| matches!(message.field, Field::WindV { .. }));
+        let wind = grids.find(|message| message.grid.corners(site.latitude, site.longitude).is_some())?;
+        wind.grid.north_deg(site.longitude)
     }
 
     /// `places` are latitudes and longitudes.
@@ -267,9 +281,7 @@ fn main_values(
     let wind = height.and_then(|height_m| {
         Some(wind::speed_and_direction(value(Field::WindU { height_m })?, value(Field::WindV { height_m })?))
     });
-    let radiation = |field| mean_radiation(samples, field, place, steps, position);
-    let ghi =
-        radiation(Field::Global).or_else(|| Some(radiation(Field::Direct)? + radiation(Field::Diffuse)?));
+    let ghi = radiation::ghi_wm2(samples, place, steps, position);
     let exact = |field: WeatherField| match field {
         WeatherField::WindSpeedMs => wind.map(|wind| wind.0),
         WeatherField::WindDirectionDeg => wind.map(|wind| wind.1),
@@ -282,35 +294,4 @@ fn main_values(
 
 pub(super) fn rounded(value: f64) -> f64 {
     (value * 1e3).round() / 1e3
-}
-
-/// When the step that ends at `steps[position]` began, for a field whose window opened at `since`.
-pub(super) fn step_start(steps: &[i64], position: usize, since: i64) -> Option<i64> {
-    let end = steps[position];
-    match position.checked_sub(1) {
-        Some(previous) => Some(steps[previous]),
-        // The first step counts only if its window is no longer than a step.
-        None => (end - since <= steps.get(1).map_or(3 * HOUR, |next| next - end)).then_some(since),
-    }
-}
-
-/// W/m² between a step and the one before. One rule serves GFS, whose window reopens every six hours,
-/// and ICON and ECMWF, whose windows open with the run.
-fn mean_radiation(
-    samples: &Samples,
-    field: Field,
-    place: usize,
-    steps: &[i64],
-    position: usize,
-) -> Option<f64> {
-    let end = steps[position];
-    let sample = samples.get(&(field, end))?;
-    let start = step_start(steps, position, sample.since)?;
-    let before = if sample.since == start {
-        0.0
-    } else {
-        samples.get(&(field, start)).filter(|earlier| earlier.since == sample.since)?.by_place[place]?
-    };
-    let joules = sample.by_place[place]? - before;
-    (end > start).then(|| joules / (end - start) as f64)
 }

@@ -11,7 +11,7 @@ use gatecast_intake::*;
 
 use crate::support::*;
 
-fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/grib").join(name)
 }
 
@@ -90,7 +90,7 @@ fn what_is_unsupported_or_missing_is_named() {
     }
     assert_says(
         read_nwp(file("BZh91AY").path(), &Mapping::default(), &[], &mut Collected::default()).unwrap_err(),
-        &["bunzip2"],
+        &["cut off"],
     );
 }
 

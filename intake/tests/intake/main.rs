@@ -9,6 +9,7 @@ mod further_files;
 mod further_grib;
 mod further_open_meteo;
 mod grib;
+mod grib_models;
 mod open_meteo;
 mod open_meteo_backfill;
 mod open_meteo_runs;
