@@ -5,6 +5,7 @@
 mod backlog;
 mod base;
 mod batteries;
+mod broker_check;
 mod config;
 mod damage;
 mod definitions;

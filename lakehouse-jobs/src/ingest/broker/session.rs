@@ -45,7 +45,11 @@ pub(crate) struct Session {
     /// Messages that have arrived, and that nobody has taken yet.
     pub(super) waiting: VecDeque<Publish>,
     /// Whether the broker still had this client's session.
-    pub(super) was_kept: bool,
+    pub(crate) was_kept: bool,
+    /// False once the broker has said that it retains no messages.
+    pub(crate) can_retain: bool,
+    /// The nonces of earlier markers that are due, and have not come.
+    awaited: Vec<Vec<u8>>,
     /// Until the subscription is confirmed: the cause to give should that never happen.
     setup_fault: Option<&'static str>,
     unacknowledged: usize,
@@ -88,6 +92,8 @@ impl Session {
             notices,
             waiting: VecDeque::new(),
             was_kept: false,
+            can_retain: true,
+            awaited: Vec::new(),
             setup_fault: Some(NOT_CONNECTED),
             unacknowledged: 0,
             queue_is_full: false,
@@ -97,24 +103,38 @@ impl Session {
         }
     }
 
-    /// Sends a marker through the broker and back, and disconnects.
-    pub(crate) fn round_trip(mut self) -> Result<(), BrokerError> {
+    /// Sends a marker through the broker and back. True if the `earlier` markers all came before it.
+    pub(crate) fn round_trip(&mut self, earlier: &[Vec<u8>]) -> Result<bool, BrokerError> {
+        self.awaited = earlier.to_vec();
         let nonce = self.send_marker()?;
         while let Next::Message(_) = self.next_before(&nonce)? {}
-        self.close()
+        self.check_patience().map(|()| self.awaited.is_empty())
     }
 
     pub(super) fn publish(&mut self, topic: String, payload: Vec<u8>) -> Result<(), BrokerError> {
+        self.send(topic, payload, false)
+    }
+
+    fn send(&mut self, topic: String, payload: Vec<u8>, is_retained: bool) -> Result<(), BrokerError> {
         self.unacknowledged += 1;
-        self.client.try_publish(topic, QoS::AtLeastOnce, false, payload).map_err(|_| self.lost())
+        self.client.try_publish(topic, QoS::AtLeastOnce, is_retained, payload).map_err(|_| self.lost())
     }
 
     /// MQTT cannot say that a queue is empty, so a marker is sent to its back. Returns the marker's nonce.
     pub(super) fn send_marker(&mut self) -> Result<Vec<u8>, BrokerError> {
+        self.leave_marker(false)
+    }
+
+    /// Sends a marker for a later connection to find, and returns its nonce.
+    pub(crate) fn leave_marker(&mut self, is_retained: bool) -> Result<Vec<u8>, BrokerError> {
         self.check_patience()?;
         let nonce = uuid::Uuid::new_v4().to_string().into_bytes();
-        self.publish(topics::MARKER.into(), nonce.clone())?;
+        self.send(topics::MARKER.into(), nonce.clone(), is_retained)?;
         Ok(nonce)
+    }
+
+    pub(crate) fn clear_retained_marker(&mut self) -> Result<(), BrokerError> {
+        self.send(topics::MARKER.into(), Vec::new(), true)
     }
 
     /// Takes and acknowledges the next message ahead of a marker.
@@ -127,6 +147,7 @@ impl Session {
                 } else if publish.payload == nonce {
                     return Ok(Next::Marker);
                 }
+                self.awaited.retain(|awaited| publish.payload != *awaited);
             }
             if !self.await_answer()? {
                 if self.patience_left.is_zero() {
@@ -162,7 +183,7 @@ impl Session {
     }
 
     /// Disconnects once the broker has everything that was published.
-    pub(super) fn close(mut self) -> Result<(), BrokerError> {
+    pub(crate) fn close(mut self) -> Result<(), BrokerError> {
         self.check_patience()?;
         while self.unacknowledged > 0 {
             self.await_answer()?;
@@ -207,7 +228,8 @@ impl Session {
         };
         match packet {
             Packet::ConnAck(ack) => {
-                (self.was_kept, self.setup_fault) = (ack.session_present, Some(NO_SUBACK))
+                (self.was_kept, self.setup_fault) = (ack.session_present, Some(NO_SUBACK));
+                self.can_retain = ack.properties.is_none_or(|offered| offered.retain_available != Some(0));
             }
             Packet::SubAck(ack) => {
                 match ack.return_codes.iter().find(|code| !matches!(code, SubscribeReasonCode::Success(_))) {

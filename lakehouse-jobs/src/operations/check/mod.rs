@@ -73,8 +73,15 @@ pub fn check(path: &Path) -> Vec<Finding> {
         broker.check().ok()?;
         let client_id =
             config.map_or(RunSettings::default().client_id, |config| config.run.client_id.clone());
-        let good = |()| vec![(Verdict::Good, format!("{} delivers messages", broker.url))];
-        Some(broker::probe(&broker, folder, &client_id).map_or_else(|error| problem(&error), good))
+        Some(match broker::probe(&broker, folder, &client_id) {
+            Ok(faults) if faults.is_empty() => {
+                vec![(Verdict::Good, format!("{} delivers messages", broker.url))]
+            }
+            Ok(faults) => {
+                faults.iter().flat_map(|fault| problem(&format!("{} {fault}", broker.url))).collect()
+            }
+            Err(error) => problem(&error),
+        })
     };
     let weather = || {
         let Some(settings) = config::load::<WeatherOnly>(path).ok()?.weather else {
