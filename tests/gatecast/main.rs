@@ -35,6 +35,7 @@ mod removed;
 mod repair;
 mod resend;
 mod served;
+mod sharing;
 mod sql;
 mod start;
 mod support;

@@ -60,8 +60,8 @@ const FORMAT: Parameter =
 const AS_OF: Parameter = parameter("as_of", "time", "The forecast as a reader could have seen it then.");
 const ALLOW_STALE: Parameter = parameter("allow_stale", "boolean", "Answer past stale_after too.");
 const PAGING: &[Parameter] = &[
-    parameter("maxResults", "integer", "Ignored: every list is short, and comes whole."),
-    parameter("pageToken", "string", "Ignored."),
+    parameter("maxResults", "integer", "The most items to list. The default is all."),
+    parameter("pageToken", "string", "The nextPageToken of the page before."),
 ];
 const SIGNATURE: &[Parameter] = &[
     parameter("expires", "integer", "Part of the link."),

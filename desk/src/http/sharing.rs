@@ -1,5 +1,6 @@
 //! The Delta Sharing protocol, in its Parquet response format. There is one share, whose schemas are the layers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
@@ -38,12 +39,27 @@ fn shared(call: &Call) -> Result<Vec<&'static TableDef>, Refusal> {
         .collect())
 }
 
-fn items(items: impl IntoIterator<Item = Value>) -> Answer {
-    Ok(Json(json!({"items": Vec::from_iter(items)})).into_response())
+/// The page of a list that the request asks for. Each item has a key, which is the token of the page that it starts.
+fn page(call: &Call, items: impl IntoIterator<Item = (String, Value)>) -> Answer {
+    let limit = call.query.text("maxResults").map_or(Ok(usize::MAX), |text| {
+        text.parse().map_err(|_| Refusal::bad_request(format!("maxResults is {text:?}; allowed: 0 or more")))
+    })?;
+    let mut items = items.into_iter().peekable();
+    if let Some(token) = call.query.text("pageToken").filter(|token| !token.is_empty()) {
+        while items.next_if(|(key, _)| key != token).is_some() {}
+        items
+            .peek()
+            .ok_or_else(|| Refusal::bad_request("pageToken is not of this list: start again without it"))?;
+    }
+    let mut page = json!({"items": Vec::from_iter(items.by_ref().take(limit).map(|(_, item)| item))});
+    if let Some((key, _)) = items.next() {
+        page["nextPageToken"] = key.into();
+    }
+    Ok(Json(page).into_response())
 }
 
-pub(super) async fn shares(_: Call) -> Answer {
-    items([json!({"name": SHARE})])
+pub(super) async fn shares(call: Call) -> Answer {
+    page(&call, [(SHARE.to_owned(), json!({"name": SHARE}))])
 }
 
 pub(super) async fn share(call: Call) -> Answer {
@@ -61,18 +77,14 @@ async fn existing(call: &Call) -> Result<Vec<(&'static str, &'static str)>, Refu
 }
 
 pub(super) async fn schemas(call: Call) -> Answer {
-    let mut layers: Vec<_> = existing(&call).await?.into_iter().map(|(layer, _)| layer).collect();
-    layers.dedup();
-    items(layers.into_iter().map(|layer| json!({"name": layer, "share": SHARE})))
+    let layers: BTreeSet<_> = existing(&call).await?.into_iter().map(|(layer, _)| layer).collect();
+    page(&call, layers.into_iter().map(|layer| (layer.to_owned(), json!({"name": layer, "share": SHARE}))))
 }
 
 pub(super) async fn tables(call: Call) -> Answer {
-    items(
-        existing(&call)
-            .await?
-            .into_iter()
-            .map(|(layer, name)| json!({"name": name, "schema": layer, "share": SHARE})),
-    )
+    let item =
+        |(layer, name)| (format!("{layer}.{name}"), json!({"name": name, "schema": layer, "share": SHARE}));
+    page(&call, existing(&call).await?.into_iter().map(item))
 }
 
 type Lines = Result<Vec<Value>, Refusal>;

@@ -30,7 +30,8 @@ use super::hints::Hints;
 use crate::access::{Access, Reader};
 use crate::refusal::Refusal;
 
-const LINK_LASTS: TimeDelta = TimeDelta::minutes(15);
+/// Spark's client ignores an expiry that is 15 minutes away or less, and then assumes an hour.
+const LINK_LASTS: TimeDelta = TimeDelta::hours(1);
 /// The most rows that are filtered and copied for one query.
 const MAX_FILTERED_ROWS: usize = 20_000_000;
 
