@@ -15,7 +15,8 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::error::InTable;
-use crate::log::{self, LogFile};
+use crate::listing::LogFile;
+use crate::log;
 use crate::{Result, Snapshot};
 
 pub(crate) const FOLDER: &str = "_copies";

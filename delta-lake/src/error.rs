@@ -23,6 +23,11 @@ pub enum LakeError {
          turn it off and return the table to reader version 1 and writer version 2"
     )]
     UnsupportedFeature { table: &'static str, feature: String },
+    #[error(
+        "{table} has delta.setTransactionRetentionDuration set, under which other writers drop the records that \
+         keep rows from landing twice: unset that property"
+    )]
+    TransactionRetention { table: &'static str },
     #[error(transparent)]
     BadFile(Box<super::BadFile>),
     /// Kept for programs that name it. An empty commit is reported as [`Self::BadFile`].

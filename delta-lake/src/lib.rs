@@ -23,6 +23,7 @@ mod file_cache;
 mod files;
 mod filter;
 mod follow;
+mod listing;
 mod log;
 mod mend;
 mod metadata;

@@ -4,8 +4,6 @@
 //! at reader version 1, where replay is short. A file that cannot be read is made up for by its copy, and a
 //! checkpoint also by the commits before it.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
@@ -14,11 +12,11 @@ use serde::Deserialize;
 
 use crate::bad_files::{BadFile, BadFiles, Fault};
 use crate::error::InTable;
+use crate::listing::{Listing, LogFile, VERSION_DIGITS, v2_checkpoint_version};
 use crate::state::{Action, Replay, State};
 use crate::{Result, Time, checkpoint, copies};
 
 pub(crate) const FOLDER: &str = "_delta_log";
-const VERSION_DIGITS: usize = 20;
 const READS_AT_ONCE: usize = 16;
 
 pub(crate) fn commit_path(version: u64) -> Path {
@@ -51,13 +49,32 @@ pub(crate) struct Replayed {
     pub(crate) state: Option<State>,
     /// What kept the rest from being read.
     pub(crate) broken_at: Option<BadFile>,
+    /// Only a V2 checkpoint holds part of the log. That is no damage, and nothing is read.
+    pub(crate) needs_v2_checkpoint: bool,
+}
+
+enum Stop {
+    Broken(BadFile),
+    NeedsV2Checkpoint,
+}
+
+impl From<BadFile> for Stop {
+    fn from(file: BadFile) -> Self {
+        Self::Broken(file)
+    }
 }
 
 impl Log<'_> {
     /// The newest version up to `last`.
     pub(crate) async fn up_to(&self, last: u64) -> Replayed {
         let (mut replay, mut reached) = (Replay::default(), None);
-        let broken_at = self.replay(last, &mut replay, &mut reached).await.err();
+        let broken_at = match self.replay(last, &mut replay, &mut reached).await {
+            Ok(()) => None,
+            Err(Stop::Broken(file)) => Some(file),
+            Err(Stop::NeedsV2Checkpoint) => {
+                return Replayed { needs_v2_checkpoint: true, ..Replayed::default() };
+            }
+        };
         let state = reached.and_then(|(version, checkpointed)| replay.state(version, checkpointed));
         let state =
             state.map(|state| State { removed: self.reads_removed_files.then_some(replay.removed), ..state });
@@ -65,7 +82,7 @@ impl Log<'_> {
         let broken_at = broken_at.or_else(|| {
             has_no_start.then(|| self.note(&commit_path(0), Fault::of_contents("it defines no table"), false))
         });
-        Replayed { state, broken_at }
+        Replayed { state, broken_at, needs_v2_checkpoint: false }
     }
 
     /// `reached` is the last version that was applied, and the checkpoint's.
@@ -74,7 +91,7 @@ impl Log<'_> {
         last: u64,
         replay: &mut Replay,
         reached: &mut Option<(u64, u64)>,
-    ) -> Result<(), BadFile> {
+    ) -> Result<(), Stop> {
         let hint = self.checkpoint_hint().await.unwrap_or(0);
         let mut listing = self.list(hint, last).await?;
         let mut failed = Vec::new();
@@ -85,6 +102,9 @@ impl Log<'_> {
             if hint <= last && !listing.checkpoints().any(|(version, _)| version == hint) {
                 failed.push((checkpoint_path(hint), Fault::missing()));
             }
+        }
+        if listing.needs_v2_checkpoint() {
+            return Err(Stop::NeedsV2Checkpoint);
         }
         let checkpointed = start.as_ref().map(|(version, _)| *version);
         if let Some((version, actions)) = start {
@@ -110,7 +130,7 @@ impl Log<'_> {
                         LogFile::of(path).is_some_and(|checkpoint| checkpoint.version >= version)
                     });
                     let (path, fault) = needed.unwrap_or((commit_path(version), fault));
-                    return Err(self.note(&path, fault, false));
+                    return Err(self.note(&path, fault, false).into());
                 }
             }
             *reached = Some((version, checkpointed.unwrap_or(0)));
@@ -225,6 +245,8 @@ impl Log<'_> {
             }
         }
         let mut listing = Listing::default();
+        let v2_checkpoints = paths.iter().filter_map(|path| v2_checkpoint_version(path.filename()?));
+        listing.v2_checkpoint = v2_checkpoints.filter(|version| (from..=last).contains(version)).max();
         for path in paths {
             if let Some(file) = LogFile::of(&path).filter(|file| (from..=last).contains(&file.version)) {
                 listing.add(file, path);
@@ -239,81 +261,5 @@ impl Log<'_> {
 
     pub(crate) fn note(&self, path: &Path, fault: Fault, is_made_up_for: bool) -> BadFile {
         self.bad_files.note(BadFile { is_made_up_for, ..BadFile::in_log(self.table, path, fault) })
-    }
-}
-
-/// What the name of a commit or checkpoint says.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct LogFile {
-    pub(crate) version: u64,
-    /// How many files make the checkpoint. `None` for a commit.
-    pub(crate) parts: Option<usize>,
-}
-
-impl LogFile {
-    pub(crate) fn of(path: &Path) -> Option<Self> {
-        Self::parse(path.filename()?)
-    }
-
-    pub(crate) fn parse(name: &str) -> Option<Self> {
-        let words: Vec<_> = name.split('.').collect();
-        let version = words[0].parse().ok().filter(|_| words[0].len() == VERSION_DIGITS)?;
-        let parts = match words[1..] {
-            ["json"] => None,
-            ["checkpoint", "parquet"] => Some(1),
-            ["checkpoint", _, parts, "parquet"] => Some(parts.parse().ok()?),
-            _ => return None,
-        };
-        Some(Self { version, parts })
-    }
-}
-
-/// Commits and checkpoints, oldest first.
-#[derive(Default)]
-pub(crate) struct Listing(pub(crate) BTreeMap<LogFile, Vec<Path>>);
-
-impl Listing {
-    fn add(&mut self, file: LogFile, path: Path) {
-        let paths = self.0.entry(file).or_default();
-        if !paths.contains(&path) {
-            paths.push(path);
-        }
-    }
-
-    pub(crate) fn last_version(&self) -> Option<u64> {
-        self.0.keys().next_back().map(|file| file.version)
-    }
-
-    /// Those that have all their parts.
-    pub(crate) fn checkpoints(&self) -> impl DoubleEndedIterator<Item = (u64, &[Path])> {
-        let whole =
-            self.0.iter().filter(|(file, paths)| file.parts.is_some_and(|parts| paths.len() >= parts));
-        whole.map(|(file, paths)| (file.version, paths.as_slice()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_checkpoints_with_all_their_parts_count() {
-        let mut listing = Listing::default();
-        for (version, rest) in [
-            (10, "checkpoint.parquet"),
-            (20, "checkpoint.0000000001.0000000002.parquet"),
-            (20, "checkpoint.0000000002.0000000002.parquet"),
-            (30, "checkpoint.0000000001.0000000002.parquet"),
-            (41, "json"),
-            (42, "json.tmp"),
-            (42, "crc"),
-            (42, "00000000000000000044.compacted.json"),
-        ] {
-            let path = Path::from(format!("{version:020}.{rest}"));
-            LogFile::of(&path).into_iter().for_each(|file| listing.add(file, path.clone()));
-        }
-        let whole: Vec<_> = listing.checkpoints().map(|(version, parts)| (version, parts.len())).collect();
-        assert_eq!(whole, [(10, 1), (20, 2)]);
-        assert_eq!(listing.last_version(), Some(41));
     }
 }

@@ -11,6 +11,8 @@ use crate::{Column, LakeError, Result, TableDef};
 /// Raised when a change is more than an added nullable column.
 const FORMAT_VERSION: u32 = 1;
 const FORMAT_KEY: &str = "gatecast.formatVersion";
+const TXN_RETENTION_KEY: &str = "delta.setTransactionRetentionDuration";
+const V2_CHECKPOINTS: &str = "V2 checkpoints";
 pub(crate) const CHECKPOINT_INTERVAL: u64 = 10;
 
 pub(crate) fn field(column: &Column, nullable: bool) -> Value {
@@ -56,7 +58,7 @@ pub(crate) fn check_readable(def: &TableDef, protocol: &Protocol, metadata: &Met
     }
     // Column mapping and deletion vectors change what a data file means.
     if protocol.min_reader_version() > 1 {
-        return Err(unsupported(def, metadata));
+        return Err(unsupported(def, protocol, metadata));
     }
     Ok(())
 }
@@ -64,12 +66,19 @@ pub(crate) fn check_readable(def: &TableDef, protocol: &Protocol, metadata: &Met
 pub(crate) fn check_writable(def: &TableDef, protocol: &Protocol, metadata: &Metadata) -> Result<()> {
     let append_only = metadata.configuration().get("delta.appendOnly").is_some_and(|value| value == "true");
     if protocol.min_writer_version() > 2 || append_only {
-        return Err(unsupported(def, metadata));
+        return Err(unsupported(def, protocol, metadata));
+    }
+    if metadata.configuration().keys().any(|key| key.eq_ignore_ascii_case(TXN_RETENTION_KEY)) {
+        return Err(LakeError::TransactionRetention { table: def.name });
     }
     Ok(())
 }
 
-fn unsupported(def: &TableDef, metadata: &Metadata) -> LakeError {
+pub(crate) fn v2_checkpoints(table: &'static str) -> LakeError {
+    LakeError::UnsupportedFeature { table, feature: V2_CHECKPOINTS.into() }
+}
+
+fn unsupported(def: &TableDef, protocol: &Protocol, metadata: &Metadata) -> LakeError {
     const FEATURES: [(&str, &str); 5] = [
         ("delta.enableChangeDataFeed", "change data feed"),
         ("delta.constraints.", "a constraint"),
@@ -77,6 +86,11 @@ fn unsupported(def: &TableDef, metadata: &Metadata) -> LakeError {
         ("delta.enableDeletionVectors", "deletion vectors"),
         ("delta.appendOnly", "append-only mode"),
     ];
+    // The protocol keeps this feature after its property has been unset.
+    let features = &json!(protocol)["readerFeatures"];
+    if features.as_array().is_some_and(|features| features.contains(&json!("v2Checkpoint"))) {
+        return v2_checkpoints(def.name);
+    }
     let is_on =
         |prefix: &str| metadata.configuration().iter().any(|(k, v)| k.starts_with(prefix) && v != "false");
     let feature =

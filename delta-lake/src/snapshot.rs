@@ -46,6 +46,9 @@ impl Snapshot {
         let mut table = Self::blank(lake, def)?;
         let pin = lake.pins.as_ref().map(|pins| pins.of(def)).transpose()?;
         let mut replayed = table.replay(pin.map_or(u64::MAX, |pin| pin.version));
+        if replayed.needs_v2_checkpoint {
+            return Err(metadata::v2_checkpoints(def.name));
+        }
         if lake.is_salvaging {
             return table.salvaged(lake, replayed.state);
         }

@@ -7,7 +7,8 @@ use object_store::path::Path;
 use super::reset::empty_commit;
 use super::{Mender, Remedy};
 use crate::bad_files::Fault;
-use crate::log::{self, Listing, LogFile};
+use crate::listing::{Listing, LogFile};
+use crate::log;
 use crate::{Follower, LakeError, Result, Snapshot, copies, metadata};
 
 /// What reading every file of the log showed.
@@ -24,6 +25,9 @@ impl Mender<'_> {
     /// False if there is no table, or its log cannot be judged. Otherwise `self.table` is the mended table.
     pub(super) fn mend_log(&mut self) -> Result<bool> {
         let listing = self.table.waiter.wait(self.table.log_reader().list(0, u64::MAX))?;
+        if listing.needs_v2_checkpoint() {
+            return Err(metadata::v2_checkpoints(self.table.def.name));
+        }
         let checked = self.check_log_files(&listing)?;
         if checked.has_unreadable {
             return Ok(false);
@@ -61,13 +65,13 @@ impl Mender<'_> {
     /// Reads every commit and checkpoint, and restores those that have a sound copy.
     fn check_log_files(&mut self, listing: &Listing) -> Result<Checked> {
         let mut files: Vec<_> = listing
-            .0
+            .files
             .iter()
             .flat_map(|(file, paths)| paths.iter().map(|path| (*file, path.clone())))
             .collect();
-        if let Some((first, last)) = listing.0.keys().next().zip(listing.last_version()) {
+        if let Some((first, last)) = listing.files.keys().next().zip(listing.last_version()) {
             let commits = (first.version..=last).map(|version| LogFile { version, parts: None });
-            let missing = commits.filter(|commit| !listing.0.contains_key(commit));
+            let missing = commits.filter(|commit| !listing.files.contains_key(commit));
             files.extend(missing.map(|commit| (commit, log::commit_path(commit.version))));
         }
         let (table, mut checked) = (self.table.clone(), Checked::default());
@@ -100,7 +104,7 @@ impl Mender<'_> {
     fn mend_history(&mut self, listing: &Listing, checked: Checked, sound_through: u64) -> Result<()> {
         let Checked { mut damaged, checkpoints, .. } = checked;
         damaged.retain(|(file, ..)| file.version <= sound_through);
-        let oldest = listing.0.keys().next().map_or(0, |file| file.version);
+        let oldest = listing.files.keys().next().map_or(0, |file| file.version);
         let mut first_version = oldest;
         let mut needs_checkpoint = false;
         for (file, path, fault) in damaged {
@@ -122,7 +126,7 @@ impl Mender<'_> {
         }
         // Readers expect a log with no holes, as cleanup leaves it.
         for path in
-            listing.0.iter().filter(|(file, _)| file.version < first_version).flat_map(|(_, paths)| paths)
+            listing.files.iter().filter(|(file, _)| file.version < first_version).flat_map(|(_, paths)| paths)
         {
             self.set_aside(path)?;
             self.set_aside(&copies::path_of(path))?;

@@ -18,7 +18,8 @@ use object_store::path::Path;
 use super::bad_files::{BadFile, Fault, PassOver};
 use super::data_file::{DataFile, Encoded};
 use super::error::InTable;
-use super::log::{self, LogFile};
+use super::listing::LogFile;
+use super::log;
 use super::{Lake, Lane, Position, Result, Snapshot, Span, TableDef, Time, Write, copies};
 use crate::wall_time;
 

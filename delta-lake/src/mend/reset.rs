@@ -20,7 +20,8 @@ use super::{Contents, Finding, Mender, Remedy, Rows, redo_mark};
 use crate::bad_files::{BadFile, Fault, PassOver};
 use crate::data_file::{DataFile, Encoded, FileWriter};
 use crate::error::InTable;
-use crate::log::{self, Listing, Log};
+use crate::listing::Listing;
+use crate::log::{self, Log};
 use crate::schema::CHANGE_ID;
 use crate::snapshot::commit_bytes;
 use crate::state::{Replay, State};
@@ -72,7 +73,7 @@ impl Mender<'_> {
         for file in left_out {
             self.set_aside(&self.table.location(&file)?)?;
         }
-        for (file, paths) in listing.0.iter().rev().filter(|(file, _)| file.version >= version) {
+        for (file, paths) in listing.files.iter().rev().filter(|(file, _)| file.version >= version) {
             for path in paths {
                 self.set_aside(&copies::path_of(path))?;
                 if file.parts.is_some() || file.version > last {
@@ -100,7 +101,7 @@ impl Mender<'_> {
         let log = Log { reads_removed_files: true, ..self.table.log_reader() };
         let (mut later, mut named) = (Replay::default(), HashSet::new());
         for (file, path) in
-            listing.0.iter().flat_map(|(file, paths)| paths.iter().map(move |path| (file, path)))
+            listing.files.iter().flat_map(|(file, paths)| paths.iter().map(move |path| (file, path)))
         {
             let actions = match self.table.waiter.wait(log.read(path)) {
                 Ok(actions) => actions,

@@ -109,6 +109,7 @@ pub fn status_after_survey(job: &Job) -> Result<Status> {
                 LakeError::BadFile(_)
                 | LakeError::NotOurs { .. }
                 | LakeError::NewerFormat { .. }
+                | LakeError::TransactionRetention { .. }
                 | LakeError::UnsupportedFeature { .. },
             ) => {}
             Err(error) => return Err(error.into()),
