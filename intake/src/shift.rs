@@ -38,7 +38,7 @@ impl fmt::Display for Shift {
 }
 
 /// Joins neighbouring stretches that are off by the same number of hours.
-fn shifts(offsets: impl Iterator<Item = ((i32, u32), (i32, u32), f64)>) -> Vec<Shift> {
+fn shifts(offsets: impl Iterator<Item = (Month, Month, f64)>) -> Vec<Shift> {
     let mut shifts: Vec<Shift> = Vec::new();
     for (first_month, last_month, offset) in offsets {
         let hours = if offset.abs() < NOTICEABLE_HOURS { 0 } else { offset.round() as i32 };
@@ -111,6 +111,13 @@ const MAX_LAG_HOURS: i64 = 14;
 const CHANGE_HOURS: i64 = 3;
 const MIN_HOURS: usize = 20 * 24;
 const MIN_CORRELATION: f64 = 0.2;
+/// A site is taken to have a clock of its own only if that raises its correlation by this much. Terrain and a weather
+/// model's timing gave up to 0.08 at the ten farms of GEFCom2014.
+const OWN_CLOCK_GAIN: f64 = 0.15;
+
+type Month = (i32, u32);
+/// A year, and a number from 0 to 3.
+type Quarter = (i32, u32);
 
 /// Hourly means of a wind site's output, or of its forecast wind, to find the lag between the two.
 #[derive(Debug, Clone, Default)]
@@ -151,28 +158,101 @@ impl Hourly {
 
     /// Judges each calendar quarter in which this output and `weather` share twenty days or more.
     pub fn shifts_against(&self, weather: &Self) -> Vec<Shift> {
+        Self::shifts_on_one_clock(&[(self, weather)]).concat()
+    }
+
+    /// The shifts of each output against its weather, for sites that were stamped by one clock, as those of one file
+    /// are. A site's wind may come hours before or after a model's, but all sites' winds do not.
+    #[doc(hidden)]
+    pub fn shifts_on_one_clock(sites: &[(&Self, &Self)]) -> Vec<Vec<Shift>> {
+        let sites: Vec<_> = sites.iter().map(|(output, weather)| output.quarters_against(weather)).collect();
+        let mut by_quarter = BTreeMap::<Quarter, Vec<&Correlations>>::new();
+        for judged in sites.iter().flatten() {
+            by_quarter.entry(judged.quarter).or_default().push(&judged.correlations);
+        }
+        let shared_lags: BTreeMap<_, _> =
+            by_quarter.into_iter().map(|(quarter, all)| (quarter, Correlations::mean(&all).peak())).collect();
+        let offset = |judged: &JudgedQuarter| {
+            let (own_lag, peak) = judged.correlations.peak()?;
+            let shared_lag = shared_lags.get(&judged.quarter).copied().flatten().map_or(0.0, |(lag, _)| lag);
+            let fits = judged
+                .correlations
+                .at(shared_lag.round() as i64)
+                .is_some_and(|at| peak - at < OWN_CLOCK_GAIN);
+            Some((judged.first_month, judged.last_month, if fits { shared_lag } else { own_lag }))
+        };
+        sites.iter().map(|quarters| shifts(quarters.iter().filter_map(offset))).collect()
+    }
+
+    /// The quarters in which this output follows `weather` at some lag.
+    fn quarters_against(&self, weather: &Self) -> Vec<JudgedQuarter> {
         let month = |hour: i64| (utc(hour * HOUR).year(), utc(hour * HOUR).month());
         let quarter = |hour: i64| (month(hour).0, (month(hour).1 - 1) / 3);
         let hours = self.0.keys().flat_map(|block| block * BLOCK_HOURS..(block + 1) * BLOCK_HOURS);
         let changes: Vec<(i64, f64)> = hours.filter_map(|hour| Some((hour, self.change(hour)?))).collect();
-        shifts(changes.chunk_by(|a, b| quarter(a.0) == quarter(b.0)).filter_map(|changes| {
+        let judge = |changes: &[(i64, f64)]| {
             // A stray hour at either end does not name the month.
             let (first, last) = (changes.get(24)?.0, changes.get(changes.len().checked_sub(24)?)?.0);
-            Some((month(first), month(last), best_lag(changes, weather)?))
-        }))
+            let correlations = Correlations::of(changes, weather);
+            correlations.peak().filter(|(_, peak)| *peak >= MIN_CORRELATION)?;
+            Some(JudgedQuarter {
+                quarter: quarter(first),
+                first_month: month(first),
+                last_month: month(last),
+                correlations,
+            })
+        };
+        changes.chunk_by(|a, b| quarter(a.0) == quarter(b.0)).filter_map(judge).collect()
     }
 }
 
-/// The lag in hours at which output follows the weather best, refined by a parabola through the peak.
-fn best_lag(changes: &[(i64, f64)], weather: &Hourly) -> Option<f64> {
-    let correlation = |lag: i64| {
-        let pairs = changes.iter().filter_map(|&(hour, output)| Some((output, weather.change(hour - lag)?)));
-        let (count, xy, xx, yy) = pairs
-            .fold((0, 0.0, 0.0, 0.0), |(n, xy, xx, yy), (x, y)| (n + 1, xy + x * y, xx + x * x, yy + y * y));
-        (count >= MIN_HOURS && xx * yy > 0.0).then(|| xy / f64::sqrt(xx * yy))
-    };
-    let all = (-MAX_LAG_HOURS..=MAX_LAG_HOURS).filter_map(|lag| Some((lag, correlation(lag)?)));
-    let (lag, peak) = all.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, peak)| *peak >= MIN_CORRELATION)?;
-    let (before, after) = (correlation(lag - 1)?, correlation(lag + 1)?);
-    Some(lag as f64 + 0.5 * (after - before) / (2.0 * peak - before - after)).filter(|lag| lag.is_finite())
+struct JudgedQuarter {
+    quarter: Quarter,
+    first_month: Month,
+    last_month: Month,
+    correlations: Correlations,
+}
+
+/// Of changes in output with changes in the wind, by the hours that output lags. Lags with too few pairs are absent.
+struct Correlations(BTreeMap<i64, f64>);
+
+impl Correlations {
+    /// One lag more than can be a peak is needed on each side.
+    fn by_lag(correlation: impl Fn(i64) -> Option<f64>) -> Self {
+        Self(
+            (-MAX_LAG_HOURS - 1..=MAX_LAG_HOURS + 1)
+                .filter_map(|lag| Some((lag, correlation(lag)?)))
+                .collect(),
+        )
+    }
+
+    fn of(changes: &[(i64, f64)], weather: &Hourly) -> Self {
+        Self::by_lag(|lag| {
+            let pairs =
+                changes.iter().filter_map(|&(hour, output)| Some((output, weather.change(hour - lag)?)));
+            let (count, xy, xx, yy) = pairs.fold((0, 0.0, 0.0, 0.0), |(n, xy, xx, yy), (x, y)| {
+                (n + 1, xy + x * y, xx + x * x, yy + y * y)
+            });
+            (count >= MIN_HOURS && xx * yy > 0.0).then(|| xy / f64::sqrt(xx * yy))
+        })
+    }
+
+    fn mean(all: &[&Self]) -> Self {
+        Self::by_lag(|lag| {
+            let known: Vec<f64> = all.iter().filter_map(|one| one.at(lag)).collect();
+            (!known.is_empty()).then(|| known.iter().sum::<f64>() / known.len() as f64)
+        })
+    }
+
+    fn at(&self, lag: i64) -> Option<f64> {
+        self.0.get(&lag).copied()
+    }
+
+    /// The best lag in hours, refined by a parabola through the peak, and its correlation.
+    fn peak(&self) -> Option<(f64, f64)> {
+        let (&lag, &peak) = self.0.range(-MAX_LAG_HOURS..=MAX_LAG_HOURS).max_by(|a, b| a.1.total_cmp(b.1))?;
+        let (before, after) = (self.at(lag - 1)?, self.at(lag + 1)?);
+        let lag = lag as f64 + 0.5 * (after - before) / (2.0 * peak - before - after);
+        lag.is_finite().then_some((lag, peak))
+    }
 }

@@ -31,6 +31,7 @@ mod repair;
 mod resend;
 mod schedules;
 mod scores;
+mod shared_clock;
 mod silent_broker;
 mod status;
 mod stuck_meters;

@@ -48,7 +48,7 @@ fn import(job: &Job, files: &Files, is_final: bool, logger: &Logger) -> Result<I
             read: &|paths, sink| reader.borrow_mut().read_measurements(&paths[0], sink),
             pass_over: &|paths| reader.borrow_mut().pass_over(&paths[0]),
             convert: &mut |record, origin, rows| {
-                clocks.add_output(&record);
+                clocks.add_output(&record, origin);
                 if record.states_power && !with_power.contains(&record.asset_id) {
                     with_power.insert(record.asset_id.clone());
                 }
