@@ -14,6 +14,7 @@ mod exports;
 #[allow(dead_code, reason = "the readers' tests use the other faults")]
 #[path = "../../intake/tests/intake/fake_open_meteo.rs"]
 mod fake_open_meteo;
+mod field_files;
 mod fleet_desk;
 mod fleets;
 mod import;
@@ -25,6 +26,7 @@ mod models;
 mod open_outages;
 mod own_data;
 mod owners_report;
+mod posted;
 mod prices_and_plans;
 #[path = "../release-1/support/mod.rs"]
 mod release;

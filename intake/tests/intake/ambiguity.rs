@@ -78,7 +78,7 @@ fn a_file_that_gives_nothing_or_is_mapped_wrongly_is_an_error() {
         ("time,power_kw\n", T1.to_owned(), "no rows"),
         ("time,power_kw\n1 o'clock,5", T1.to_owned(), "no row could be read"),
         ("time,power_kw,power_kw\n", T1.to_owned(), "could both be"),
-        ("PAR1 and no more", T1.to_owned(), "cannot be read"),
+        ("PAR1 and no more", T1.to_owned(), "it is damaged"),
         (&clean, T1.replace("T1", "T9"), "\"T9\" is not an asset"),
         (&clean, format!("{T1}; columns.watts = 'P'"), "allowed: asset_id"),
         (&clean, format!("{T1}; columns.wind_speed_ms = 'V'"), "no column is called \"V\""),

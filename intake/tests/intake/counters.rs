@@ -71,3 +71,38 @@ fn an_earlier_file_that_cannot_be_read_is_not_taken_for_one_without_readings() {
     assert_says(read_after(&new.path().with_extension("lost")).unwrap_err(), &[".lost: cannot be read"]);
     assert_eq!(read_after(file("time,other\n2024-03-13 13:00,1\n").path()).unwrap().records, 1);
 }
+
+/// The kW between readings that are ten minutes apart, which must not depend on their order or on where files end.
+fn powers(kwh: &[u32]) -> String {
+    let rows = (0..).zip(kwh).map(|(n, kwh)| format!("2024-03-13 {:02}:{}0,{kwh}\n", n / 6, n % 6));
+    let rows = Vec::from_iter(rows);
+    let of_files = |files: Vec<String>| {
+        let files = Vec::from_iter(files.iter().map(|rows| format!("time,C\n{rows}")));
+        let (lines, _) = measured(&Vec::from_iter(files.iter().map(String::as_str)), KEYS).unwrap();
+        Vec::from_iter(lines.iter().map(|line| line.rsplit(' ').next().unwrap())).join(" ")
+    };
+    let whole = of_files(vec![rows.concat()]);
+    assert_eq!(of_files(vec![rows.iter().rev().cloned().collect()]), whole, "newest first");
+    if !whole.contains('-') {
+        assert_eq!(of_files(rows.clone()), whole, "a file for each reading");
+    }
+    whole
+}
+
+#[test]
+fn a_glitch_is_told_from_a_reset_by_the_readings_after_it() {
+    assert_eq!(powers(&[4, 8, 12, 0, 19, 23]), "24 24 21 21 24");
+    assert_eq!(powers(&[4, 8, 12, 0, 0, 0, 28, 32]), "24 24 24 24 24 24 24");
+    assert_eq!(powers(&[8, 12, 5, 20, 24]), "24 24 24 24", "a dropout to another value");
+    assert_eq!(powers(&[8, 12, 0, 20, 0, 28]), "24 24 24 24 24", "two dropouts");
+    assert_eq!(powers(&[8, 12, 900, 20, 900, 28]), "24 24 24 24 24", "two spikes");
+    assert_eq!(
+        powers(&[1000, 1010, 710, 716, 1040, 1050]),
+        "60 60 60 60 60",
+        "one of several inverters drops out"
+    );
+    assert_eq!(powers(&[8, 12, 0, 0, 0, 0, 0, 0, 40, 44]), "24 - - - - - - - 24", "over an hour");
+
+    assert_eq!(powers(&[8, 12, 3, 7, 11, 15]), "24 18 24 24 24", "a reset");
+    assert_eq!(powers(&[0, 2, 50, 90, 0, 0, 3, 60, 100]), "12 288 240 - 0 18 342 240", "a daily counter");
+}

@@ -78,3 +78,29 @@ pub fn assert_lines(lines: &[String], parts: &[&str]) {
     let agree = lines.len() == parts.len() && lines.iter().zip(parts).all(|(line, part)| line.contains(part));
     assert!(agree, "{lines:#?}");
 }
+
+/// Like [`power`], for files that are read together with a whole profile. It gives every signal, with a coverage that is
+/// below 1, and then the warnings.
+#[track_caller]
+pub fn measured(files: &[&str], keys: &str) -> Result<(Vec<String>, Vec<String>), Error> {
+    let profile: Profile = gatecast_files::config::parse(&keys.replace(';', "\n"), "profile").unwrap();
+    let (assets, mut rows, mut warnings) = (assets(), Collected::default(), Vec::new());
+    let mut reader = TelemetryFiles::new(&profile.mapping, &assets, &[]).with_logger(profile.logger.clone());
+    for text in files {
+        warnings.extend(reader.read_measurements(file(text).path(), &mut rows)?.warnings);
+    }
+    assert_eq!(rows.bad_rows, []);
+    let mut last = std::collections::BTreeMap::new();
+    for (row, signal) in rows.records.iter().flat_map(|row| Signal::ALL.map(|signal| (row, signal))) {
+        let place = format!("{} {} {}", row.asset_id, signal.name(), row.interval_start.format("%R"));
+        let share = if row.coverage < 1.0 { format!(" of {}", row.coverage) } else { String::new() };
+        match row.values[signal] {
+            Some(value) => drop(last.insert(place, format!("{}{share}", (value * 100.0).round() / 100.0))),
+            None if signal == Signal::PowerKw && row.states_power => {
+                _ = last.entry(place).or_insert("-".into());
+            }
+            None => {}
+        }
+    }
+    Ok((last.into_iter().map(|(place, value)| format!("{place} {value}")).collect(), warnings))
+}

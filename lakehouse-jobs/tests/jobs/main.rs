@@ -16,6 +16,7 @@ mod fleet_backtests;
 mod fleet_config;
 mod fleet_sheets;
 mod fleets;
+mod folder_feeds;
 mod forecasts;
 mod gate_scores;
 mod gateways;

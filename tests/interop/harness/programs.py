@@ -55,15 +55,14 @@ class Gateway:
 
 
 class Jobs:
-    """`gatecast`, with a lake in `folder` and one market, `de`, for `sites`."""
+    """`gatecast`, with a lake in `folder` and one market, `de`, for `sites`. The broker may be None."""
 
-    def __init__(self, folder: Path, broker_url: str, sites: str, broker: str = "") -> None:
+    def __init__(self, folder: Path, broker_url: str | None, sites: str, broker: str = "") -> None:
         self.config = folder / "gatecast.toml"
         self.lake = folder / "lake"
         market = '[[market]]\nid = "de"\ntimezone = "Europe/Berlin"\nperiod_minutes = 15\n'
-        self.config.write_text(
-            f'[lake]\nuri = "lake"\n[broker]\nurl = "{broker_url}"\n{broker}{market}{sites}'
-        )
+        section = f'[broker]\nurl = "{broker_url}"\n{broker}' if broker_url else ""
+        self.config.write_text(f'[lake]\nuri = "lake"\n{section}{market}{sites}')
 
     def command(self, *arguments: object, expect: int | None = 0) -> subprocess.CompletedProcess[str]:
         return run(binary("GATECAST_BIN"), "--config", self.config, *arguments, expect=expect)
