@@ -70,9 +70,13 @@ def test_kills_lose_and_double_nothing(tmp_path, spawn, gatecast_bin):
 
 
 def test_a_transactions_markers_do_not_stall_the_feed(tmp_path):
-    cluster = Cluster()
-    jobs = Jobs(tmp_path, None, f"{wind_site('hill')}{FEED}{cluster.keys('scada')}")
-    producer = Producer({"bootstrap.servers": cluster.addresses[0], "transactional.id": "plant"})
+    cluster = Cluster(brokers=1)
+    jobs = Jobs(
+        tmp_path, None, wind_site("hill") + FEED + secure_front(tmp_path, cluster, "plain", "right")[1]
+    )
+    producer = Producer(
+        {"bootstrap.servers": cluster.addresses[0], "transactional.id": "plant", "log_level": 0}
+    )
     producer.init_transactions()
     for number in range(3):
         producer.begin_transaction()

@@ -53,16 +53,28 @@ struct Unread<'a> {
     end: i64,
     /// Fetched, and beyond the last batch's limit.
     ahead: Vec<RecordAndOffset>,
+    /// Its producers use transactions, so it is fetched one batch at a time.
+    has_markers: bool,
 }
 
 impl Unread<'_> {
     async fn fetch(&mut self) -> Result<(), Error> {
-        if self.ahead.is_empty() {
-            let (records, high_watermark) =
-                self.client.fetch_records(self.next, 1..FETCH_BYTES, FETCH_WAIT_MS).await?;
-            // The broker has this offset and gives no record for it, so it is a transaction's marker.
-            self.next += i64::from(records.is_empty() && high_watermark > self.next);
-            self.ahead = records;
+        if !self.ahead.is_empty() {
+            return Ok(());
+        }
+        // A broker sends the first batch whole, however few bytes are asked for.
+        let bytes = if self.has_markers { 1..2 } else { 1..FETCH_BYTES };
+        match self.client.fetch_records(self.next, bytes, FETCH_WAIT_MS).await {
+            // rskafka fails on any reply with a transaction's marker in it. Alone in a reply, a marker is one offset.
+            Err(error) if error.to_string().contains("Unknown control batch record") => {
+                self.next += i64::from(std::mem::replace(&mut self.has_markers, true));
+            }
+            fetched => {
+                let (records, high_watermark) = fetched?;
+                // The broker is past this offset and has no record for it, as after compaction.
+                self.next += i64::from(records.is_empty() && high_watermark > self.next);
+                self.ahead = records;
+            }
         }
         Ok(())
     }
@@ -144,7 +156,7 @@ impl Connection {
                 }
                 Some(next) => next,
             };
-            unread.push(Unread { client, key, next, end, ahead: Vec::new() });
+            unread.push(Unread { client, key, next, end, ahead: Vec::new(), has_markers: false });
         }
         Ok((unread, gaps))
     }

@@ -13,7 +13,7 @@ from scramp import ScramMechanism
 from harness.certificates import Identity
 from harness.processes import PATIENCE_SECONDS
 
-METADATA, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 3, 17, 18, 36
+FETCH, METADATA, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 1, 3, 17, 18, 36
 SASL_AUTHENTICATION_FAILED = 58
 
 
@@ -101,19 +101,34 @@ class SecureFront:
 
     def _as_own(self, api: int, version: int, reply: bytes) -> bytes:
         if api == METADATA:
-            if self.hides_last_partition:
-                # The count of partitions and the first of them; the last one ends the reply.
-                reply = reply.replace(struct.pack(">ihi", 4, 0, 0), struct.pack(">ihi", 3, 0, 0))
-                reply = reply[: reply.rindex(struct.pack(">hi", 0, 3) + struct.pack(">i", 1))]
+            # The count of partitions, and the start of the first. The last one ends the reply.
+            first = reply.find(struct.pack(">ihi", 4, 0, 0), 8)
+            if self.hides_last_partition and first > 0:
+                last = reply.rindex(struct.pack(">hii", 0, 3, 1))
+                reply = reply[:first] + struct.pack(">i", 3) + reply[first + 4 : last]
             return reply.replace(
                 *(b"127.0.0.1" + struct.pack(">i", n) for n in (self._broker_port, self.port))
             )
+        if api == FETCH:
+            return with_checksums(reply)
         if api != API_VERSIONS or reply[4:6] != b"\0\0":
             return reply
         added = [struct.pack(">hhh", SASL_HANDSHAKE, 1, 1), struct.pack(">hhh", SASL_AUTHENTICATE, 0, 0)]
         if version >= 3:
             return reply[:6] + bytes([reply[6] + 2]) + b"\0".join([*added, reply[7:]])
         return reply[:6] + struct.pack(">i", int.from_bytes(reply[6:10]) + 2) + b"".join(added) + reply[10:]
+
+
+def with_checksums(reply: bytes) -> bytes:
+    """The mock leaves the CRC-32C of a transaction's marker at zero."""
+    while (magic := reply.find(b"\2\0\0\0\0\0\x30")) > 0:
+        end, crc = magic - 4 + int.from_bytes(reply[magic - 8 : magic - 4]), 0xFFFFFFFF
+        for byte in reply[magic + 5 : end]:
+            crc ^= byte
+            for _ in range(8):
+                crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+        reply = reply[: magic + 1] + struct.pack(">I", crc ^ 0xFFFFFFFF) + reply[magic + 5 :]
+    return reply
 
 
 def receive(connection: socket.socket) -> bytes:
