@@ -2,16 +2,21 @@
 //!
 //! After anything but a clean reply the transport is closed, and reopened for the next request. On TCP that discards
 //! a late reply. On RTU, which has no transaction ids, reopening also drains the line; `unit.rs` does the rest.
+//!
+//! Devices close connections: when idle, after some requests, or after each. A request that finds its connection
+//! closed is sent again on a new one.
 
-use std::time::Duration;
+use std::pin::Pin;
+use std::task::{self, Poll};
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_modbus::client::{Client, Context, rtu, tcp};
 use tokio_modbus::slave::{Slave, SlaveContext};
-use tokio_modbus::{ExceptionCode, Response};
+use tokio_modbus::{ExceptionCode, ProtocolError, Response};
 use tokio_serial::{Parity, SerialPortBuilderExt, StopBits};
 
 use super::plan::Request;
@@ -21,6 +26,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The silence that shows an RTU line to be drained, and the longest to wait for it.
 const QUIET: Duration = Duration::from_millis(50);
 const LONGEST_DRAIN: Duration = Duration::from_secs(2);
+/// How long a device that closed a connection after one reply gets a new one for each request.
+const SINGLE_USE_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone)]
 pub(crate) enum Endpoint {
@@ -42,8 +49,8 @@ pub(super) enum Fault {
     Unreachable(String, io::Error),
     #[error("no reply within {0:?}")]
     Timeout(Duration),
-    #[error("a reply did not match its request")]
-    Mismatch,
+    #[error("{0}")]
+    Mismatch(String),
     #[error("the connection broke: {0}")]
     Broken(io::Error),
     #[error("exception {}: {}", u8::from(*.0), .0)]
@@ -58,11 +65,14 @@ pub(super) struct Bus {
     /// The silence before each request.
     pause: Duration,
     context: Option<Context>,
+    /// On the latest connection.
+    replies: u64,
+    single_use_since: Option<Instant>,
 }
 
 impl Bus {
     pub fn new(endpoint: Endpoint, timeout: Duration, pause: Duration) -> Self {
-        Self { endpoint, timeout, pause, context: None }
+        Self { endpoint, timeout, pause, context: None, replies: 0, single_use_since: None }
     }
 
     pub fn has_transaction_ids(&self) -> bool {
@@ -75,9 +85,25 @@ impl Bus {
 
     /// Gives one word for each register or bit asked for.
     pub async fn read(&mut self, unit: u8, request: Request) -> Result<Vec<u16>, Fault> {
+        let is_reused = self.context.is_some() && !matches!(self.endpoint, Endpoint::Serial { .. });
+        match self.exchange(unit, request).await {
+            Err(Fault::Broken(_)) if is_reused => {
+                self.single_use_since = (self.replies == 1).then(Instant::now);
+                // The request may have reached the serial line, and nothing would tell its reply from a later one.
+                if !self.has_transaction_ids() {
+                    tokio::time::sleep(self.timeout).await;
+                }
+                self.exchange(unit, request).await
+            }
+            result => result,
+        }
+    }
+
+    async fn exchange(&mut self, unit: u8, request: Request) -> Result<Vec<u16>, Fault> {
         let mut context = match self.context.take() {
             Some(context) => context,
             None => {
+                self.replies = 0;
                 self.open().await.map_err(|error| Fault::Unreachable(self.endpoint.to_string(), error))?
             }
         };
@@ -111,10 +137,14 @@ impl Bus {
                 Ok(bits.into_iter().take(count).map(u16::from).collect())
             }
             Ok(Err(exception)) => Err(Fault::Exception(exception)),
-            Ok(Ok(_)) | Err(tokio_modbus::Error::Protocol(_)) => return Err(Fault::Mismatch),
+            Ok(Ok(reply)) => return Err(wrong_length(&reply, count)),
+            Err(tokio_modbus::Error::Protocol(error)) => return Err(mismatch(&error, unit)),
             Err(tokio_modbus::Error::Transport(error)) => return Err(Fault::Broken(error)),
         };
-        self.context = Some(context);
+        self.replies += 1;
+        if self.single_use_since.is_none_or(|since| since.elapsed() > SINGLE_USE_FOR) {
+            self.context = Some(context);
+        }
         result
     }
 
@@ -135,7 +165,9 @@ impl Bus {
         let connect = async |address: &str| {
             let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
             let stream = stream.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
-            stream.set_nodelay(true).map(|()| stream)
+            stream.set_nodelay(true)?;
+            let (reader, writer) = stream.into_split();
+            io::Result::Ok(tokio::io::join(reader.chain(Closed), writer))
         };
         Ok(match &self.endpoint {
             Endpoint::Tcp(address) => tcp::attach(connect(address).await?),
@@ -148,6 +180,53 @@ impl Bus {
                 rtu::attach(drained(port).await)
             }
         })
+    }
+}
+
+fn mismatch(error: &ProtocolError, asked: u8) -> Fault {
+    Fault::Mismatch(match error {
+        ProtocolError::HeaderMismatch { message, .. } => {
+            // The library gives the reply's header only as text, which ends with the unit.
+            let last_number = message.rsplit(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
+            match last_number.and_then(|digits| digits.parse::<u8>().ok()).filter(|unit| *unit != asked) {
+                Some(answered) => format!("unit {asked} was asked, but unit {answered} answered: check unit"),
+                None => "a reply has another transaction id than its request".to_owned(),
+            }
+        }
+        ProtocolError::FunctionCodeMismatch { request, result } => {
+            let answered =
+                result.as_ref().map_or_else(|exception| exception.function, Response::function_code);
+            format!(
+                "function {} was asked for, but the reply is to function {}",
+                request.value(),
+                answered.value()
+            )
+        }
+    })
+}
+
+fn wrong_length(reply: &Response, asked: usize) -> Fault {
+    let (got, noun) = match reply {
+        Response::ReadHoldingRegisters(words) | Response::ReadInputRegisters(words) => {
+            (words.len(), "registers")
+        }
+        Response::ReadCoils(bits) | Response::ReadDiscreteInputs(bits) => (bits.len(), "bits"),
+        _ => (0, "values"),
+    };
+    Fault::Mismatch(format!("a reply has the wrong number of {noun}: {asked} asked for, {got} sent"))
+}
+
+/// Follows the end of a TCP stream. The library would report that end as whichever error the system had last.
+#[derive(Debug)]
+struct Closed;
+
+impl AsyncRead for Closed {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut task::Context<'_>,
+        _: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Poll::Ready(Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the device closed it without a reply")))
     }
 }
 

@@ -51,8 +51,8 @@ impl Unit {
     /// Polls once, and schedules the next poll. An error means that the whole link failed, not just this unit.
     pub async fn poll(&mut self, bus: &mut Bus) -> Result<(), Fault> {
         let result = match self.attempt(bus).await {
-            // Another unit's late reply, or an idle connection that the peer closed, is no fault of this unit's.
-            Err(Fault::Mismatch | Fault::Broken(_)) => self.attempt(bus).await,
+            // Another unit's late reply, or a connection that broke, may be no fault of this unit's.
+            Err(Fault::Mismatch(_) | Fault::Broken(_)) => self.attempt(bus).await,
             result => result,
         };
         match result {
@@ -78,7 +78,7 @@ impl Unit {
     async fn attempt(&mut self, bus: &mut Bus) -> Result<(), Fault> {
         self.resynchronise(bus).await?;
         let result = self.read_all(bus).await;
-        if matches!(result, Err(Fault::Timeout(_) | Fault::Mismatch | Fault::Broken(_)))
+        if matches!(result, Err(Fault::Timeout(_) | Fault::Mismatch(_) | Fault::Broken(_)))
             && !bus.has_transaction_ids()
         {
             self.resynchronisations_left = RESYNCHRONISATION_ATTEMPTS;

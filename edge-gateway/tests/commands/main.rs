@@ -3,6 +3,7 @@
 
 mod check;
 mod interrogations;
+mod modbus_quirks;
 mod point_lists;
 #[path = "../../../tests/release-1/support/mod.rs"]
 mod release;
