@@ -2,7 +2,7 @@
 //! until a receipt comes.
 //!
 //! ```text
-//! modbus, opc_ua, iec_104 ─▶ recorder (window) ─▶ spool ─▶ uplink ─▶ broker
+//! modbus, opc_ua, iec_104, sparkplug, mqtt_json ─▶ recorder (window) ─▶ spool ─▶ uplink ─▶ broker
 //! ```
 //!
 //! ```no_run
@@ -26,10 +26,15 @@ mod drivers;
 mod durable;
 mod gateway;
 mod iec_104;
+mod listing;
 mod modbus;
+mod mqtt;
+mod mqtt_json;
+mod numeric_text;
 mod opc_ua;
 mod recorder;
 mod retry;
+mod sparkplug;
 mod spool;
 mod status;
 mod uplink;

@@ -235,6 +235,16 @@ impl Update<'_> {
         health.last_good_read = Some(self.now.wall);
     }
 
+    /// Says why the device has no values, and leaves its points as they are.
+    pub fn explain(&mut self, error: impl Display) {
+        note(&mut self.state.health[self.index].error, &self.device.name, error);
+    }
+
+    /// The link is back, though the device has not been read yet.
+    pub fn clear_error(&mut self) {
+        self.state.health[self.index].error = None;
+    }
+
     pub fn warn(&mut self, warning: impl Display) {
         note(&mut self.state.health[self.index].warning, &self.device.name, warning);
     }

@@ -9,6 +9,7 @@ use gatecast_wire::signals::Signal;
 use super::print;
 use super::table::{count, table};
 use crate::Config;
+use crate::drivers::Link;
 
 const MOST_NAMES_LISTED: usize = 8;
 
@@ -38,6 +39,13 @@ pub(super) fn check(path: &Path, config: &Config) -> ExitCode {
         path.display(),
         table(&rows.map(|(label, text)| [label.to_owned(), text]))
     ));
+    for link in &config.links {
+        if let Link::Sparkplug(link) = link
+            && link.plan.may_request_rebirth()
+        {
+            print(&format!("The gateway may ask the nodes of {} for a rebirth.\n", link.broker.name));
+        }
+    }
     for warning in &config.warnings {
         eprintln!("warning: {warning}");
     }

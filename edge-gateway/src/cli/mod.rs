@@ -49,7 +49,7 @@ enum Command {
     Check,
     /// Read every point once, and show raw and decoded values
     Probe(probe::Arguments),
-    /// List an OPC UA server's variables as config to paste
+    /// List what an OPC UA server or a plant's MQTT broker offers, as config to paste
     Browse(browse::Arguments),
     /// Pin an OPC UA server's certificate
     Trust {
@@ -117,7 +117,7 @@ async fn execute(command: Command, path: &Path) -> Result<ExitCode, Failure> {
 }
 
 fn trust(config: &Config, name: &str, fingerprint: &Fingerprint) -> Result<ExitCode, Failure> {
-    let server = find_server(config, Some(name))?;
+    let server = find_server(config, name)?;
     if server.pinned.is_some() {
         return Err(Failure::Usage(format!(
             "{name} is pinned by server_certificate_sha256 in the config: change it there"
@@ -132,15 +132,14 @@ fn trust(config: &Config, name: &str, fingerprint: &Fingerprint) -> Result<ExitC
     Ok(ExitCode::SUCCESS)
 }
 
-/// The OPC UA server of that name, or the only one.
-fn find_server<'a>(config: &'a Config, name: Option<&str>) -> Result<&'a Server, Failure> {
+/// The OPC UA server of that name.
+fn find_server<'a>(config: &'a Config, name: &str) -> Result<&'a Server, Failure> {
     let servers = config
         .links
         .iter()
         .filter_map(|link| if let Link::OpcUa(link) = link { Some(&link.server) } else { None });
     let names: Vec<_> = servers.clone().map(|server| server.name.as_str()).collect();
-    let name = name.or(names.first().copied().filter(|_| names.len() == 1));
-    servers.clone().find(|server| Some(server.name.as_str()) == name).ok_or_else(|| {
+    servers.clone().find(|server| server.name == name).ok_or_else(|| {
         Failure::Usage(match names.is_empty() {
             true => "the config has no [[opcua]] section: add one with the server's url".to_owned(),
             false => format!("name one of the config's OPC UA servers: {}", names.join(", ")),

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono_tz::Tz;
 use gatecast_files::config::{self, ConfigError, Problem, Problems};
 use serde::de::DeserializeOwned;
 
@@ -128,6 +129,14 @@ impl Findings {
         words: &[(&'static str, T)],
     ) -> Option<T> {
         self.ok(place, config::word(text?, words))
+    }
+
+    pub fn timezone(&mut self, place: Place, name: Option<&str>) -> Option<Tz> {
+        let name = name?;
+        self.ok(
+            place,
+            name.parse().map_err(|_| format!("is {name:?}; allowed: UTC, or a name such as Europe/Berlin")),
+        )
     }
 
     /// Reads a TOML file. If some keys are unknown or of the wrong type, it gives the rest, for the checks that follow.

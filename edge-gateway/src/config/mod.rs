@@ -3,8 +3,10 @@
 //! Keys are read loosely (optional, and words as text) and validated afterwards, so that every mistake is reported.
 
 mod catalog;
+mod element;
 mod findings;
 mod instances;
+mod profile;
 mod rows;
 
 use std::path::{Path, PathBuf};
@@ -16,16 +18,18 @@ use serde::Deserialize;
 use url::Url;
 
 pub(crate) use self::catalog::{Catalog, Conversion, Mapping, near_miss};
+pub(crate) use self::element::Index;
 pub use self::findings::InvalidConfig;
 pub(crate) use self::findings::{Findings, Place};
 pub(crate) use self::instances::{Instance, Repeat, numbers};
+pub(crate) use self::profile::rows_with_profile;
 pub(crate) use self::rows::{InlinePoint, PointSource, Row, read as read_rows};
 use crate::drivers::Link;
 use crate::recorder::Device;
 use crate::spool::SpoolLimits;
 use crate::uplink::UplinkSettings;
 use crate::window::PointName;
-use crate::{iec_104, modbus, opc_ua};
+use crate::{iec_104, modbus, mqtt_json, opc_ua, sparkplug};
 
 const MAX_POINTS: usize = 100_000;
 
@@ -39,6 +43,8 @@ struct File {
     modbus: Vec<modbus::LinkTable>,
     opcua: Vec<opc_ua::LinkTable>,
     iec104: Vec<iec_104::LinkTable>,
+    sparkplug: Vec<sparkplug::LinkTable>,
+    mqtt: Vec<mqtt_json::LinkTable>,
 }
 
 #[derive(Deserialize, Default)]
@@ -143,10 +149,23 @@ impl Config {
         for (index, table) in file.iec104.iter().enumerate() {
             links.extend(table.check(&root.entry("iec104", index), &mut loader).map(Link::Iec104));
         }
+        for (index, table) in file.sparkplug.iter().enumerate() {
+            links.extend(
+                table.check(&root.entry("sparkplug", index), &mut loader).map(Box::new).map(Link::Sparkplug),
+            );
+        }
+        for (index, table) in file.mqtt.iter().enumerate() {
+            links.extend(
+                table.check(&root.entry("mqtt", index), &mut loader).map(Box::new).map(Link::MqttJson),
+            );
+        }
 
         let Loader { gateway_id, own_dir, catalog, mut findings, .. } = loader;
         if links.is_empty() && findings.count() == 0 {
-            findings.add(root.clone(), "reads nothing; add a [[modbus]], [[opcua]] or [[iec104]] section");
+            findings.add(
+                root.clone(),
+                "reads nothing; add a [[modbus]], [[opcua]], [[iec104]], [[sparkplug]] or [[mqtt]] section",
+            );
         }
         refuse_clashes(&links, &root, &mut findings);
         if !catalog.points.iter().any(|point| &*point.signal == signals::POWER_KW) {
@@ -234,7 +253,7 @@ fn delivery(
     )
 }
 
-/// Refuses two sections with the same serial port, which can be opened only once, or with the same OPC UA name, by
+/// Refuses two sections with the same serial port, which can be opened only once, or with the same name, by
 /// which commands find a server.
 fn refuse_clashes(links: &[Link], root: &Place, findings: &mut Findings) {
     let mut seen = std::collections::HashSet::new();
@@ -243,8 +262,10 @@ fn refuse_clashes(links: &[Link], root: &Place, findings: &mut Findings) {
             Link::Modbus(link) if link.is_serial() => {
                 ("modbus", format!("opens {} twice; list all its devices in one section", link.endpoint))
             }
-            Link::OpcUa(link) => ("opcua", format!("has two servers named {:?}; set name", link.server.name)),
-            _ => continue,
+            _ => match link.section_and_name() {
+                Some((section, name)) => (section, format!("has two servers named {name:?}; set name")),
+                None => continue,
+            },
         };
         if !seen.insert(message.clone()) {
             findings.add(root.key(key), message);

@@ -20,7 +20,7 @@ pub(crate) type InlinePoint = BTreeMap<String, toml::Value>;
 /// Where a device or profile lists its points.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PointSource<'a> {
-    place: &'a Place,
+    pub(super) place: &'a Place,
     points: &'a [InlinePoint],
     points_file: Option<&'a Path>,
     encoding: Option<&'a str>,

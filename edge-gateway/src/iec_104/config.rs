@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use chrono_tz::Tz;
 use serde::Deserialize;
 
 use super::link::TEST_AFTER;
@@ -32,15 +31,6 @@ struct DeviceTable {
     numbers: Option<toml::Value>,
     address_step: u32,
     profile: Option<PathBuf>,
-    points: Vec<InlinePoint>,
-    points_file: Option<PathBuf>,
-    encoding: Option<String>,
-}
-
-/// A file that describes one make of device.
-#[derive(Debug, Deserialize, Default)]
-#[serde(default, deny_unknown_fields)]
-struct Profile {
     points: Vec<InlinePoint>,
     points_file: Option<PathBuf>,
     encoding: Option<String>,
@@ -87,12 +77,7 @@ impl DeviceTable {
     ) {
         let points = self.points(place, loader);
         let Loader { catalog, findings, .. } = loader;
-        let zone = self.timezone.as_ref().and_then(|name| {
-            let zone = name
-                .parse::<Tz>()
-                .map_err(|_| format!("is {name:?}; allowed: UTC, or a name such as Europe/Berlin"));
-            findings.ok(place.key("timezone"), zone)
-        });
+        let zone = findings.timezone(place.key("timezone"), self.timezone.as_deref());
         let addresses = findings.required(
             place.key("common_address"),
             self.common_address.as_ref(),
@@ -144,21 +129,8 @@ impl DeviceTable {
 
     fn points(&self, place: &Place, loader: &mut Loader) -> Vec<(Mapping, u32)> {
         let findings = &mut loader.findings;
-        let problems_before = findings.count();
-        let profile_path = self.profile.as_ref().map(|path| place.beside(path));
-        let profile_place = profile_path.as_deref().map_or_else(|| place.clone(), Place::file);
-        let profile: Profile = profile_path.and_then(|path| findings.load(&path)).unwrap_or_default();
-        let sources = [
-            PointSource::new(&profile_place, &profile.points, &profile.points_file, &profile.encoding),
-            PointSource::new(place, &self.points, &self.points_file, &self.encoding),
-        ];
-        let rows: Vec<_> = sources
-            .into_iter()
-            .flat_map(|source| config::read_rows(source, &["address"], findings))
-            .collect();
-        if rows.is_empty() && findings.count() == problems_before {
-            findings.add(place.clone(), "has no points; set points, points_file or profile");
-        }
+        let own = PointSource::new(place, &self.points, &self.points_file, &self.encoding);
+        let rows = config::rows_with_profile(own, self.profile.as_deref(), &["address"], findings);
         let point = |row| {
             let mapping = Mapping::read(row, findings);
             row.required("address", findings)?;

@@ -1,14 +1,17 @@
 //! Walking a server's address space, for `gatecast-edge browse`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
+use gatecast_wire::Quality;
 use opcua::client::Session;
 use opcua::types::{
-    BrowseDescription, BrowseDirection, BrowseResultMask, NodeClass, NodeId, ObjectId, ReferenceDescription,
-    ReferenceTypeId,
+    BrowseDescription, BrowseDirection, BrowseResultMask, DataValue, NodeClass, NodeId, ObjectId,
+    ReferenceDescription, ReferenceTypeId, Variant,
 };
 
-use super::{Error, NodeName, Server, nodes, session};
+use super::{Error, NodeName, Server, nodes, session, value};
+use crate::config::Index;
+use crate::listing::{ListedDevice, ListedPoint, Listing, MAX_ELEMENTS};
 
 const NODES_PER_READ: usize = 100;
 const REFERENCES_PER_REQUEST: u32 = 500;
@@ -21,23 +24,7 @@ pub(crate) struct BrowseLimits {
     pub max_nodes: usize,
 }
 
-/// A variable that could be a point.
-#[derive(Debug)]
-pub(crate) struct Variable {
-    /// Browse names, from the starting node down.
-    pub path: Vec<String>,
-    pub name: NodeName,
-    pub value: String,
-}
-
-#[derive(Debug)]
-pub(crate) struct Found {
-    pub variables: Vec<Variable>,
-    /// A limit was reached, so there may be more.
-    pub cut_short: bool,
-}
-
-pub(crate) async fn browse(server: &Server, limits: &BrowseLimits) -> Result<Found, Error> {
+pub(crate) async fn browse(server: &Server, limits: &BrowseLimits) -> Result<Listing, Error> {
     let mut connection = session::connect(server).await?;
     let session = connection.session.clone();
     let found = connection.drive(walk(&session, limits)).await;
@@ -45,7 +32,7 @@ pub(crate) async fn browse(server: &Server, limits: &BrowseLimits) -> Result<Fou
     found
 }
 
-async fn walk(session: &Session, limits: &BrowseLimits) -> Result<Found, Error> {
+async fn walk(session: &Session, limits: &BrowseLimits) -> Result<Listing, Error> {
     let namespaces = nodes::namespaces(session).await?;
     let root = match &limits.from {
         Some(name) => {
@@ -73,18 +60,49 @@ async fn walk(session: &Session, limits: &BrowseLimits) -> Result<Found, Error> 
         }
     }
 
-    let mut variables = Vec::new();
+    // One device for each parent node and namespace.
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
     for chunk in candidates.chunks(NODES_PER_READ) {
         let values = nodes::read(session, chunk.iter().map(|(id, _)| id.clone()), 0.0).await?;
         for ((id, path), value) in chunk.iter().zip(values) {
-            let is_text = nodes::reading(&value) == Err(gatecast_wire::Quality::NotANumber);
-            if let Some(uri) = namespaces.get(usize::from(id.namespace)).filter(|_| !is_text) {
-                let name = NodeName { namespace: uri.as_str().into(), identifier: id.identifier.clone() };
-                variables.push(Variable { path: path.clone(), name, value: nodes::describe(&value) });
+            if let Some((uri, (name, parent))) =
+                namespaces.get(usize::from(id.namespace)).zip(path.split_last())
+            {
+                groups.entry((parent, uri)).or_default().extend(points(name, id, &value));
             }
         }
     }
-    Ok(Found { variables, cut_short })
+    let device = |((parent, uri), points): ((&[String], &String), _)| ListedDevice {
+        path: parent.to_vec(),
+        keys: vec![("namespace", uri.clone())],
+        points,
+    };
+    Ok(Listing {
+        devices: groups.into_iter().map(device).collect(),
+        warnings: Vec::new(),
+        is_cut_short: cut_short,
+    })
+}
+
+/// The variable, or each of its elements, if it could hold a number.
+fn points(name: &str, id: &NodeId, value: &DataValue) -> Vec<ListedPoint> {
+    let content = value::content(value);
+    // Bytes are more often a certificate or a picture than measurements.
+    if matches!(content, Variant::ByteString(_)) {
+        return Vec::new();
+    }
+    let dimensions = value::dimensions(content);
+    let count = dimensions.iter().fold(1, |count: usize, length| count.saturating_mul(*length));
+    let is_number = |index: &Index| match value::reading(value, index) {
+        Err(Quality::NotANumber) => false,
+        Err(_) => value::text(content).is_none(),
+        Ok(_) => true,
+    };
+    let point = |index: Index| {
+        ListedPoint::new(name, ("node", id.identifier.to_string()), &index, value::describe(value, &index))
+    };
+    let indexes = (0..count.min(MAX_ELEMENTS)).map(|offset| Index::of_offset(offset, &dimensions));
+    indexes.filter(is_number).map(point).collect()
 }
 
 async fn children(session: &Session, node_id: NodeId) -> Result<Vec<ReferenceDescription>, Error> {

@@ -11,7 +11,9 @@ use serde::Deserialize;
 
 use super::subscribe::SILENCE_LIMIT;
 use super::{Link, Node, NodeName, Pki, Server};
-use crate::config::{self, Findings, InlinePoint, Loader, Mapping, Place, PointSource, Repeat, Secrets};
+use crate::config::{
+    self, Findings, Index, InlinePoint, Loader, Mapping, Place, PointSource, Repeat, Secrets,
+};
 
 pub(super) const SECURITY: &[(&str, MessageSecurityMode)] = &[
     ("sign_and_encrypt", MessageSecurityMode::SignAndEncrypt),
@@ -183,8 +185,10 @@ impl DeviceTable {
             PointSource::new(&profile_place, &profile.points, &profile.points_file, &profile.encoding),
             PointSource::new(place, &self.points, &self.points_file, &self.encoding),
         ];
-        let rows: Vec<_> =
-            sources.into_iter().flat_map(|source| config::read_rows(source, &["node"], findings)).collect();
+        let rows: Vec<_> = sources
+            .into_iter()
+            .flat_map(|source| config::read_rows(source, &["node", "index"], findings))
+            .collect();
         if rows.is_empty() && findings.count() == problems_before {
             findings.add(place.clone(), "has no points; set points, points_file or profile");
         }
@@ -201,12 +205,15 @@ impl DeviceTable {
                 .map(Arc::from);
             for (offset, (mapping, node)) in points.iter().enumerate() {
                 let Some((mapping, node)) = mapping.as_ref().zip(*node) else { continue };
+                let Some(index) = Index::read(&rows[offset], &instance, findings) else { continue };
                 let name = instance
                     .fill(node)
                     .and_then(|node| NodeName::parse(&node, namespace.as_ref()))
                     .and_then(|name| {
                         let same_as_first = instance.index == 1
-                            && nodes.get(first_node + offset).is_some_and(|first| first.name == name);
+                            && nodes
+                                .get(first_node + offset)
+                                .is_some_and(|first| first.name == name && first.index == index);
                         // Several assets may share a node such as a mast's wind speed, but sharing a power node would
                         // count it twice.
                         match same_as_first && mapping.signal == gatecast_wire::signals::POWER_KW {
@@ -216,7 +223,7 @@ impl DeviceTable {
                     });
                 let name = name.map_err(|message| findings.add(mapping.place.key("node"), message)).ok();
                 if let Some((name, ())) = name.zip(catalog.add_point(mapping, &instance, findings)) {
-                    nodes.push(Node { name, conversion: mapping.conversion.clone() });
+                    nodes.push(Node { name, index, conversion: mapping.conversion.clone() });
                 }
             }
         }

@@ -7,6 +7,7 @@ mod nodes;
 mod pki;
 mod session;
 mod subscribe;
+mod value;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ use opcua::client::{IdentityToken, Session};
 use opcua::types::{MessageSecurityMode, StatusCode};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::browse::{BrowseLimits, Found, browse};
+pub(crate) use self::browse::{BrowseLimits, browse};
 pub(crate) use self::config::LinkTable;
 use self::nodes::Node;
 pub(crate) use self::nodes::NodeName;

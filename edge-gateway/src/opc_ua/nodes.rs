@@ -1,4 +1,4 @@
-//! Nodes named by namespace URI, and their values as readings.
+//! Nodes named by namespace URI, and reading them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,12 +11,10 @@ use opcua::types::{
     DataValue, Identifier, NodeId, ReadValueId, StatusCode, TimestampsToReturn, VariableId, Variant,
 };
 
-use super::Error;
-use crate::config::Conversion;
+use super::{Error, value};
+use crate::config::{Conversion, Index};
 use crate::recorder::{Feed, Update};
 use crate::window::Reading;
-
-const MAX_VALUE_CHARS: usize = 60;
 
 /// A node id that survives a restart of the server, which may renumber its namespaces.
 #[derive(Debug, Clone, PartialEq)]
@@ -61,41 +59,30 @@ impl fmt::Display for NodeName {
 #[derive(Debug)]
 pub(super) struct Node {
     pub name: NodeName,
+    pub index: Index,
     pub conversion: Conversion,
 }
 
 impl Node {
     /// Gives the reading before conversion.
     pub fn record(&self, point: usize, value: &DataValue, update: &mut Update<'_>) -> Reading {
-        let raw = reading(value);
-        let describe = || format!("{} = {}", self.name.identifier, describe(value));
-        update.set(point, raw.map(|raw| self.conversion.apply(raw)), describe);
+        let raw = value::reading(value, &self.index);
+        update.set(point, raw.map(|raw| self.conversion.apply(raw)), || self.describe(value));
         raw
     }
-}
 
-pub(super) fn reading(value: &DataValue) -> Reading {
-    match value.status() {
-        StatusCode::BadNodeIdUnknown | StatusCode::BadNodeIdInvalid | StatusCode::BadAttributeIdInvalid => {
-            Err(Quality::BadAddress)
+    fn describe(&self, value: &DataValue) -> String {
+        let (id, shown) = (self.name.identifier.to_string(), value::describe(value, &self.index));
+        // Brackets are part of many real node ids, so they cannot pick an element.
+        if id.ends_with(']') && value.status() == StatusCode::BadNodeIdUnknown {
+            return format!("{id} = {shown}. For an element of an array, name the array and set index");
         }
-        StatusCode::BadWaitingForInitialData => Err(Quality::NoData),
-        status if status.is_bad() => Err(Quality::Bad),
-        status if status.is_uncertain() => Err(Quality::Uncertain),
-        _ => match &value.value {
-            None | Some(Variant::Empty) => Err(Quality::NotAvailable),
-            Some(Variant::Boolean(flag)) => Ok(f64::from(*flag)),
-            Some(other) => other.as_f64().filter(|number| !number.is_nan()).ok_or(Quality::NotANumber),
-        },
+        if self.index.is_scalar() {
+            format!("{id} = {shown}")
+        } else {
+            format!("{id} index {} = {shown}", self.index)
+        }
     }
-}
-
-pub(super) fn describe(value: &DataValue) -> String {
-    let variant: String = format!("{:?}", value.value.as_ref().unwrap_or(&Variant::Empty))
-        .chars()
-        .take(MAX_VALUE_CHARS)
-        .collect();
-    if value.status().is_good() { variant } else { format!("{variant}, {}", value.status()) }
 }
 
 /// Reads one value for each id. `max_age_ms` lets the server answer from its cache.

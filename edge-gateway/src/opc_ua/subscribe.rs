@@ -16,7 +16,7 @@ use opcua::types::{
     NodeId, NotificationMessage, StatusChangeNotification, StatusCode, TimestampsToReturn,
 };
 
-use super::{Error, Link, RETRY_MISSING_AFTER, nodes};
+use super::{Error, Link, RETRY_MISSING_AFTER, nodes, value};
 use crate::recorder::Feed;
 use crate::window::Reading;
 
@@ -202,16 +202,17 @@ impl Subscriber<'_> {
         let count = NODES_PER_CHECK.min(points.len()).min(self.link.max_nodes_per_request);
         let sample: Vec<_> = (points.clone().cycle().skip(*check_from).take(count))
             .filter_map(|point| {
-                Some((self.notified[point]?, self.link.nodes[point].name.resolve(&self.namespaces)?))
+                let node = &self.link.nodes[point];
+                Some((self.notified[point]?, &node.index, node.name.resolve(&self.namespaces)?))
             })
             .collect();
         let max_age_ms = self.link.interval.as_secs_f64() * 1000.0;
         let values = match sample.is_empty() {
             true => Vec::new(),
-            false => nodes::read(self.session, sample.iter().map(|(_, id)| id.clone()), max_age_ms).await?,
+            false => nodes::read(self.session, sample.iter().map(|(.., id)| id.clone()), max_age_ms).await?,
         };
-        let agrees = sample.iter().zip(&values).all(|((notified, _), value)| {
-            match (*notified, nodes::reading(value)) {
+        let agrees = sample.iter().zip(&values).all(|((notified, index, _), value)| {
+            match (*notified, value::reading(value, index)) {
                 (Ok(old), Ok(new)) => {
                     old == new || (old - new).abs() <= CHECK_TOLERANCE * old.abs().max(new.abs())
                 }

@@ -130,11 +130,13 @@ impl Connection {
     }
 
     /// A failure to queue means that polling has stopped or stuck, which `next` reports.
+    #[expect(clippy::disallowed_methods, reason = "it goes to the jobs, on the gateway's own topic")]
     pub fn publish_batch(&self, gateway_id: &str, bytes: Vec<u8>) {
         let _ = self.client.try_publish(topics::batch(gateway_id), QoS::AtLeastOnce, false, bytes);
     }
 
     /// At QoS 0, so that heartbeats take no place in the consumer's queue.
+    #[expect(clippy::disallowed_methods, reason = "it goes to the jobs, on the gateway's own topic")]
     pub fn publish_heartbeat(&self, gateway_id: &str, bytes: Vec<u8>) {
         let _ = self.client.try_publish(topics::heartbeat(gateway_id), QoS::AtMostOnce, true, bytes);
     }

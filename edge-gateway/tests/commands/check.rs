@@ -6,20 +6,20 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 fn the_example_config_is_valid() {
     let example = format!("{REPOSITORY}/config/gateway.toml");
     let text = Site::with_config("").run(&["--config", &example, "check"], 0);
-    assert!(text.contains("217 points from 44 devices") && !text.contains("warning"), "{text}");
+    assert!(text.contains("223 points from 47 devices") && !text.contains("warning"), "{text}");
 }
 
 #[test]
 fn the_manual_names_every_key() {
     let manual = std::fs::read_to_string(format!("{REPOSITORY}/docs/gateway-configuration.md")).unwrap();
     let mut config = "[gateway]\nx = 1\n[broker]\nx = 1\n[spool]\nx = 1\n[uplink]\nx = 1\n".to_owned();
-    for protocol in ["modbus", "opcua", "iec104"] {
+    for protocol in ["modbus", "opcua", "iec104", "sparkplug", "mqtt"] {
         config += &format!("[[{protocol}]]\nx = 1\n[[{protocol}.device]]\nx = 1\npoints = [{{ x = 1 }}]\n");
     }
     let text = Site::with_config(&config).run(&["check"], 2);
     let lists: Vec<_> =
         text.lines().filter_map(|line| line.split_once("not a known key; allowed: ")).collect();
-    assert_eq!(lists.len(), 13, "{text}");
+    assert_eq!(lists.len(), 19, "{text}");
     let keys = lists.iter().flat_map(|(_, keys)| keys.split(", ")).flat_map(|keys| keys.split(" or "));
     for key in keys.filter(|key| *key != "device") {
         assert!(manual.contains(&format!("`{key}`")), "{key} is not in the manual");

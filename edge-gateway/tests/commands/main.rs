@@ -4,6 +4,7 @@
 mod check;
 mod interrogations;
 mod modbus_quirks;
+mod mqtt_config;
 mod point_lists;
 #[path = "../../../tests/release-1/support/mod.rs"]
 mod release;
