@@ -7,6 +7,7 @@ from harness import processes
 from harness.modbus import ModbusServer, Unit
 from harness.mosquitto import Mosquitto
 from harness.opcua import OpcUaServer
+from harness.plant_broker import PlantBroker
 from harness.programs import Gateway, binary
 from harness.wire import Consumer
 
@@ -61,6 +62,14 @@ def consumer(mosquitto):
     consumer = Consumer(mosquitto.port)
     yield consumer
     consumer.close()
+
+
+@pytest.fixture
+def plant(tmp_path, spawn):
+    """The plant's own broker, which is not the one that takes batches."""
+    plant = PlantBroker(tmp_path, spawn)
+    yield plant
+    plant.close()
 
 
 @pytest.fixture

@@ -195,3 +195,52 @@ def test_what_browse_prints_can_be_pasted(opcua_server, gateway):
     assert NAMESPACE in pasted and "T1.Name" not in pasted
     shown = gateway.configure(NO_BROKER, server.section + OPEN + pasted).command("probe").stdout
     assert "1200" in shown and "7.5" in shown and "2 of 2 points" in shown
+
+
+ARRAYS = {
+    "T1.Phases": [11.0, 22.0, 33.0],
+    "T1.Grid": [[1, 2, 3], [4, 5, 6]],
+    "T1.Texts": ["1", "2,5"],
+    "T1.Text": " 123.5",
+    "T1.Name": "north",
+}
+
+
+def array_points(points):
+    listed = (
+        f'{{ signal = "{signal}", node = "s=T1.{node}", index = {index} }}' for signal, node, index in points
+    )
+    return f'[[opcua.device]]\nasset = "T1"\nnamespace = "{NAMESPACE}"\npoints = [{", ".join(listed)}]\n'
+
+
+@pytest.mark.parametrize("mode", ["subscribe", "poll"])
+def test_an_element_of_an_array_and_a_number_in_text_are_read(
+    mode, opcua_server, gateway, mosquitto, consumer
+):
+    server = opcua_server(dict(ARRAYS))
+    points = [("a", "Phases", 0), ("b", "Phases", 1), ("past", "Phases", 3), ("cell", "Grid", [1, 0])]
+    points += [("row", "Grid", 1), ("listed", "Texts", 1), ("text", "Text", '""')]
+    gateway.configure(mosquitto.url, f'{server.section}{OPEN}mode = "{mode}"\n{array_points(points)}').start()
+    values = {
+        "a": 11,
+        "b": 22,
+        "past": "bad_address",
+        "cell": 4,
+        "row": "bad_address",
+        "listed": 2.5,
+        "text": 123.5,
+    }
+    consumer.expect({("T1", signal): value for signal, value in values.items()})
+    server.set("T1.Phases", [1.0, 2.0, 3.0, 4.0])
+    consumer.expect({("T1", "b"): 2, ("T1", "past"): 4})
+
+
+def test_probe_and_browse_show_arrays_and_text_in_plain_words(opcua_server, gateway):
+    server = opcua_server(ARRAYS)
+    mistakes = device(["T1"], whole="Phases", bracket="Phases[1]", word="Name")
+    shown = gateway.configure(NO_BROKER, server.section + OPEN + mistakes).command("probe", expect=1).stdout
+    assert "an array of 3 [11, 22, 33]: set index" in shown and 's=T1.Name = "north"' in shown
+    assert "name the array and set index" in shown and "Double" not in shown
+    pasted = gateway.command("browse").stdout
+    shown = gateway.configure(NO_BROKER, server.section + OPEN + pasted).command("probe").stdout
+    assert "s=T1.Grid index 1 2 = 6" in shown and "12 of 12 points" in shown

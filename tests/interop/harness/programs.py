@@ -50,6 +50,12 @@ class Gateway:
             json.loads(until(lambda: self.command("status", "--json", expect=None).stdout, "a status"))
         )
 
+    def wait_for_problem(self, text: str) -> None:
+        """Waits until `status` gives this as a device's problem."""
+        until(
+            lambda: any(text in (d["error"] or "") for d in self.status()["devices"]), f"the problem {text!r}"
+        )
+
     def spooled(self) -> list[Path]:
         return sorted((self.state / "spool").glob("*.batch"))
 
