@@ -19,7 +19,7 @@ use crate::{BadRow, Cause, Error, Measurement, Progress, Sink, SinkError, archiv
 const THROUGH: &str = "through";
 /// Stands for the files that changed in the [`MARGIN_NANOS`] up to then.
 const RECENT: &str = "recent";
-/// Stand for the profile, and for the config's assets.
+/// Stand for the folder with its profile, and for the config's assets.
 const PROFILE: &str = "profile";
 const ASSETS: &str = "assets";
 /// The change time of the first file that had a bad row. Other assets may make that a good one.
@@ -128,7 +128,8 @@ impl Folder {
 
     pub fn drain(&self, request: &Request, outlet: &mut dyn Outlet) -> Result<(), FeedError> {
         let listing = self.list()?;
-        let (mut position, mut through) = (request.position.clone(), resume_from(request, &listing));
+        let (mut position, mut through) =
+            (request.position.clone(), resume_from(request, &listing, &self.dir));
         let has_retries = position.keys().any(|key| key.starts_with(AGAIN));
         let is_due = |file: &&Entry| {
             file.changed_nanos > through
@@ -140,7 +141,7 @@ impl Folder {
             let keys = std::collections::HashSet::<_>::from_iter(due.iter().map(|file| file.again_key()));
             position.retain(|key, _| !key.starts_with(AGAIN) || keys.contains(key));
         }
-        position.extend(settings(request));
+        position.extend(settings(request, &self.dir));
         let mut rest = &due[..];
         loop {
             let mut batch = Batch::default();
@@ -242,10 +243,11 @@ impl Folder {
     }
 }
 
-fn settings(request: &Request) -> [(String, i64); 2] {
+fn settings(request: &Request, dir: &Path) -> [(String, i64); 2] {
     let reader = &request.reader;
     let profile = format!(
-        "{} {}{}",
+        "{} {} {}{}",
+        dir.canonicalize().as_deref().unwrap_or(dir).display(),
         serde_json::json!(reader.profile.mapping),
         reader.profile.is_final,
         reader.profile.logger.as_flags()
@@ -254,9 +256,10 @@ fn settings(request: &Request) -> [(String, i64); 2] {
 }
 
 /// Files that changed after this time are to be read.
-fn resume_from(request: &Request, listing: &[Entry]) -> i64 {
+fn resume_from(request: &Request, listing: &[Entry], dir: &Path) -> i64 {
     let known = |key: &str| request.position.get(key).copied();
-    let [is_same_profile, is_same_assets] = settings(request).map(|(key, value)| known(&key) == Some(value));
+    let [is_same_profile, is_same_assets] =
+        settings(request, dir).map(|(key, value)| known(&key) == Some(value));
     let Some(mut through) = known(THROUGH).filter(|_| is_same_profile) else { return 0 };
     let now = request.now.timestamp_nanos_opt().unwrap_or(i64::MAX);
     if through - MARGIN_NANOS > now {

@@ -106,7 +106,8 @@ impl Query {
             .get(&key)
             .and_then(|micros| DateTime::from_timestamp_micros(*micros))
             .map(|time| time.naive_utc());
-        let from = known.map_or(on_its_clock(self.start_at), |known| known - self.look_back);
+        let from =
+            known.map(|known| known - self.look_back).into_iter().fold(on_its_clock(self.start_at), Ord::max);
         let parameter: &(dyn ToSql + Sync) = if has_zone { &from.and_utc() } else { &from };
         let portal = within(&runtime, timeout, transaction.bind(&statement, &[parameter]))?;
 

@@ -21,6 +21,10 @@ const MAX_DEPTH: usize = 8;
 /// Bounds what a list's shared keys multiply to.
 const MAX_CELLS: usize = 20_000_000;
 const MAX_KEY_BYTES: usize = 1024;
+/// A list by one of these names holds the rows, whose keys prevail over those around it. Another may be a row's own
+/// detail, such as its alarms or phases.
+const ENVELOPES: [&str; 8] =
+    ["rows", "records", "data", "items", "results", "values", "readings", "measurements"];
 
 pub(super) fn is_json(start: &str) -> bool {
     let mut marks = start.chars().filter(|c| !c.is_whitespace());
@@ -63,6 +67,20 @@ impl Records {
 
 type Fields<'a> = Vec<(Cow<'a, str>, &'a RawValue)>;
 
+/// The keys beside a list.
+#[derive(Default)]
+struct Around<'a> {
+    fields: Fields<'a>,
+    list_name: Cow<'a, str>,
+}
+
+impl Around<'_> {
+    fn is_envelope(&self) -> bool {
+        let name = self.list_name.rsplit('.').next().unwrap_or_default();
+        ENVELOPES.iter().any(|envelope| envelope.eq_ignore_ascii_case(name))
+    }
+}
+
 struct Rows<'r> {
     records: &'r mut Records,
     /// The number and the text of the message that the rows are from.
@@ -72,28 +90,36 @@ struct Rows<'r> {
 impl Rows<'_> {
     fn add(&mut self, text: &str) -> Result<(), String> {
         if text.starts_with('[') {
-            self.add_list(text, &Vec::new(), 0)
+            self.add_list(text, &Around::default(), 0)
         } else {
-            self.add_object(text, &Vec::new(), 0)
+            self.add_object(text, &Around::default(), 0)
         }
     }
 
-    fn add_list<'a>(&mut self, text: &'a str, shared: &Fields<'a>, depth: usize) -> Result<(), String> {
+    fn add_list<'a>(&mut self, text: &'a str, around: &Around<'a>, depth: usize) -> Result<(), String> {
         let items: Vec<&RawValue> = serde_json::from_str(text).map_err(not_json)?;
-        items.into_iter().try_for_each(|item| self.add_object(item.get(), shared, depth + 1))
+        items.into_iter().try_for_each(|item| self.add_object(item.get(), around, depth + 1))
     }
 
-    fn add_object<'a>(&mut self, text: &'a str, shared: &Fields<'a>, depth: usize) -> Result<(), String> {
+    fn add_object<'a>(&mut self, text: &'a str, around: &Around<'a>, depth: usize) -> Result<(), String> {
         let (mut fields, mut list) = (Vec::new(), None);
         flatten(text, "", depth, &mut fields, &mut list)?;
         let own = fields.len();
-        for field in shared {
-            if fields[..own].iter().all(|(name, _)| *name != field.0) {
-                fields.push(field.clone());
+        for field in &around.fields {
+            match fields[..own].iter().find(|(name, _)| *name == field.0) {
+                None => fields.push(field.clone()),
+                Some((name, value)) if value.get() != field.1.get() && !around.is_envelope() => {
+                    let list = &around.list_name;
+                    return Err(format!(
+                        "{name:?} is both inside the list {list:?} and beside it, so either may be the row; \
+                         call the list \"rows\" if it holds them, and otherwise leave it out"
+                    ));
+                }
+                Some(_) => {}
             }
         }
-        if let Some(list) = list {
-            return self.add_list(list.get(), &fields, depth);
+        if let Some((list_name, list)) = list {
+            return self.add_list(list.get(), &Around { fields, list_name }, depth);
         }
         for (name, value) in &fields {
             let column = self
@@ -141,7 +167,7 @@ fn flatten<'a>(
     prefix: &str,
     depth: usize,
     fields: &mut Fields<'a>,
-    list: &mut Option<&'a RawValue>,
+    list: &mut Option<(Cow<'a, str>, &'a RawValue)>,
 ) -> Result<(), String> {
     if depth > MAX_DEPTH {
         return Err(format!("it is nested over {MAX_DEPTH} deep"));
@@ -156,7 +182,7 @@ fn flatten<'a>(
             flatten(value.get(), &name, depth + 1, fields, list)?;
         } else if first_item.is_none_or(|item| !item.starts_with('{') && (name != "rows" || item != "]")) {
             fields.push((name, value));
-        } else if list.replace(value).is_some() {
+        } else if list.replace((name.clone(), value)).is_some() {
             return Err(format!("it has two lists of objects, so {name:?} may or may not hold the rows"));
         }
     }

@@ -20,6 +20,10 @@ use crate::{
 /// JSON and meter files are read into memory.
 const MAX_WHOLE_FILE_BYTES: u64 = 256 << 20;
 
+/// Where tar, bzip2, xz, 7z and zstd have their marks.
+const OTHER_ARCHIVES: [(usize, &[u8]); 5] =
+    [(257, b"ustar"), (4, b"1AY&SY"), (0, b"\xfd7zXZ"), (0, b"7z\xbc\xaf"), (0, b"\x28\xb5\x2f\xfd")];
+
 /// Text that can be read from the top any number of times.
 pub(super) enum Text {
     /// The first bytes of a file.
@@ -97,6 +101,13 @@ impl Table {
             return Err(refuse(Cause::unreadable("there is no such file")));
         } else if start.starts_with(GZIP) {
             return Err(refuse(Cause::Archive));
+        } else if OTHER_ARCHIVES
+            .iter()
+            .any(|(at, mark)| start.get(*at..).is_some_and(|rest| rest.starts_with(mark)))
+        {
+            return Err(refuse(Cause::Format(
+                "it is a kind of archive that is not read; unpack it, or use zip or gz".into(),
+            )));
         } else if start.starts_with(b"PAR1") {
             let names = parquet::Reader::open(&file).map_err(refuse)?.names();
             Self::new(path, Headers::named(names), Body::Parquet(file), "Parquet".into())

@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-use calamine::{Data, Ods, Range, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
+use calamine::{Data, DataRef, Ods, Range, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
 use chrono::NaiveDate;
 use gatecast_files::sheet::{Options, Sheet, fold};
 
@@ -35,7 +35,7 @@ pub(super) struct Worksheet {
     pub records: Records,
 }
 
-/// The sheet that is `named`, or else the only visible one that has the most of the expected columns.
+/// The sheet that is `named`, or else the visible one that has by far the most of the expected columns.
 pub(super) fn read(
     path: &Path,
     file: &Path,
@@ -55,17 +55,20 @@ pub(super) fn read(
         return Err(refuse(Cause::Format(format!("no sheet is called {name:?}. The sheets are {all}"))));
     }
     let expected: HashSet<String> = options.expected.iter().map(|name| fold(name)).collect();
-    let (mut best, mut best_score, mut equals) = (None, 0, Vec::new());
+    let (mut best, mut best_known, mut candidates) = (None, 0, Vec::new());
     for sheet in sheets {
+        check_extent(&mut workbook, &sheet.name).map_err(refuse)?;
         let cells = workbook.worksheet_range(&sheet.name).map_err(|error| refuse(damaged(error)))?;
         let Some((headers, records)) = rows(path, &cells, options)? else { continue };
-        let score = 1 + headers.main.names.iter().filter(|name| expected.contains(&fold(name))).count();
-        if score > best_score {
-            (best_score, equals) = (score, Vec::new());
-            best = Some(Worksheet { name: sheet.name.clone(), headers, records });
+        let known = headers.main.names.iter().filter(|name| expected.contains(&fold(name))).count();
+        if best.is_none() || known > best_known {
+            (best, best_known) = (Some(Worksheet { name: sheet.name.clone(), headers, records }), known);
         }
-        equals.extend((score == best_score).then_some(sheet.name));
+        candidates.push((sheet.name, known));
     }
+    // One month's sheet may lack a column that the next has.
+    candidates.retain(|(_, known)| *known == best_known || *known >= 2 && 2 * known > best_known);
+    let equals = Vec::from_iter(candidates.into_iter().map(|(name, _)| name));
     if let [first, _, ..] = &equals[..] {
         let (sheets, example) = (listed(equals.iter().map(String::as_str)), path.join(first));
         return Err(refuse(Cause::Format(format!(
@@ -74,6 +77,43 @@ pub(super) fn read(
         ))));
     }
     best.ok_or_else(|| refuse(Cause::NoRows))
+}
+
+fn too_many_cells() -> Cause {
+    Cause::TooLarge(format!("a sheet spans over {MAX_CELLS} cells"))
+}
+
+/// A sheet is read as a full rectangle, so one stray cell far below the data could take gigabytes.
+fn check_extent(workbook: &mut Workbook, sheet: &str) -> Result<(), Cause> {
+    let mut extent = None::<[(u32, u32); 2]>;
+    let mut see = |cell: calamine::Cell<DataRef>| {
+        if *cell.get_value() != DataRef::Empty {
+            let (row, column) = cell.get_position();
+            let [first, last] = extent.get_or_insert([(row, column); 2]);
+            (*first, *last) =
+                ((first.0.min(row), first.1.min(column)), (last.0.max(row), last.1.max(column)));
+        }
+    };
+    match workbook {
+        Sheets::Xlsx(book) => {
+            let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
+            std::iter::from_fn(|| cells.next_cell().transpose())
+                .try_for_each(|cell| cell.map(&mut see))
+                .map_err(damaged)?;
+        }
+        Sheets::Xlsb(book) => {
+            let mut cells = book.worksheet_cells_reader(sheet).map_err(damaged)?;
+            std::iter::from_fn(|| cells.next_cell().transpose())
+                .try_for_each(|cell| cell.map(&mut see))
+                .map_err(damaged)?;
+        }
+        // These were read whole when they were opened.
+        Sheets::Xls(_) | Sheets::Ods(_) => {}
+    }
+    let cells = |[first, last]: [(u32, u32); 2]| {
+        (u64::from(last.0 - first.0) + 1) * (u64::from(last.1 - first.1) + 1)
+    };
+    if extent.map_or(0, cells) > MAX_CELLS as u64 { Err(too_many_cells()) } else { Ok(()) }
 }
 
 fn open(file: &Path) -> Result<Workbook, Cause> {
@@ -112,7 +152,7 @@ fn rows(path: &Path, cells: &Range<Data>, options: &Options) -> Result<Option<(H
         return Ok(None);
     };
     if cells.width() * cells.height() > MAX_CELLS {
-        return Err(Cause::TooLarge(format!("a sheet spans over {MAX_CELLS} cells")).at(path, None));
+        return Err(too_many_cells().at(path, None));
     }
     let mut text = String::from("sep=,\n");
     for row in cells.rows() {

@@ -136,7 +136,8 @@ impl<'a> TelemetryFiles<'a> {
             false => Cells::survey(table, mapping, time.date, &clocks, &layout.number_columns())?,
         };
         let validity = Validity::new(&cells, logger, layout.quality);
-        let validity = if is_alone { validity } else { validity.surveyed(table)? };
+        let validity =
+            if is_alone { validity } else { validity.surveyed(table, self.arrival == Arrival::FeedFile)? };
 
         let owner = |row: &Row<'_>| layout.series_of(row, ids);
         let (instants, has_one_time) =

@@ -125,6 +125,41 @@ impl Sampling {
         TimeDelta::seconds(2 * (self.longest_piece() + self.interval_seconds) + glitch)
     }
 
+    /// How far from a new sample an interval has all its own samples among those within [`Self::reach`].
+    pub fn sure_reach(&self, quantity: Quantity) -> TimeDelta {
+        self.reach(quantity) - TimeDelta::seconds(self.longest_piece() + self.interval_seconds)
+    }
+
+    /// What is amiss with a feed's counters, as an import would say. `samples` are as [`Self::intervals`] left them.
+    pub fn doubt_of_counters(&self, samples: &[Sample], assets: &KnownAssets) -> Option<String> {
+        let doubt = |series: &[Sample]| {
+            let (id, steps) = (&series[0].asset_id, series.windows(2).filter(|pair| pair[1].is_new));
+            let steps =
+                Vec::from_iter(steps.filter_map(|pair| {
+                    Some((pair[1].time() - pair[0].time(), pair[1].value? - pair[0].value?))
+                }));
+            let capacity_kw = assets.get(&**id)?;
+            let too_high = steps
+                .iter()
+                .filter(|(seconds, kwh)| kwh * HOUR as f64 > 10.0 * capacity_kw * *seconds as f64);
+            if 2 * too_high.count() > steps.len().max(2) {
+                return Some(format!(
+                    "the counter of {id} rises over ten times faster than it can; check its unit"
+                ));
+            }
+            let is_sparse = !steps.is_empty()
+                && steps.iter().all(|(seconds, _)| *seconds > self.longest_piece() + MINUTE);
+            is_sparse.then(|| {
+                format!(
+                    "the counter readings of {id} are over {} minutes apart, and give no intervals",
+                    self.longest_piece() / MINUTE
+                )
+            })
+        };
+        let series = samples.chunk_by(|a, b| (&a.asset_id, a.quantity) == (&b.asset_id, b.quantity));
+        series.filter(|series| series[0].quantity == Quantity::CounterKwh).find_map(doubt)
+    }
+
     /// Hands out the intervals that the new samples add or may change. Of two samples for one moment the later holds.
     /// `samples` has the known ones first, and from `first_new` on the new.
     pub fn intervals<E>(
@@ -206,7 +241,7 @@ impl Sampling {
             (
                 Step { asset: 0, span: (start, end), from_kwh, to_kwh, capacity_kw },
                 first.is_new || second.is_new,
-                second.line,
+                (second.line, second.time() - first.time()),
             )
         });
         let mut glitches = Glitches::default();
@@ -216,12 +251,13 @@ impl Sampling {
         let touched = steps.clone().filter(|(_, is_new, _)| *is_new);
         let from = touched.map(|(step, ..)| glitches.around(&step).unwrap_or(step.span).0).min();
         let short = steps.filter(|(step, ..)| step.span.1 - step.span.0 <= self.longest_piece());
-        (
-            short
-                .map(|(step, _, line)| Piece { span: step.span, value: glitches.power_kw(&step), line })
-                .collect(),
-            from,
-        )
+        let piece = |(step, _, (line, true_seconds)): (Step, bool, (u64, i64))| {
+            // The energy was counted between the readings' true times, and not the rounded ones.
+            let is_plain = glitches.around(&step).is_none();
+            let scale = if is_plain { (step.span.1 - step.span.0) as f64 / true_seconds as f64 } else { 1.0 };
+            Piece { span: step.span, value: glitches.power_kw(&step).map(|kw| kw * scale), line }
+        };
+        (short.map(piece).collect(), from)
     }
 
     /// Each interval that a piece reaches into, with the share of it that has a value.

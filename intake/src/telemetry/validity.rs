@@ -93,19 +93,24 @@ impl<'a> Validity<'a> {
         }
     }
 
-    /// Lets the file's other rows show what its quality codes are.
-    pub fn surveyed(mut self, table: &Table) -> Result<Self, Error> {
+    /// Lets the file's other rows show what its quality codes are. `is_strict` is for where nobody reads a warning.
+    pub fn surveyed(mut self, table: &Table, is_strict: bool) -> Result<Self, Error> {
         if let Some(column) = self.quality.filter(|_| self.logger.good_quality.is_empty()) {
             table.scan(|row, _| {
                 self.is_opc_classic = row.cell(column.index).text().parse() == Ok(*OPC_CLASSIC_GOOD.start());
                 Ok(if self.is_opc_classic { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             })?;
         }
-        Ok(Self { is_strict: false, ..self })
+        Ok(Self { is_strict, ..self })
     }
 
     /// Whether the row's values count.
     pub fn is_good(&self, row: &Row<'_>) -> Result<bool, Fault> {
+        self.judge(row).inspect(|is_good| self.seen.borrow_mut().bad_qualities += u64::from(!is_good))
+    }
+
+    /// The same, without counting the row.
+    pub fn judge(&self, row: &Row<'_>) -> Result<bool, Fault> {
         let Some(column) = self.quality else { return Ok(true) };
         let text = row.cell(column.index).text();
         let (word, number) = (fold(&text), text.parse::<f64>().ok());
@@ -132,7 +137,6 @@ impl<'a> Validity<'a> {
                 true
             }
         };
-        self.seen.borrow_mut().bad_qualities += u64::from(!is_good);
         Ok(is_good)
     }
 

@@ -47,6 +47,8 @@ fn json_in_its_usual_shapes() {
         // A number in JSON is never read by a decimal mark.
         assert_eq!(power(text, "decimal = 'comma'"), power(CSV, ""));
     }
+    let with_alarms = rows[0].replace('}', r#","alarms":[{"interval_start":"2025-06-10T08:00Z"}]}"#);
+    assert_says(telemetry(with_alarms, "").unwrap_err(), &["both inside the list \"alarms\" and beside it"]);
     let with_bad_line = telemetry([rows[0], "{\"asset_id\": ", rows[1], rows[2]].join("\n"), "").unwrap();
     assert_eq!((with_bad_line.records.len(), with_bad_line.bad_rows[0].line), (3, 2));
     assert_says(telemetry(format!("[{},", rows[0]), "").unwrap_err(), &["not completely written"]);
@@ -124,6 +126,15 @@ fn nem12_gives_export_less_import_on_market_time() {
     assert_eq!(
         (rows.len(), &rows[..2]),
         (48, &["T1 2025-06-09 14:00 30 -".to_owned(), "T1 2025-06-09 14:30 30 980.0".into()][..])
+    );
+    let imported = format!("100,NEM12,202506120900,MDP1,RET1\r\n{}{}", channel("E1", "KWH"), day("10", "A"));
+    assert_says(
+        telemetry(format!("{imported}900\r\n"), "asset = 'T1'").unwrap_err(),
+        &["import and no export"],
+    );
+    let other_day = channel("B1", "kWh") + &day("9", "A").replace("20250610", "20250611");
+    assert!(
+        power(format!("{imported}{other_day}900\r\n"), "asset = 'T1'").iter().all(|row| row.ends_with('-'))
     );
     assert_says(telemetry(&text, "asset = 'T1'").unwrap_err(), &["cut short"]);
     assert_says(telemetry("100,NEM13,202506120900,A,B\n900\n", "").unwrap_err(), &["ask for NEM12"]);

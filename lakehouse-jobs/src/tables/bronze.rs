@@ -24,7 +24,7 @@ table! {
         last: Option<f64>,
         /// Share of the interval with a usable value, 0 to 1.
         coverage: f64,
-        /// good, or the main reason why coverage is below 1.
+        /// good, or the main reason why coverage is below 1. With withdrawn, a feed takes back its earlier value, and this one holds even if it is null.
         quality: Text,
         /// The gateway distrusted its clock.
         clock_doubtful: bool,
@@ -62,7 +62,7 @@ table! {
         cancelled: bool,
         /// When the notice became known.
         known_at: Time,
-        /// The imported file's name.
+        /// The imported file's name, or `entered:` and who entered it.
         origin: Text,
         /// When it was written here.
         landed_at: Time,
@@ -123,6 +123,14 @@ impl Rejected {
             sha256: format!("{:x}", Sha256::digest(payload)).into(),
             landed_at,
         }
+    }
+}
+
+impl Reading {
+    pub(crate) const WITHDRAWN: &str = "withdrawn";
+
+    pub(crate) fn withdraws(&self) -> bool {
+        *self.quality == *Self::WITHDRAWN
     }
 }
 

@@ -199,6 +199,61 @@ fn counters_and_samples_go_on_from_run_to_run() {
 }
 
 #[test]
+fn a_value_that_turns_out_bad_is_taken_back_and_a_counters_jitter_is_no_power() {
+    let with =
+        |keys: &str| farm(&format!("profile = 'p'\n[[import_profile]]\nid = 'p'\nasset = 'dale'\n{keys}\n"));
+    let drop_file = |farm: &Farm, name: &str, header: &str, rows: &[(i64, &str)]| {
+        let row = |(second, cells): &(i64, &str)| {
+            format!("{},{cells}\n", (at(0) + chrono::TimeDelta::seconds(*second)).to_rfc3339())
+        };
+        fs::write(path(farm, name), format!("time,{header}\n{}", String::from_iter(rows.iter().map(row))))
+            .unwrap();
+        run(farm)
+    };
+    let sampled = with("hold = '30m'");
+    drop_file(&sampled, "a.csv", "power_kw,quality", &[(0, "1000,Good"), (1200, "900,Good")]);
+    assert_eq!(power(&sampled, "dale"), [1000.0; 4]);
+    drop_file(&sampled, "b.csv", "power_kw,quality", &[(300, ",Bad")]);
+    assert_eq!(power(&sampled, "dale"), [1000.0]);
+    assert_eq!(drop_file(&sampled, "c.csv", "power_kw,quality", &[(1500, "0,0"), (1800, "0,24")]), (0, 1));
+
+    let rewritten = with("stamp = 'start'");
+    for (quality, left) in [("Good", 3), ("Bad", 2), ("Bad", 2), ("Good", 3)] {
+        drop_file(
+            &rewritten,
+            "a.csv",
+            "power_kw,quality",
+            &[(0, "700,Good"), (300, &format!("800,{quality}")), (600, "900,Good")],
+        );
+        assert_eq!(power(&rewritten, "dale").len(), left);
+    }
+
+    let counted = with("");
+    drop_file(&counted, "a.csv", "counter_kwh", &[(27, "1000"), (333, "1051"), (627, "1100"), (933, "1151")]);
+    assert_eq!(Vec::from_iter(power(&counted, "dale").iter().map(|kw| kw.round())), [600.0; 3]);
+    let dropout = Vec::from_iter((3..12).map(|index| (600 * index, "0")));
+    drop_file(&counted, "b.csv", "counter_kwh", &dropout);
+    assert_eq!(power(&counted, "dale").len(), 3 + 8);
+    drop_file(&counted, "c.csv", "counter_kwh", &[(7200, "2200")]);
+    assert_eq!(power(&counted, "dale").len(), 3);
+}
+
+#[test]
+fn a_file_that_overlaps_another_and_grows_does_not_undo_a_correction() {
+    let farm = farm("");
+    for (name, kw) in [
+        ("1.csv", &[500.0, 501.0][..]),
+        ("2.csv", &[500.0, 501.0, 502.0]),
+        ("fix.csv", &[500.0, 999.0]),
+        ("2.csv", &[500.0, 501.0, 502.0, 503.0]),
+    ] {
+        fs::write(path(&farm, name), dale(kw)).unwrap();
+        run(&farm);
+    }
+    assert_eq!(power(&farm, "dale"), [500.0, 999.0, 502.0, 503.0]);
+}
+
+#[test]
 fn a_feed_that_hangs_or_is_gone_holds_up_neither_the_forecast_nor_another_feed() {
     // It accepts connections, and says nothing.
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -45,17 +45,38 @@ struct Interval {
     kwh: BTreeMap<String, Option<f64>>,
 }
 
+#[derive(Default)]
+struct Meter {
+    intervals: BTreeMap<[i64; 2], Interval>,
+    /// Each channel's direction, and its first and last interval.
+    channels: BTreeMap<String, (Direction, [[i64; 2]; 2])>,
+}
+
+impl Meter {
+    /// `None` where a channel is missing, since the rest would pass for the whole. One may give way to another of its
+    /// direction, as when a meter is changed.
+    fn net_kwh(&self, place: &[i64; 2], interval: &Interval) -> Option<f64> {
+        let has = |direction| interval.kwh.keys().any(|name| self.channels[name].0 == direction);
+        let is_whole = self.channels.iter().all(|(name, (direction, [first, last]))| {
+            interval.kwh.contains_key(name) || !(first..=last).contains(&place) && has(*direction)
+        });
+        interval.kwh.values().copied().sum::<Option<f64>>().filter(|_| is_whole)
+    }
+}
+
 /// A file's values, by meter and interval. Of two for one channel and interval, the later holds.
 #[derive(Default)]
 pub(super) struct Channels {
-    meters: BTreeMap<String, BTreeMap<[i64; 2], Interval>>,
+    meters: BTreeMap<String, Meter>,
     bad_rows: Vec<BadRow>,
 }
 
 impl Channels {
     fn add(&mut self, Value { meter, channel, direction, span, kwh, line }: Value<'_>) {
         let place = span.map(|time| time.wall - i64::from(time.offset.unwrap_or(0)));
-        let intervals = self.meters.entry(meter.into()).or_default();
+        let Meter { intervals, channels } = self.meters.entry(meter.into()).or_default();
+        let (_, [first, last]) = channels.entry(channel.into()).or_insert((direction, [place; 2]));
+        (*first, *last) = (place.min(*first), place.max(*last));
         let interval = intervals.entry(place).or_insert(Interval { span, line, kwh: BTreeMap::new() });
         interval.kwh.insert(
             channel.into(),
@@ -70,10 +91,17 @@ pub(super) fn read(format: Format, text: &str) -> Result<Records, (Option<u64>, 
     format(text, &mut channels).map_err(|(line, problem)| (Some(line), Cause::Format(problem)))?;
     let columns =
         ["asset_id", "interval_start", "interval_end", "energy_kwh"].map(|name| records.column(name));
-    for (meter, intervals) in &channels.meters {
-        for Interval { span: [start, end], line, kwh } in intervals.values() {
-            let net = kwh.values().copied().sum::<Option<f64>>().map_or(Cell::Text(""), Cell::Number);
-            let cells = [Cell::Text(meter), Cell::Time(*start), Cell::Time(*end), net];
+    for (name, meter) in &channels.meters {
+        if meter.channels.values().all(|(direction, _)| *direction == Direction::FromGrid) {
+            let line = meter.intervals.values().map(|interval| interval.line).min().unwrap_or_default();
+            let reason =
+                format!("meter {name} has import and no export here; its export must be in the same file");
+            channels.bad_rows.push(BadRow { line, text: name.clone(), reason });
+            continue;
+        }
+        for (place, interval @ Interval { span: [start, end], line, .. }) in &meter.intervals {
+            let net = meter.net_kwh(place, interval).map_or(Cell::Text(""), Cell::Number);
+            let cells = [Cell::Text(name), Cell::Time(*start), Cell::Time(*end), net];
             columns.into_iter().flatten().zip(cells).for_each(|(column, cell)| records.push(column, cell));
             records.end_row(*line, 0..0).map_err(|problem| (Some(*line), Cause::Format(problem)))?;
         }

@@ -168,7 +168,13 @@ impl<'a> Drain<'a> {
     ) -> Result<bool> {
         let (feed, sender) = (self.feed, self.feed.origin());
         let may_repeat = !matches!(feed.source, Source::Kafka { .. });
-        let delivery = Delivery { sender: &sender, reader: &stream.reader, parts: &batch.parts, may_repeat };
+        let delivery = Delivery {
+            sender: &sender,
+            reader: &stream.reader,
+            parts: &batch.parts,
+            may_repeat,
+            has_keys: false,
+        };
         let (prefix, position) = (feed.mark_prefix(), batch.position.as_ref().unwrap_or(&stream.position));
         let _turn = state::take_turn();
         if feed.position_in(&*job.lake.current(Reading::TABLE)?) != stream.position {

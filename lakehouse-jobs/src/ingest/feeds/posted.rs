@@ -109,7 +109,8 @@ impl Posted {
     }
 
     fn delivery(&self) -> Delivery<'_> {
-        Delivery { sender: &self.sender, reader: &self.reader, parts: &self.part, may_repeat: true }
+        let has_keys = !self.part[0].0.is_empty();
+        Delivery { sender: &self.sender, reader: &self.reader, parts: &self.part, may_repeat: true, has_keys }
     }
 }
 

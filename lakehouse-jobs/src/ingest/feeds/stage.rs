@@ -1,9 +1,9 @@
 //! Turns what feeds deliver into the rows of one bronze commit.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
-use gatecast_intake::feeds::{LiveReader, Part, Quantity, Sample};
+use gatecast_intake::feeds::{LiveReader, Part, Quantity, Sample, Sampling};
 use gatecast_lake::{Filter, Lane, PassOver, Region, Row, Span, Table, Text, Time, Write};
 use gatecast_wire::Quality;
 
@@ -23,6 +23,8 @@ pub(super) struct Delivery<'a> {
     pub(super) parts: &'a [(String, Part)],
     /// It may hold readings that have landed.
     pub(super) may_repeat: bool,
+    /// Its part is named by an idempotency key, so only what came under that key is a repeat.
+    pub(super) has_keys: bool,
 }
 
 impl Delivery<'_> {
@@ -93,16 +95,17 @@ impl<'a> Stage<'a> {
             all += rows.len();
             parts.push(rows);
         }
-        self.append(delivery, parts)?;
+        self.append(delivery, parts, None)?;
         let new = self.rows.len() - first;
         if delivery.parts.iter().any(|(_, part)| !part.samples.is_empty()) {
-            let rows = self.intervals_of_samples(delivery, first, &readings)?;
-            self.append(Delivery { may_repeat: true, ..delivery }, vec![rows])?;
+            let (rows, sure) = self.intervals_of_samples(delivery, first, &readings)?;
+            self.append(Delivery { may_repeat: true, has_keys: false, ..delivery }, vec![rows], Some(&sure))?;
         }
         Ok(Staged { new, repeated: all - new })
     }
 
-    fn append(&mut self, delivery: Delivery, parts: Vec<Vec<Reading>>) -> Result<()> {
+    /// Outside `sure`, a row may lack data only because its samples were not looked up.
+    fn append(&mut self, delivery: Delivery, parts: Vec<Vec<Reading>>, sure: Option<&Region>) -> Result<()> {
         let mut said = Said::new();
         if delivery.may_repeat {
             let region = parts.iter().flatten().map(|row| (&row.asset_id, span(row))).collect();
@@ -114,7 +117,7 @@ impl<'a> Stage<'a> {
         }
         for mut rows in parts {
             if delivery.may_repeat {
-                rows = news(rows, &mut said);
+                rows = news(rows, &mut said, delivery.has_keys, sure);
             }
             self.landed_at += MICROSECOND;
             self.rows.extend(rows.into_iter().map(|row| Reading { landed_at: self.landed_at, ..row }));
@@ -135,20 +138,24 @@ impl<'a> Stage<'a> {
         Ok(rows)
     }
 
-    /// For the samples among the rows from `first_new` on. Their neighbours are looked up in bronze.
+    /// For the samples among the rows from `first_new` on. Their neighbours are looked up in bronze, which is enough for
+    /// the region that this also returns.
     fn intervals_of_samples(
         &self,
         delivery: Delivery,
         first_new: usize,
         readings: &Readings,
-    ) -> Result<Vec<Reading>> {
+    ) -> Result<(Vec<Reading>, Region)> {
         let (sampling, new) =
             (delivery.reader.sampling(), Vec::from_iter(self.rows[first_new..].iter().filter_map(sample_in)));
-        let around = |sample: &Sample| {
-            let reach = sampling.reach(sample.quantity);
-            (sample.asset_id.clone(), Span::instant(sample.at).widen(reach, reach))
+        let around = |reach: fn(&Sampling, Quantity) -> TimeDelta| -> Region {
+            let span = |one: &Sample| {
+                Span::instant(one.at).widen(reach(&sampling, one.quantity), reach(&sampling, one.quantity))
+            };
+            new.iter().map(|sample| (sample.asset_id.clone(), span(sample))).collect()
         };
-        let known = self.sent_before(delivery, &new.iter().map(around).collect(), first_new)?;
+        let (known, sure) =
+            (self.sent_before(delivery, &around(Sampling::reach), first_new)?, around(Sampling::sure_reach));
         let mut samples = Vec::from_iter(known.iter().filter_map(sample_in));
         let (known, mut rows) = (samples.len(), Vec::new());
         samples.extend(new);
@@ -157,7 +164,10 @@ impl<'a> Stage<'a> {
             readings.add(&record, &origin, &mut rows);
             Ok::<_, std::convert::Infallible>(())
         });
-        Ok(rows)
+        if let Some(doubt) = sampling.doubt_of_counters(&samples, &delivery.reader.assets) {
+            tracing::warn!("{}: {doubt}", delivery.sender);
+        }
+        Ok((rows, sure))
     }
 
     /// Commits the rows with the marks that `mark` sets, and returns the end of the newest interval.
@@ -173,15 +183,18 @@ impl<'a> Stage<'a> {
 }
 
 /// The rows of one part that say something new, and notes them in `said`.
-fn news(rows: Vec<Reading>, said: &mut Said) -> Vec<Reading> {
+fn news(rows: Vec<Reading>, said: &mut Said, has_keys: bool, sure: Option<&Region>) -> Vec<Reading> {
     // An empty value replaces nothing, while an empty sample begins a gap.
-    let counts = |row: &Reading| row.mean.is_some() || row.interval_start == row.interval_end;
+    let counts =
+        |row: &Reading| row.mean.is_some() || row.interval_start == row.interval_end || row.withdraws();
     let mut last = HashMap::<Place, usize>::new();
     for (index, row) in rows.iter().enumerate() {
         let prevailing = last.entry(place(row)).or_insert(index);
         *prevailing = if counts(row) { index } else { *prevailing };
     }
-    let is_news = |(index, row): (usize, Reading)| {
+    let of_this_part = last.keys().filter_map(|place| said.get(place)).flatten();
+    let known_origins: HashSet<_> = of_this_part.map(|row| row.origin.clone()).collect();
+    let is_news = |(index, mut row): (usize, Reading)| {
         let place = place(&row);
         if last[&place] != index {
             return None;
@@ -191,9 +204,21 @@ fn news(rows: Vec<Reading>, said: &mut Said) -> Vec<Reading> {
             (other.mean, other.coverage, other.is_final) == (row.mean, row.coverage, row.is_final)
         };
         let counted = || before.iter().rev().filter(|other| counts(other));
-        // A file that has only grown must not undo another file's correction.
-        let is_repeat = counted().next().is_some_and(is_same)
-            || counted().find(|other| other.origin == row.origin).is_some_and(is_same);
+        let (standing, own) = (counted().next(), counted().find(|other| other.origin == row.origin));
+        let is_repeat = match own {
+            Some(own) => is_same(own) || !has_keys && standing.is_some_and(is_same),
+            None if has_keys => false,
+            // A file that has only grown must not undo another's correction of a row that was left out as a repeat.
+            None if known_origins.contains(&row.origin) => counted().any(is_same),
+            None => standing.is_some_and(is_same),
+        };
+        let takes_back = row.interval_start < row.interval_end
+            && standing
+                .is_some_and(|standing| standing.origin == row.origin && row.coverage < standing.coverage)
+            && sure.is_none_or(|sure| sure.overlaps(&row.asset_id, span(&row)));
+        if takes_back {
+            row.quality = Reading::WITHDRAWN.into();
+        }
         let is_news = if counts(&row) { !is_repeat } else { before.is_empty() };
         before.extend(is_news.then(|| row.clone()));
         is_news.then_some(row)

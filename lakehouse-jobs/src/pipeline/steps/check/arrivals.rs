@@ -20,6 +20,8 @@ const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(10);
 pub(super) struct Arrival {
     pub(super) row: Telemetry,
     pub(super) sequence: i64,
+    /// The signals whose earlier values it takes back.
+    pub(super) withdrawn: Vec<Signal>,
 }
 
 pub(super) struct Arrivals<'a> {
@@ -107,7 +109,10 @@ impl<'a> Arrivals<'a> {
                 }
                 row.clock_doubtful = reading.clock_doubtful || lateness < -CLOCK_TOLERANCE;
             }
-            arrivals.push(Arrival { row, sequence: reading.sequence });
+            arrivals.push(Arrival { row, sequence: reading.sequence, withdrawn: Vec::new() });
+        }
+        if let Some(arrival) = arrivals.last_mut().filter(|_| reading.withdraws()) {
+            arrival.withdrawn.push(signal);
         }
         if let (Some(arrival), Some(value)) = (arrivals.last_mut(), reading.mean) {
             flags::record(&mut arrival.row, signal, value, reading, self.config.plausible(*asset, signal));

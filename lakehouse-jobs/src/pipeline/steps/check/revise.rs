@@ -122,7 +122,10 @@ fn merged(
     affected: impl Fn(&Telemetry) -> bool,
 ) -> Vec<Telemetry> {
     arrived.sort_by_key(|arrival| (arrival.row.landed_at, arrival.sequence));
-    arrived.into_iter().for_each(|arrival| timeline.apply(arrival.row));
+    for arrival in arrived {
+        arrival.withdrawn.iter().for_each(|signal| timeline.withdraw(&arrival.row, *signal));
+        timeline.apply(arrival.row);
+    }
     timeline.revisit(|previous, row| {
         if affected(row) {
             flags::set(row, previous, asset);

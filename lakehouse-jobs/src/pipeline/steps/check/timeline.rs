@@ -1,7 +1,8 @@
 //! One asset's rows, and the rule for data that covers the same time twice.
 //!
 //! For each signal and moment one value prevails: a final one, then that with a trusted clock, then that with
-//! more of the interval measured, then that which landed last. An empty value replaces nothing. Where two intervals
+//! more of the interval measured, then that which landed last. An empty value replaces nothing, unless its feed
+//! withdraws the earlier one. Where two intervals
 //! overlap in part, both are cut at each other's ends.
 
 use std::collections::BTreeMap;
@@ -45,6 +46,20 @@ impl Timeline {
         self.0.extend(
             holes.into_iter().filter(|(from, to)| from < to).map(|(from, to)| (from, piece(from, to))),
         );
+    }
+
+    /// Empties the signal over the row's interval, unless it is final or landed later.
+    pub(super) fn withdraw(&mut self, by: &Telemetry, signal: Signal) {
+        self.cut_at(by.interval_start);
+        self.cut_at(by.interval_end);
+        let is_power = signal == Signal::PowerKw;
+        for known in self.0.range_mut(by.interval_start..by.interval_end).map(|(_, row)| row) {
+            if known.landed_at <= by.landed_at && !(is_power && known.has_final_power()) {
+                *known.signal_mut(signal) = None;
+                (known.coverage, known.stuck) =
+                    if is_power { (0.0, false) } else { (known.coverage, known.stuck) };
+            }
+        }
     }
 
     fn cut_at(&mut self, time: Time) {
