@@ -81,6 +81,10 @@ pub enum Command {
     },
     /// Write a portfolio's schedule for one market day, and record it
     Export(crate::commands::export::Export),
+    #[command(flatten)]
+    Enter(crate::commands::enter::Enter),
+    /// Check the alert rules, send what is new, and list the alerts that hold. Each run does the first two
+    Alerts(Now),
     /// Put Gatecast beside other forecasts as they stood at a gate: their errors, and what those cost
     Compare(crate::commands::compare::Compare),
     /// Write an owner's report of one month: energy, losses, accuracy and money

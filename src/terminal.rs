@@ -5,6 +5,7 @@ use std::path::Path;
 
 use gatecast_files::printable;
 use gatecast_jobs::lake::Time;
+pub use gatecast_jobs::lineage::percent;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::Usage;
@@ -62,9 +63,4 @@ pub fn write_whole(path: &Path, contents: &str) -> anyhow::Result<()> {
         Ok(file.persist(path)?)
     });
     written.map(drop).map_err(|error| anyhow::anyhow!("cannot write {}: {error}", path.display()))
-}
-
-/// A share from 0 to 1. The decimal keeps one small plant from reading as none.
-pub fn percent(share: f64) -> String {
-    format!("{}%", format!("{:.1}", 100.0 * share).trim_end_matches(".0"))
 }

@@ -19,7 +19,7 @@ OWN_TO_EACH_RUN = ["landed_at", "produced_at", "stale_after", "run_id", "change_
 # The made-up fleet has no stuck meter, restriction, late site, final meter or blend. The peers leave
 # these columns out.
 RESTRICTIONS = ["potential_mw", "restriction", "cut_out_chance", "live_share", "degraded_share"]
-TRADING = ["blend_mw", "price_loss_mw"]
+TRADING = ["blend_mw", "price_loss_mw", "model_mw"]
 MARKS = ["is_final", "availability_measured"]
 NOT_IN_PEERS = {
     "bronze/telemetry": ["is_final"],

@@ -1,11 +1,11 @@
 // Power against market time. Each period is a step, since that is what is traded.
 
 import { byId, html, show, svg } from "./dom.js";
-import { HOUR_MS, isEstimated, ms, number, percent } from "./words.js";
+import { now, state } from "./state.js";
+import { HOUR_MS, isEstimated, number, percent } from "./words.js";
 
 const MARGIN = { left: 40, right: 8, top: 22, bottom: 36 };
 const LABEL_PX = 56;
-let pointerX = null;
 
 /** Stretches of neighbouring periods for which `has` holds. */
 function runs(periods, has) {
@@ -44,91 +44,101 @@ function axes(periods, { x, y, bottomMw, topMw, width, height, clock }) {
   ];
 }
 
-function describe({ row, forecast, actual, scheduled }, clock, digits) {
+function describe(period, { clock, digits, sources }) {
+  const { forecast = {}, actual = {}, scheduled = {} } = period;
+  const part = (name, mw, note = "") => mw != null && `${name} ${number(mw, digits)}${note}`;
+  const band = forecast.q10_mw != null && forecast.q90_mw != null ? ` (${number(forecast.q10_mw, digits)} to ${number(forecast.q90_mw, digits)})` : "";
   const parts = [
-    `${clock.day(row.delivery_start)} ${clock.period(row)}`,
-    actual && `actual ${number(actual.power_mw, digits)}${isEstimated(actual) ? ` (${percent(1 - actual.measured_share)} estimated)` : ""}`,
-    forecast && `forecast ${number(forecast.mean_mw, digits)} (${number(forecast.q10_mw, digits)} to ${number(forecast.q90_mw, digits)})`,
-    forecast && `weather only ${number(forecast.base_mw, digits)}`,
-    scheduled && `exported ${number(scheduled.power_mw, 1)}`,
+    `${clock.day(period.start)} ${clock.period(period)}`,
+    part("actual", actual.power_mw, isEstimated(actual) ? ` (${percent(1 - actual.measured_share)} estimated)` : ""),
+    part("forecast", forecast.mean_mw, band),
+    period.isOverridden && part("model", forecast.model_mw),
+    forecast.restriction && part("potential", forecast.potential_mw),
+    ...sources.map((name, index) => part(name, period.sourcesMw[index])),
+    part("traded", period.traded_mw) || part("exported", scheduled.power_mw),
   ];
   return parts.filter(Boolean).join(" · ");
 }
 
-export function drawChart(periods, { outages, capacityMw, hasBattery, clock, digits, now }) {
+function timeScale(periods) {
+  const [width, from, to] = [byId("chart").clientWidth, periods[0].start, periods.at(-1).end];
+  return (time) => MARGIN.left + ((width - MARGIN.left - MARGIN.right) * (time - from)) / (to - from);
+}
+
+/** Marks and describes the period under the pointer, or else describes the next tradable one. */
+export function drawPointer(scene) {
+  const cursor = byId("chart").querySelector(".cursor");
+  if (!cursor) return show("readout");
+  const x = timeScale(scene.charted);
+  const under = state.pointerX != null && scene.charted.find(({ start, end }) => x(start) <= state.pointerX && state.pointerX < x(end));
+  cursor.setAttribute("x", under ? x(under.start) : 0);
+  cursor.setAttribute("width", under ? x(under.end) - x(under.start) : 0);
+  show("readout", (under || scene.next) && describe(under || scene.next, scene));
+}
+
+export function drawChart(scene) {
+  const { charted: periods, clock, sources, about } = scene;
   if (!periods.length) {
     ["legend", "readout"].forEach((id) => show(id));
-    return show("chart", html("p", { class: "quiet" }, "Nothing is known of these hours."));
+    return show("chart", html("p", { class: "quiet" }, "There is nothing to draw of these hours."));
   }
   const width = byId("chart").clientWidth;
   const height = width < 500 ? 240 : 300;
-  const [from, to] = [periods[0].start, periods.at(-1).end];
-  const heights = periods.flatMap(({ forecast, actual, scheduled }) => [forecast?.q95_mw, forecast?.q10_mw, forecast?.mean_mw, forecast?.base_mw, actual?.power_mw, scheduled?.power_mw]);
-  const topMw = 1.05 * Math.max(capacityMw / 5, ...heights.map((mw) => mw ?? 0));
+  const forecast = (column) => (period) => period.forecast?.[column];
+  const potentialMw = ({ forecast: row }) => (row?.restriction == null ? null : row.potential_mw);
+  const heights = periods.flatMap((period) => [
+    ...["q10_mw", "q90_mw", "mean_mw", "model_mw", "base_mw"].map((column) => forecast(column)(period)),
+    ...[potentialMw(period), period.actual?.power_mw, period.scheduled?.power_mw, period.traded_mw, ...period.sourcesMw],
+  ]);
+  const topMw = 1.05 * heights.reduce((most, mw) => Math.max(most, mw ?? 0), about.capacity_mw / 5 || 1);
   // Only a battery draws enough to matter. Other plant's own use at a standstill is drawn as zero.
-  const bottomMw = 1.05 * Math.min(0, ...heights.map((mw) => (hasBattery ? (mw ?? 0) : 0)));
-  const x = (time) => MARGIN.left + ((width - MARGIN.left - MARGIN.right) * (time - from)) / (to - from);
+  const bottomMw = about.least_mw < 0 ? 1.05 * heights.reduce((least, mw) => Math.min(least, mw ?? 0), 0) : 0;
+  const x = timeScale(periods);
   const y = (mw) => height - MARGIN.bottom - ((height - MARGIN.top - MARGIN.bottom) * Math.max(0, mw - bottomMw)) / (topMw - bottomMw);
 
   const steps = (run, of) => run.flatMap((period) => [period.start, period.end].map((time) => `${x(time).toFixed(1)},${y(of(period)).toFixed(1)}`));
   const line = (of) => (kind) =>
     runs(periods, (period) => of(period) != null).map((run) => svg("polyline", { class: kind, points: steps(run, of).join(" ") }));
-  const band = (lowColumn, highColumn) => (kind) => {
-    const [low, high] = [lowColumn, highColumn].map((column) => (period) => period.forecast?.[column]);
+  const band = (low, high) => (kind) => {
     const outline = (run) => [...steps(run, high), ...steps(run, low).reverse()].join(" ");
     return runs(periods, (period) => low(period) != null && high(period) != null).map((run) => svg("polygon", { class: kind, points: outline(run) }));
   };
-  const shade = (spans) => (kind) =>
-    spans
-      .map(([start, end]) => [x(Math.max(start, from)), x(Math.min(end, to))])
-      .filter(([left, right]) => left < right)
-      .map(([left, right]) => svg("rect", { class: kind, x: left, width: right - left, y: MARGIN.top, height: y(bottomMw) - MARGIN.top }));
-  const where = (has) => runs(periods, has).map((run) => [run[0].start, run.at(-1).end]);
-  const capMw = ({ forecast, actual }) => {
-    const mw = forecast?.available_mw ?? actual?.available_mw;
-    return mw < Math.min(capacityMw * 0.999, topMw) ? mw : null;
-  };
+  // A strip above the plot, since one site in a hundred must not tint the whole of a portfolio's.
+  const strip = (has, row) => (kind) =>
+    runs(periods, has).map((run) => svg("rect", { class: kind, x: x(run[0].start), width: x(run.at(-1).end) - x(run[0].start), y: MARGIN.top - 4 + 4 * row, height: 3 }));
+  const capMw = ({ forecast: row }) => (row?.available_mw < Math.min(about.capacity_mw * 0.999, topMw) ? row.available_mw : null);
 
   // Bottom layer first. Each is a class, a name in the legend, and what draws it.
   const layers = [
-    ["degraded", "Degraded", shade(where(({ isDegraded }) => isDegraded))],
-    ["outage", "Outage or limit", shade(outages.map((notice) => [ms(notice.start_at), ms(notice.end_at)]))],
-    ["curtailed", "Curtailed", shade(where(({ actual }) => actual?.curtailed))],
-    ["outer", "P10–P90", band("q10_mw", "q90_mw")],
-    ["inner", "P25–P75", band("q25_mw", "q75_mw")],
+    ["degraded", "Degraded", strip(({ isDegraded }) => isDegraded, 0)],
+    ["outage", "Outage or limit", strip(({ hasOutage }) => hasOutage, 1)],
+    ["curtailed", "Curtailed", strip(({ actual }) => actual?.curtailed, 2)],
+    ["withheld", "Withheld, up to the potential", band(forecast("model_mw"), potentialMw)],
+    ["outer", "P10–P90", band(forecast("q10_mw"), forecast("q90_mw"))],
+    ["inner", "P25–P75", band(forecast("q25_mw"), forecast("q75_mw"))],
     ["cap", "Available", line(capMw)],
-    ["base", "Weather only", line(({ forecast }) => forecast?.base_mw)],
+    ["base", "Weather only", line(forecast("base_mw"))],
+    ...sources.map((name, index) => [`source source-${index % 3}`, name, line(({ sourcesMw }) => sourcesMw[index])]),
     ["exported", "Exported", line(({ scheduled }) => scheduled?.power_mw)],
-    ["mean", "Forecast (past periods: at their gate)", line(({ forecast }) => forecast?.mean_mw)],
+    ["traded", "Traded", line((period) => period.traded_mw)],
+    ["model", "Model, before the override", line((period) => (period.isOverridden ? period.forecast.model_mw : null))],
+    ["mean", "Forecast (past periods: at their gate)", line(forecast("mean_mw"))],
     ["actual", "Actual", line(({ actual }) => (isEstimated(actual) ? null : actual?.power_mw))],
     ["estimated", "Actual, in part estimated", line(({ actual }) => (isEstimated(actual) ? actual.power_mw : null))],
   ]
     .map(([kind, name, draw]) => ({ kind, name, shapes: draw(kind) }))
     .filter(({ shapes }) => shapes.length);
-  const present = from <= now && now <= to && [
-    svg("line", { class: "now", x1: x(now), x2: x(now), y1: 15, y2: y(bottomMw) }),
-    svg("text", { x: Math.max(x(now), MARGIN.left + 14), y: 11, "text-anchor": "middle" }, "now"),
+  const present = periods[0].start <= now() && now() <= periods.at(-1).end && [
+    svg("line", { class: "now", x1: x(now()), x2: x(now()), y1: 15, y2: y(bottomMw) }),
+    svg("text", { x: Math.max(x(now()), MARGIN.left + 14), y: 11, "text-anchor": "middle" }, "now"),
   ];
   const cursor = svg("rect", { class: "cursor", y: MARGIN.top, height: y(bottomMw) - MARGIN.top, width: 0 });
-  const point = (at) => {
-    pointerX = at;
-    const under = at == null ? null : periods.find(({ start, end }) => x(start) <= at && at < x(end));
-    cursor.setAttribute("x", under ? x(under.start) : 0);
-    cursor.setAttribute("width", under ? x(under.end) - x(under.start) : 0);
-    const period = under ?? periods.find(({ isTradable }) => isTradable);
-    show("readout", period && describe(period, clock, digits));
-  };
-  const follow = (event) => point(event.clientX - byId("chart").getBoundingClientRect().left);
   const attributes = { width, height, role: "img", "aria-label": "Actual and forecast power. The table has the numbers." };
-  const events = { pointermove: follow, pointerdown: follow, mouseleave: () => point(null) };
-  const scales = { x, y, bottomMw, topMw, width, height, clock };
-  byId("chart").replaceChildren(
-    svg("svg", { ...attributes, ...events }, axes(periods, scales), layers.map(({ shapes }) => shapes), present, cursor),
-  );
-  point(pointerX);
   const key = ({ kind, name, shapes }) => {
-    const sample = shapes[0].tagName === "polyline" ? ["polyline", { points: "0,5 18,5" }] : ["rect", { width: 18, height: 10 }];
-    return html("li", {}, svg("svg", { width: 18, height: 10 }, svg(sample[0], { class: kind, ...sample[1] })), name);
+    const sample = shapes[0].tagName === "polyline" ? ["polyline", { points: "0,5 18,5" }] : ["rect", { width: 18, height: shapes[0].tagName === "rect" ? 4 : 10 }];
+    return html("li", {}, svg("svg", { width: 18, height: 10, "aria-hidden": "true" }, svg(sample[0], { class: kind, ...sample[1] })), name);
   };
-  show("legend", layers.reverse().map(key));
+  show("legend", layers.toReversed().map(key));
+  show("chart", svg("svg", attributes, axes(periods, { x, y, bottomMw, topMw, width, height, clock }), layers.map(({ shapes }) => shapes), present, cursor));
+  drawPointer(scene);
 }

@@ -1,49 +1,55 @@
-// Signs in, keeps the data fresh, and says loudly when it is not.
+// Keeps the state fresh, draws it, and turns what the user does into changes of it.
 
-import { byId, html, show } from "./dom.js";
-import { drawFleet, drawGates } from "./fleet.js";
-import { drawSubject } from "./subject.js";
-import { DEGRADED, age, isAhead, isDegraded, ms } from "./words.js";
+import { drawAlerts, drawBanners, isUntrusted } from "./banners.js";
+import { drawPointer } from "./chart.js";
+import { byId, save, show } from "./dom.js";
+import { drawFleet, drawGates, sortedBy } from "./fleet.js";
+import { openExplanation, openForm } from "./forms.js";
+import { dayAsCsv } from "./periods.js";
+import { ask, forgetToken, goToProvider, hasToken, request, resume, signOut, useToken } from "./session.js";
+import { choose, now, readAddress, state } from "./state.js";
+import { drawSubject, sceneOf } from "./subject.js";
+import { ms } from "./words.js";
 
 const POLL_MS = 5000;
-const TIMEOUT_MS = 8000;
-const NAMED_IN_BANNER = 3;
+/** Prices, other forecasts and scores are read from the lake, and change seldom. */
+const RECORD_EVERY_MS = 60_000;
+/** The server needs a moment to load what it has just committed. */
+const AFTER_ENTRY_MS = 600;
 
-const state = { fleet: null, subject: null, answeredAt: 0, problem: null, needsToken: false, requests: 0 };
 let [stream, timer] = [];
+let requests = 0;
 
-/** The server's time: the browser's own may be wrong, or the server may be replaying. */
-const now = () => ms(state.fleet.now) + Date.now() - state.answeredAt;
-
-async function get(path, signal = AbortSignal.timeout(TIMEOUT_MS)) {
-  const token = sessionStorage.getItem("token");
-  const response = await fetch(path, { signal, headers: token ? { Authorization: `Bearer ${token}` } : {} });
-  if (response.ok) return response;
-  const { message } = await response.json().catch(() => ({ message: `HTTP ${response.status}` }));
-  throw Object.assign(new Error(message), { status: response.status });
-}
-
-function chosen(fleet) {
-  const wanted = new URLSearchParams(location.hash.slice(1)).get("id");
-  return fleet.subjects.find((subject) => subject.id === wanted) ?? fleet.subjects[0];
-}
+const about = (path, id) => `page/${path}?${new URLSearchParams({ id })}`;
 
 async function refresh() {
   clearTimeout(timer);
-  const request = ++state.requests;
+  const own = ++requests;
   try {
-    const fleet = await (await get("page/fleet")).json();
-    const [answeredAt, id] = [Date.now(), chosen(fleet)?.id];
-    const subject = id && (await (await get(`page/subject?${new URLSearchParams({ id })}`)).json());
-    if (request !== state.requests) return;
-    Object.assign(state, { fleet, subject, answeredAt, problem: null, needsToken: false });
+    const fleet = await ask("page/fleet");
+    const answeredAt = Date.now();
+    const chosen = state.id ? fleet.subjects.find(({ id }) => id === state.id) : fleet.subjects[0];
+    const subject = chosen ? await ask(about("subject", chosen.id)) : null;
+    if (own !== requests) return;
+    Object.assign(state, { fleet, subject, answeredAt, problem: null, signIn: null });
     listen();
+    if (subject) refreshRecord(subject.id);
   } catch (error) {
-    if (request !== state.requests) return;
-    if (error.status === 401) return askForToken(sessionStorage.getItem("token") ? error.message : "");
+    if (own !== requests) return;
+    if (error.status === 401 || error.status === 403) return refuse(error.message);
     state.problem = error.status ? error.message : "it does not answer";
   }
   timer = setTimeout(refresh, POLL_MS);
+  draw();
+}
+
+async function refreshRecord(id) {
+  if (state.record?.id === id && Date.now() - state.record.askedAt < RECORD_EVERY_MS) return;
+  const askedAt = Date.now();
+  state.record = { ...(state.record?.id === id && state.record), id, askedAt };
+  const record = await ask(about("record", id)).catch(() => ({ id, unreadable: ["prices, other forecasts and scores"] }));
+  if (state.record.id !== id) return;
+  state.record = { ...record, askedAt };
   draw();
 }
 
@@ -52,7 +58,7 @@ async function listen() {
   if (stream) return;
   stream = new AbortController();
   try {
-    const events = (await get("v1/events", stream.signal)).body.pipeThrough(new TextDecoderStream()).getReader();
+    const events = (await request("v1/events", { signal: stream.signal })).body.pipeThrough(new TextDecoderStream()).getReader();
     for (let chunk; !(chunk = await events.read()).done; ) {
       if (chunk.value.includes("event: vintage")) refresh();
     }
@@ -62,109 +68,115 @@ async function listen() {
   stream = null;
 }
 
-function askForToken(problem) {
-  sessionStorage.removeItem("token");
-  stream?.abort();
-  stream = null;
-  clearTimeout(timer);
-  Object.assign(state, { fleet: null, subject: null, problem: null, needsToken: true });
-  state.requests += 1;
-  byId("sign-in-problem").textContent = problem && `Not signed in: ${problem.startsWith("send") ? "the token is not valid" : problem}.`;
-  ["fleet", "periods", "chart", "figures", "day-energy"].forEach((id) => show(id));
+async function refuse(message) {
+  const reason = hasToken() ? (message.startsWith("send") ? "the token is not valid" : message) : state.signIn?.reason;
+  if (state.fleet) return signOut(reason ?? message);
+  forgetToken();
+  state.signIn = { reason, isShown: true, provider: await ask("page/provider").catch(() => null) };
+  state.problem = null;
   draw();
-  byId("token").focus();
-}
-
-function warnings() {
-  const { fleet, problem } = state;
-  const found = problem ? [["bad", "NO CONTACT", `Nothing here is being updated. The server: ${problem}.`]] : [];
-  if (!fleet) return found;
-  const { vintage } = fleet;
-  if (!vintage) {
-    found.push(["bad", "NO FORECAST", "No run has published one yet."]);
-  } else if (now() > ms(vintage.stale_after)) {
-    found.push(["bad", "STALE", `The forecast is ${age(now() - ms(vintage.produced_at))} old. Do not trade on it.`]);
-  } else if (isAhead(fleet, now())) {
-    found.push(["bad", "STALE", `The forecast is dated ${age(ms(vintage.produced_at) - now())} from now, so a clock is wrong. Do not trade on it.`]);
-  } else if (vintage.replayed && !fleet.is_replay) {
-    found.push(["bad", "REPLAY", "The last run was given its time by --now. Its forecast is not a live one."]);
-  }
-  const names = (subjects) => {
-    const more = subjects.length - NAMED_IN_BANNER;
-    return subjects.slice(0, NAMED_IN_BANNER).map(({ id }) => id).join(", ") + (more > 0 ? ` and ${more} more` : "");
-  };
-  for (const [basis, [name, lacks]] of Object.entries(DEGRADED)) {
-    const sites = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.basis === basis && isDegraded(one.next));
-    if (sites.length) found.push(["warn", "DEGRADED", `${name}, with ${lacks}: ${names(sites)}.`]);
-  }
-  const affected = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.next?.unreadable_inputs);
-  if (affected.length) found.push(["warn", "UNREADABLE FILES", `Made while some stored data could not be read: ${names(affected)}.`]);
-  const outdated = fleet.subjects.filter((one) => one.kind !== "portfolio" && one.lacks_notice);
-  if (outdated.length) found.push(["warn", "NEW OUTAGE", `Not in the forecast until the next run: ${names(outdated)}.`]);
-  const missing = fleet.subjects.filter((one) => one.is_granted && !one.next);
-  if (missing.length && !found.some(([kind]) => kind === "bad")) {
-    found.push(["warn", "MISSING", `No forecast of a tradable period: ${names(missing)}.`]);
-  }
-  if (fleet.failing.length) found.push(["warn", "SERVER", `It has trouble with: ${fleet.failing.join(", ")}.`]);
-  return found;
-}
-
-/** What changes each second. */
-function tick() {
-  const found = warnings();
-  show("banners", found.map(([kind, word, text]) => html("p", { class: kind }, html("strong", {}, word), " ", text)));
-  document.body.classList.toggle("untrusted", found.some(([kind]) => kind === "bad"));
-  document.title = found.length ? `${found[0][1]} · Gatecast` : "Gatecast";
-  const vintage = state.fleet?.vintage;
-  show("freshness", vintage && `Forecast made ${age(now() - ms(vintage.produced_at))} ago`);
-  if (state.fleet) drawGates(state.fleet, now());
+  byId(state.signIn.provider ? "single-sign-on" : "token").focus();
 }
 
 function draw() {
-  const { fleet, subject } = state;
-  byId("sign-in").hidden = !state.needsToken;
+  const { fleet, subject, signIn } = state;
+  byId("sign-in").hidden = !signIn?.isShown;
+  byId("single-sign-on").hidden = !signIn?.provider;
+  show("sign-in-problem", signIn?.reason && `Not signed in: ${signIn.reason}.`);
   byId("desk").hidden = !fleet;
-  byId("sign-out").hidden = !fleet?.reader;
+  byId("sign-out").hidden = !hasToken();
   byId("replay").hidden = !(fleet?.is_replay || fleet?.vintage?.replayed);
-  byId("subject").hidden = !subject;
   show("reader", fleet?.reader);
-  tick();
+  drawBanners();
   if (!fleet) return;
-  drawFleet(fleet, subject?.id, now());
-  if (subject) {
-    const about = fleet.subjects.find(({ id }) => id === subject.id);
-    drawSubject(subject, about, fleet.markets.find(({ id }) => id === about.market_id), now(), draw);
-  }
+  drawGates();
+  drawAlerts();
+  drawFleet();
+  const isUnknown = state.id && !fleet.subjects.some(({ id }) => id === state.id);
+  show("no-subject", isUnknown && `There is no site or portfolio “${state.id}”, or it is not one of yours. Choose one above.`);
+  byId("subject").hidden = !subject;
+  if (subject) drawSubject();
 }
 
-async function download() {
-  const { id, kind } = chosen(state.fleet);
-  const query = new URLSearchParams({ [kind === "portfolio" ? kind : "site"]: id, format: "csv" });
-  try {
-    const href = URL.createObjectURL(await (await get(`v1/forecast?${query}`)).blob());
-    html("a", { href, download: `${id}.csv` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), TIMEOUT_MS);
-  } catch (error) {
-    alert(`No file: ${error.message}`);
-  }
+/** Says what came of an action, beside the subject that it was for. */
+function tell(text, isBad = false) {
+  state.outcome = { id: state.subject.id, text, isBad };
+  draw();
 }
 
+function entered(text) {
+  tell(text);
+  setTimeout(refresh, AFTER_ENTRY_MS);
+}
+
+const ACTIONS = {
+  async open(id) {
+    choose({ id });
+    await refresh();
+    byId("subject-name").scrollIntoView({ block: "nearest" });
+  },
+  skip: () => byId("subject").focus(),
+  day: (day) => choose({ day }),
+  range: (range) => choose({ range }),
+  filter: (filter) => choose({ filter }),
+  sort: (column) => choose(sortedBy(column)),
+  download() {
+    if (isUntrusted()) return tell("There is no file while the forecast cannot be trusted: see the red banner.", true);
+    save(...dayAsCsv(sceneOf()));
+  },
+  explain: (start) => openExplanation(sceneOf(), start),
+  enter: (value) => openForm(sceneOf(), JSON.parse(value), entered),
+  close: () => byId("dialog").close(),
+  "sign-out": () => signOut(),
+  async "single-sign-on"() {
+    try {
+      await goToProvider(await ask("page/provider"));
+    } catch (error) {
+      state.signIn.reason = error.message;
+      draw();
+    }
+  },
+};
+
+document.addEventListener("click", (event) => {
+  const target = event.target.closest("[data-act]");
+  // With a key held, a link opens in another tab.
+  if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  ACTIONS[target.dataset.act](target.dataset.value);
+  draw();
+});
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  // A header can hold only ASCII, and a pasted token often has a space or a line break beside it.
-  sessionStorage.setItem("token", byId("token").value.replace(/[^!-~]/g, "") || "-");
+  useToken(byId("token").value);
   byId("token").value = "";
   refresh();
 });
-byId("sign-out").addEventListener("click", () => askForToken(""));
-byId("search").addEventListener("input", draw);
-byId("download").addEventListener("click", download);
-addEventListener("hashchange", refresh);
+byId("search").addEventListener("input", (event) => {
+  choose({ find: event.target.value });
+  drawFleet();
+});
+for (const name of ["pointermove", "pointerdown", "mouseleave"]) {
+  byId("chart").addEventListener(name, (event) => {
+    state.pointerX = name === "mouseleave" ? null : event.clientX - byId("chart").getBoundingClientRect().left;
+    if (state.subject) drawPointer(sceneOf());
+  });
+}
+function followAddress() {
+  readAddress();
+  byId("search").value = state.find;
+  if (!state.signIn?.isShown) refresh();
+}
+addEventListener("hashchange", followAddress);
 addEventListener("resize", draw);
-document.addEventListener("visibilitychange", () => document.hidden || state.needsToken || refresh());
+document.addEventListener("visibilitychange", () => document.hidden || state.signIn?.isShown || refresh());
 setInterval(() => {
-  tick();
+  drawBanners();
+  if (!state.fleet) return;
+  drawGates();
   const hasClosed = (gate) => ms(gate.closes_at) <= now() && ms(gate.closes_at) > now() - 1000;
-  if (state.fleet?.markets.some(({ gates }) => gates.some(hasClosed))) refresh();
+  if (state.fleet.markets.some(({ gates }) => gates.some(hasClosed))) refresh();
 }, 1000);
-refresh();
+
+state.signIn = { reason: await resume() };
+followAddress();

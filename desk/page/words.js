@@ -33,6 +33,24 @@ export const UNPLANNED = {
   connection: ["Grid connection", "sites that share a connection would exceed its limit together"],
 };
 
+/** The colour and name of each reason for attention. */
+export const ATTENTION = {
+  stopped: ["bad", "Stopped"],
+  short: ["bad", "Short of forecast"],
+  out: ["warn", "Stopped: outage"],
+  outage: ["warn", "Short: outage"],
+  limit: ["warn", "Short: limit"],
+  silent: ["warn", "Silent"],
+  risen: ["info", "Risen since traded"],
+  fallen: ["info", "Fallen since traded"],
+};
+
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
+export const count = (many, noun) => `${many} ${noun}${many === 1 ? "" : "s"}`;
+
+/** What `bronze/outages` stores as the end of an outage that has none. */
+export const isOpenEnd = (time) => ms(time) >= Date.UTC(2200, 0, 1);
+
 /** As on the server: how far the clocks of a run and a reader may differ. */
 const CLOCK_TOLERANCE_MS = 300_000;
 /** Replayed runs step through time faster than the clock of a server under --now. */
@@ -84,13 +102,19 @@ export function marketClock(timeZone) {
       const end = new Date(ms(`2000-01-01T${start}Z`) + Math.round(hours(row) * HOUR_MS)).toISOString().slice(11, 16);
       return `${start}–${end}${zoneIfNeeded(row.delivery_start)}`;
     };
+    const date = format({ year: "numeric", month: "2-digit", day: "2-digit" }, "sv-SE");
+    const withOffset = format({ hour: "2-digit", timeZoneName: "longOffset" });
+    const offset = (at) => withOffset(at).match(/[+-]\d\d:\d\d/)?.[0] ?? "+00:00";
     clocks.set(timeZone, {
+      date,
+      offset,
+      /** As the server reads it. */
+      typed: (at) => `${date(at)} ${time(at)}${zoneIfNeeded(at) && offset(at)}`,
       time,
       zoned,
       period,
       exact: (at) => time(at) + zoneIfNeeded(at),
       day: format({ weekday: "short", day: "numeric", month: "short" }),
-      date: format({ year: "numeric", month: "2-digit", day: "2-digit" }, "sv-SE"),
     });
   }
   return clocks.get(timeZone);

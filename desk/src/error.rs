@@ -23,6 +23,8 @@ pub enum ServeError {
     Tls { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("cannot write in {path}: {source}; set serve.state_dir to a folder of this user's")]
     State { path: PathBuf, source: std::io::Error },
+    #[error("the variable {0}, which serve.oidc.client_secret_env names, is not set")]
+    NoSecret(String),
     #[error("cannot start threads: {0}")]
     Threads(std::io::Error),
 }
@@ -30,6 +32,6 @@ pub enum ServeError {
 impl ServeError {
     /// Whether the user's arguments or config are at fault.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Config(_) | Self::NoPolicy(_) | Self::Tls { .. })
+        matches!(self, Self::Config(_) | Self::NoPolicy(_) | Self::Tls { .. } | Self::NoSecret(_))
     }
 }

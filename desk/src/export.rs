@@ -4,8 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, RecordBatch};
+use gatecast_jobs::Config;
 use gatecast_jobs::config::{Ess, Portfolio};
 use gatecast_jobs::lake::{Row, Time};
+use gatecast_jobs::schedule::ScheduleError;
 use gatecast_jobs::tables::{Scheduled, SwitchOff};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
@@ -41,6 +43,29 @@ const ACTIVE_POWER: &str = "8716867000016";
 const BY_PARTY: &str = "A03";
 const MEGAWATT: &str = "MAW";
 const EIC: &str = "A01";
+
+/// An ESS document if there are `codes`, and otherwise CSV.
+#[doc(hidden)]
+pub fn document_of(
+    config: &Config,
+    portfolio: &Portfolio,
+    codes: Option<&Ess>,
+    rows: &[Scheduled],
+) -> Result<io::Result<Vec<u8>>, ScheduleError> {
+    let has_battery = config.sites_of(&portfolio.sites).any(|site| site.kind().is_none());
+    let negative = rows.iter().find(|row| row.power_mw < 0.0);
+    match (codes, negative) {
+        (None, _) => Ok(csv(rows)),
+        // A later revision may not drop a series, so a portfolio with a battery always has both.
+        (Some(codes), _) if codes.out_party.is_none() && (has_battery || negative.is_some()) => {
+            Ok(ess_with_consumption(portfolio, codes, rows))
+        }
+        (Some(_), Some(row)) => {
+            Err(ScheduleError::Negative { number: row.period_number, power_mw: row.power_mw })
+        }
+        (Some(codes), None) => Ok(ess(portfolio, codes, rows)),
+    }
+}
 
 pub fn csv(rows: &[Scheduled]) -> io::Result<Vec<u8>> {
     let batch = Scheduled::TABLE.batch(rows).map_err(io::Error::other)?;

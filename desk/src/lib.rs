@@ -10,10 +10,11 @@
 //! | `server` | Starts the listener, and the threads that poll the lake |
 //! | `http` | Routes and their handlers |
 //! | `cache`, `sharing` | The gold tables in memory, and the files that Delta Sharing hands out |
-//! | `access`, `export`, `inbox` | Tokens, roles, filters and masks; schedule documents; posted telemetry |
+//! | `access`, `alerts`, `export`, `inbox` | Tokens, roles, filters and masks; alerts while no run is; schedule documents; posted telemetry |
 //! | `clock`, `error`, `formats`, `journal`, `polling`, `refusal` | Parts that use no other module |
 
 mod access;
+mod alerts;
 mod cache;
 mod clock;
 mod error;

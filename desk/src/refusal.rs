@@ -14,11 +14,17 @@ pub(crate) struct Refusal {
     /// A stable name for programs to match on, such as `stale`.
     code: &'static str,
     pub(crate) message: String,
+    /// The field of the body that is at fault.
+    field: Option<String>,
 }
 
 impl Refusal {
     pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into() }
+        Self { status, code, message: message.into(), field: None }
+    }
+
+    pub(crate) fn of_field(self, field: &str) -> Self {
+        Self { field: Some(field.into()), ..self }
     }
 
     pub(crate) fn bad_request(message: impl Into<String>) -> Self {
@@ -61,8 +67,9 @@ impl Refusal {
 
     /// `code_key` is the JSON field for the code: `error`, or `errorCode` in Delta Sharing.
     pub(crate) fn response(&self, code_key: &str) -> Response {
-        let mut response =
-            (self.status, Json(json!({code_key: self.code, "message": self.message}))).into_response();
+        let mut body = json!({code_key: self.code, "message": self.message});
+        self.field.iter().for_each(|field| body["field"] = field.as_str().into());
+        let mut response = (self.status, Json(body)).into_response();
         let advice = match self.status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
@@ -77,7 +84,14 @@ impl Refusal {
 
 impl From<gatecast_jobs::Error> for Refusal {
     fn from(error: gatecast_jobs::Error) -> Self {
-        if error.is_bad_input() { Self::bad_request(error.to_string()) } else { Self::failed(error) }
+        match &error {
+            gatecast_jobs::Error::Entry(bad) if bad.is_forbidden => {
+                Self::forbidden(bad.to_string()).of_field(&bad.field)
+            }
+            gatecast_jobs::Error::Entry(bad) => Self::bad_request(bad.to_string()).of_field(&bad.field),
+            _ if error.is_bad_input() => Self::bad_request(error.to_string()),
+            _ => Self::failed(error),
+        }
     }
 }
 

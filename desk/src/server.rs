@@ -10,7 +10,8 @@ use gatecast_jobs::{Config, Error};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::AccessLoader;
+use crate::access::{AccessLoader, Provider};
+use crate::alerts::AlertWatch;
 use crate::cache::{ContextLoader, ForecastLoader};
 use crate::clock::MarketClock;
 use crate::error::ServeError;
@@ -62,7 +63,8 @@ impl Server {
         let journal = Journal::open(&settings.state_dir).map_err(unwritable)?;
         let access = AccessLoader::start(config_path, config.clone(), lake.view())?;
         let clock = MarketClock { replay };
-        let desk = Arc::new(Desk::new(lake.view().read_only(), access.subscribe(), journal, scheme, clock));
+        let provider = settings.oidc.clone().map(Provider::new).transpose()?;
+        let desk = Arc::new(Desk::new(&lake, provider, access.subscribe(), journal, scheme, clock));
         let mut forecast = ForecastLoader::new(&lake);
         let mut context = ContextLoader::new(&lake, desk.clock.clone());
         forecast.poll(&desk.cache);
@@ -78,6 +80,7 @@ impl Server {
     pub fn run(self, stop: &CancellationToken) -> Result<(), ServeError> {
         let Self { listener, tls, desk, mut access, mut forecast, mut context, lake, .. } = self;
         let runtime = tokio::runtime::Runtime::new().map_err(ServeError::Threads)?;
+        let mut alerts = AlertWatch::new();
         let repeat = |round: &mut dyn FnMut()| {
             // A thread that died would leave its part of the cache out of date, so its end stops the server.
             let _stop_on_exit = stop.clone().drop_guard();
@@ -101,6 +104,8 @@ impl Server {
             scope.spawn(|| repeat(&mut || access.poll()));
             scope.spawn(|| repeat(&mut || desk.inbox.commit(&desk.config(), &lake, desk.clock.for_job())));
             scope.spawn(|| repeat(&mut || desk.housekeeping(&lake)));
+            scope.spawn(|| repeat(&mut || desk.provider.iter().for_each(|provider| provider.poll())));
+            scope.spawn(|| repeat(&mut || alerts.poll(&desk.config(), &lake, &desk.clock)));
             let _stop_on_exit = stop.clone().drop_guard();
             runtime.block_on(http::listen(listener, tls, desk.clone(), stop))
         });

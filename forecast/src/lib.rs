@@ -39,6 +39,7 @@ mod model;
 mod nearest;
 mod network;
 mod outage;
+mod overrides;
 mod physics;
 mod planned;
 mod plant;
@@ -76,6 +77,7 @@ pub mod detailed {
     pub use crate::in_period::{announced_in_period, price_rules_in_period, rules_in_period};
     pub use crate::issue::forecast;
     pub use crate::nearest::nearest;
+    pub use crate::overrides::{Adjustment, Override, apply_overrides};
     pub use crate::planned::held_outputs;
     pub use crate::planned::rules::{Circumstances, PRICE_HISTORY};
     pub use crate::references::{Guidance, References};

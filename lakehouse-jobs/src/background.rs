@@ -142,7 +142,7 @@ impl Background {
             let job = Job::new(config, lake, clock).stopped_by(self.stop.clone());
             let mut round = Round { extent, has_more: false, newest: None, of: self, index };
             lake.refresh();
-            catching_panic(|| "a feed".into(), || task.work(&job, &mut round))
+            catching_panic(|| "work beside the run".into(), || task.work(&job, &mut round))
                 .unwrap_or_else(|error| job.problem(error));
             next_poll = Instant::now() + if round.has_more { Duration::ZERO } else { task.poll_every() };
             self.change(index, |slot| {

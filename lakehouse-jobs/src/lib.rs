@@ -7,11 +7,11 @@
 //! | Layer | Holds |
 //! |---|---|
 //! | `tables`, `config`, `job` and the other single files | What every job needs |
-//! | `ingest` | Getting data in: [`broker`], feeds, [`import`], [`weather`] |
+//! | `ingest` | Getting data in: [`broker`], feeds, entries, [`import`], [`weather`] |
 //! | `pipeline` | [`steps`], [`vintages`], and what money is worked out from |
 //! | `heavy`, `trading` | Training, backtests and rebuilds; [`schedule`], [`show`] and publishing to Kafka |
 //! | `governance` | [`audit`], [`tokens`], [`lineage`] |
-//! | `operations` | [`init`], [`check`], [`status`], [`maintain`], [`repair`] |
+//! | `operations` | [`init`], [`check`], [`status`], alerts, [`maintain`], [`repair`] |
 //! | `run`, `runner` | One run, and when to start one |
 
 mod background;
@@ -43,17 +43,21 @@ pub mod lake {
 pub use config::Config;
 pub use error::{Error, Result};
 pub use governance::{audit, lineage, tokens};
-#[doc(hidden)]
-pub use ingest::feeds::posted;
 pub use ingest::{broker, import, weather};
+#[doc(hidden)]
+pub use ingest::{entries, feeds::posted};
 pub use job::{FeedCounts, Job, Report};
+#[doc(hidden)]
+pub use operations::alerts;
 pub use operations::maintain::{Maintained, maintain};
 pub use operations::{check, init, repair, status};
 pub use pipeline::inputs::outages_in_force;
 pub use pipeline::steps::base::prepare_base;
 pub use pipeline::vintages::whose::Whose;
 #[doc(hidden)]
-pub use pipeline::{settlement, sources::source_forecasts};
+pub use pipeline::{
+    inputs::outage_changes, overrides::last_overrides, settlement, sources::source_forecasts,
+};
 pub use pipeline::{steps, vintages};
 pub use run::run;
 pub use runner::Runner;

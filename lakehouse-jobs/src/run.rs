@@ -9,6 +9,7 @@ use crate::background::{Background, Extent};
 use crate::ingest::broker::{Message, Queue, land, land_readings, tend_gateways};
 use crate::ingest::feeds::Drain;
 use crate::job::{Job, Report};
+use crate::operations::alerts::Watch;
 use crate::pipeline::steps::forecast::{Known, ModelsAndBase};
 use crate::pipeline::steps::{self, Pace, Scope, base, check, forecast, gate_score, salvage, sum};
 use crate::pipeline::{preload, recovery, vintages};
@@ -20,11 +21,12 @@ const BACKLOG_SLICE: Duration = Duration::from_secs(120);
 /// How long a gateway with a backlog has to answer a receipt with more.
 const LINGER: Duration = Duration::from_millis(1500);
 
-/// The feeds, and the topics that forecasts are published to. They work beside the runs.
+/// The feeds, the topics that forecasts are published to, and the alerts. They work beside the runs.
 #[derive(Clone, Copy)]
 pub(crate) struct Beside<'a> {
     feeds: &'a Background,
     publishers: &'a Background,
+    alerts: &'a Background,
     /// They keep their own pace, and no run waits for them.
     polls: bool,
 }
@@ -37,7 +39,8 @@ impl Beside<'_> {
     ) -> T {
         Background::with(of, of.0.feeds.iter().map(Drain::new).collect(), polls, |feeds| {
             Background::with(of, of.0.publishers.iter().collect(), polls, |publishers| {
-                body(Beside { feeds, publishers, polls })
+                let watch = Vec::from_iter(of.0.has_alerts().then_some(Watch));
+                Background::with(of, watch, polls, |alerts| body(Beside { feeds, publishers, alerts, polls }))
             })
         })
     }
@@ -87,6 +90,7 @@ pub(crate) fn run_beside(
     }
     run.tend_gateways();
     while !job.stop.is_cancelled() && run.backlog() {
+        run.check_alerts();
         run.path_to_gate(Pace::Thorough);
     }
     if gate_score::is_due(job, last_produced_at) && !job.stop.is_cancelled() {
@@ -102,6 +106,13 @@ pub(crate) fn run_beside(
     attempt(job, copied.map_err(Error::from));
     record(job, trigger, started.elapsed());
     job.lake.checkpoint_where_due();
+
+    // After the run's row, by which its own limits are judged.
+    run.check_alerts();
+    if !beside.polls && !matches!(trigger, Trigger::Every(_)) {
+        beside.alerts.wait_for_rounds();
+    }
+    beside.alerts.collect(job);
     Ok(job.outcome())
 }
 
@@ -189,6 +200,11 @@ impl Running<'_, '_> {
             }
             Trigger::AvailableNow | Trigger::Continuous => feeds.finish(deadline, recent),
         }
+    }
+
+    fn check_alerts(&self) {
+        self.beside.alerts.set_clock(Some(self.job.clock));
+        self.beside.alerts.ask(Extent::OneBatch);
     }
 
     fn finish_beside(&self) {

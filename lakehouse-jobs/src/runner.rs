@@ -11,13 +11,13 @@ use crate::governance::lineage::Emitter;
 use crate::ingest::broker::{Inbox, Queue};
 use crate::job::{Job, Report};
 use crate::run::{Beside, run_beside};
-use crate::tables::Reading;
+use crate::tables::{Outage, Override, Reading, Trade};
 use crate::{Config, Error, Result, Trigger};
 
 /// With no batch arriving, a continuous job still publishes this often, so that staleness shows.
 const CONTINUOUS_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 const RECONNECT_AFTER: Duration = Duration::from_secs(5);
-/// How often a continuous job looks for telemetry that feeds or the server have landed: on disk, and in a bucket.
+/// How often a continuous job looks for what feeds, the server or commands have landed: on disk, and in a bucket.
 const BRONZE_CHECK_EVERY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(5)];
 const STOP_CHECK_EVERY: Duration = Duration::from_millis(100);
 
@@ -51,7 +51,8 @@ impl Runner<'_> {
                 .stopped_by(self.stop.clone())
                 .skipping_change_commits(self.skip_change_commits);
             inbox = inbox.or_else(|| self.connect(&job));
-            let fed_through = (self.trigger == Trigger::Continuous).then(|| self.fed_through()).flatten();
+            let fed_through =
+                if self.trigger == Trigger::Continuous { self.fed_through() } else { [None; 4] };
             let mut outcome =
                 run_beside(&job, inbox.as_mut().map(|inbox| inbox as &mut dyn Queue), beside, self.trigger);
             if let Some(inbox) =
@@ -87,13 +88,20 @@ impl Runner<'_> {
         )
     }
 
-    /// It rises whenever a feed or the server commits to bronze. A table that does not open is reported by the run.
-    fn fed_through(&self) -> Option<i64> {
-        self.lake.current(Reading::TABLE).ok().map(|bronze| Lane::Feeds.last_id(&bronze))
+    /// Each rises when there is news: fed telemetry, an outage, an override, or a trade that an alert may judge.
+    /// A table that does not open is reported by the run.
+    fn fed_through(&self) -> [Option<i64>; 4] {
+        let version = |def| self.lake.current(def).ok().map(|table| table.version().cast_signed());
+        [
+            self.lake.current(Reading::TABLE).ok().map(|bronze| Lane::Feeds.last_id(&bronze)),
+            version(Outage::TABLE),
+            version(Override::TABLE),
+            self.config.has_alerts().then(|| version(Trade::TABLE)).flatten(),
+        ]
     }
 
     /// Returns when a batch arrives, or bronze is fed beyond `fed_through`.
-    fn await_telemetry(&self, inbox: &mut Option<Inbox>, fed_through: Option<i64>) {
+    fn await_telemetry(&self, inbox: &mut Option<Inbox>, fed_through: [Option<i64>; 4]) {
         let deadline = Instant::now() + self.until_multiple_of(CONTINUOUS_AT_LEAST_EVERY);
         let check_every = BRONZE_CHECK_EVERY[usize::from(!self.lake.is_on_disk())];
         let mut checked_at = Instant::now();
@@ -109,7 +117,7 @@ impl Runner<'_> {
                 }
             }
             if checked_at.elapsed() >= check_every {
-                if self.fed_through() > fed_through {
+                if self.fed_through().into_iter().zip(fed_through).any(|(now, then)| now > then) {
                     return;
                 }
                 checked_at = Instant::now();

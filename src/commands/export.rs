@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use chrono::NaiveDate;
 use clap::ValueEnum;
-use gatecast_desk::export::{csv, ess, ess_with_consumption};
+use gatecast_desk::export::document_of;
 use gatecast_files::printable;
-use gatecast_jobs::schedule::{self, Quantile, Request, Schedule, ScheduleError};
+use gatecast_jobs::schedule::{self, Quantile, Request, Schedule};
 use gatecast_jobs::{Error, Job, stage};
 
 use crate::Usage;
@@ -68,8 +68,6 @@ fn write(job: &Job, args: &Export) -> Result<()> {
         force: args.force,
         dry_run: args.dry_run,
     };
-    let has_battery =
-        portfolio.sites.iter().filter_map(|id| job.config().site(id)).any(|site| site.kind().is_none());
     // The file is staged first, then the export is recorded, and only then is the file renamed into place. So a
     // failure does not leave an unrecorded schedule.
     let prepare = |schedule: &Schedule| {
@@ -77,21 +75,7 @@ fn write(job: &Job, args: &Export) -> Result<()> {
             path: args.out.clone().unwrap_or_default(),
             cause: cause.into(),
         };
-        let negative = schedule.rows.iter().find(|row| row.power_mw < 0.0);
-        let document = match (codes, negative) {
-            (None, _) => csv(&schedule.rows),
-            // A later revision may not drop a series, so a portfolio with a battery always has both.
-            (Some(codes), _) if codes.out_party.is_none() && (has_battery || negative.is_some()) => {
-                ess_with_consumption(portfolio, codes, &schedule.rows)
-            }
-            (Some(_), Some(row)) => {
-                return Err(
-                    ScheduleError::Negative { number: row.period_number, power_mw: row.power_mw }.into()
-                );
-            }
-            (Some(codes), None) => ess(portfolio, codes, &schedule.rows),
-        };
-        let document = document.map_err(failed)?;
+        let document = document_of(job.config(), portfolio, codes, &schedule.rows)?.map_err(failed)?;
         let staged = args
             .out
             .as_deref()

@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::TimeDelta;
 use gatecast_forecast::CORRECTION_HORIZON;
 use gatecast_forecast::detailed::{FleetScores, fleet_report_html};
-use gatecast_jobs::clock::Clock;
+use gatecast_jobs::clock::{Clock, spell};
 use gatecast_jobs::heavy::{self, Backtest, Outcome, Task};
 use gatecast_jobs::{Config, Job};
 
@@ -69,6 +69,14 @@ impl Heavy {
 }
 
 impl args::Backtest {
+    fn horizon(&self) -> TimeDelta {
+        self.horizon.unwrap_or(match (&self.at_gate, &self.energy_out) {
+            (Some(_), _) => TimeDelta::zero(),
+            (None, Some(_)) => THROUGH_TOMORROW,
+            (None, None) => CORRECTION_HORIZON,
+        })
+    }
+
     fn task(&self) -> Result<Backtest, Usage> {
         let files = Vec::from_iter(
             [&self.out, &self.portfolio_out, &self.energy_out, &self.report].into_iter().flatten(),
@@ -82,13 +90,7 @@ impl args::Backtest {
             )));
         }
         self.report.iter().try_for_each(|path| check_writable("--report", path))?;
-        let usual = match (&self.at_gate, &self.energy_out) {
-            (Some(_), _) => TimeDelta::zero(),
-            (None, Some(_)) => THROUGH_TOMORROW,
-            (None, None) => CORRECTION_HORIZON,
-        };
-        let mut task =
-            Backtest::new(self.from, self.to, self.horizon.unwrap_or(usual), self.every, self.out.clone());
+        let mut task = Backtest::new(self.from, self.to, self.horizon(), self.every, self.out.clone());
         task.at_gate = self.at_gate.clone();
         (task.portfolio_out, task.energy_out) = (self.portfolio_out.clone(), self.energy_out.clone());
         Ok(task)
@@ -114,7 +116,13 @@ pub fn locally(job: &Job, command: &Heavy) -> Result<()> {
 fn print_scores(job: &Job, args: &args::Backtest, scores: &FleetScores) -> Result<()> {
     let gate = args.at_gate.as_ref().map(|name| format!(", just before the gate {name}")).unwrap_or_default();
     let dates = format!("Forecasts issued from {} to {}{gate}.", to_second(args.from), to_second(args.to));
+    let (every, horizon) = (args.every.map_or("period".into(), spell), args.horizon());
+    let pace = format!(
+        "One was issued every {every} (--every), and each reaches {} ahead (--horizon).",
+        spell(horizon)
+    );
     let mut notes = vec![dates.as_str()];
+    notes.extend(args.at_gate.is_none().then_some(pace.as_str()));
     demo::caveats(job.config()).for_each(|caveat| notes.push(caveat));
     writeln!(std::io::stdout(), "{}\n\n{scores}", notes.join("\n"))?;
     args.report

@@ -1,8 +1,10 @@
 //! One function a command: it calls a job and prints what came of it.
 
+mod alerts;
 mod check;
 pub mod cluster;
 pub mod compare;
+pub mod enter;
 pub mod explain;
 pub mod export;
 mod heavy;
@@ -55,6 +57,8 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         Command::Export(options) => {
             with_job(&config()?, options.now.clock(), |job| export::export(job, &options))
         }
+        Command::Enter(entry) => with_job(&config()?, entry.clock(), |job| enter::enter(job, entry)),
+        Command::Alerts(now) => with_job(&config()?, now.clock(), alerts::alerts),
         Command::Compare(options) => {
             with_job(&config()?, options.now.clock(), |job| compare::compare(job, &options))
         }

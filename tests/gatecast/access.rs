@@ -11,7 +11,7 @@ use crate::served::{NOW, Served, config, lake, until};
 use crate::support::{Folder, assert_has};
 
 const POLICY: &str = "
-[[role]]\nid = 'everything'\ntables = ['*']
+[[role]]\nid = 'everything'\ntables = ['*']\nwrite = ['telemetry', 'outages', 'overrides', 'trades', 'schedules']
 [[role]]\nid = 'owner'\ntables = ['*']\nattributes = { owner = 'acme' }
 [[role]]\nid = 'masked'\ntables = ['gold/*']\nportfolios = ['north']\nmask = ['q10_mw', 'power_mw', 'base_mw']
 [[role]]\nid = 'meters'\ntables = ['gold/actuals']\nsites = ['hill']
@@ -60,6 +60,8 @@ fn every_route_answers_each_kind_of_reader_by_its_rule() {
     let (public, any_token) = ([200; 6], [401, 200, 200, 200, 200, 200]);
     let (forecast, actuals, status) =
         ([401, 200, 200, 200, 403, 403], [401, 200, 200, 200, 200, 403], [401, 200, 200, 403, 403, 403]);
+    // The rule is checked before the method.
+    let write = [401, 405, 403, 403, 403, 403];
     let table = "/delta-sharing/shares/{share}/schemas/{schema}/tables/{table}";
     let rules = [
         ("/", public),
@@ -83,6 +85,16 @@ fn every_route_answers_each_kind_of_reader_by_its_rule() {
         ("/page/fleet", actuals),
         ("/page/subject?id=hill", actuals),
         ("/page/subject?id=all", [401, 200, 404, 404, 404, 403]),
+        ("/page/record?id=hill", actuals),
+        ("/page/record?id=all", [401, 200, 404, 404, 404, 403]),
+        ("/page/explain?id=hill&delivery=2026-06-01T10:00:00Z", [401, 200, 200, 403, 403, 403]),
+        ("/page/provider", public),
+        ("/page/session", [405; 6]),
+        ("/page/schedule", write),
+        ("/v1/telemetry", write),
+        ("/v1/outages", write),
+        ("/v1/overrides", write),
+        ("/v1/trades", write),
         ("/delta-sharing/shares", any_token),
         ("/delta-sharing/shares/{share}", any_token),
         ("/delta-sharing/shares/{share}/schemas", any_token),

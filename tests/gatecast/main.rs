@@ -3,12 +3,14 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
 
 mod access;
+mod alerts;
 mod api;
 mod audit;
 mod before_gatecast;
 mod blending;
 mod compare;
 mod demo;
+mod entries;
 mod exit_codes;
 mod exports;
 #[allow(dead_code, reason = "the readers' tests use the other faults")]

@@ -11,14 +11,7 @@ const JSON: (&str, &str) = ("Content-Type", "application/json");
 const POLICY: &str = "[[role]]\nid = 'plant'\nwrite = ['telemetry']\nsites = ['hill', 'dale']\n[[role]]\nid = 'reader'\ntables = ['*']\n";
 
 fn post(server: &Served, query: &str, headers: &[(&str, &str)], body: impl ToString) -> Reply {
-    let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
-    let request = agent.post(format!("{}/v1/telemetry{query}", server.url));
-    let mut response = headers
-        .iter()
-        .fold(request, |request, (name, value)| request.header(*name, *value))
-        .send(body.to_string())
-        .unwrap();
-    Reply { status: response.status().as_u16(), bytes: response.body_mut().read_to_vec().unwrap() }
+    server.post(&format!("/v1/telemetry{query}"), headers, body)
 }
 
 fn row(asset_id: &str, minute: u32, kw: f64) -> Value {
@@ -47,6 +40,7 @@ fn rows_are_committed_before_the_answer_and_retries_land_once() {
     let server = Served::start(&folder, NOW);
     assert_eq!(counts(&post(&server, "", &[JSON], &body)), [0, 2, 1]);
     let csv = "Asset;Start;End;Power (MW)\nhill;2026-06-01T08:05Z;2026-06-01T08:10Z;1,5\n";
+    assert_eq!(counts(&post(&server, "", &[JSON], json!({"rows": [row("hill", 5, 1500.0)]}))), [1, 0, 0]);
     let first = [("Content-Type", "text/csv; charset=utf-8"), ("Idempotency-Key", "a")];
     assert_eq!(counts(&post(&server, "", &first, csv)), [1, 0, 0]);
     assert_eq!(counts(&post(&server, "", &[JSON], json!({"rows": [row("hill", 5, 1600.0)]}))), [1, 0, 0]);

@@ -114,6 +114,14 @@ impl Served {
         Reply { status: response.status().as_u16(), bytes: response.body_mut().read_to_vec().unwrap() }
     }
 
+    pub fn post(&self, path: &str, headers: &[(&str, &str)], body: impl ToString) -> Reply {
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+        let request = agent.post(format!("{}{path}", self.url));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let mut response = request.send(body.to_string()).unwrap();
+        Reply { status: response.status().as_u16(), bytes: response.body_mut().read_to_vec().unwrap() }
+    }
+
     /// Sends the bytes as they are, and leaves the answer to be read.
     pub fn send(&self, request: &str) -> BufReader<TcpStream> {
         let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();

@@ -1,6 +1,7 @@
 //! Who is asking, and the one place where rows are filtered and masked for them.
 
 mod loader;
+mod provider;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use gatecast_jobs::{Config, Whose};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::loader::AccessLoader;
+pub(crate) use self::provider::Provider;
 use crate::refusal::Refusal;
 
 /// If `ops/tokens` cannot be read for this long, all tokens are refused: one may have been revoked meanwhile.
@@ -95,6 +97,9 @@ impl Access {
             "active" => {}
             state => return Err(Refusal::unauthorized(format!("the token is {state}"))),
         }
+        if token.role.is_empty() {
+            return Err(Refusal::forbidden(format!("no role has any of the groups of {}", token.name)));
+        }
         let reader = self.readers.get(&token.role).cloned();
         let reader =
             reader.ok_or_else(|| Refusal::forbidden(format!("the token's role, {}, is gone", token.role)))?;
@@ -105,6 +110,19 @@ impl Access {
 impl Reader {
     pub(crate) fn is_granted(&self, def: &TableDef) -> bool {
         self.role.tables.contains(def.name)
+    }
+
+    /// Whether the reader gets these columns of the table. Whatever is worked out from them needs that.
+    pub(crate) fn gets(&self, def: &TableDef, columns: &[&str]) -> bool {
+        self.is_granted(def) && !columns.iter().any(|column| self.role.masks(def, column))
+    }
+
+    pub(crate) fn gets_every_column(&self, def: &TableDef) -> bool {
+        self.is_granted(def) && !def.columns().any(|column| self.role.masks(def, column.name))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.token.as_ref().map_or("anonymous", |token| &token.name)
     }
 
     pub(crate) fn check(&self, def: &TableDef) -> Result<(), Refusal> {
@@ -204,8 +222,9 @@ impl Reader {
             }
         };
         // In a table without such a column, a matching mark covers all the portfolio's rows.
-        let produced =
-            ["produced_at", "issued_at", "traded_at"].into_iter().find_map(|name| batch.column_by_name(name));
+        let produced = ["produced_at", "issued_at", "traded_at", "raised_at", "known_at"]
+            .into_iter()
+            .find_map(|name| batch.column_by_name(name));
         let produced = produced.map(|column| column.as_primitive::<TimestampMicrosecondType>());
         let of_portfolio = batch.column_by_name("is_portfolio").map(AsArray::as_boolean);
         let mut visible_since = HashMap::new();

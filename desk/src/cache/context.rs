@@ -1,7 +1,8 @@
-//! Loads what the page shows beside the forecast: actuals, daily energy, scores, outages, exports, trades and closed periods.
+//! Loads what the page shows beside the forecast: actuals, daily energy, scores, entries, alerts, exports and past vintages.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use chrono::TimeDelta;
@@ -11,13 +12,18 @@ use gatecast_jobs::lake::{Filter, Lake, Row, Span, Text, Time};
 use gatecast_jobs::settlement::trades_in_force;
 use gatecast_jobs::status::MISSED_GATES_COUNTED_FOR;
 use gatecast_jobs::tables::{
-    Actual, Forecast, ForecastError, LatestEnergy, Outage, PortfolioActual, Publication, Scheduled, Trade,
+    Actual, AlertEvent, Forecast, ForecastError, LatestEnergy, Outage, Override, PortfolioActual,
+    Publication, Scheduled, Trade,
 };
 use gatecast_jobs::vintages::{Moment, Publications};
-use gatecast_jobs::{Config, Error, Result, outages_in_force, schedule};
+use gatecast_jobs::{
+    Config, Error, Result, alerts, last_overrides, outage_changes, outages_in_force, schedule,
+};
 
 use super::groups::{Groups, by_subject, read_by_subject};
-use super::{Cache, ENERGY, Forecasts, Marked, PORTFOLIO_ACTUALS, RECENT, TRADES};
+use super::{
+    Cache, ENERGY, Forecasts, Marked, PORTFOLIO_ACTUALS, RECENT, SUBJECTS_AT_ONCE, TRADES, baselines,
+};
 use crate::clock::MarketClock;
 use crate::polling::TablePoller;
 
@@ -26,9 +32,8 @@ const SLACK: TimeDelta = TimeDelta::hours(1);
 const BUCKET_INTERVAL: Duration = Duration::from_secs(10);
 /// Each request to a bucket is paid for, and a day's sums change little from one run to the next.
 const SUMS_BUCKET_INTERVAL: Duration = Duration::from_secs(30);
-const CLOSED_KEPT_FOR: TimeDelta = TimeDelta::hours(24);
-/// Bounds the rows that are held twice while they are read.
-const SUBJECTS_AT_ONCE: usize = 200;
+/// The longest market day.
+const CLOSED_KEPT_FOR: TimeDelta = TimeDelta::hours(25);
 const SCORED_FOR: TimeDelta = TimeDelta::days(7);
 
 pub(crate) struct ContextLoader {
@@ -38,12 +43,16 @@ pub(crate) struct ContextLoader {
     energy: TablePoller,
     scores: TablePoller,
     outages: TablePoller,
+    overrides: TablePoller,
+    alerts: TablePoller,
     schedules: TablePoller,
     trades: TablePoller,
     vintages: TablePoller,
     /// The config and the present for which it all was read.
     read_for: Option<(Arc<Config>, Time)>,
     minute: i64,
+    /// The trades and exports for which the baselines were read.
+    last_acts: Vec<Option<(Time, bool)>>,
     /// By market: the first period that is not yet among the closed ones.
     closed_until: HashMap<String, Time>,
 }
@@ -60,11 +69,14 @@ impl ContextLoader {
             energy: TablePoller::new(LatestEnergy::TABLE, lake, SUMS_BUCKET_INTERVAL),
             scores,
             outages,
+            overrides: TablePoller::new(Override::TABLE, lake, SUMS_BUCKET_INTERVAL),
+            alerts: TablePoller::new(AlertEvent::TABLE, lake, BUCKET_INTERVAL),
             schedules,
             trades: TablePoller::new(Trade::TABLE, lake, SUMS_BUCKET_INTERVAL),
             vintages,
             read_for: None,
             minute: 0,
+            last_acts: Vec::new(),
             closed_until: HashMap::new(),
         }
     }
@@ -91,12 +103,15 @@ impl ContextLoader {
         }
         // Gates close, and notices come into force, with no commit.
         if std::mem::replace(&mut self.minute, now.timestamp() / 60) != self.minute {
-            [&mut self.outages, &mut self.vintages].into_iter().for_each(TablePoller::invalidate);
+            [&mut self.outages, &mut self.overrides, &mut self.vintages]
+                .into_iter()
+                .for_each(TablePoller::invalidate);
             if self.clock.is_replay() {
                 self.trades.invalidate();
             }
         }
-        if !self.actuals.is_due() {
+        let has_entry = cache.has_entry.swap(false, Ordering::Relaxed);
+        if !self.actuals.is_due() && !has_entry {
             return;
         }
         let recent = Span::new(present - RECENT - SLACK * 2, present + RECENT + SLACK * 2);
@@ -138,10 +153,10 @@ impl ContextLoader {
             cache.update(|cached| cached.schedules = rows);
             Ok(())
         });
-        let trades = (!config.portfolios().is_empty() && self.trades.is_due()).then(|| {
+        let trades = (!config.portfolios().is_empty() && (self.trades.is_due() || has_entry)).then(|| {
             self.trades.on_change(|lake| {
                 // Live, a trade counts once it has landed, even if its exchange's clock is a little ahead.
-                let traded_by = if self.clock.is_replay() { now } else { now + SLACK };
+                let traded_by = if self.clock.is_replay() { self.clock.now() } else { now + SLACK };
                 let rows = trades_in_force(
                     lake,
                     config.portfolios(),
@@ -154,12 +169,37 @@ impl ContextLoader {
             })
         });
         let outages = self.outages.on_change(|lake| {
-            let mut rows = outages_in_force(lake, now)?;
-            rows.retain(|row| row.end_at > recent.start());
-            let rows = by_subject(rows, |row| (&row.site_id, row.start_at));
-            cache.update(|cached| cached.outages = rows);
+            // An entry may have been made since this poll began.
+            let now = self.clock.now();
+            let [rows, changes] =
+                [outages_in_force(lake, now)?, outage_changes(lake, now)?].map(|mut rows| {
+                    rows.retain(|row| row.end_at > recent.start());
+                    by_subject(rows, |row| (&row.site_id, row.start_at))
+                });
+            cache.update(|cached| (cached.outages, cached.outage_changes) = (rows, changes));
             Ok(())
         });
+        let overrides = (self.overrides.is_due() || has_entry).then(|| {
+            self.overrides.on_change(|lake| {
+                let mut rows = last_overrides(config, lake, self.clock.now() + TimeDelta::seconds(1))?;
+                rows.retain(|row| row.end_at.max(row.known_at) > recent.start());
+                let rows = by_subject(rows, |row| (&row.subject_id, row.start_at));
+                cache.update(|cached| cached.overrides = rows);
+                Ok(())
+            })
+        });
+        let alerts = config.has_alerts().then(|| {
+            self.alerts.on_change(|lake| {
+                let rows =
+                    alerts::unsettled(lake)?.into_iter().filter(|row| row.cleared_at.is_none()).collect();
+                cache.update(|cached| cached.alerts = Arc::new(rows));
+                Ok(())
+            })
+        });
+        let last_acts = baselines::last_acts(config, &cache.contents());
+        if std::mem::replace(&mut self.last_acts, last_acts) != self.last_acts {
+            self.vintages.invalidate();
+        }
         let scores = self.scores.on_change(|lake| {
             let scored = Span::new(present - SCORED_FOR, present + SLACK);
             let rows = lake.rows::<ForecastError>(&Filter::during(scored))?;
@@ -172,8 +212,14 @@ impl ContextLoader {
             self.vintages.on_change(|lake| history(cache, config, lake, now, present, closed_until));
         cache.update(|cached| {
             let parts = ["actuals", "exports", "outages", "scores", "forecast's history"];
-            let sums =
-                [(PORTFOLIO_ACTUALS, portfolio_actuals), (ENERGY, energy), (TRADES, trades)].into_iter();
+            let sums = [
+                (PORTFOLIO_ACTUALS, portfolio_actuals),
+                (ENERGY, energy),
+                (TRADES, trades),
+                ("overrides", overrides),
+                ("alerts", alerts),
+            ]
+            .into_iter();
             let sums = sums.filter_map(|(part, outcome)| Some((part, outcome?)));
             for (part, outcome) in
                 parts.into_iter().zip([actuals, schedules, outages, scores, history]).chain(sums)
@@ -199,6 +245,9 @@ fn history(
         *gates_missed.entry(gate.market_id).or_default() += 1;
     }
     cache.update(|cached| cached.gates_missed = Arc::new(gates_missed));
+
+    let baselines = baselines::read(config, lake, &publications, &cached)?;
+    cache.update(|cached| cached.baselines = Arc::new(baselines));
 
     let subjects: Vec<_> = config.subjects().collect();
     if let Some(vintage) = cached.vintage.filter(|_| cached.previous.0[0].is_empty()) {

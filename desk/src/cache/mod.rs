@@ -3,6 +3,7 @@
 //! Two threads fill the cache: [`ForecastLoader`] loads the current forecast, and [`ContextLoader`] everything
 //! else, so that a slow table cannot delay a new forecast. A request takes one immutable [`Contents`].
 
+mod baselines;
 mod context;
 mod forecast;
 mod groups;
@@ -11,18 +12,20 @@ mod marked;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use chrono::TimeDelta;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Row, Snapshot, Span, TableDef, Text, Time};
 use gatecast_jobs::tables::{
-    Actual, Forecast, ForecastError, LatestEnergy, LatestForecast, Outage, PortfolioActual,
-    PortfolioForecast, Scheduled, Trade,
+    Actual, AlertEvent, Forecast, ForecastError, LatestEnergy, LatestForecast, Outage, Override,
+    PortfolioActual, PortfolioForecast, Scheduled, Trade,
 };
 use gatecast_jobs::vintages::members;
 use serde::Serialize;
 use tokio::sync::watch;
 
+pub(crate) use self::baselines::Baseline;
 pub(crate) use self::context::ContextLoader;
 pub(crate) use self::forecast::ForecastLoader;
 use self::groups::{BySubject, Place};
@@ -30,6 +33,9 @@ pub(crate) use self::marked::Marked;
 
 /// How far actuals reach on either side of [`Contents::present`], by default and in memory.
 pub(crate) const RECENT: TimeDelta = TimeDelta::hours(48);
+
+/// Bounds the rows that are held twice while they are read.
+const SUBJECTS_AT_ONCE: usize = 200;
 
 /// The name of `gold/portfolio_forecast` among [`Contents::problems`].
 pub(crate) const TOTALS: &str = "portfolios' forecast";
@@ -54,9 +60,15 @@ impl Forecasts {
 #[derive(Default)]
 pub(crate) struct Cache {
     contents: watch::Sender<Arc<Contents>>,
+    has_entry: AtomicBool,
 }
 
 impl Cache {
+    /// Says that a request has written, so that even a bucket is looked at straight away.
+    pub(crate) fn note_entry(&self) {
+        self.has_entry.store(true, Ordering::Relaxed);
+    }
+
     pub(crate) fn contents(&self) -> Arc<Contents> {
         self.contents.borrow().clone()
     }
@@ -90,6 +102,13 @@ pub(crate) struct Contents {
     pub(crate) actuals_span: Option<Span>,
     pub(crate) scores: BySubject<ForecastError>,
     pub(crate) outages: BySubject<Outage>,
+    /// The last notice of each outage, cancellations too.
+    pub(crate) outage_changes: BySubject<Outage>,
+    /// The last version of each, cancellations too.
+    pub(crate) overrides: BySubject<Override>,
+    /// Those that hold.
+    pub(crate) alerts: Arc<Vec<AlertEvent>>,
+    pub(crate) baselines: Arc<baselines::Baselines>,
     /// The last export of each period.
     pub(crate) schedules: BySubject<Scheduled>,
     /// Those that stand, after amendments and cancellations.

@@ -7,18 +7,18 @@ use std::time::Duration;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures::{StreamExt, stream};
-use gatecast_jobs::lake::{Row, Text};
+use gatecast_jobs::lake::Row;
 use gatecast_jobs::tables::LatestForecast;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
-use super::{Answer, Call, Desk};
+use super::{Answer, Call, Desk, guard};
 use crate::cache::{Contents, Vintage};
 use crate::refusal::Refusal;
 
 const TOKEN_CHECKED_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) async fn events(call: Call) -> Answer {
-    let Call { desk, reader, headers, .. } = call;
+    let Call { desk, headers, .. } = call;
     let permit = desk.streams.clone().try_acquire_owned();
     let permit =
         permit.map_err(|_| Refusal::too_many("event streams hold half of serve.max_connections already"))?;
@@ -28,12 +28,8 @@ pub(super) async fn events(call: Call) -> Answer {
     if headers.get("last-event-id").zip(current).is_some_and(|(seen, current)| *seen != id(current)) {
         updates.mark_changed();
     }
-    let listener = Listener {
-        desk,
-        token_id: reader.token.map(|token| token.token_id.clone()),
-        updates,
-        _permit: permit,
-    };
+    let listener =
+        Listener { desk, secret: guard::bearer(&headers).map(str::to_owned), updates, _permit: permit };
     let vintages = stream::unfold(listener, async |mut listener| Some((listener.next().await?, listener)));
     let events = stream::iter([Event::default().comment("connected")]).chain(vintages);
     Ok(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response())
@@ -41,7 +37,7 @@ pub(super) async fn events(call: Call) -> Answer {
 
 struct Listener {
     desk: Arc<Desk>,
-    token_id: Option<Text>,
+    secret: Option<String>,
     updates: watch::Receiver<Arc<Contents>>,
     _permit: OwnedSemaphorePermit,
 }
@@ -52,7 +48,7 @@ impl Listener {
         loop {
             let has_changed = tokio::time::timeout(TOKEN_CHECKED_EVERY, self.updates.changed()).await.is_ok();
             let access = self.desk.access();
-            let token = self.token_id.as_deref().and_then(|id| access.token_by_id(id));
+            let token = self.desk.identify(&access, self.secret.as_deref()).await.ok()?;
             access.admit(token).ok()?.check(LatestForecast::TABLE).ok()?;
             if let Some(vintage) = has_changed.then(|| self.updates.borrow_and_update().vintage).flatten() {
                 return Event::default().event("vintage").id(id(vintage)).json_data(vintage).ok();

@@ -11,6 +11,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::response::Response;
 use gatecast_jobs::audit::Event;
+use gatecast_jobs::config::Writable;
 use gatecast_jobs::tables::Token;
 use governor::{DefaultKeyedRateLimiter, Quota};
 
@@ -72,7 +73,15 @@ pub(super) async fn answer(
     let (object, action) = (describe(&request), if route.is_some_and(is_write) { "write" } else { "read" });
     let mut token = None;
     let (answer, is_audited) = if desk.rates.requests.check_key(&client).is_ok() {
-        let answer = admit(&desk, route, path, request, &mut token).await;
+        let answer = async {
+            let (route, call) = admit(&desk, route, path, request, &mut token).await?;
+            // An entry lands even if its client hangs up, so it is audited first too. Telemetry comes too often for that.
+            if matches!(route.rule, Rule::Write(kind) if kind != Writable::Telemetry) {
+                record(&desk, event(None, action, &object, client, token.clone())).await?;
+            }
+            (route.handler)(call).await
+        }
+        .await;
         let is_public = answer.is_ok() && route.is_some_and(|route| matches!(route.rule, Rule::Public));
         (answer, !is_public)
     } else {
@@ -80,12 +89,11 @@ pub(super) async fn answer(
         let refusal = Refusal::too_many(format!("the limit is {limit} requests a second from one address"));
         (Err(refusal), desk.rates.floods.check_key(&client).is_ok())
     };
-    let recorded =
-        if is_audited { record(&desk, event(&answer, action, &object, client, token)).await } else { Ok(()) };
-    let recorded = recorded.map_err(|error| {
-        tracing::error!("the audit's journal cannot be written: {error}");
-        Refusal::unavailable("the request cannot be audited, and so is not answered")
-    });
+    let recorded = if is_audited {
+        record(&desk, event(Some(&answer), action, &object, client, token)).await
+    } else {
+        Ok(())
+    };
     let mut response = recorded.and(answer).unwrap_or_else(|refusal| refusal.response(code_key));
     response.headers_mut().extend(ALWAYS_SENT.map(|(name, value)| (name, HeaderValue::from_static(value))));
     desk.monitor.count(response.status());
@@ -98,7 +106,7 @@ async fn admit(
     path: HashMap<String, String>,
     request: Request,
     token: &mut Option<Arc<Token>>,
-) -> Answer {
+) -> Result<(&'static Route, Call), Refusal> {
     let (access, (parts, body)) = (desk.access(), request.into_parts());
     if parts.uri.path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
         return Err(Refusal::too_large(
@@ -112,10 +120,14 @@ async fn admit(
             "with no access policy, the Host must be localhost or a loopback address",
         ));
     }
-    *token = bearer(&parts.headers).and_then(|secret| access.token(secret));
+    if access.needs_token && !route.is_some_and(|route| matches!(route.rule, Rule::Public)) {
+        *token = desk.identify(&access, bearer(&parts.headers)).await?;
+    }
     let route =
         route.ok_or_else(|| Refusal::not_found("there is no such route: /openapi.json lists them"))?;
-    let query = Query::parse(parts.uri.query().unwrap_or_default(), route.parameters);
+    // The identity provider sends the user back to the page with parameters of its own choosing.
+    let query =
+        Query::parse(parts.uri.query().filter(|_| route.path != "/").unwrap_or_default(), route.parameters);
     let reader = match route.rule {
         Rule::Public => access.nobody(),
         Rule::Token => access.admit(token.clone())?,
@@ -153,8 +165,7 @@ async fn admit(
         let limit = format!("a body must come within {BODY_WITHIN:?}, and its limit is {max_bytes} bytes");
         Refusal::too_large(StatusCode::PAYLOAD_TOO_LARGE, limit)
     })?;
-    (route.handler)(Call { desk: desk.clone(), reader, path, query: query?, headers: parts.headers, body })
-        .await
+    Ok((route, Call { desk: desk.clone(), reader, path, query: query?, headers: parts.headers, body }))
 }
 
 /// The request for the audit. Each part is decoded and cut by itself, so that padding cannot hide what was read.
@@ -193,33 +204,51 @@ fn is_local_and_direct(headers: &HeaderMap) -> bool {
         && ["forwarded", "x-forwarded-for", "x-real-ip"].iter().all(|name| !headers.contains_key(*name))
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
 }
 
-fn event(answer: &Answer, action: &str, object: &str, client: IpAddr, token: Option<Arc<Token>>) -> Event {
+/// With no `answer`, the request has only started.
+fn event(
+    answer: Option<&Answer>,
+    action: &str,
+    object: &str,
+    client: IpAddr,
+    token: Option<Arc<Token>>,
+) -> Event {
     let (status, detail) = match answer {
-        Ok(response) => (response.status(), response.extensions().get::<Detail>().map(|detail| &detail.0)),
-        Err(refusal) => (refusal.status, Some(&refusal.message)),
+        None => (None, None),
+        Some(Ok(response)) => {
+            (Some(response.status()), response.extensions().get::<Detail>().map(|detail| &detail.0))
+        }
+        Some(Err(refusal)) => (Some(refusal.status), Some(&refusal.message)),
     };
     let outcome = match status {
-        _ if status.is_server_error() => "failed",
-        _ if status.is_client_error() => "refused",
-        _ => "ok",
+        None => "started",
+        Some(status) if status.is_server_error() => "failed",
+        Some(status) if status.is_client_error() => "refused",
+        Some(_) => "ok",
     };
     let actor = token.as_ref().map_or_else(|| "anonymous".into(), |token| token.name.clone());
     let event = Event::new(actor, action, object, outcome);
     let mut event = detail.into_iter().fold(event, |event, detail| event.because(&cut(detail)));
     (event.token_id, event.role) = token.map(|token| (token.token_id.clone(), token.role.clone())).unzip();
-    (event.client, event.status) = (Some(client.to_string().into()), Some(status.as_u16().into()));
+    (event.client, event.status) =
+        (Some(client.to_string().into()), status.map(|status| status.as_u16().into()));
     event
 }
 
-async fn record(desk: &Desk, event: Event) -> std::io::Result<()> {
-    let file = desk.journal.write(&event)?;
-    if desk.settings.sync_audit {
-        tokio::task::spawn_blocking(move || file.sync_data()).await??;
-    }
-    Ok(())
+async fn record(desk: &Desk, event: Event) -> Result<(), Refusal> {
+    let written = async {
+        let file = desk.journal.write(&event)?;
+        if desk.settings.sync_audit {
+            tokio::task::spawn_blocking(move || file.sync_data()).await??;
+        }
+        Ok(())
+    };
+    written.await.map_err(|error: std::io::Error| {
+        tracing::error!("the audit's journal cannot be written: {error}");
+        Refusal::unavailable("the request cannot be audited, and so is not answered")
+    })
 }

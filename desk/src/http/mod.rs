@@ -1,6 +1,7 @@
 //! The HTTP side. `routes` lists the handlers; [`Desk`] is the state that they share, and [`Call`] one request.
 
 mod download;
+mod entries;
 mod events;
 mod guard;
 mod listen;
@@ -11,10 +12,11 @@ mod query;
 mod routes;
 mod rows;
 mod sharing;
+mod sign_in;
 mod telemetry;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
@@ -22,11 +24,11 @@ use bytes::Bytes;
 use gatecast_jobs::Config;
 use gatecast_jobs::config::ServeSettings;
 use gatecast_jobs::lake::Lake;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 pub(crate) use self::listen::{listen, tls};
 use self::query::Query;
-use crate::access::{Access, Reader};
+use crate::access::{Access, Provider, Reader};
 use crate::cache::Cache;
 use crate::clock::MarketClock;
 use crate::inbox::Inbox;
@@ -37,6 +39,8 @@ use crate::sharing::SharedFiles;
 /// Requests that read the lake: how many work at once, and how many may be working or waiting.
 const LAKE_READS_AT_ONCE: usize = 2;
 const LAKE_READS_QUEUED: usize = 64;
+/// Requests that are being read, or wait for their commit.
+const POSTS_AT_ONCE: usize = 32;
 
 type Answer = Result<Response, Refusal>;
 
@@ -48,6 +52,9 @@ pub(crate) struct Desk {
     pub(crate) journal: Journal,
     pub(crate) inbox: Inbox,
     posts: Arc<Semaphore>,
+    writer: Mutex<entries::Writer>,
+    pub(crate) provider: Option<Arc<Provider>>,
+    provider_calls: Arc<Semaphore>,
     pub(crate) cache: Cache,
     pub(crate) clock: MarketClock,
     shared_files: SharedFiles,
@@ -76,7 +83,8 @@ struct Detail(String);
 
 impl Desk {
     pub(crate) fn new(
-        lake: Lake,
+        lake: &Lake,
+        provider: Option<Provider>,
         access: watch::Receiver<Access>,
         journal: Journal,
         scheme: &'static str,
@@ -84,11 +92,14 @@ impl Desk {
     ) -> Self {
         let settings = access.borrow().config.serve().clone();
         Self {
-            lake,
+            lake: lake.view().read_only(),
+            writer: Mutex::new(entries::Writer::new(lake.view())),
+            provider: provider.map(Arc::new),
+            provider_calls: Arc::new(Semaphore::new(sign_in::PROVIDER_CALLS_AT_ONCE)),
             scheme,
             journal,
             inbox: Inbox::default(),
-            posts: Arc::new(Semaphore::new(telemetry::POSTS_AT_ONCE)),
+            posts: Arc::new(Semaphore::new(POSTS_AT_ONCE)),
             shared_files: SharedFiles::new(&settings.state_dir),
             access,
             cache: Cache::default(),
@@ -117,6 +128,12 @@ impl Desk {
             self.rates.forget_idle();
             self.shared_files.forget_expired();
         }
+    }
+
+    fn queue_for_commit(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        let busy =
+            |_| Refusal::too_many(format!("{POSTS_AT_ONCE} requests are waiting to be committed already"));
+        self.posts.clone().try_acquire_owned().map_err(busy)
     }
 
     /// Runs work that reads the lake on a blocking thread, so that it cannot delay answers from the cache.

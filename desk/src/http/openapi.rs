@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::response::IntoResponse;
+use gatecast_jobs::config::Writable;
 use gatecast_jobs::lake::{Row, TableDef};
 use gatecast_jobs::tables::{Actual, Forecast, LatestEnergy, PortfolioActual};
 use serde_json::{Map, Value, json};
@@ -16,6 +17,7 @@ pub(super) async fn document(_: Call) -> Answer {
     let refusal = json!({"type": "object", "required": ["message"], "properties": {
         "error": {"type": "string", "description": "A code for programs, such as stale. Delta Sharing has errorCode."},
         "message": {"type": "string"},
+        "field": {"type": "string", "description": "The field of an entered row that is at fault."},
     }});
     let document = json!({
         "openapi": "3.1.0",
@@ -83,10 +85,13 @@ fn operation(route: &Route) -> Value {
         "parameters": in_path.chain(in_query).collect::<Vec<_>>(),
         "responses": responses,
     });
-    if matches!(route.rule, Rule::Write(_)) {
+    if let (Rule::Write(kind), true) = (route.rule, route.path.starts_with("/v1/")) {
         let rows = json!({"type": "array", "items": {"type": "object"}, "description": "In the columns of a native file."});
         let document = json!({"type": "object", "required": ["rows"], "properties": {"rows": rows}});
-        let content = json!({telemetry::JSON_TYPES[0]: {"schema": document}, telemetry::CSV_TYPE: {"schema": {"type": "string"}}});
+        let mut content = json!({telemetry::JSON_TYPES[0]: {"schema": document}});
+        if kind == Writable::Telemetry {
+            content[telemetry::CSV_TYPE] = json!({"schema": {"type": "string"}});
+        }
         operation["requestBody"] = json!({"required": true, "content": content});
     }
     operation

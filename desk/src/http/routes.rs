@@ -8,11 +8,13 @@ use axum::extract::{Path, Request};
 use axum::routing::any;
 use futures::future::BoxFuture;
 use gatecast_jobs::config::Writable;
+use gatecast_jobs::entries::Kind;
 use gatecast_jobs::lake::{Row, TableDef};
 use gatecast_jobs::tables::{Actual, LatestEnergy, LatestForecast, PortfolioActual, Run};
 
 use super::{
-    Answer, Call, Desk, download, events, guard, monitoring, openapi, page, rows, sharing, telemetry,
+    Answer, Call, Desk, download, entries, events, guard, monitoring, openapi, page, rows, sharing, sign_in,
+    telemetry,
 };
 
 #[derive(Clone, Copy)]
@@ -59,6 +61,8 @@ const FORMAT: Parameter =
     parameter("format", "string", "json, csv or arrow. The default follows the Accept header.");
 const AS_OF: Parameter = parameter("as_of", "time", "The forecast as a reader could have seen it then.");
 const ALLOW_STALE: Parameter = parameter("allow_stale", "boolean", "Answer past stale_after too.");
+const ID: Parameter = parameter("id", "string", "A site or portfolio.");
+const FOR_THE_PAGE: &str = "For the page alone: any release may change it.";
 const PAGING: &[Parameter] = &[
     parameter("maxResults", "integer", "The most items to list. The default is all."),
     parameter("pageToken", "string", "The nextPageToken of the page before."),
@@ -70,14 +74,14 @@ const SIGNATURE: &[Parameter] = &[
 ];
 
 macro_rules! routes {
-    ($($method:ident $path:literal, $rule:expr, $parameters:expr, $handler:path, $summary:literal;)+) => {
+    ($($method:ident $path:literal, $rule:expr, $parameters:expr, $handler:expr, $summary:expr;)+) => {
         &[$(Route {
             method: stringify!($method),
             path: $path,
             rule: $rule,
             parameters: $parameters,
             summary: $summary,
-            handler: |call| Box::pin($handler(call)),
+            handler: |call| Box::pin(($handler)(call)),
         },)+]
     };
 }
@@ -93,6 +97,12 @@ pub(super) static ROUTES: &[Route] = routes! {
         "A portfolio's output, with estimates for sites that are not measured yet: by default, of the last 48 hours.";
     POST "/v1/telemetry", Rule::Write(Writable::Telemetry), &[parameter("profile", "string", "An import profile that maps the columns.")], telemetry::post,
         "Lands rows of telemetry, as JSON or CSV, and answers once they are committed. A retry lands once.";
+    POST "/v1/outages", Rule::Write(Writable::Outages), &[], |call| entries::enter(call, Kind::Outages),
+        "Enters, amends or cancels outages and limits. All rows are committed, or none. A repeat lands nothing.";
+    POST "/v1/overrides", Rule::Write(Writable::Overrides), &[], |call| entries::enter(call, Kind::Overrides),
+        "Enters, amends or cancels corrections to the forecast. All rows are committed, or none. A repeat lands nothing.";
+    POST "/v1/trades", Rule::Write(Writable::Trades), &[], |call| entries::enter(call, Kind::Trades),
+        "Enters, amends or cancels trades. All rows are committed, or none. A repeat lands nothing.";
     GET "/v1/events", Rule::Table(LatestForecast::TABLE), &[], events::events,
         "Server-sent events: a vintage event for each new forecast.";
     GET "/v1/status", Rule::Table(Run::TABLE), &[], monitoring::status,
@@ -105,9 +115,13 @@ pub(super) static ROUTES: &[Route] = routes! {
 
     GET "/", Rule::Public, &[], page::asset, "The page.";
     GET "/page/assets/{name}", Rule::Public, &[], page::asset, "The page's scripts and styles.";
-    GET "/page/fleet", Rule::Token, &[], page::fleet, "For the page alone: any release may change it.";
-    GET "/page/subject", Rule::Token, &[parameter("id", "string", "A site or portfolio.")], page::subject,
-        "For the page alone: any release may change it.";
+    GET "/page/fleet", Rule::Token, &[], page::fleet, FOR_THE_PAGE;
+    GET "/page/subject", Rule::Token, &[ID], page::subject, FOR_THE_PAGE;
+    GET "/page/record", Rule::Token, &[ID], page::record, FOR_THE_PAGE;
+    GET "/page/explain", Rule::Token, &[ID, parameter("delivery", "time", "Any time in the period.")], page::explain, FOR_THE_PAGE;
+    POST "/page/schedule", Rule::Write(Writable::Schedules), &[], entries::schedule, FOR_THE_PAGE;
+    GET "/page/provider", Rule::Public, &[], sign_in::provider, FOR_THE_PAGE;
+    POST "/page/session", Rule::Public, &[], sign_in::session, FOR_THE_PAGE;
 
     GET "/delta-sharing/shares", Rule::Token, PAGING, sharing::shares, "Delta Sharing: the one share.";
     GET "/delta-sharing/shares/{share}", Rule::Token, &[], sharing::share, "Delta Sharing: the share.";

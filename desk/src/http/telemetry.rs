@@ -11,16 +11,13 @@ use serde_json::json;
 use super::{Answer, Call, Detail};
 use crate::refusal::Refusal;
 
-/// Requests that are being read, or wait for their commit.
-pub(super) const POSTS_AT_ONCE: usize = 32;
 const REJECTIONS_NAMED: usize = 20;
 pub(super) const JSON_TYPES: [&str; 3] = ["application/json", "application/x-ndjson", "application/jsonl"];
 pub(super) const CSV_TYPE: &str = "text/csv";
 
 pub(super) async fn post(call: Call) -> Answer {
     let desk = call.desk.clone();
-    let busy = |_| Refusal::too_many(format!("{POSTS_AT_ONCE} requests are waiting to be committed already"));
-    let permit = desk.posts.clone().try_acquire_owned().map_err(busy)?;
+    let permit = desk.queue_for_commit()?;
     // The work holds the permit, since it goes on even if the client hangs up.
     let (posted, _permit) =
         tokio::task::spawn_blocking(move || (read(&call), permit)).await.map_err(Refusal::failed)?;
@@ -63,7 +60,7 @@ fn read(call: &Call) -> Result<Posted, Refusal> {
         Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", message)
     })?;
     let poster = Poster {
-        name: call.reader.token.as_ref().map_or("anonymous", |token| &token.name),
+        name: call.reader.name(),
         sites: call.reader.role.sites.as_ref(),
         profile: call.query.text("profile"),
         idempotency_key: text("idempotency-key"),

@@ -132,6 +132,10 @@ impl SharedFiles {
         let portfolios = reader.config.portfolios().iter();
         let totals_since: Vec<_> =
             portfolios.map(|portfolio| members::since(totals_table.as_ref()?, portfolio)).collect();
+        // A link is checked against `ops/tokens` when it is used, and the provider's tokens are not there.
+        if reader.token.as_ref().is_some_and(|token| token.sha256.is_empty()) {
+            return Err(Refusal::forbidden("Delta Sharing needs a token from `gatecast token create`"));
+        }
         let holder = reader.token.as_ref().map_or("", |token| &token.token_id);
 
         let (mut offers, mut rows_read, mut rows_offered) = (Vec::new(), 0, 0);

@@ -111,6 +111,9 @@ impl Summing<'_> {
             match connection.totals.get(index).copied().flatten().filter(|_| is_whole) {
                 Some(total) => {
                     places.iter().for_each(|at| self.parts[*at].distribution = Distribution::default());
+                    let added_mw =
+                        places.iter().map(|at| self.members[*at].1.details[index].override_mw).sum();
+                    let total = if added_mw == 0.0 { total } else { total.moved(added_mw, 1.0) };
                     self.parts[main].distribution = Distribution { mean, ..total };
                 }
                 None => self.parts[main].distribution.most -= (most - connection.limit_mw.max(mean)).max(0.0),
@@ -200,6 +203,7 @@ impl RowTotals {
         }
         self.detail.potential_mw += detail.potential_mw;
         self.detail.blend_mw += detail.blend_mw;
+        self.detail.override_mw += detail.override_mw;
         self.detail.price_loss_mw += detail.price_loss_mw;
         self.detail.cut_out_chance += detail.cut_out_chance * capacity_mw;
         self.detail.live_share += detail.live_share * capacity_mw;

@@ -19,7 +19,7 @@ pub struct Plot<'a> {
     x: Axis<'a>,
     y: Axis<'a>,
     /// An outline, filled faintly.
-    band: Option<(Colour, Points)>,
+    bands: Vec<(Colour, Points)>,
     lines: Vec<(Colour, Points)>,
     /// Side by side, around whole numbers.
     bars: Vec<(Colour, Points)>,
@@ -30,7 +30,7 @@ pub struct Plot<'a> {
 
 impl<'a> Plot<'a> {
     pub fn of_lines(x: Axis<'a>, y: Axis<'a>, lines: Vec<(Colour, Points)>) -> Self {
-        Self { x, y, band: None, lines, bars: Vec::new(), has_markers: false, tick_names: Vec::new() }
+        Self { x, y, bands: Vec::new(), lines, bars: Vec::new(), has_markers: false, tick_names: Vec::new() }
     }
 
     pub fn of_bars(x: Axis<'a>, y: Axis<'a>, bars: Vec<(Colour, Points)>) -> Self {
@@ -41,8 +41,9 @@ impl<'a> Plot<'a> {
         Self { has_markers: true, ..self }
     }
 
-    pub fn with_band(self, colour: Colour, outline: Points) -> Self {
-        Self { band: Some((colour, outline)), ..self }
+    pub fn with_band(mut self, colour: Colour, outline: Points) -> Self {
+        self.bands.push((colour, outline));
+        self
     }
 
     pub fn with_tick_names(self, tick_names: Vec<String>) -> Self {
@@ -88,7 +89,7 @@ impl<'a> Plot<'a> {
             .axis_style(RGBColor(150, 156, 164))
             .label_style(("sans-serif", 15, &RGBColor(70, 76, 84)))
             .draw()?;
-        if let Some((colour, outline)) = &self.band {
+        for (colour, outline) in &self.bands {
             chart.draw_series([Polygon::new(outline.clone(), rgb(*colour).mix(0.18))])?;
         }
         for (index, (colour, points)) in self.bars.iter().enumerate() {

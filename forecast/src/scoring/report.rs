@@ -122,10 +122,19 @@ fn reliability(scorecard: &Scorecard) -> String {
 }
 
 fn by_site(scorecard: &Scorecard) -> String {
-    let sites = scorecard.by_site.iter().filter(|(_, scores)| scores.forecast.count() > 0);
+    let (mut scored, unscored): (Vec<_>, Vec<_>) =
+        scorecard.by_site.iter().partition(|(_, scores)| scores.forecast.count() > 0);
+    scored.sort_by(|a, b| b.1.forecast.mae().total_cmp(&a.1.forecast.mae()));
+    let names = Vec::from_iter(unscored.iter().map(|(id, _)| escape(id))).join(", ");
+    let unscored = match names.is_empty() {
+        true => String::new(),
+        false => {
+            format!("<p>Not scored, since no period had both a forecast and measured output: {names}.</p>")
+        }
+    };
     format!(
-        "<h2>Error by site</h2><p>Over all leads.</p>{}",
-        table("site", sites.map(|(id, s)| (id.as_str(), *s)))
+        "<h2>Error by site</h2><p>Over all leads, the worst first.</p>{}{unscored}",
+        table("site", scored.into_iter().map(|(id, s)| (id.as_str(), *s)))
     )
 }
 
@@ -140,18 +149,25 @@ fn worst_days(scorecard: &Scorecard) -> String {
 }
 
 fn day_plot(name: &str, day: &Day) -> String {
-    let line = |value: fn(&DayPoint) -> f32| -> Points {
-        day.values().map(|point| (point.hour.into(), value(point).clamp(0.0, 105.0).into())).collect()
+    let points = Vec::from_iter(day.values());
+    // Lines break where periods were not scored.
+    let runs = Vec::from_iter(points.chunk_by(|a, b| b.hour - a.hour < 1.5 * a.length_h));
+    let line = |run: &[&DayPoint], value: fn(&DayPoint) -> f32| -> Points {
+        run.iter().map(|point| (point.hour.into(), value(point).clamp(0.0, 105.0).into())).collect()
     };
-    let outline =
-        line(|point| point.band[0]).into_iter().chain(line(|point| point.band[1]).into_iter().rev());
     let x = ("hour of the market day", 0.0..day.values().map(|point| point.hour.into()).fold(24.0, f64::max));
-    let lines = vec![
-        (WEATHER_ONLY, line(|point| point.weather_only)),
-        (FORECAST, line(|point| point.mean)),
-        (MEASURED, line(|point| point.actual)),
-    ];
-    let plot = Plot::of_lines(x, ("% of capacity", 0.0..105.0), lines).with_band(FORECAST, outline.collect());
+    let lines = runs.iter().flat_map(|run| {
+        [
+            (WEATHER_ONLY, line(run, |point| point.weather_only)),
+            (FORECAST, line(run, |point| point.mean)),
+            (MEASURED, line(run, |point| point.actual)),
+        ]
+    });
+    let plot =
+        runs.iter().fold(Plot::of_lines(x, ("% of capacity", 0.0..105.0), lines.collect()), |plot, run| {
+            let upper = line(run, |point| point.band[1]).into_iter().rev();
+            plot.with_band(FORECAST, line(run, |point| point.band[0]).into_iter().chain(upper).collect())
+        });
     let error = day_error(day, 0.0);
     figure(&format!("{name}: off by {error:.1}% on average"), &plot)
 }

@@ -74,7 +74,7 @@ impl Scores {
 pub(super) struct DayPoint {
     lead: TimeDelta,
     pub hour: f32,
-    length_h: f32,
+    pub length_h: f32,
     pub actual: f32,
     pub mean: f32,
     pub weather_only: f32,

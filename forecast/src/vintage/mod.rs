@@ -145,6 +145,8 @@ pub struct RowDetail {
     pub blend_mw: f64,
     /// What rules with a price are expected to take from the mean.
     pub price_loss_mw: f64,
+    /// What overrides added to the mean.
+    pub override_mw: f64,
 }
 
 /// One site's forecast as issued at one time.

@@ -1,5 +1,6 @@
 //! `gatecast.toml`: checked once here, and then passed around as types that cannot be wrong.
 
+mod alerts;
 mod blend;
 mod connections;
 mod feeds;
@@ -25,6 +26,7 @@ use gatecast_intake::KnownAssets;
 use gatecast_wire::BrokerConfig;
 use serde::Deserialize;
 
+pub(crate) use alerts::{AlertRule, Condition, GatesAhead, Webhook};
 pub use blend::{OWN_SOURCES, source_name};
 pub(crate) use connections::Connection;
 pub(crate) use feeds::{Feed, Publisher, Source};
@@ -34,6 +36,8 @@ use gatecast_lake::{ByText, Lake, LakeError, Location, TableDef, Text, Time};
 pub use portfolios::{Ess, Portfolio, Subject};
 pub use roles::{Role, Writable};
 pub(crate) use services::LineageSettings;
+#[doc(hidden)]
+pub use services::OidcSettings;
 pub use services::ServeSettings;
 pub(crate) use settings::{RunSettings, StatusLimits};
 pub(crate) use sites::Asset;
@@ -77,6 +81,8 @@ struct File {
     portfolio: Vec<portfolios::PortfolioEntry>,
     #[serde(default)]
     blend: blend::BlendEntry,
+    #[serde(default)]
+    alert: Vec<alerts::AlertEntry>,
 }
 
 #[derive(Debug)]
@@ -106,6 +112,7 @@ pub struct Config {
     pub(crate) portfolios: Vec<Portfolio>,
     /// The sources in `bronze/forecasts` that are inputs of the forecast.
     pub(crate) blended_sources: Vec<Text>,
+    pub(crate) alerts: Vec<AlertRule>,
     site_indexes: ByText<usize>,
     /// For each asset: the index of its site, and its index within that site.
     asset_indexes: ByText<(usize, usize)>,
@@ -157,11 +164,15 @@ impl Config {
         let known = sites::SiteIndex::new(&sites);
         let portfolios = portfolios::check(file.portfolio, &sites, &known, &mut problems);
         let roles = roles::check(file.role, &known, &portfolios, &mut problems);
+        if file.serve.oidc.is_some() && roles.iter().all(|role| role.groups.is_empty()) {
+            tracing::warn!("no [[role]] has `groups`, so nobody can sign in through [serve.oidc]");
+        }
         file.weather.iter().for_each(|weather| weather.validate(&mut problems));
         profiles::check(&file.import_profile, &sites, &portfolios, &currencies, &mut problems);
         let (feeds, publishers) =
             feeds::check((file.feed, file.publish), &file.import_profile, &folder, &mut problems);
         let blended_sources = file.blend.sources(&mut problems);
+        let alerts = alerts::check(file.alert, &sites, &portfolios, &mut problems);
         let error = origins.unwrap_or_default().report(path, problems.finish().err());
         if let Some(error) = error.filter(|error| error.problems.iter().any(|one| matters(&one.key))) {
             return Err(error);
@@ -196,6 +207,7 @@ impl Config {
             connections,
             portfolios,
             blended_sources,
+            alerts,
             site_indexes,
             asset_indexes,
         })
@@ -216,6 +228,10 @@ impl Config {
 
     pub fn has_feeds(&self) -> bool {
         !self.feeds.is_empty()
+    }
+
+    pub fn has_alerts(&self) -> bool {
+        !self.alerts.is_empty()
     }
 
     pub fn sites(&self) -> &[Site] {

@@ -11,7 +11,8 @@ use super::Portfolio;
 use super::sites::SiteIndex;
 use super::values::Entry;
 use crate::tables::{
-    self, GateError, ImbalanceCost, LatestEnergy, Outage, Price, Run, SourceForecast, Token, Trade,
+    self, AlertEvent, GateError, ImbalanceCost, LatestEnergy, Outage, Override, Price, Run, SourceForecast,
+    Token, Trade,
 };
 
 /// These columns cannot be masked: they say what a row is for, and whether it is stale or degraded.
@@ -35,6 +36,9 @@ const MASKED_WITH: &[(&str, &str)] = &[
     ("mean_mw", "potential_mw"),
     ("base_mw", "potential_mw"),
     ("potential_mw", "price_loss_mw"),
+    ("mean_mw", "model_mw"),
+    ("mean_mw", "message"),
+    ("power_mw", "message"),
     ("mean_mw", "firm_mw"),
     ("mean_mw", "switch_offs"),
     ("mean_mw", "mean_mwh"),
@@ -64,20 +68,42 @@ const MASKED_WITH: &[(&str, &str)] = &[
 /// The same, only in tables that have both columns. Forecasts and actuals share these names, for different numbers.
 const MASKED_BESIDE: [(&str, &str); 1] = [("power_mw", "potential_mw")];
 
+/// The first column can be worked out from the others, unless one of those is masked too.
+const DERIVABLE: &[(&str, &[&str])] = &[
+    ("energy_mwh", &["mean_mw"]),
+    ("energy_mwh", &["power_mw"]),
+    ("mean_mw", &["energy_mwh"]),
+    ("power_mw", &["energy_mwh"]),
+    ("mean_mw", &["base_mw", "bias_mw", "persistence_mw"]),
+    ("gate_closes_at", &["delivery_start", "market_id"]),
+    ("lost_mwh", &["potential_mw", "power_mw"]),
+    ("open_mw", &["power_mw", "traded_mw"]),
+];
+
 /// What can be posted to the server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Writable {
     Telemetry,
+    /// With limits.
+    Outages,
+    Overrides,
+    Trades,
+    /// Exports from the page.
+    Schedules,
 }
 
 impl Writable {
-    const ALL: [Self; 1] = [Self::Telemetry];
+    const ALL: [Self; 5] = [Self::Telemetry, Self::Outages, Self::Overrides, Self::Trades, Self::Schedules];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Telemetry => "telemetry",
+            Self::Outages => "outages",
+            Self::Overrides => "overrides",
+            Self::Trades => "trades",
+            Self::Schedules => "schedules",
         }
     }
 
@@ -100,14 +126,26 @@ pub struct Role {
     /// For its sites.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub write: BTreeSet<Writable>,
+    /// The identity provider's groups whose members have it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
 }
 
 impl Role {
     /// What a server with no policy shows on loopback.
     pub fn without_policy() -> Self {
         let names = tables::ALL.into_iter().map(|def| def.name).filter(|name| name.starts_with("gold/"));
+        let others = [
+            Outage::TABLE,
+            Override::TABLE,
+            Trade::TABLE,
+            Price::TABLE,
+            SourceForecast::TABLE,
+            AlertEvent::TABLE,
+            Run::TABLE,
+        ];
         Self {
-            tables: names.chain([Outage::TABLE.name, Trade::TABLE.name, Run::TABLE.name]).collect(),
+            tables: names.chain(others.map(|def| def.name)).collect(),
             write: Writable::ALL.into(),
             ..Self::default()
         }
@@ -116,7 +154,15 @@ impl Role {
     /// The column by which a table's rows are filtered.
     pub fn owner_column(def: &TableDef) -> Option<&'static str> {
         // Models and reference sites have a `subject_id` too, but their rows name other sites.
-        if [LatestEnergy::TABLE, GateError::TABLE, ImbalanceCost::TABLE, SourceForecast::TABLE].contains(&def)
+        if [
+            LatestEnergy::TABLE,
+            GateError::TABLE,
+            ImbalanceCost::TABLE,
+            SourceForecast::TABLE,
+            Override::TABLE,
+            AlertEvent::TABLE,
+        ]
+        .contains(&def)
         {
             return Some("subject_id");
         }
@@ -144,6 +190,8 @@ pub(super) struct RoleEntry {
     tables: Option<Vec<String>>,
     #[serde(default)]
     write: Vec<String>,
+    #[serde(default)]
+    groups: Vec<String>,
     sites: Option<Vec<String>>,
     portfolios: Option<Vec<String>>,
     attributes: Option<BTreeMap<String, String>>,
@@ -178,15 +226,33 @@ pub(super) fn check(
                 mask.push(twin);
             }
         }
+        warn_of_derivable(&role.id, &mask, &granted);
         Arc::new(Role {
             id: role.id.into(),
             tables: granted.iter().map(|def| def.name).collect(),
             sites,
             mask,
             write,
+            groups: role.groups,
         })
     };
     entries.into_iter().enumerate().map(check).collect()
+}
+
+fn warn_of_derivable(role_id: &str, mask: &[&str], granted: &[&TableDef]) {
+    for (column, others) in DERIVABLE.iter().filter(|(column, _)| mask.contains(column)) {
+        let gives_all = |def: &&&TableDef| {
+            def.has_column(column)
+                && others.iter().all(|other| def.has_column(other) && !mask.contains(other))
+        };
+        if let Some(def) = granted.iter().find(gives_all) {
+            let others = others.join(", ");
+            tracing::warn!(
+                "role {role_id:?} masks {column}, which can be worked out from {others} in {}",
+                def.name
+            );
+        }
+    }
 }
 
 fn grant(name: &str, is_filtered: bool, entry: &mut Entry) -> Vec<&'static TableDef> {

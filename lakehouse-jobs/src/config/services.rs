@@ -24,6 +24,38 @@ pub struct ServeSettings {
     pub state_dir: PathBuf,
     /// Each answer waits until its audit record is on the disk itself.
     pub sync_audit: bool,
+    #[doc(hidden)]
+    pub oidc: Option<OidcSettings>,
+}
+
+/// The company's identity provider.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OidcSettings {
+    /// Exactly as its tokens name it.
+    pub issuer: String,
+    pub client_id: String,
+    pub client_secret_env: Option<String>,
+    /// What tokens for the API may be addressed to, beside `client_id`.
+    #[serde(default)]
+    pub audiences: Vec<String>,
+    pub scope: Option<String>,
+    pub groups_claim: Option<String>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl OidcSettings {
+    /// Keys that came over plain HTTP could be anyone's.
+    pub fn trusted_url(text: &str) -> Result<Url, String> {
+        let is_loopback = |url: &Url| match url.host() {
+            Some(url::Host::Ipv4(address)) => address.is_loopback(),
+            Some(url::Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(url::Host::Domain("localhost")),
+        };
+        let url = http_url(text).ok().filter(|url| url.scheme() == "https" || is_loopback(url));
+        url.ok_or_else(|| "allowed: an https:// URL, or http:// on loopback".into())
+    }
 }
 
 impl Default for ServeSettings {
@@ -36,6 +68,7 @@ impl Default for ServeSettings {
             public_url: None,
             state_dir: PathBuf::new(),
             sync_audit: false,
+            oidc: None,
         }
     }
 }
@@ -55,6 +88,11 @@ impl ServeSettings {
         }
         let url = self.public_url.as_deref().and_then(|url| entry.read("public_url", http_url(url)));
         self.public_url = url.map(|url| url.as_str().trim_end_matches('/').into());
+        if let Some(oidc) = &mut self.oidc {
+            entry.read("oidc.issuer", OidcSettings::trusted_url(&oidc.issuer));
+            entry.name("oidc.client_id", &oidc.client_id);
+            oidc.ca_file = oidc.ca_file.as_ref().map(|file| folder.join(file));
+        }
         self.state_dir = match lake {
             _ if !self.state_dir.as_os_str().is_empty() => folder.join(&self.state_dir),
             Location::Folder(lake) => lake.join(".serve"),
@@ -85,7 +123,7 @@ impl LineageSettings {
     }
 }
 
-fn http_url(text: &str) -> Result<Url, String> {
+pub(super) fn http_url(text: &str) -> Result<Url, String> {
     let is_plain = |url: &Url| {
         ["http", "https"].contains(&url.scheme()) && url.username().is_empty() && url.password().is_none()
     };

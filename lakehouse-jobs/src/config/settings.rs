@@ -10,7 +10,9 @@ use gatecast_lake::{Location, Row};
 use serde::Deserialize;
 
 use super::values::{Entry, Written, duration, duration_or_zero};
-use crate::tables::{self, ImportedFile, Model, Outage, ReferenceSites, SourceWeight, Token, Trade};
+use crate::tables::{
+    self, ImportedFile, Model, Outage, Override, ReferenceSites, SourceWeight, Token, Trade,
+};
 
 const DEFAULT_KEEP_HISTORY: TimeDelta = TimeDelta::days(1);
 /// Vacuum cannot tell an orphan from a file that a write in progress has staged.
@@ -62,6 +64,7 @@ impl LakeEntry {
                     SourceWeight::TABLE,
                     Outage::TABLE,
                     Trade::TABLE,
+                    Override::TABLE,
                     Token::TABLE,
                     ImportedFile::TABLE,
                 ]

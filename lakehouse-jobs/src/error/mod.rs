@@ -58,6 +58,8 @@ pub enum Error {
     NothingToExplain { site_id: gatecast_lake::Text, delivery: Time },
     #[error(transparent)]
     Schedule(#[from] ScheduleError),
+    #[error(transparent)]
+    Entry(#[from] crate::ingest::entries::BadEntry),
     #[error(
         "{table} has money of market {market_id} in both {first} and {second}. Currencies are not converted: import those \
          times again in one currency"
@@ -79,6 +81,7 @@ impl Error {
                     | Self::UnknownGate { .. }
                     | Self::Forgotten { .. }
                     | Self::Schedule(_)
+                    | Self::Entry(_)
                     | Self::Currencies { .. }
                     | Self::Token(_)
                     | Self::NothingToExplain { .. }

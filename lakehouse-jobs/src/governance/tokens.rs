@@ -24,6 +24,21 @@ pub fn hash(secret: &str) -> String {
 }
 
 impl Token {
+    /// Stands for a token of the identity provider, which is not stored.
+    #[doc(hidden)]
+    pub fn of_provider(subject: &str, name: Text, role: Text, expires_at: Time) -> Self {
+        let (token_id, expires_at) = (format!("oidc:{subject}").into(), Some(expires_at));
+        Self {
+            token_id,
+            name,
+            role,
+            sha256: "".into(),
+            created_at: Time::UNIX_EPOCH,
+            expires_at,
+            revoked_at: None,
+        }
+    }
+
     /// `active`, `expired` or `revoked`.
     pub fn state(&self, now: Time) -> &'static str {
         match (self.revoked_at, self.expires_at) {

@@ -1,5 +1,6 @@
 //! Setting up, checking, maintaining and repairing a lake.
 
+pub mod alerts;
 pub mod check;
 pub mod init;
 pub(crate) mod maintain;

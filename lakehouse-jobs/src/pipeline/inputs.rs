@@ -115,8 +115,26 @@ pub fn outages_in_force(lake: &Lake, now: Time) -> Result<Vec<Outage>> {
     Ok(in_force)
 }
 
+/// The last notice of each outage that was known at `now`, cancellations too. Its times take in those of the notice
+/// before it, since a forecast that lacks it is wrong there as well.
+pub fn outage_changes(lake: &Lake, now: Time) -> Result<Vec<Outage>> {
+    let mut changes = Vec::new();
+    for mut rows in outage_rows(lake, PassOver::Nothing)?.into_values() {
+        rows.retain(|row| row.known_at <= now);
+        rows.sort_by_key(|row| (row.outage_id.clone(), row.known_at));
+        for versions in rows.chunk_by(|a, b| a.outage_id == b.outage_id) {
+            let last = &versions[versions.len() - 1];
+            let before = versions.iter().rfind(|row| row.known_at < last.known_at).unwrap_or(last);
+            let (start_at, end_at) = (last.start_at.min(before.start_at), last.end_at.max(before.end_at));
+            let landed_at = versions.iter().map(|row| row.landed_at).fold(last.landed_at, Time::max);
+            changes.push(Outage { start_at, end_at, landed_at, ..last.clone() });
+        }
+    }
+    Ok(changes)
+}
+
 /// Of two equal notices, the one that was imported later counts.
-fn outage_rows(lake: &Lake, files: PassOver) -> Result<BySite<Outage>> {
+pub(crate) fn outage_rows(lake: &Lake, files: PassOver) -> Result<BySite<Outage>> {
     let Some(table) = if_exists(lake.table::<Outage>())? else { return Ok(BySite::default()) };
     let rows = table.passing_over(files).read(&Filter::ALL)?;
     let key = |row: &Outage| (row.site_id.clone(), row.outage_id.clone(), row.asset_id.clone(), row.known_at);

@@ -4,6 +4,7 @@ pub(crate) mod announced;
 pub(crate) mod inputs;
 pub(crate) mod models;
 pub(crate) mod observed;
+pub(crate) mod overrides;
 pub(crate) mod preload;
 pub(crate) mod recovery;
 pub(crate) mod references;

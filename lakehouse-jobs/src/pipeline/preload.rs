@@ -10,8 +10,8 @@ use crate::config::Site;
 use crate::job::Job;
 use crate::pipeline::steps;
 use crate::tables::{
-    self, BaseForecast, BatteryPlan, Gateway, HourlyError, Model, Outage, Price, Publication, ReferenceSites,
-    Run, SiteOutput, SourceForecast, SourceWeight, Telemetry,
+    self, BaseForecast, BatteryPlan, Gateway, HourlyError, Model, Outage, Override, Price, Publication,
+    ReferenceSites, Run, SiteOutput, SourceForecast, SourceWeight, Telemetry,
 };
 
 pub(crate) fn open_tables(job: &Job) {
@@ -44,6 +44,7 @@ pub(crate) fn fetch_inputs(job: &Job) {
         (BaseForecast::TABLE, None),
         (Model::TABLE, None),
         (Outage::TABLE, Some(Span::ALWAYS)),
+        (Override::TABLE, Some(Span::ALWAYS)),
         (Publication::TABLE, None),
     ];
     // A table that does not open is reported by its step.

@@ -8,10 +8,11 @@ use crate::job::Job;
 use crate::pipeline::steps::{self, Step};
 use crate::tables::{
     BatteryPlan, FarForecast, FeedState, Forecast, Gateway, HourlyError, LatestEnergy, LatestForecast, Model,
-    Outage, Price, Reading, ReferenceSites, Scheduled, SourceForecast, SourceWeight, Trade, Weather,
+    Outage, Override, Price, Reading, ReferenceSites, Scheduled, SourceForecast, SourceWeight, Trade,
+    Weather,
 };
 
-const ACCEPTED: [&TableDef; 8] = [
+const ACCEPTED: [&TableDef; 9] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -19,6 +20,7 @@ const ACCEPTED: [&TableDef; 8] = [
     BatteryPlan::TABLE,
     SourceForecast::TABLE,
     Trade::TABLE,
+    Override::TABLE,
     Scheduled::TABLE,
 ];
 

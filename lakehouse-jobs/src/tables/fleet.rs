@@ -130,5 +130,11 @@ table! {
         measured_mwh: f64,
         /// A hash of the day's actuals. While it matches, the day is not scored again.
         digest: i64,
+        /// How many of the scored periods an override had moved.
+        periods_overridden: Option<i64>,
+        /// Mean absolute error of mean_mw in those periods. Null if there are none.
+        override_mae_mw: Option<f64>,
+        /// The same for model_mw. The overrides helped if it is the greater.
+        model_mae_mw: Option<f64>,
     }
 }

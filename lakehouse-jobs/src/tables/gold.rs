@@ -182,6 +182,8 @@ macro_rules! forecast_table {
                 blend_mw: Option<f64>,
                 /// What rules that switch off below a price are expected to take from mean_mw. Null if nothing.
                 price_loss_mw: Option<f64>,
+                /// The mean before any override, and so mean_mw where there is none.
+                model_mw: Option<f64>,
             }
         }
     };
@@ -322,5 +324,12 @@ table! {
         band_coverage: f64,
         /// Mean absolute error of base_mw, the weather-only forecast.
         base_mae_mw: f64,
+    }
+}
+
+impl Forecast {
+    /// What overrides added to `mean_mw`, if they did.
+    pub fn override_mw(&self) -> Option<f64> {
+        self.model_mw.map(|model_mw| self.mean_mw - model_mw).filter(|mw| *mw != 0.0)
     }
 }

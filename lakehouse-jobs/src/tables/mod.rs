@@ -4,6 +4,7 @@ mod announced;
 mod archive;
 mod bronze;
 mod degraded;
+mod desk;
 mod feeds;
 mod fleet;
 mod gold;
@@ -17,6 +18,7 @@ pub use archive::PastRunRequest;
 pub use bronze::{Gap, Outage, Reading, Rejected};
 pub use degraded::WARNED_DEGRADED_SHARE;
 pub(crate) use degraded::{degraded_share, is_warned};
+pub use desk::{AlertEvent, Override};
 pub use feeds::FeedState;
 pub use fleet::{GateError, LatestEnergy, PortfolioActual, ReferenceSites};
 use gatecast_lake::{Row, TableDef};
@@ -29,7 +31,7 @@ pub use silver::{HourlyError, SiteOutput, Telemetry};
 pub use trading::{ImbalanceCost, SourceForecast, SourceWeight, Trade};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 36] = [
+pub const ALL: [&TableDef; 38] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -66,6 +68,8 @@ pub const ALL: [&TableDef; 36] = [
     SourceWeight::TABLE,
     FeedState::TABLE,
     PastRunRequest::TABLE,
+    Override::TABLE,
+    AlertEvent::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

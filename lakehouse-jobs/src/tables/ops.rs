@@ -119,7 +119,7 @@ table! {
         at: Time,
         /// The token's name, the operating system's user for a command, or anonymous.
         actor: Text,
-        /// The token in ops/tokens, if one was recognised.
+        /// The token in ops/tokens, if one was recognised. For the identity provider's, `oidc:` and its subject.
         token_id: Option<Text>,
         /// Its role.
         role: Option<Text>,

@@ -70,7 +70,7 @@ table! {
         currency: Option<Text>,
         /// The trade is called off.
         cancelled: bool,
-        /// The imported file's name.
+        /// The imported file's name, or `entered:` and who entered it.
         origin: Text,
         /// The line of the imported file.
         line: i64,

@@ -3,6 +3,7 @@
 mod explain;
 mod fleet;
 mod open_lineage;
+mod story;
 
 use std::collections::BTreeSet;
 
@@ -11,6 +12,8 @@ use gatecast_lake::TableDef;
 pub use self::explain::{Batches, Explanation, explain};
 pub use self::fleet::{InFleet, Reference, SharedLimit, explain_in_fleet};
 pub use self::open_lineage::Emitter;
+#[doc(hidden)]
+pub use self::story::{percent, story};
 pub use crate::flow::{Flow, Source};
 use crate::pipeline::steps;
 use crate::tables;

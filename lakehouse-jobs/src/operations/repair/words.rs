@@ -9,8 +9,8 @@ use crate::job::Job;
 use crate::pipeline::recovery::rows_of;
 use crate::pipeline::steps;
 use crate::tables::{
-    BatteryPlan, ImportedFile, Model, Outage, PastRunRequest, Price, Reading, SourceForecast, Token, Trade,
-    Weather,
+    BatteryPlan, ImportedFile, Model, Outage, Override, PastRunRequest, Price, Reading, SourceForecast,
+    Token, Trade, Weather,
 };
 
 /// `all_lost` is all that the table has lost.
@@ -154,6 +154,7 @@ fn remedy(job: &Job, def: &'static TableDef, lost: &Contents, all_lost: &[&Conte
             format!("comparisons and blends lack these forecasts until you {}", import("forecasts --source NAME"))
         }
         _ if def == Trade::TABLE => format!("positions lack these trades until you {}", import("trades")),
+        _ if def == Override::TABLE => "forecasts lack these overrides until they are entered again".into(),
         _ if def == Model::TABLE => {
             "`gatecast train` fits new models, best once any lost weather and telemetry are back; until then an older model or physics stands in".into()
         }

@@ -212,6 +212,7 @@ fn judge(job: &Job) -> Result<Status> {
     status.check_run(job);
     status.check_gateways(job)?;
     status.check_feeds(job)?;
+    status.check_webhooks(job)?;
     status.check_files(job)?;
     Ok(status)
 }
@@ -238,6 +239,17 @@ impl Status {
 
     fn alert(&mut self, name: &'static str, subject: &str, message: String) {
         self.alerts.push(Alert { name, subject: subject.into(), message });
+    }
+
+    fn check_webhooks(&mut self, job: &Job) -> Result<()> {
+        if job.config.has_alerts() {
+            let events = or_empty(super::alerts::unsettled(job.lake).map_err(Into::into))?;
+            let errors = events.into_iter().filter_map(|event| Some((event.rule_id, event.send_error?)));
+            for (rule_id, error) in std::collections::BTreeMap::from_iter(errors) {
+                self.alert("webhook_failed", &rule_id, format!("its alerts are waiting: {error}"));
+            }
+        }
+        Ok(())
     }
 
     fn check_run(&mut self, job: &Job) {

@@ -10,6 +10,7 @@ use gatecast_lake::{Filter, Region, Row, Span, Text, Time};
 
 pub use self::prices::MarketPrices;
 pub(crate) use self::prices::landed_after as prices_landed_after;
+pub(crate) use self::trades::last_version as last_trade_version;
 pub use self::trades::{Traded, TradedPeriod, trades_in_force};
 use super::vintages::{Moment, Publications, members};
 use crate::Result;

@@ -37,7 +37,7 @@ pub fn trades_in_force<'a>(
 
 /// `rows` are one trade's, oldest first. A cancellation is final for its `traded_at`, so that importing an older file
 /// again cannot bring the trade back.
-fn last_version(rows: &[Trade]) -> Vec<&Trade> {
+pub(crate) fn last_version(rows: &[Trade]) -> Vec<&Trade> {
     let Some(last) = rows.last() else { return Vec::new() };
     let latest = || rows.iter().rev().take_while(|row| row.traded_at == last.traded_at);
     if latest().any(|row| row.cancelled) {

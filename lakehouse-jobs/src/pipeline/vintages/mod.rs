@@ -119,6 +119,10 @@ impl Publications {
         Ok(Self::of(lake.rows(&Filter::ALL)?.into_iter().chain(unrecorded)))
     }
 
+    pub(crate) fn first_committed_at(&self) -> Option<Time> {
+        self.live.iter().chain(&self.replayed).map(|one| one.committed_at).min()
+    }
+
     pub(crate) fn of(all: impl IntoIterator<Item = Publication>) -> Self {
         let mut all: Vec<_> = all.into_iter().collect();
         all.sort_by_key(|one| (one.issued_at, one.recorded_at));
@@ -146,7 +150,8 @@ impl Publications {
     }
 
     /// The newest at `now`. In a replay that includes one issued at `now`, whose commit comes a moment later.
-    pub(crate) fn issued_by(&self, now: Time, is_replay: bool) -> Option<&Publication> {
+    #[doc(hidden)]
+    pub fn issued_by(&self, now: Time, is_replay: bool) -> Option<&Publication> {
         let replay = self.replayed.iter().rfind(|one| is_replay && one.issued_at <= now);
         self.at(replay.map_or(now, |one| one.committed_at.max(now)))
     }

@@ -11,6 +11,8 @@ use chrono::NaiveDate;
 use gatecast_forecast::Period;
 use gatecast_lake::{Filter, PassOver, Region, Row, Span, Text, Time};
 
+#[doc(hidden)]
+pub use self::position::open_mw;
 pub use self::quantile::Quantile;
 use crate::config::{Portfolio, Subject};
 use crate::error::LAST_REVISION;

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use gatecast_forecast::Period;
 use gatecast_lake::{Span, Text, Time};
 
-use super::quantile::to_tenth;
+use super::quantile::{Quantile, to_tenth};
 use crate::config::Portfolio;
 use crate::job::Job;
 use crate::pipeline::settlement::{Traded, trades_in_force};
-use crate::tables::Scheduled;
+use crate::tables::{Forecast, Scheduled};
 
 /// `rows` are those of `periods`. Trades that cannot be read must not cost a gate: they leave the open position empty,
 /// and this returns a warning.
@@ -33,4 +33,13 @@ pub(super) fn fill(
         row.open_mw = open_mw.filter(|_| now < portfolio.market.last_gate(period));
     }
     trades.err().map(|error| format!("traded_mw and open_mw are empty, since {error}"))
+}
+
+/// The forecast less what is traded, or with no trade, less the last export. Plus is long.
+///
+/// A desk that exports a quantile trades to it. With no export, the position is that of the mean.
+pub fn open_mw(row: &Forecast, traded_mw: Option<f64>, exported: Option<&Scheduled>) -> Option<f64> {
+    let quantile = exported.and_then(|exported| exported.quantile.parse::<Quantile>().ok());
+    let forecast_mw = quantile.map_or(row.mean_mw, |quantile| quantile.scheduled_mw(row));
+    Some(forecast_mw - traded_mw.or(exported.map(|exported| exported.power_mw))?)
 }

@@ -58,7 +58,7 @@ impl Quantile {
         self.name == Self::CHEAPEST.name
     }
 
-    /// To 0.1 MW, as schedules are. `desk/page/subject.js` works out the same for the open position.
+    /// To 0.1 MW, as schedules are.
     pub(super) fn scheduled_mw(self, row: &Forecast) -> f64 {
         let published = [row.q05_mw, row.q10_mw, row.q25_mw, row.q50_mw, row.q75_mw, row.q90_mw, row.q95_mw];
         // A published level is exported as it stands.

@@ -6,26 +6,36 @@ use super::Quantile;
 use crate::Result;
 use crate::config::Portfolio;
 use crate::job::Job;
-use crate::pipeline::inputs::outages_in_force;
+use crate::pipeline::inputs::outage_changes;
+use crate::pipeline::overrides::last_overrides;
 use crate::tables::{Forecast, Scheduled, degraded_share, is_warned};
 
 pub(super) fn of_open_periods(job: &Job, portfolio: &Portfolio, open: &[&Forecast]) -> Result<Vec<String>> {
     let Some((first, last)) = open.first().zip(open.last()) else { return Ok(Vec::new()) };
     let degraded = of_degraded(open);
-    let mut notices =
-        outages_in_force(&job.lake.passing_over(PassOver::DamagedAndUnreadable), job.clock.cut_off())?;
+    let (lake, now) = (job.lake.passing_over(PassOver::DamagedAndUnreadable), job.clock.cut_off());
+    let mut notices = outage_changes(&lake, now)?;
     notices.retain(|notice| {
         portfolio.sites.contains(&notice.site_id)
             && notice.is_news_to(first)
             && notice.start_at < last.delivery_end
     });
-    let missing = notices.iter().map(|notice| {
-        format!("the {} of {} is newer than the forecast, and is not in it", notice.kind, notice.site_id)
+    let mut overrides = last_overrides(job.config, &lake, now)?;
+    overrides.retain(|one| {
+        (one.subject_id == portfolio.id || portfolio.sites.contains(&one.subject_id)) && one.is_news_to(first)
     });
+    let notices = notices.iter().map(|notice| (&*notice.kind, &notice.site_id, notice.cancelled));
+    let overrides = overrides.iter().map(|one| ("override", &one.subject_id, one.cancelled));
+    let missing = notices.chain(overrides).map(|(kind, id, is_cancelled)| match is_cancelled {
+        false => format!("the {kind} of {id} is newer than the forecast, and is not in it"),
+        true => format!("the {kind} of {id} was cancelled after the forecast, and is still in it"),
+    });
+    let overridden = open.iter().filter(|row| row.override_mw().is_some()).count();
+    let overridden = (overridden > 0).then(|| format!("{overridden} open periods have an override"));
     let unreadable = first.unreadable_inputs.as_ref().map(|tables| {
         format!("the forecast was made while files of {tables} could not be read: see `gatecast status`")
     });
-    Ok(degraded.into_iter().chain(unreadable).chain(missing).collect())
+    Ok(degraded.into_iter().chain(unreadable).chain(missing).chain(overridden).collect())
 }
 
 fn of_degraded(open: &[&Forecast]) -> Option<String> {

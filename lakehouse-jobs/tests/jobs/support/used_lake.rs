@@ -105,9 +105,11 @@ fn build() -> Farm {
         assert_eq!(farm.try_run(minute, &mut queue).problems, [""; 0]);
     }
     farm.export(USED_UNTIL).unwrap();
-    // It has no battery, no trades and no backfill, so nothing else makes these tables.
+    // It has no battery, trades, feeds, alerts or backfill, so nothing else makes these tables.
     farm.lake.table::<gatecast_jobs::tables::PastRunRequest>().unwrap();
     farm.lake.table::<gatecast_jobs::tables::Trade>().unwrap();
+    farm.lake.table::<gatecast_jobs::tables::FeedState>().unwrap();
+    farm.lake.table::<gatecast_jobs::tables::AlertEvent>().unwrap();
     farm.lake.table::<gatecast_jobs::tables::BatteryPlan>().unwrap();
     for name in ["kept", "revoked"] {
         tokens::create(&farm.job(USED_UNTIL), name, "desk", None).unwrap();

@@ -1,12 +1,9 @@
 //! The lines on rules, connections, batteries, late meters and portfolios.
 
-use gatecast_jobs::Config;
-use gatecast_jobs::config::{Portfolio, Site};
-use gatecast_jobs::lineage::InFleet;
-use gatecast_jobs::status::spell;
-
-use super::{Line, Lines};
-use crate::terminal::percent;
+use super::{InFleet, Line, Lines};
+use crate::Config;
+use crate::clock::spell;
+use crate::config::{Portfolio, Site};
 
 pub(super) fn of_site(site: &Site, story: &InFleet) -> Lines {
     let mut lines = Lines::new();
@@ -100,4 +97,9 @@ fn energy(story: &InFleet) -> Option<Line> {
             day.mean_mwh, day.market_day, day.q10_mwh, day.q90_mwh
         ),
     ))
+}
+
+/// To a tenth.
+pub fn percent(share: f64) -> String {
+    format!("{}%", format!("{:.1}", 100.0 * share).trim_end_matches(".0"))
 }

@@ -1,59 +1,73 @@
+//! One forecast number's story in words, for `explain` and the page.
+
 mod fleet;
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
-use anyhow::Result;
-use gatecast_files::printable;
-use gatecast_jobs::clock::Clock;
-use gatecast_jobs::config::{Site, Subject, parse_time};
-use gatecast_jobs::lake::Time;
-use gatecast_jobs::lineage::{self, Batches, Explanation, InFleet};
-use gatecast_jobs::tables::{Forecast, Publication};
-use gatecast_jobs::{Config, Job};
+use gatecast_lake::{PassOver, Time};
 
-use crate::Usage;
-use crate::terminal::to_second;
+pub use self::fleet::percent;
+use super::{Batches, Explanation, InFleet, explain, explain_in_fleet};
+use crate::Result;
+use crate::config::{Site, Subject};
+use crate::job::Job;
+use crate::pipeline::overrides;
+use crate::tables::{Forecast, Publication};
 
-#[derive(clap::Args)]
-pub struct Explain {
-    /// A site, or a portfolio
-    #[arg(long, visible_alias = "portfolio", value_name = "ID")]
-    site: String,
-    /// Any time in the delivery period
-    #[arg(long, value_parser = parse_time, value_name = "TIME")]
-    delivery: Time,
-    /// The forecast that a reader could have seen then [default: the last one of that period]
-    #[arg(long, value_parser = parse_time, value_name = "TIME")]
-    as_of: Option<Time>,
-}
-
-pub fn explain(config: &Config, args: &Explain) -> Result<()> {
-    let subject = config
-        .subject(&args.site)
-        .ok_or_else(|| Usage(format!("the config has no site or portfolio {:?}", args.site)))?;
-    let lake = config.open_lake()?.read_only();
-    let job = Job::new(config, &lake, Clock::LIVE);
-    let in_fleet = lineage::explain_in_fleet(&job, subject, args.delivery, args.as_of)?;
-    let lines = match subject {
+/// Labels with their texts. A line with no label goes on from the one above.
+pub fn story(job: &Job, subject: Subject, delivery: Time, as_of: Option<Time>) -> Result<Vec<Line>> {
+    let in_fleet = explain_in_fleet(job, subject, delivery, as_of)?;
+    let InFleet { row, vintage, .. } = &in_fleet;
+    let overrides = overrides(job, subject, row)?;
+    Ok(match subject {
         Subject::Site(site) => {
-            let story = lineage::explain(&lake, site, args.delivery, args.as_of)?;
-            [sum(site, &story), fleet::of_site(site, &in_fleet), origins(&story)].concat()
+            let story = explain(job.lake, site, delivery, as_of)?;
+            [sum(site, &story), overrides, fleet::of_site(site, &in_fleet), origins(&story)].concat()
         }
         Subject::Portfolio(portfolio) => {
-            let InFleet { row, vintage, .. } = &in_fleet;
-            let total = Vec::from_iter(blend(row).into_iter().chain([mean(row), ("", String::new())]));
-            let parts = [heading("portfolio", row), total, Vec::from_iter(restriction(row))];
-            [parts.concat(), fleet::of_portfolio(config, portfolio, &in_fleet), issue(row, vintage)].concat()
+            let parts = [heading("portfolio", row), total(row), Vec::from_iter(restriction(row)), overrides];
+            [parts.concat(), fleet::of_portfolio(job.config, portfolio, &in_fleet), issue(row, vintage)]
+                .concat()
         }
-    };
-    let unread = lake.bad_files().into_iter().map(|file| file.to_string()).chain(job.outcome().problems);
-    unread.for_each(|problem| eprintln!("warning: {}", printable(&problem)));
-    let mut out = std::io::stdout().lock();
-    for (label, text) in lines {
-        writeln!(out, "{}", printable(format!("{label:<14}{text}").trim_end()))?;
+    })
+}
+
+fn to_second(time: Time) -> String {
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+fn overrides(job: &Job, subject: Subject, row: &Forecast) -> Result<Lines> {
+    if row.override_mw().is_none() {
+        return Ok(Lines::new());
     }
-    Ok(())
+    let known = overrides::known(job.config, job.lake, row.issued_at, PassOver::Nothing)?;
+    let in_force = overrides::last_versions(known).into_iter().filter(|one| {
+        (one.subject_id == *subject.id() || subject.site_ids().contains(&one.subject_id))
+            && !one.cancelled
+            && one.start_at < row.delivery_end
+            && row.delivery_start < one.end_at
+    });
+    let line = |one: crate::tables::Override| {
+        let by = format!("by {:+.3}", one.change_mw.unwrap_or_default());
+        let what = one.mean_mw.map_or(by, |mw| format!("to {mw:.3}"));
+        (
+            "overridden",
+            format!(
+                "{} {what} MW until {}, by {}: {}",
+                one.subject_id,
+                to_second(one.end_at),
+                one.author,
+                one.reason
+            ),
+        )
+    };
+    Ok(in_force.map(line).collect())
+}
+
+/// What comes after the model's own parts, and the mean.
+fn total(row: &Forecast) -> Lines {
+    let overridden = row.override_mw().map(|mw| ("override", format!("{mw:>+9.3} MW  entered by the desk")));
+    blend(row).into_iter().chain(overridden).chain([mean(row), ("", String::new())]).collect()
 }
 
 /// A label and its text.
@@ -99,7 +113,11 @@ fn issue(row: &Forecast, vintage: &Publication) -> Lines {
 }
 
 fn sum(site: &Site, Explanation { row, outages, .. }: &Explanation) -> Lines {
-    let taken_mw = row.mean_mw - row.base_mw - row.bias_mw - row.persistence_mw - row.blend_mw.unwrap_or(0.0);
+    let taken_mw = row.model_mw.unwrap_or(row.mean_mw)
+        - row.base_mw
+        - row.bias_mw
+        - row.persistence_mw
+        - row.blend_mw.unwrap_or(0.0);
     let (source, range) = match site.kind() {
         Some(_) => ("the weather alone", "from zero to"),
         None => ("its plan or its last days", "within"),
@@ -123,7 +141,7 @@ fn sum(site: &Site, Explanation { row, outages, .. }: &Explanation) -> Lines {
             ),
         ),
     ]);
-    lines.extend(blend(row).into_iter().chain([mean(row), ("", String::new())]));
+    lines.extend(total(row));
     lines.extend(restriction(row));
     lines.extend(outages.iter().map(|notice| {
         let (what, known_at) =

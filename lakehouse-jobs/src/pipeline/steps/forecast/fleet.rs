@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use chrono::TimeDelta;
 use gatecast_forecast::Correction;
 use gatecast_forecast::detailed::{
-    Dependence, Forecast, Inputs, References, SharedConnection, Source, blend, forecast, portfolio,
-    share_connection,
+    Dependence, Forecast, Inputs, Override, References, SharedConnection, Source, apply_overrides, blend,
+    forecast, portfolio, share_connection,
 };
 use gatecast_lake::{Text, Time};
 use rayon::prelude::*;
@@ -27,6 +27,10 @@ pub(crate) trait Sources: Sync {
     fn dependence(&self, job: &Job, portfolio: &Portfolio) -> (Text, Cow<'_, Dependence>);
     /// Others' forecasts of a site or portfolio.
     fn blended(&self, subject_id: &str) -> Vec<Source<'_>>;
+    /// Of a site or portfolio. A backtest has none: it judges the model.
+    fn overrides(&self, _subject_id: &str) -> &[Override] {
+        &[]
+    }
 }
 
 /// Each subject's forecast, with its model's id.
@@ -71,7 +75,8 @@ pub(crate) fn issue(
 
     let connections = share_connections(job, &mut all);
     // Rounded here already, so that a portfolio's mean is the sum of its sites' as they are stored.
-    all.par_iter_mut().for_each(|(_, (_, forecast))| {
+    all.par_iter_mut().for_each(|(id, (_, forecast))| {
+        overrule(job, std::slice::from_ref(id), forecast, sources.overrides(id));
         forecast
             .vintage
             .rows
@@ -82,8 +87,9 @@ pub(crate) fn issue(
         let member = |id: &Text| Some((&job.config.site(id)?.detailed, &all.get(id)?.1));
         let members: Vec<_> = of.sites.iter().map(member).collect::<Option<_>>()?;
         let (model_id, dependence) = sources.dependence(job, of);
-        let sum = portfolio(&members, &connections, &dependence);
-        Some((of.id.clone(), (model_id, with_blend(sum, &sources.blended(&of.id)))))
+        let mut sum = with_blend(portfolio(&members, &connections, &dependence), &sources.blended(&of.id));
+        overrule(job, &of.sites, &mut sum, sources.overrides(&of.id));
+        Some((of.id.clone(), (model_id, sum)))
     });
     all.extend(sums.collect::<Vec<_>>());
     all
@@ -114,6 +120,14 @@ fn with_blend(mut forecast: Forecast, sources: &[Source]) -> Forecast {
         blend(&mut forecast, sources);
     }
     forecast
+}
+
+fn overrule(job: &Job, site_ids: &[Text], forecast: &mut Forecast, overrides: &[Override]) {
+    if !overrides.is_empty() {
+        let capacity = |site: &Site| site.spec.capacity_at(forecast.vintage.issued_at);
+        let capacity_mw = job.config.sites_of(site_ids).map(capacity).sum();
+        apply_overrides(forecast, overrides, capacity_mw);
+    }
 }
 
 fn share_connections(job: &Job, all: &mut BySubject) -> Vec<SharedConnection> {

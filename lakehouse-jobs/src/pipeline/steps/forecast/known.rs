@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use gatecast_forecast::Correction;
-use gatecast_forecast::detailed::{Dependence, Inputs, References, Source};
+use gatecast_forecast::detailed::{self, Dependence, Inputs, References, Source};
 use gatecast_lake::{BadFile, Filter, PassOver, Region, Row, Span, Text, Time};
 
 use super::Sources;
@@ -15,8 +15,10 @@ use crate::pipeline::models::{InUse, PHYSICAL};
 use crate::pipeline::observed::{self, Observed};
 use crate::pipeline::sources::{self, Blended};
 use crate::pipeline::steps::{self, Pace, base};
-use crate::pipeline::{inputs, references};
-use crate::tables::{BaseForecast, BatteryPlan, Forecast, Outage, Price, SiteOutput, SourceForecast};
+use crate::pipeline::{inputs, overrides, references};
+use crate::tables::{
+    BaseForecast, BatteryPlan, Forecast, Outage, Override, Price, SiteOutput, SourceForecast,
+};
 
 pub(crate) struct Known {
     pub(crate) issued_at: Time,
@@ -24,6 +26,7 @@ pub(crate) struct Known {
     base: base::Standing,
     observed: Observed,
     blended: Blended,
+    overrides: inputs::BySite<detailed::Override>,
     /// Tables whose reading failed as a whole.
     failed: Vec<&'static str>,
 }
@@ -74,7 +77,9 @@ impl Known {
         };
         let observed = if job.clock.is_replayed() { observed.delayed(job.config) } else { observed };
         let blended = or_nothing(job, blended, SourceForecast::TABLE.name, &mut failed);
-        Self { issued_at, models, base, observed, blended, failed }
+        let overrides = overrides::standing(job.config, job.lake, issued_at);
+        let overrides = or_nothing(job, overrides, Override::TABLE.name, &mut failed);
+        Self { issued_at, models, base, observed, blended, overrides, failed }
     }
 
     pub(crate) fn has_outdated_base(&self) -> bool {
@@ -123,6 +128,10 @@ impl Sources for Known {
     fn blended(&self, subject_id: &str) -> Vec<Source<'_>> {
         sources::of(&self.blended.values, &self.blended.records, subject_id)
     }
+
+    fn overrides(&self, subject_id: &str) -> &[detailed::Override] {
+        self.overrides.get(subject_id).map_or(&[], Vec::as_slice)
+    }
 }
 
 fn or_nothing<T: Default>(
@@ -151,7 +160,10 @@ impl Unreadable {
         // Prices are keyed by market.
         let keys =
             || keys().chain(sites.clone().filter(|site| site.has_price_rule()).map(|site| &*site.market_id));
-        let files = self.files.iter().filter(|file| keys().any(|key| file.may_hold(key)));
+        let files = self
+            .files
+            .iter()
+            .filter(|file| keys().any(|key| file.may_hold(key)) || file.table == Override::TABLE.name);
         let tables: BTreeSet<_> = files.map(BadFile::table).chain(self.tables.iter().copied()).collect();
         (!tables.is_empty()).then(|| Vec::from_iter(tables).join(",").into())
     }

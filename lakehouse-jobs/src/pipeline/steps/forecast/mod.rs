@@ -17,7 +17,7 @@ use crate::config::Subject;
 use crate::flow::Flow;
 use crate::job::Job;
 use crate::tables::{
-    BaseForecast, BatteryPlan, FarForecast, Forecast, LatestEnergy, LatestForecast, Model, Outage,
+    BaseForecast, BatteryPlan, FarForecast, Forecast, LatestEnergy, LatestForecast, Model, Outage, Override,
     PortfolioForecast, Price, Publication, ReferenceSites, SiteOutput, SourceForecast, SourceWeight,
 };
 
@@ -34,6 +34,7 @@ pub(crate) static STEP: Step = Step {
             ReferenceSites::TABLE,
             SourceForecast::TABLE,
             SourceWeight::TABLE,
+            Override::TABLE,
         ],
         outputs: &[
             Forecast::TABLE,
@@ -50,7 +51,7 @@ pub(crate) static STEP: Step = Step {
                 &["gold/base_forecast: delivery_end", "config", "run"],
             ),
             (
-                "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw bias_mw persistence_mw potential_mw restriction cut_out_chance blend_mw price_loss_mw mean_mwh q05_mwh q10_mwh q25_mwh q50_mwh q75_mwh q90_mwh q95_mwh",
+                "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw bias_mw persistence_mw potential_mw restriction cut_out_chance blend_mw price_loss_mw model_mw mean_mwh q05_mwh q10_mwh q25_mwh q50_mwh q75_mwh q90_mwh q95_mwh",
                 &[
                     "gold/base_forecast: base_mw physical_mw clear_sky_mw spread_mw potential_mw q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw lost_gain cut_out_chance snow_or_ice_chance snow_or_ice_loss temperature_c",
                     "silver/site_output: power_mw available_mw limit_mw curtailed interval_start interval_end known_at",
@@ -63,11 +64,15 @@ pub(crate) static STEP: Step = Step {
                 ],
             ),
             (
-                "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw potential_mw blend_mw mean_mwh q05_mwh q10_mwh q25_mwh q50_mwh q75_mwh q90_mwh q95_mwh",
+                "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw potential_mw blend_mw model_mw mean_mwh q05_mwh q10_mwh q25_mwh q50_mwh q75_mwh q90_mwh q95_mwh",
                 &[
                     "bronze/forecasts: source issued_at known_at delivery_start delivery_end mean_mw",
                     "ops/source_weights: weight own_rmse_mw source_rmse_mw correlation",
                 ],
+            ),
+            (
+                "mean_mw energy_mwh q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw mean_mwh q05_mwh q10_mwh q25_mwh q50_mwh q75_mwh q90_mwh q95_mwh",
+                &["bronze/overrides: start_at end_at mean_mw change_mw cancelled known_at"],
             ),
             ("base_mw", &["gold/base_forecast: base_mw", "bronze/plans: power_mw", "ops/models: correction"]),
             (

@@ -127,6 +127,7 @@ impl Stamp {
                 degraded_share: Some(detail.degraded_share),
                 blend_mw: Some(to_watt(detail.blend_mw)).filter(|mw| *mw != 0.0),
                 price_loss_mw: Some(to_watt(detail.price_loss_mw)).filter(|mw| *mw != 0.0),
+                model_mw: Some(mean_mw - to_watt(detail.override_mw)),
             }
         })
     }

@@ -25,9 +25,10 @@ pub(crate) static STEP: Step = step::<GateError>(Flow {
         ("rmse_mw bias_mw forecast_mwh", of_forecasts!("mean_mw")),
         ("pinball_mw", of_forecasts!("q05_mw q10_mw q25_mw q50_mw q75_mw q90_mw q95_mw")),
         ("band_coverage", of_forecasts!("q10_mw q90_mw")),
+        ("periods_overridden override_mae_mw model_mae_mw", of_forecasts!("mean_mw model_mw")),
         ("base_mae_mw", of_forecasts!("base_mw available_mw")),
         (
-            "mae_mw rmse_mw bias_mw pinball_mw band_coverage base_mae_mw measured_mwh digest",
+            "mae_mw rmse_mw bias_mw pinball_mw band_coverage base_mae_mw measured_mwh digest override_mae_mw model_mae_mw",
             &["gold/actuals: power_mw", "gold/portfolio_actuals: power_mw"],
         ),
     ],
@@ -45,6 +46,7 @@ impl Score for GateError {
         let (mut errors, mut base_errors) = (Errors::default(), Errors::default());
         let (mut periods_estimated, mut periods_left_out, mut forecast_mwh, mut measured_mwh) =
             (0, 0, 0.0, 0.0);
+        let (mut periods_overridden, mut override_error_mw, mut model_error_mw) = (0_i32, 0.0, 0.0);
         for row in *curve {
             let (start, end) = (row.delivery_start, row.delivery_end);
             if sites.iter().all(|site| site.spec.is_dark(start, end)) {
@@ -64,7 +66,14 @@ impl Score for GateError {
             forecast_mwh += row.mean_mw * hours;
             measured_mwh += actual.power_mw * hours;
             periods_estimated += i64::from(!actual.is_whole);
+            if let Some(added_mw) = row.override_mw() {
+                periods_overridden += 1;
+                override_error_mw += (row.mean_mw - actual.power_mw).abs();
+                model_error_mw += (row.mean_mw - added_mw - actual.power_mw).abs();
+            }
         }
+        let when_overridden =
+            |sum_mw: f64| (periods_overridden > 0).then(|| sum_mw / f64::from(periods_overridden));
         (errors.count() > 0).then(|| Self {
             subject_id: subject.id().clone(),
             market_day: day.date,
@@ -83,6 +92,9 @@ impl Score for GateError {
             forecast_mwh,
             measured_mwh,
             digest: *digest,
+            periods_overridden: Some(periods_overridden.into()),
+            override_mae_mw: when_overridden(override_error_mw),
+            model_mae_mw: when_overridden(model_error_mw),
         })
     }
 }
