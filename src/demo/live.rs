@@ -14,8 +14,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::replay::Replay;
-use super::samples::{CONFIG_FILE, PORTFOLIO, RECORDED_UNTIL};
-use super::show_and_run;
+use super::samples::{PORTFOLIO, RECORDED_UNTIL, Samples};
+use super::{fleet, gatecast, show_and_run};
 use crate::Usage;
 use crate::signals::stop_on_signal;
 use crate::terminal::to_second;
@@ -32,16 +32,32 @@ pub fn check_address(address: SocketAddr) -> Result<()> {
         .map_err(|error| anyhow!("cannot listen on {address}: {error}; try another --listen"))
 }
 
-pub fn serve(folder: &Path, replay: &mut Replay, address: SocketAddr) -> Result<()> {
+pub fn serve(folder: &Path, samples: &Samples, replay: &mut Replay, address: SocketAddr) -> Result<()> {
     let now = to_second(replay.now());
     let export = format!(
         "export --portfolio {PORTFOLIO} --day tomorrow --quantile cheapest --format ess --out schedule.xml --now {now}"
     );
     show_and_run(folder, &export, Stdio::inherit())?;
 
+    writeln!(
+        std::io::stdout(),
+        "\nAdding a made-up fleet for the page, in {}: copies of the wind farm, with faults.",
+        fleet::CONFIG_FILE
+    )?;
+    let on_fleet = |command: &String| {
+        gatecast(folder, fleet::CONFIG_FILE, &Vec::from_iter(command.split(' ')), Stdio::null())
+    };
+    fleet::write(folder, samples)?.iter().try_for_each(on_fleet)?;
+    replay.switch_to(&fleet::config())?;
+    fleet::entries(replay.now()).iter().try_for_each(on_fleet)?;
+    replay.play_window(drop)?;
+
     let (clock, shown) = watch::channel(Clock::replaying(replay.now()));
-    let server =
-        Server::bind(&folder.join(CONFIG_FILE), address, Some(Arc::new(move || shown.borrow().now())))?;
+    let server = Server::bind(
+        &folder.join(fleet::CONFIG_FILE),
+        address,
+        Some(Arc::new(move || shown.borrow().now())),
+    )?;
     let stop = stop_on_signal()?;
     let seconds = WINDOW_EVERY.as_secs();
     writeln!(

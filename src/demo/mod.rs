@@ -1,5 +1,6 @@
 //! The whole path on the sample data. The jobs run as the commands that a user would type.
 
+mod fleet;
 mod live;
 mod made_up;
 mod money;
@@ -52,7 +53,7 @@ pub fn demo(folder: &Path, address: Option<SocketAddr>) -> Result<()> {
     results::print(&mut out, folder, &samples.config)?;
     money::show(&mut out, folder, &samples.config)?;
     if let Some(address) = address {
-        live::serve(folder, &mut replay, address)?;
+        live::serve(folder, &samples, &mut replay, address)?;
     }
     replay.stop()
 }

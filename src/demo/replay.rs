@@ -28,7 +28,7 @@ pub struct Replay<'a> {
     samples: &'a Samples,
     wind: Replayed<'a>,
     solar: Replayed<'a>,
-    _broker: Broker,
+    broker: Broker,
     runtime: Runtime,
 }
 
@@ -36,15 +36,18 @@ impl<'a> Replay<'a> {
     pub fn start(folder: &'a Path, samples: &'a Samples) -> Result<Self> {
         let runtime = Runtime::new()?;
         let broker = runtime.block_on(Broker::start())?;
-        std::fs::write(
-            folder.join(CONFIG_WITH_BROKER),
-            format!("{CONFIG}\n[broker]\nurl = {:?}\n", broker.url()),
-        )?;
+        write_config(folder, CONFIG, &broker)?;
         // The first run opens the session for which the broker queues batches.
         run(folder, REPLAY_START)?;
         let start = |site_id| runtime.block_on(Replayed::start(site_id, samples, &broker, folder));
         let (wind, solar) = (start(WIND_SITE)?, start(SOLAR_SITE)?);
-        Ok(Self { folder, samples, wind, solar, _broker: broker, runtime })
+        Ok(Self { folder, samples, wind, solar, broker, runtime })
+    }
+
+    /// Runs once with this config, and goes on with it.
+    pub fn switch_to(&self, config: &str) -> Result<()> {
+        write_config(self.folder, config, &self.broker)?;
+        run(self.folder, self.now())
     }
 
     pub fn now(&self) -> Time {
@@ -74,6 +77,10 @@ impl<'a> Replay<'a> {
         self.runtime.block_on(async { tokio::join!(self.wind.site.stop(), self.solar.site.stop()) });
         Ok(std::fs::remove_file(self.folder.join(CONFIG_WITH_BROKER))?)
     }
+}
+
+fn write_config(folder: &Path, config: &str, broker: &Broker) -> std::io::Result<()> {
+    std::fs::write(folder.join(CONFIG_WITH_BROKER), format!("{config}\n[broker]\nurl = {:?}\n", broker.url()))
 }
 
 fn run(folder: &Path, now: Time) -> Result<()> {

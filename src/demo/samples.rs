@@ -51,6 +51,8 @@ pub struct Samples {
     pub config: Config,
     /// What is left out of the history, to reach the lake through the gateways.
     pub to_replay: Vec<Measurement>,
+    /// The same, with the two days before it.
+    pub last_days: Vec<Measurement>,
 }
 
 impl Samples {
@@ -68,7 +70,9 @@ impl Samples {
         let (history, to_replay): (Vec<_>, _) =
             telemetry(&config.known_assets())?.into_iter().partition(|row| row.interval_end <= REPLAY_START);
         write(HISTORY_FILE, &native_csv(&history)?)?;
-        Ok(Self { config, to_replay })
+        let recent =
+            history.iter().filter(|row| row.interval_start >= REPLAY_START - chrono::TimeDelta::days(2));
+        Ok(Self { last_days: recent.chain(&to_replay).cloned().collect(), config, to_replay })
     }
 }
 
