@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import processes
+from harness.browser import open_page
 from harness.modbus import ModbusServer, Unit
 from harness.mosquitto import Mosquitto
 from harness.opcua import OpcUaServer
@@ -44,6 +45,13 @@ def spawn(tmp_path):
     for process in started:
         process.kill()
         print(f"--- {process.log_path}\n{process.log()[-LOG_TAIL_CHARACTERS:]}")
+
+
+@pytest.fixture
+def page(request):
+    """In Chromium, unless the test names another browser."""
+    with open_page(getattr(request, "param", "chromium")) as page:
+        yield page
 
 
 @pytest.fixture

@@ -66,7 +66,8 @@ def test_a_workbook_as_people_lay_it_out(tmp_path, jobs):
     assert landed(jobs) == EXPECTED
     assert "3 rows landed, 1 rejected" in ran.stdout and "line 9" in ran.stderr
 
-    path = workbook(tmp_path / "b.xlsx", June=data, July=[*header, [None, date(2025, 7, 1), time(0), 5]])
+    july = [["Date", "Time", "Active power (kW)", "wind_speed_ms"], [date(2025, 7, 1), time(0), 5, 3]]
+    path = workbook(tmp_path / "b.xlsx", June=data, July=july)
     assert "b.xlsx/June'" in jobs.command("import", "telemetry", path, *FLAGS, expect=2).stderr
     jobs.command("import", "telemetry", path / "july", *FLAGS, "--interval-minutes", 10)
     assert landed(jobs)[-1] == (datetime(2025, 6, 30, 22, tzinfo=UTC), 5)
@@ -102,9 +103,10 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused(tmp_path, jobs):
     assert "unpacks to over 512 MiB" in jobs.command("import", "telemetry", path, *FLAGS, expect=2).stderr
 
     book = openpyxl.Workbook()
-    book.active["A1"], book.active["XFD1048576"] = "time", 5
-    book.save(path)
-    assert "cell" in jobs.command("import", "telemetry", path, *FLAGS, expect=2).stderr
+    for stray in ["CQ1048576", "XFD1048576"]:
+        book.active["A1"], book.active[stray] = "time", 5
+        book.save(path)
+        assert "spans over" in jobs.command("import", "telemetry", path, *FLAGS, expect=2).stderr
 
 
 def test_nem12_from_nemwriter(tmp_path, jobs):

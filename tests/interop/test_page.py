@@ -1,33 +1,13 @@
 """The page, in headless Chromium."""
 
 import re
-import shutil
 from datetime import UTC, datetime, timedelta
 
-import pytest
 import requests
 from harness.desk import HOUR, Desk
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 NOW = datetime(2026, 6, 1, 9, 1, tzinfo=UTC)
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        arguments = [
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)
-        page = browser.new_page(timezone_id="Asia/Tokyo", viewport={"width": 1366, "height": 768})
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
-        yield page
-        browser.close()
-        assert faults == []
 
 
 def test_it_shows_golds_numbers_in_market_time_and_follows_runs_and_exports(tmp_path, spawn, page):
@@ -43,11 +23,12 @@ def test_it_shows_golds_numbers_in_market_time_and_follows_runs_and_exports(tmp_
     expect(page.locator("#gates")).to_contain_text(
         re.compile(r"continuous-local gatein \d min \d\d sat 11:10 CEST")
     )
-    expect(page.locator("#periods .next")).to_contain_text(f"11:15–11:30{before:.2f}{before / 4:.2f}")
+    expect(page.locator("#periods .next")).to_contain_text(f"11:15–11:30{before:.2f}")
     expect(page.locator("#banners")).to_be_empty()
 
     desk.command("export", "--portfolio", "germany", "--day", "2026-06-02", "--now", NOW.isoformat())
-    expect(page.locator("#figures")).to_contain_text("Open position0.0 MWh")
+    page.get_by_role("button", name="Tue 2 Jun").click()
+    expect(page.locator("#figures")).to_contain_text("Open position, Tue 2 Jun0.0 MWh")
     desk.load_weather(NOW - HOUR, 12)
     outage = {
         "site_id": "hill",
@@ -58,15 +39,16 @@ def test_it_shows_golds_numbers_in_market_time_and_follows_runs_and_exports(tmp_
     }
     desk.load("outages", [outage])
     desk.command("run", "--now", (NOW + timedelta(seconds=1)).isoformat())
-    expect(page.locator("#figures")).to_contain_text(re.compile(r"Open position\+\d"))
+    expect(page.locator("#figures")).to_contain_text(re.compile(r"Tue 2 Jun\+\d"))
     change = f"{next_mw() - before:+.2f}".replace("-", "−")
     expect(page.locator("#fleet tbody tr").first).to_contain_text(change)
     expect(page.locator("#notices")).to_contain_text("14:01 to Mon 1 Jun 16:01: hill at 1.00 MW")
-    for layer in ["actual", "mean", "base", "outer", "exported", "outage"]:
+    for layer in ["actual", "mean", "base", "outer", "exported", "outage", "withheld"]:
         expect(page.locator(f"#chart .{layer}").first).to_be_attached()
     expect(page.locator("#gates")).to_contain_text("day-ahead gate")
 
     desk.command("export", "--portfolio", "germany", "--day", "today", "--now", NOW.isoformat())
+    page.get_by_role("button", name="Mon 1 Jun").click()
     expect(page.locator("#periods thead")).to_contain_text("ActualExported q50Open")
     for width in [1366, 375]:
         page.set_viewport_size({"width": width, "height": 768})
@@ -91,7 +73,7 @@ def test_the_open_position_is_against_the_trades_and_follows_their_amendments(tm
     for power_mw in [1, 2]:
         desk.load("trades", [trade | {"power_mw": power_mw}])
         expect(page.locator("#periods .next")).to_contain_text(f"{power_mw:.1f}+{mean_mw - power_mw:.1f}")
-    expect(page.locator("#figures")).to_contain_text(f"Open position+{(mean_mw - 2) / 4:.1f} MWh")
+    expect(page.locator("#figures")).to_contain_text(f"Open position, Mon 1 Jun+{(mean_mw - 2) / 4:.1f} MWh")
 
     desk.command("export", "--portfolio", "germany", "--day", "today", "--now", NOW.isoformat())
     expect(page.locator("#figures")).to_contain_text(
@@ -100,7 +82,7 @@ def test_the_open_position_is_against_the_trades_and_follows_their_amendments(tm
     page.set_viewport_size({"width": 375, "height": 768})
     assert page.locator("#periods-scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     desk.load("trades", [trade | {"power_mw": 2, "cancelled": True}])
-    expect(page.locator("#figures")).to_contain_text("Open position0.0 MWh")
+    expect(page.locator("#figures")).to_contain_text("Open position, Mon 1 Jun0.0 MWh")
 
 
 def test_the_hour_that_comes_twice_has_its_zone(tmp_path, spawn, page):
@@ -120,7 +102,7 @@ def test_degraded_stale_and_unreachable_are_said_aloud_on_a_phone_and_names_stay
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto(desk.url)
     expect(page.locator("#banners")).to_have_text(f"DEGRADED Weather only, with no fresh telemetry: {name}.")
-    page.get_by_role("link", name=name).click()
+    page.locator("#fleet").get_by_role("link", name=name).click()
     expect(page.locator("#subject-name")).to_have_text(name)
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -146,10 +128,10 @@ def test_it_asks_for_a_token_shows_only_what_that_may_see_and_lets_go_when_it_is
         page.get_by_role("button", name="Sign in").click()
         expect(page.get_by_text(shown)).to_be_visible()
     expect(page.locator("#fleet a")).to_have_text(["hill"])
-    expect(page.locator("#periods .next td").nth(4)).to_have_text("–")
+    expect(page.locator("#notices")).to_contain_text("Not available to this role: the band")
     with page.expect_download() as download:
         page.get_by_role("button", name="CSV").click()
-    assert download.value.path().read_text().startswith("site_id,")
+    assert download.value.path().read_text().startswith("period_number,")
 
     desk.command("token", "revoke", "ann")
     expect(page.get_by_text("the token is revoked")).to_be_visible()
