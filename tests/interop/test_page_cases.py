@@ -253,7 +253,7 @@ def test_no_mask_is_given_away_or_makes_the_page_say_what_is_false(tmp_path, spa
     desk.command(
         "export", "--portfolio", "germany", "--day", "today", "--quantile", "q97", "--now", NOW.isoformat()
     )
-    tokens = {mask: desk.token(mask) for mask in masks}
+    tokens = {mask: desk.token(mask, "--name", f"user-{n}") for n, mask in enumerate(masks)}
     desk.serve(NOW)
     page.goto(desk.url)
     # What each role must not be shown, though a role with another mask is.
@@ -281,7 +281,7 @@ def test_no_mask_is_given_away_or_makes_the_page_say_what_is_false(tmp_path, spa
             for path in ["fleet", "subject?id=germany"]
         )
         assert not re.search(f'"{mask}":[^n]', sent) or mask == "kind", mask
-        assert '"energy_mwh"' not in sent and (mask != "gate_closes_at" or "closes_at" not in sent)
+        assert '"energy_mwh"' not in sent and (mask != "gate_closes_at" or '"closes_at"' not in sent)
         page.get_by_role("button", name="Sign out").click()
 
 

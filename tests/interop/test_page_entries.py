@@ -19,7 +19,8 @@ TRADERS = '[[role]]\nid = "desk"\ntables = ["*"]\nwrite = ["outages", "overrides
 
 
 @pytest.fixture
-def provider():
+def provider(monkeypatch):
+    monkeypatch.setenv("OIDC_SECRET", "made-up")
     provider = Provider()
     yield provider
     provider.stop()
@@ -66,7 +67,8 @@ def test_a_portfolio_shows_prices_and_sources_takes_a_trade_and_gives_a_schedule
     delivery = {"delivery_start": start, "delivery_end": start + 3 * HOUR}
     desk.load("prices", [delivery | {"day_ahead_price": -12.5, "known_at": start}])
     (tmp_path / "v.csv").write_text(
-        f"portfolio_id,issued_at,delivery_start,delivery_end,mean_mw\ngermany,{start},{start},{start + HOUR},7.77\n"
+        "portfolio_id,issued_at,delivery_start,delivery_end,mean_mw\n"
+        f"germany,{start},{start},{start + HOUR},7.77\n"
     )
     desk.command("import", "forecasts", tmp_path / "v.csv", "--source", "vendor")
     desk.serve(NOW)

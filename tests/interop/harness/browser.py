@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from playwright.sync_api import Browser, Page, Playwright, expect, sync_playwright
+from playwright.sync_api import Browser, Page, Playwright, ViewportSize, expect, sync_playwright
 
 from harness.processes import free_port
 
@@ -29,16 +29,14 @@ def launch(playwright: Playwright, name: str) -> Browser:
 
 @contextmanager
 def open_page(name: str) -> Iterator[Page]:
-    """It fails on any script error, and on any request that Gatecast's page makes to another host."""
+    """It fails on any script error, and on any request to another host."""
     with sync_playwright() as playwright:
         browser = launch(playwright, name)
-        page = browser.new_page(
-            timezone_id="Asia/Tokyo", viewport={"width": 1366, "height": 768}, ignore_https_errors=True
-        )
+        size: ViewportSize = {"width": 1366, "height": 768}
+        page = browser.new_page(timezone_id="Asia/Tokyo", viewport=size, ignore_https_errors=True)
         faults: list[object] = []
         page.on("pageerror", lambda error: faults.append(error))
-        is_own = lambda url: "//127.0.0.1:" in url or "/oauth2/" in page.url  # noqa: E731
-        page.on("request", lambda request: is_own(request.url) or faults.append(request.url))
+        page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
         yield page
         browser.close()
         assert faults == []

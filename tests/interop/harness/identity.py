@@ -1,5 +1,6 @@
 """oidc-provider-mock as the company's identity provider, and nginx in front of the server."""
 
+import re
 import threading
 import time
 from datetime import timedelta
@@ -30,6 +31,7 @@ class Provider:
         for name, group in [("ann", "traders"), ("eve", "canteen")]:
             requests.put(f"{self.url}/users/{name}", json={"email": f"{name}@example.com", "groups": [group]})
         self.section = f'[serve.oidc]\nissuer = "{self.url}"\nclient_id = "gatecast"\naudiences = ["api"]\n'
+        self.section += 'client_secret_env = "OIDC_SECRET"\n'
 
     def _check_pkce(self) -> None:
         """The mock passes over PKCE."""
@@ -42,7 +44,9 @@ class Provider:
             self.verified_challenges += 1
 
     def _keep_to_loopback(self, response: flask.Response) -> flask.Response:
-        response.headers["Content-Security-Policy"] = "default-src 'self' 'unsafe-inline'"
+        """The mock's form links to a style on another host."""
+        if response.mimetype == "text/html":
+            response.set_data(re.sub(rb"<link[^>]*>", b"", response.get_data()))
         return response
 
     def rotate_key(self) -> None:
@@ -72,7 +76,8 @@ def behind_nginx(folder: Path, spawn: Spawn, port: int) -> str:
     paths = "".join(
         f"{kind}_temp_path {folder};" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     )
-    tls = f"listen 127.0.0.1:{own} ssl; ssl_certificate {identity.certificate}; ssl_certificate_key {identity.key};"
+    keys = f"ssl_certificate {identity.certificate}; ssl_certificate_key {identity.key};"
+    tls = f"listen 127.0.0.1:{own} ssl; {keys}"
     main = f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}"
     (folder / "nginx.conf").write_text(
         f"{main} http {{ access_log off; {paths} server {{ {tls} {location} }} }}"
