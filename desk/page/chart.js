@@ -83,7 +83,7 @@ export function drawChart(scene) {
     return show("chart", html("p", { class: "quiet" }, "There is nothing to draw of these hours."));
   }
   const width = byId("chart").clientWidth;
-  const height = width < 500 ? 240 : 300;
+  const height = width < 500 ? 240 : 270;
   const forecast = (column) => (period) => period.forecast?.[column];
   const potentialMw = ({ forecast: row }) => (row?.restriction == null ? null : row.potential_mw);
   const heights = periods.flatMap((period) => [

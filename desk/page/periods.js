@@ -55,10 +55,10 @@ export function drawPeriods(scene) {
   const total = ({ value, format, isSummed }) => {
     const known = ofDay.filter((period) => value(period) != null);
     const energyMwh = sum(known.map((period) => value(period) * hours(period)));
-    return isSummed && known.length > 0 && [format(energyMwh, 1), html("small", {}, `in ${Number(sum(known.map(hours)).toFixed(2))} h`)];
+    return isSummed && known.length > 0 && [format(energyMwh, 1), html("small", {}, `${Number(sum(known.map(hours)).toFixed(2))} h`)];
   };
   const all = [{ heading: "#", kind: "quiet wide" }, { heading: "Period" }, ...columns.map(({ heading, kind = "" }) => ({ heading, kind: `figure ${kind}` }))];
-  const totals = ["", "MWh", ...columns.map(total)].map((text, index) => html("td", { class: all[index].kind }, text));
+  const totals = ["", ["MWh", html("small", {}, "in")], ...columns.map(total)].map((text, index) => html("td", { class: all[index].kind }, text));
   show("periods", table(all, ofDay.map(row)), shown.energy && html("tfoot", {}, html("tr", {}, totals)));
 
   const box = byId("periods-scroll");

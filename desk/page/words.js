@@ -41,8 +41,8 @@ export const ATTENTION = {
   outage: ["warn", "Short: outage"],
   limit: ["warn", "Short: limit"],
   silent: ["warn", "Silent"],
-  risen: ["info", "Risen since traded"],
-  fallen: ["info", "Fallen since traded"],
+  risen: ["info", "Risen"],
+  fallen: ["info", "Fallen"],
 };
 
 export const sum = (values) => values.reduce((total, value) => total + value, 0);

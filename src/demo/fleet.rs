@@ -15,8 +15,8 @@ use crate::terminal::to_second;
 
 pub const CONFIG_FILE: &str = "made-up-fleet.toml";
 pub const PORTFOLIO: &str = "made-up-fleet";
-const TELEMETRY_FILE: &str = "made-up-fleet.csv";
-const WEATHER_FILE: &str = "made-up-fleet-weather.csv";
+pub const DROP_FOLDER: &str = "made-up-telemetry";
+pub const WEATHER_FILE: &str = "made-up-fleet-weather.csv";
 const REAL_CAPACITY_MW: f64 = 8.2;
 const REAL_TURBINES: f64 = 4.0;
 const PLACES: [&str; 6] = ["coast", "heath", "ridge", "valley", "plain", "forest"];
@@ -24,7 +24,15 @@ const CAPACITIES_MW: [f64; 7] = [48.0, 12.3, 24.6, 8.2, 36.0, 16.4, 20.5];
 const SITES: usize = 24;
 const STOPPED: &str = "coast-1";
 const SILENT: &str = "ridge-1";
-const ALERTS: &str = r#"
+const SECTIONS: &str = r#"
+[run]
+feed_wait = "1m"
+
+[[feed]]
+id = "made-up"
+kind = "folder"
+dir = "made-up-telemetry"
+
 [[alert]]
 id = "short"
 kind = "short"
@@ -69,13 +77,28 @@ pub fn config() -> String {
     };
     let ids = Vec::from_iter(sites().map(|site| site.id));
     format!(
-        "[[portfolio]]\nid = {PORTFOLIO:?}\nsites = {ids:?}\n\n{CONFIG}{}{ALERTS}",
+        "[[portfolio]]\nid = {PORTFOLIO:?}\nsites = {ids:?}\n\n{CONFIG}{}{SECTIONS}",
         String::from_iter(sites().map(site))
     )
 }
 
-/// Writes its config and files, and gives the commands that land them.
-pub fn write(folder: &Path, samples: &Samples) -> Result<[String; 2]> {
+/// The rows that its plants have yet to send, by the end of their interval.
+pub struct Unsent(BTreeMap<Time, String>);
+
+impl Unsent {
+    /// Drops those that have ended by `now` into the feed's folder.
+    pub fn send(&mut self, folder: &Path, now: Time) -> Result<()> {
+        let due = String::from_iter(self.0.extract_if(..=now, |_, _| true).map(|(_, rows)| rows));
+        if !due.is_empty() {
+            let path = folder.join(DROP_FOLDER).join(format!("{}.csv", now.format("%Y%m%d-%H%M")));
+            std::fs::write(path, format!("asset_id,interval_start,interval_end,power_kw\n{due}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes its config and its weather's file.
+pub fn write(folder: &Path, samples: &Samples) -> Result<Unsent> {
     let mut real_kw = BTreeMap::<(Time, Time), Vec<f64>>::new();
     let is_wind =
         |id: &str| samples.config.site(WIND_SITE).is_some_and(|site| site.asset_ids().any(|own| own == id));
@@ -90,7 +113,7 @@ pub fn write(folder: &Path, samples: &Samples) -> Result<[String; 2]> {
     let real_weather =
         samples.config.open_lake()?.rows::<Weather>(&Filter::within(&region).timed_by("available_at"))?;
 
-    let mut telemetry = String::from("asset_id,interval_start,interval_end,power_kw\n");
+    let mut telemetry = BTreeMap::<Time, String>::new();
     let mut weather = String::from("site_id,model,init_at,available_at,valid_at,wind_speed_ms\n");
     for Site { id, capacity_mw, lag, .. } in sites() {
         for ((start, end), turbines_kw) in real_kw.iter().filter(|(_, kw)| !kw.is_empty()) {
@@ -103,7 +126,12 @@ pub fn write(folder: &Path, samples: &Samples) -> Result<[String; 2]> {
                 mean_kw * REAL_TURBINES * capacity_mw / REAL_CAPACITY_MW
             };
             if !(has_fault && id == SILENT) {
-                writeln!(telemetry, "{id},{},{},{kw:.1}", to_second(start), to_second(end))?;
+                writeln!(
+                    telemetry.entry(end).or_default(),
+                    "{id},{},{},{kw:.1}",
+                    to_second(start),
+                    to_second(end)
+                )?;
             }
         }
         for row in &real_weather {
@@ -114,20 +142,22 @@ pub fn write(folder: &Path, samples: &Samples) -> Result<[String; 2]> {
             }
         }
     }
-    for (name, text) in [(CONFIG_FILE, config()), (TELEMETRY_FILE, telemetry), (WEATHER_FILE, weather)] {
-        std::fs::write(folder.join(name), text)?;
-    }
-    Ok([format!("import telemetry {TELEMETRY_FILE}"), format!("import nwp {WEATHER_FILE}")])
+    std::fs::write(folder.join(CONFIG_FILE), config())?;
+    std::fs::write(folder.join(WEATHER_FILE), weather)?;
+    std::fs::create_dir_all(folder.join(DROP_FOLDER))?;
+    Ok(Unsent(telemetry))
 }
 
 /// What a desk might have done by `now`.
 pub fn entries(now: Time) -> [String; 4] {
-    let [now, soon, later, last] = [0, 1, 3, 6].map(|hours| to_second(now + TimeDelta::hours(hours)));
+    let [start, soon, later, last] =
+        [0, 1, 3, 6].map(|hours| to_second(REPLAY_END + TimeDelta::hours(hours)));
+    let now = to_second(now);
     [
         format!("export --portfolio {PORTFOLIO} --day tomorrow --out made-up-fleet-schedule.csv"),
-        format!("outage --site plain-1 --limit --available-mw 5 --from {now} --to {last}"),
+        format!("outage --site plain-1 --limit --available-mw 5 --from {start} --to {last}"),
         format!("override --site heath-2 --change-mw -10 --from {soon} --to {later} --author demo --reason inspection"),
-        format!("trade --portfolio {PORTFOLIO} --id demo-1 --power-mw 200 --price 42 --from {now} --to {later}"),
+        format!("trade --portfolio {PORTFOLIO} --id demo-1 --power-mw 420 --price 42 --from {start} --to {later}"),
     ]
     .map(|command| format!("{command} --now {now}"))
 }

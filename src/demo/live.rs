@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use gatecast_desk::Server;
 use gatecast_jobs::clock::Clock;
+use gatecast_jobs::lake::Time;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -47,10 +48,12 @@ pub fn serve(folder: &Path, samples: &Samples, replay: &mut Replay, address: Soc
     let on_fleet = |command: &String| {
         gatecast(folder, fleet::CONFIG_FILE, &Vec::from_iter(command.split(' ')), Stdio::null())
     };
-    fleet::write(folder, samples)?.iter().try_for_each(on_fleet)?;
+    let mut unsent = fleet::write(folder, samples)?;
+    on_fleet(&format!("import nwp {}", fleet::WEATHER_FILE))?;
     replay.switch_to(&fleet::config())?;
+    replay.play_window(|now| unsent.send(folder, now))?;
     fleet::entries(replay.now()).iter().try_for_each(on_fleet)?;
-    replay.play_window(drop)?;
+    replay.play_window(|now| unsent.send(folder, now))?;
 
     let (clock, shown) = watch::channel(Clock::replaying(replay.now()));
     let server = Server::bind(
@@ -67,7 +70,10 @@ pub fn serve(folder: &Path, samples: &Samples, replay: &mut Replay, address: Soc
     )?;
     std::thread::scope(|scope| {
         let serving = scope.spawn(|| server.run(&stop));
-        let played = play(replay, &clock, &stop);
+        let played = play(replay, &stop, |now| {
+            clock.send_replace(Clock::replaying(now));
+            unsent.send(folder, now)
+        });
         // Ctrl-C also ends the run in hand.
         let played = if stop.is_cancelled() { Ok(()) } else { played.inspect_err(|_| stop.cancel()) };
         serving.join().map_err(|_| anyhow!("the server crashed"))??;
@@ -75,13 +81,17 @@ pub fn serve(folder: &Path, samples: &Samples, replay: &mut Replay, address: Soc
     })
 }
 
-fn play(replay: &mut Replay, clock: &watch::Sender<Clock>, stop: &CancellationToken) -> Result<()> {
+fn play(
+    replay: &mut Replay,
+    stop: &CancellationToken,
+    mut closed: impl FnMut(Time) -> Result<()>,
+) -> Result<()> {
     let mut last_window = Instant::now();
     while !stop.is_cancelled() && replay.now() < RECORDED_UNTIL {
         std::thread::sleep(Duration::from_millis(100));
         if last_window.elapsed() >= WINDOW_EVERY {
             last_window = Instant::now();
-            replay.play_window(|now| _ = clock.send_replace(Clock::replaying(now)))?;
+            replay.play_window(&mut closed)?;
         }
     }
     if !stop.is_cancelled() {

@@ -44,10 +44,9 @@ impl<'a> Replay<'a> {
         Ok(Self { folder, samples, wind, solar, broker, runtime })
     }
 
-    /// Runs once with this config, and goes on with it.
+    /// Later runs use this config.
     pub fn switch_to(&self, config: &str) -> Result<()> {
-        write_config(self.folder, config, &self.broker)?;
-        run(self.folder, self.now())
+        Ok(write_config(self.folder, config, &self.broker)?)
     }
 
     pub fn now(&self) -> Time {
@@ -58,18 +57,21 @@ impl<'a> Replay<'a> {
         let bar =
             progress_bar("replaying", (end - self.now()).num_seconds().unsigned_abs() / WINDOW.as_secs());
         while self.now() < end {
-            self.play_window(|now| bar.set_message(now.format("%H:%M UTC").to_string()))?;
+            self.play_window(|now| {
+                bar.set_message(now.format("%H:%M UTC").to_string());
+                Ok(())
+            })?;
             bar.inc(1);
         }
         Ok(())
     }
 
     /// `closed` is told the window's end, before the run.
-    pub fn play_window(&mut self, closed: impl FnOnce(Time)) -> Result<()> {
+    pub fn play_window(&mut self, closed: impl FnOnce(Time) -> Result<()>) -> Result<()> {
         let recorded = &self.samples.to_replay;
         let both = async { tokio::try_join!(self.wind.play(recorded), self.solar.play(recorded)) };
         let (now, _) = self.runtime.block_on(both)?;
-        closed(now);
+        closed(now)?;
         run(self.folder, now)
     }
 

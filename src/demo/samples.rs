@@ -25,7 +25,7 @@ pub const CONFIG_FILE: &str = "gatecast.toml";
 pub const HISTORY_FILE: &str = "history.csv";
 pub const WEATHER_FILE: &str = "nwp.parquet";
 const CREDITS_FILE: &str = "SAMPLE-DATA.md";
-const STATE_FOLDERS: [&str; 2] = ["lake", "gateway-state"];
+const STATE_FOLDERS: [&str; 3] = ["lake", "gateway-state", super::fleet::DROP_FOLDER];
 
 pub const CONFIG: &str = concat!(
     "# Written by `gatecast demo`. While this file is unchanged, the next demo here replaces the lake.\n",

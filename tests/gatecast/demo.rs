@@ -78,6 +78,9 @@ fn the_served_demo_exports_a_schedule_and_goes_on_forecasting_behind_its_page() 
     assert_has(&printed, &["$ gatecast export"]);
     assert_has(&std::fs::read_to_string(folder.path().join("schedule.xml")).unwrap(), &["<Point>"]);
     assert_has(&server.get("/").text(), &["<title>"]);
+    let is_stopped =
+        |one: &serde_json::Value| one["id"] == "coast-1" && one["attention"]["reason"] == "stopped";
+    until(|| server.get("/page/fleet").json()["subjects"].as_array().unwrap().iter().any(is_stopped));
     let issued_at = || {
         let rows = server.get("/v1/forecast?site=la-haute-borne&allow_stale=true").rows();
         time(rows[0]["issued_at"].as_str().unwrap())
