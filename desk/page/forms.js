@@ -44,10 +44,10 @@ const FORMS = {
       ],
     };
   },
-  trade: ({ subject, clock, present, next }, row) => ({
+  trade: ({ subject, clock, present, next }, row, isCancelling) => ({
     title: row ? `trade ${row.trade_id}` : `trade of ${subject.id}`,
     path: "v1/trades",
-    fixed: { portfolio_id: subject.id, ...(row && { trade_id: row.trade_id }) },
+    fixed: { portfolio_id: subject.id, ...(row && { trade_id: row.trade_id, is_single: !isCancelling }) },
     fields: [
       !row && { name: "trade_id", label: "Trade id", value: `desk-${randomText(6)}`, hint: "Use the exchange's id if you will also import this trade." },
       { name: "delivery_start", label: "From", value: clock.typed(row?.delivery_start ?? next?.start ?? present) },
@@ -89,7 +89,7 @@ function open(heading, ...children) {
 
 /** With a `row` it amends that, or cancels it. `done` is given what to tell the user. */
 export function openForm(scene, { form: kind, row, isCancelling }, done) {
-  const { title, heading, note, path, fixed, send, ...rest } = FORMS[kind](scene, row);
+  const { title, heading, note, path, fixed, send, ...rest } = FORMS[kind](scene, row, isCancelling);
   const fields = isCancelling ? [] : rest.fields.filter(Boolean);
   const [problem, submit] = [html("p", { class: "problem", role: "alert" }), html("button", { class: "primary" }, isCancelling ? "Yes, cancel it" : send ? "Download" : "Save")];
   const form = html(
@@ -101,8 +101,8 @@ export function openForm(scene, { form: kind, row, isCancelling }, done) {
     html("div", { class: "choices" }, submit, button("close", "", "Close")),
   );
   const enter = async (values) => {
-    await ask(path, { rows: [{ ...values, ...(isCancelling && { cancelled: true }) }] });
-    return `The ${title} is ${isCancelling ? "cancelled" : "recorded"}.`;
+    const { ids } = await ask(path, { rows: [{ ...values, ...(isCancelling && { cancelled: true }) }] });
+    return `The ${title} is ${isCancelling ? "cancelled" : `recorded as ${ids[0]}`}.`;
   };
   form.addEventListener("submit", async (event) => {
     event.preventDefault();

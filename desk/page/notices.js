@@ -45,8 +45,7 @@ function entries(scene) {
   const actions = (form, owner, id, row, mayAmend = true) => {
     const isPending = subject.pending.some((key) => key[0] === owner && key[1] === id);
     const act = (label, isCancelling) => [" ", button("enter", JSON.stringify({ form, row, isCancelling }), label, { class: "small" })];
-    const isWhole = Object.entries(row).every(([name, value]) => value != null || ["asset_id", "price", "currency", "mean_mw", "change_mw"].includes(name));
-    return [isPending && [" ", tag("info", "Pending")], Boolean(subject.forms[form]) && id != null && [mayAmend && isWhole && act("Amend"), act("Cancel", true)]];
+    return [isPending && [" ", tag("info", "Pending")], Boolean(subject.forms[form]) && id != null && [mayAmend && subject.forms.amends[form] && act("Amend"), act("Cancel", true)]];
   };
   const ahead = (rows, start, end) => (rows ?? []).filter((row) => ms(row[end]) > present).sort((a, b) => ms(a[start]) - ms(b[start]));
 
@@ -60,9 +59,12 @@ function entries(scene) {
   const withheld = mostMw > 0 ? `; up to ${number(mostMw, digits)} MW is unavailable in the forecast` : "";
 
   const overrides = ahead(subject.overrides, "start_at", "end_at").map((row) => {
-    const what = row.change_mw == null ? `to ${power(row.mean_mw)}` : `by ${power(row.change_mw, signed)}`;
+    const what = row.mean_mw != null ? `to ${power(row.mean_mw)}` : row.change_mw != null ? `by ${power(row.change_mw, signed)}` : "is overridden";
+    const wantedMw = ({ model_mw: modelMw }) => row.mean_mw ?? modelMw + row.change_mw;
+    const isShort = ({ start, end, forecast }) => end > present && ms(row.start_at) <= start && end <= ms(row.end_at) && forecast?.mean_mw != null && forecast.mean_mw < wantedMw(forecast) - 0.01;
+    const isCapped = row.subject_id === subject.id && !about.is_pending && periods.some(isShort);
     const why = [row.author, row.reason].filter(Boolean).join(": ");
-    return line("Override", `${span(row.start_at, row.end_at)}: ${row.subject_id} ${what}. ${why}`, actions("override", row.subject_id, row.override_id, row));
+    return line("Override", `${span(row.start_at, row.end_at)}: ${row.subject_id} ${what}. ${why}`, isCapped && [" ", tag("info", "Not reached: a notice, limit or later override holds it lower")], actions("override", row.subject_id, row.override_id, row));
   });
 
   const deliveries = Map.groupBy(subject.trades ?? [], (row) => row.trade_id);
@@ -75,7 +77,7 @@ function entries(scene) {
   return [
     group("outages", outages, `${outages.length} outages and limits${withheld}`),
     group("overrides", overrides, count(overrides.length, "override")),
-    group("trades", trades, `${count(deliveries.size, "trade")} still to be delivered`),
+    group("trades", trades, `${trades.length} deliveries of trades are still to come`),
   ];
 }
 

@@ -40,6 +40,7 @@ export const ATTENTION = {
   out: ["warn", "Stopped: outage"],
   outage: ["warn", "Short: outage"],
   limit: ["warn", "Short: limit"],
+  curtailed: ["warn", "Curtailed"],
   silent: ["warn", "Silent"],
   risen: ["info", "Risen"],
   fallen: ["info", "Fallen"],

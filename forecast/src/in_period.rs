@@ -39,3 +39,17 @@ pub fn price_rules_in_period<'a>(
 pub fn announced_in_period(list: &[Announced], period: &Period, known_by: DateTime<Utc>) -> Option<f64> {
     mean_over(list, period.start, period.end, known_by, None)
 }
+
+/// The least that the notices let a site export at any of these times, at this share of its potential.
+pub fn least_export_mw(
+    site: &DetailedSite,
+    notices: &[crate::Outage],
+    (start, end): (DateTime<Utc>, DateTime<Utc>),
+    potential: f64,
+) -> f64 {
+    let plan = crate::planned::RestrictionPlan::new(site, notices, start, DateTime::<Utc>::MAX_UTC);
+    let changes = std::iter::successors(Some(start), |time| {
+        Some(plan.next_change(*time, end)).filter(|next| *next < end)
+    });
+    changes.map(|time| plan.at(time).export_mw(potential)).fold(f64::INFINITY, f64::min)
+}

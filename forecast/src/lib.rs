@@ -74,7 +74,9 @@ pub mod detailed {
     pub use crate::hindsight::Hindsight;
     pub use crate::hindsight::losses::{LOSS_CONTEXT, Loss};
     pub use crate::imbalance::{BID_HISTORY, CheapestBid, NoCheapestBid, PeriodPrices, Prices};
-    pub use crate::in_period::{announced_in_period, price_rules_in_period, rules_in_period};
+    pub use crate::in_period::{
+        announced_in_period, least_export_mw, price_rules_in_period, rules_in_period,
+    };
     pub use crate::issue::forecast;
     pub use crate::nearest::nearest;
     pub use crate::overrides::{Adjustment, Override, apply_overrides};

@@ -2,7 +2,6 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::cause::Cause;
 use crate::vintage::distribution::Distribution;
 use crate::vintage::{Forecast, ForecastRow};
 
@@ -31,17 +30,17 @@ impl Override {
 
 /// Moves each covered row's mean, and its band with it. Where `overrides` overlap, the last prevails.
 ///
-/// What is announced as unavailable stays so. A stop or curtailment that only telemetry shows can be overruled, up to
-/// `capacity_mw`.
-pub fn apply_overrides(forecast: &mut Forecast, overrides: &[Override], capacity_mw: f64) {
-    for (row, detail) in forecast.vintage.rows.iter_mut().zip(&mut forecast.details) {
-        let wanted_mw = wanted_change_mw(row, overrides);
+/// What is announced as unavailable stays so, and a stop that only telemetry shows can be overruled. `room_mw` is what
+/// others leave of a shared connection, by row.
+pub fn apply_overrides(forecast: &mut Forecast, overrides: &[Override], room_mw: impl Fn(usize) -> f64) {
+    for (index, (row, detail)) in forecast.vintage.rows.iter_mut().zip(&mut forecast.details).enumerate() {
+        let wanted_mw = wanted_change_mw(row, overrides).min((room_mw(index) - row.mean_mw).max(0.0));
         if wanted_mw == 0.0 {
             continue;
         }
-        if matches!(detail.restriction, Some(Cause::Stop | Cause::Curtailment)) {
-            row.available_mw = row.available_mw.max((row.mean_mw + wanted_mw).min(capacity_mw));
-        }
+        let freed_mw = (row.mean_mw + wanted_mw - row.available_mw).max(0.0).min(detail.unannounced_mw);
+        row.available_mw += freed_mw;
+        detail.unannounced_mw -= freed_mw;
         let moved = Distribution::of(row, detail).moved(wanted_mw, 1.0);
         let added_mw = moved.mean - row.mean_mw;
         (row.mean_mw, row.quantiles_mw) = (moved.mean, moved.quantiles);

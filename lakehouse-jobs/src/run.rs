@@ -13,7 +13,7 @@ use crate::operations::alerts::Watch;
 use crate::pipeline::steps::forecast::{Known, ModelsAndBase};
 use crate::pipeline::steps::{self, Pace, Scope, base, check, forecast, gate_score, salvage, sum};
 use crate::pipeline::{preload, recovery, vintages};
-use crate::tables::{Outage, Reading, Run};
+use crate::tables::{Outage, Override, Reading, Run};
 use crate::{Config, Error, Result, Trigger};
 
 /// A backlog is worked on for this long, and then the forecast goes out again.
@@ -150,6 +150,7 @@ impl Running<'_, '_> {
             joined(weather)
         });
         let published = forecast::STEP.timed(job, || {
+            take_in_entries(job);
             let known = Known::read(job, job.clock.cut_off(), pace, read_ahead.take());
             let known = salvage::improve(job, known, pace, |job| land_readings(job, &self.unlanded));
             let base = if known.has_outdated_base() { Base::PutOff } else { base };
@@ -277,6 +278,15 @@ impl Running<'_, '_> {
         self.linger_until = Some(until).filter(|until| arrived && Instant::now() < *until);
         arrived
     }
+}
+
+/// What was entered since the run opened its tables is known before the cut-off, and so would pass for being in the
+/// forecast. A table that does not open is reported by the step.
+fn take_in_entries(job: &Job) {
+    std::thread::scope(|scope| {
+        scope.spawn(|| job.lake.current(Outage::TABLE).ok());
+        job.lake.current(Override::TABLE).ok();
+    });
 }
 
 /// Makes what is missing of the base forecast, and reads it with the models.

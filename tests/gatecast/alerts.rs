@@ -139,7 +139,7 @@ fn a_stop_a_change_an_open_position_and_icing_are_found_and_a_role_sees_only_its
     assert_has(
         &texts,
         &[
-            "hill: it has given at most 0.0 MW",
+            "hill: it has been short for 30 min, and at best gave 0.0 of",
             "north: the forecast for Mon",
             "MW short for Mon",
             "dale: ice or snow",
@@ -158,6 +158,39 @@ fn a_stop_a_change_an_open_position_and_icing_are_found_and_a_role_sees_only_its
     // With no telemetry it cannot tell, which is not the same as the stop being over.
     folder.try_run("run --now 2026-06-01T12:00:00Z");
     assert!(!hook.texts().concat().contains("CLEARED short"));
+}
+
+#[test]
+fn a_site_is_judged_by_the_notices_of_each_interval_and_a_position_that_turns_is_a_new_alert() {
+    let hook = Webhook::start();
+    let folder = lake(&config(""));
+    weather(&folder, 0, "wind_speed_ms", |_| "13".into());
+    let rules = hook.rule("short", "portfolio = 'north'")
+        + &hook.rule("position", "portfolio = 'north'\nopen_mw = 1");
+    folder.write("gatecast.toml", config(&rules));
+    for entry in [
+        "outage --site hill --available-mw 3.8 --from 2026-06-01",
+        "override --site hill --change-mw -0.05 --from 2026-06-01 --to 2026-06-02 --reason x",
+        "outage --site dale --available-mw 0 --from 2026-06-01T09:00Z --to 2026-06-01T09:30Z",
+    ] {
+        folder.run(&format!("{entry} --now 2026-06-01T09:00:00Z"));
+    }
+    let half_hour = "2026-06-01T09:00Z,2026-06-01T09:30Z";
+    folder.write(
+        "low.csv",
+        format!("asset_id,interval_start,interval_end,power_kw\nhill,{half_hour},500\ndale,{half_hour},0\n"),
+    );
+    folder.run("import telemetry low.csv");
+    run(&folder, 31);
+    let texts = hook.texts().concat();
+    assert_has(&texts, &["hill: it has been short", "MW long for"]);
+    assert!(!texts.contains("dale"), "{texts}");
+
+    folder.run("trade --portfolio north --id a --power-mw 20 --from 2026-06-01 --to 2026-06-02 --now 2026-06-01T09:32:00Z");
+    run(&folder, 33);
+    let texts = hook.texts().concat();
+    assert!(texts.lines().any(|line| line.starts_with("CLEARED") && line.contains("long")), "{texts}");
+    assert!(texts.lines().any(|line| line.starts_with("ALERT") && line.contains("short for Mon")), "{texts}");
 }
 
 #[test]
@@ -186,4 +219,6 @@ fn every_problem_of_a_rule_is_named_and_no_address_is_shown() {
         ],
     );
     assert!(!said.contains("hush"), "{said}");
+    let unset = config("[[alert]]\nid = 'a'\nkind = 'short'\nwebhook_url_env = 'NO_SUCH_HOOK'\n");
+    assert_has(&Folder::with_config(&unset).try_run("check").stdout, &["NO_SUCH_HOOK is not set"]);
 }

@@ -95,6 +95,39 @@ fn an_override_is_published_beside_the_models_number_in_the_site_its_portfolio_a
 }
 
 #[test]
+fn an_override_overrules_a_stop_and_keeps_to_notices_and_connections() {
+    let overridden = |more: &str, entries: &[&str]| {
+        let folder = lake(&config(more));
+        let rows =
+            (0..6).map(|n| format!("dale,2026-06-01T09:{:02}Z,2026-06-01T09:{:02}Z,0,0\n", 5 * n, 5 * n + 5));
+        folder.write(
+            "stop.csv",
+            format!("asset_id,interval_start,interval_end,power_kw,available\n{}", String::from_iter(rows)),
+        );
+        folder.run("import telemetry stop.csv");
+        for entry in entries {
+            let reason = if entry.starts_with("override") { " --reason x" } else { "" };
+            folder.run(&format!("{entry}{reason} --from 2026-06-01 --to 2026-06-02 --now {NOW}"));
+        }
+        folder.run("run --now 2026-06-01T09:31:00Z");
+        [at_noon(&folder, "hill").mean_mw, at_noon(&folder, "dale").mean_mw, north_at_noon(&folder).mean_mw]
+    };
+    let (hill, dale) = ("override --site hill --mean-mw 4", "override --site dale --mean-mw 4");
+    assert_near(overridden("", &["outage --site dale --available-mw 2", dale])[1], 2.0, 1e-5);
+    assert_near(
+        overridden("", &["outage --site hill --available-mw 2.5", "override --portfolio north --mean-mw 8"])
+            [2],
+        6.5,
+        1e-5,
+    );
+    let connection = "[[connection]]\nid = 'c'\nsites = ['hill', 'dale']\nlimit_mw = 6.0\n";
+    for (found, expected) in overridden(connection, &[hill, dale]).into_iter().zip([4.0, 2.0, 6.0]) {
+        assert_near(found, expected, 1e-5);
+    }
+    assert_near(overridden(connection, &["override --portfolio north --mean-mw 8"])[2], 6.0, 1e-5);
+}
+
+#[test]
 fn overrides_are_scored_against_the_model_at_each_gate() {
     let folder = lake(&config(""));
     folder.run(&format!(
@@ -165,6 +198,19 @@ fn a_repeat_lands_once_and_entries_are_amended_and_cancelled_by_their_id() {
         [3; 3]
     );
     assert_eq!(folder.rows::<Outage>()[0].start_at, time(NOON));
+
+    let shaped = [(NOON, end), (end, "2026-06-02")].map(|(start, end)| {
+        json!({"portfolio_id": "north", "trade_id": "b", "delivery_start": start, "delivery_end": end, "power_mw": 1})
+    });
+    assert_eq!(server.post("/v1/trades", &[JSON], json!({"rows": shaped})).json()["rows_landed"], 2);
+    assert_has(
+        &enter(&server, "trades", &with(&shaped[1], json!({"is_single": true}))).text(),
+        &["has 2 deliveries"],
+    );
+    let early =
+        json!({"site_id": "dale", "start": NOON, "available_mw": 1, "known_at": "2026-06-01T09:06:50Z"});
+    assert_eq!([0; 2].map(|_| enter(&server, "outages", &early).json()["rows_landed"].clone()), [1, 0]);
+    until(|| server.get("/page/subject?id=dale").json()["outages"][0]["available_mw"] == 1.0);
 
     let export =
         json!({"portfolio_id": "north", "day": "2026-06-02", "quantile": "q50", "format": "csv", "key": "k"});

@@ -119,6 +119,7 @@ def test_a_trader_signs_in_with_the_provider_behind_nginx_and_writes_by_name(tmp
     assert provider.verified_challenges == 2 and "code=" not in page.url
 
     fill_in(page, "Override…", {"Or change it": "-1", "Reason": "ice"})
+    page.evaluate("expired => sessionStorage.setItem('token', expired)", provider.token(exp=1))
     page.get_by_role("button", name="Save").click()
     expect(page.locator("#overrides")).to_contain_text("ann@example.com: ice")
     page.goto(page.url.split("#")[0] + "?code=planted&state=other")

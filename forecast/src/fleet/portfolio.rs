@@ -92,7 +92,19 @@ impl Summing<'_> {
             self.parts.push(Part { distribution, scales, widespread });
         }
         self.join_connections(index);
+        totals.detail.unannounced_mw -= self.unannounced_beyond_connections(index);
         totals.finish(&self.sum())
+    }
+
+    /// The part of the sites' unannounced power that could not pass their connections.
+    fn unannounced_beyond_connections(&self, index: usize) -> f64 {
+        let beyond = |(connection, places): &(&SharedConnection, Vec<usize>)| {
+            let forecasts = || places.iter().map(|at| self.members[*at].1);
+            let available_mw: f64 = forecasts().map(|one| one.vintage.rows[index].available_mw).sum();
+            let unannounced_mw: f64 = forecasts().map(|one| one.details[index].unannounced_mw).sum();
+            (available_mw + unannounced_mw - connection.limit_mw).max(0.0).min(unannounced_mw)
+        };
+        self.connections.iter().map(beyond).sum()
     }
 
     /// Where a connection binds, one site's loss is another's gain. So its sites count as one, in the place of the
@@ -204,6 +216,7 @@ impl RowTotals {
         self.detail.potential_mw += detail.potential_mw;
         self.detail.blend_mw += detail.blend_mw;
         self.detail.override_mw += detail.override_mw;
+        self.detail.unannounced_mw += detail.unannounced_mw;
         self.detail.price_loss_mw += detail.price_loss_mw;
         self.detail.cut_out_chance += detail.cut_out_chance * capacity_mw;
         self.detail.live_share += detail.live_share * capacity_mw;

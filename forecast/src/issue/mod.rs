@@ -115,6 +115,7 @@ pub fn forecast(
         let detail = RowDetail {
             potential_mw: estimate.mean * capacity_mw,
             restriction: export.cause,
+            unannounced_mw: (export.announced_mw - export.available_mw).max(0.0),
             cut_out_chance: export.cut_out_chance,
             live_share: f64::from(freshness == Freshness::Live),
             degraded_share: f64::from(source.is_none() || freshness == Freshness::Overdue),

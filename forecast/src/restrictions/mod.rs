@@ -106,6 +106,8 @@ pub(crate) struct Export {
     pub quantiles_mw: Quantiles,
     /// What the restrictions that are more likely than not leave, but never less than the mean or a quantile.
     pub available_mw: f64,
+    /// What the notices and the rules that are sure to hold leave.
+    pub announced_mw: f64,
     /// The one that is expected to take most.
     pub cause: Option<Cause>,
     pub cut_out_chance: f64,
@@ -152,6 +154,7 @@ impl<'a> Restrictions<'a> {
             let weight = length.as_seconds_f64() / (end - start).as_seconds_f64();
             export.mean_mw += weight * part.mean_mw;
             export.available_mw += weight * part.available_mw;
+            export.announced_mw += weight * part.announced_mw;
             export.cut_out_chance += weight * part.cut_out_chance;
             export.cause = export.cause.or(part.cause);
             export.quantiles_mw =
@@ -204,7 +207,14 @@ impl<'a> Restrictions<'a> {
             (mean_mw.min(planned_mw), mixture::quantiles(&parts))
         };
         let available_mw = likely.export_mw(1.0).max(quantiles_mw[Q95]).max(mean_mw);
-        Export { mean_mw, quantiles_mw, available_mw, cause: worst.1, cut_out_chance }
+        Export {
+            mean_mw,
+            quantiles_mw,
+            available_mw,
+            announced_mw: planned.export_mw(1.0),
+            cause: worst.1,
+            cut_out_chance,
+        }
     }
 
     /// Those that may hold at `time`, and the chance of a cut-out however small.

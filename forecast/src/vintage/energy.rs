@@ -65,6 +65,7 @@ impl SerialVariance {
 
 /// A period of the first day that comes before a forecast's rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each estimated period")]
 pub(crate) enum Earlier {
     Measured { hours: f64, power_mw: f64 },
     Estimated(ForecastRow, RowDetail),

@@ -147,6 +147,8 @@ pub struct RowDetail {
     pub price_loss_mw: f64,
     /// What overrides added to the mean.
     pub override_mw: f64,
+    /// What is missing from the available power for a cause that nobody has announced, such as a stop.
+    pub unannounced_mw: f64,
 }
 
 /// One site's forecast as issued at one time.

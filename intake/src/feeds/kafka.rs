@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
+use rayon::prelude::*;
 pub use rskafka::client::{Credentials, SaslConfig};
 use rskafka::{
     BackoffConfig,
@@ -25,6 +26,8 @@ const PARTITIONS_AT_ONCE: usize = 8;
 const FETCH_BYTES: i32 = 256 << 10;
 const FETCH_WAIT_MS: i32 = 500;
 const MAX_BATCH_BYTES: usize = 32 << 20;
+/// Pieces of this many records are parsed side by side, and stay in the processor's cache.
+const PARSED_AT_ONCE: usize = 4096;
 /// Brokers take a megabyte at once, unless they are told otherwise.
 const PRODUCE_BYTES: usize = 900_000;
 /// The library retries for ever, and gives the cause only once it stops.
@@ -233,7 +236,10 @@ impl Connection {
         if let Some(error) = failure.filter(|_| records == 0) {
             return Err(error);
         }
-        let read = |(number, messages): (i32, Vec<(u64, Vec<u8>)>)| {
+        let pieces = taken
+            .iter()
+            .flat_map(|(number, messages)| messages.chunks(PARSED_AT_ONCE).map(move |piece| (number, piece)));
+        let read = |(number, messages): (&i32, &[(u64, Vec<u8>)])| {
             (
                 number.to_string(),
                 request.reader.read_messages(messages.iter().map(|(offset, value)| (*offset, &value[..]))),
@@ -241,7 +247,7 @@ impl Connection {
         };
         let waiting = unread.iter().map(|partition| (partition.end - partition.next).max(0)).sum();
         Ok(Batch {
-            parts: taken.into_iter().map(read).collect(),
+            parts: Vec::from_iter(pieces).into_par_iter().map(read).collect(),
             waiting: Some(waiting),
             is_last: waiting == 0,
             ..Batch::default()

@@ -227,6 +227,7 @@ pub(super) fn check(
             }
         }
         warn_of_derivable(&role.id, &mask, &granted);
+        warn_of_unseen_entries(&role.id, &write, &granted);
         Arc::new(Role {
             id: role.id.into(),
             tables: granted.iter().map(|def| def.name).collect(),
@@ -252,6 +253,24 @@ fn warn_of_derivable(role_id: &str, mask: &[&str], granted: &[&TableDef]) {
                 def.name
             );
         }
+    }
+}
+
+/// A role with no tables only posts, and has no page.
+fn warn_of_unseen_entries(role_id: &str, write: &BTreeSet<Writable>, granted: &[&TableDef]) {
+    let tables = [
+        (Writable::Outages, Outage::TABLE),
+        (Writable::Overrides, Override::TABLE),
+        (Writable::Trades, Trade::TABLE),
+    ];
+    for (_, def) in tables
+        .iter()
+        .filter(|(kind, def)| write.contains(kind) && !granted.is_empty() && !granted.contains(def))
+    {
+        tracing::warn!(
+            "role {role_id:?} may write {} and not read it, so the page cannot amend or cancel its entries",
+            def.name
+        );
     }
 }
 

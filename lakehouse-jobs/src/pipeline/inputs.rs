@@ -150,7 +150,7 @@ pub(crate) fn outage_rows(lake: &Lake, files: PassOver) -> Result<BySite<Outage>
     Ok(by_site)
 }
 
-fn notice(row: &Outage) -> forecast::Outage {
+pub(crate) fn notice(row: &Outage) -> forecast::Outage {
     forecast::Outage {
         outage_id: row.outage_id.to_string(),
         asset_id: row.asset_id.as_deref().map(str::to_owned),

@@ -41,9 +41,9 @@ table! {
         kind: Text,
         /// The site or portfolio. Null if it is about something else, such as a gateway.
         subject_id: Option<Text>,
-        /// Tells apart the events of one rule and subject: up or down, or a broken limit's name and what broke it.
+        /// Tells apart the events of one rule and subject: up or down, with a gate's name if it has one; or a broken limit's name and what broke it.
         variant: Text,
-        /// What was found when it was raised.
+        /// What was last found at or above the threshold.
         message: Text,
         /// When it was raised.
         raised_at: Time,

@@ -25,6 +25,7 @@ class Provider:
         app = oidc_provider_mock.app(require_nonce=True, access_token_max_age=timedelta(hours=1))
         app.before_request(self._check_pkce)
         app.after_request(self._keep_to_loopback)
+        app.after_request(self._renew_id_token)
         self._server = make_server("127.0.0.1", free_port(), app, threaded=True)
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
         self.url, self.verified_challenges = f"http://127.0.0.1:{self._server.port}", 0
@@ -47,6 +48,13 @@ class Provider:
         """The mock's form links to a style on another host."""
         if response.mimetype == "text/html":
             response.set_data(re.sub(rb"<link[^>]*>", b"", response.get_data()))
+        return response
+
+    def _renew_id_token(self, response: flask.Response) -> flask.Response:
+        """Unlike most providers, the mock gives no ID token for a refresh token."""
+        if flask.request.form.get("grant_type") == "refresh_token" and response.status_code == 200:
+            renewed = self.token(aud="gatecast", sub="ann", email="ann@example.com")
+            response.set_data(flask.json.dumps(response.json | {"id_token": renewed}))
         return response
 
     def rotate_key(self) -> None:

@@ -73,7 +73,17 @@ impl View<'_> {
             lately.overlaps(Span::new(one.delivery_start, one.delivery_end)) && one.stuck != Some(true)
         });
         if let Some(actual) = actual.filter(|_| self.judges_output()) {
-            let short_mw = expected_mw(row) - actual.power_mw;
+            let (notices, period) = (
+                cache::of(&self.cached.outages, &site.id),
+                Span::new(actual.delivery_start, actual.delivery_end),
+            );
+            let short_mw = expected_mw(site, row, notices, period) - actual.power_mw;
+            if actual.curtailed
+                && short_mw >= MISSED * capacity_mw
+                && self.reader.gets(Actual::TABLE, &["curtailed"])
+            {
+                return Some(("curtailed", short_mw));
+            }
             if actual.power_mw <= NOTHING * capacity_mw && short_mw >= MISSED * capacity_mw {
                 return Some(("stopped", short_mw));
             }

@@ -61,7 +61,7 @@ pub(in crate::http) async fn subject(call: Call) -> Answer {
         let outages = subject.site_ids().iter().flat_map(|id| cache::of(&cached.outages, id));
         let outages = Vec::from_iter(outages.filter(|row| row.end_at > present - SHOWN_BACK).cloned());
         let overrides = Vec::from_iter(view.overrides(subject).filter(|row| !row.cancelled && row.end_at > present).cloned());
-        let trades = Vec::from_iter(cache::of(&cached.trades, id).iter().filter(|row| row.delivery_end > present).cloned());
+        let trades = cache::of(&cached.trades, id);
         let only_if = |is_shown: bool, rows: Result<Value, Refusal>| if is_shown { rows } else { Ok(Value::Null) };
         Ok(json!({
             "id": id,
@@ -78,7 +78,7 @@ pub(in crate::http) async fn subject(call: Call) -> Answer {
             "energy": view.marked_rows(&cached.energy, cached.days(subject), &["day_start", "mean_mwh", "q10_mwh", "q90_mwh"])?,
             "outages": only_if(view.gets_outages(), view.rows(Outage::TABLE, &outages, OUTAGE_COLUMNS))?,
             "overrides": only_if(view.gets_overrides(), view.rows(Override::TABLE, &overrides, OVERRIDE_COLUMNS))?,
-            "trades": only_if(view.gets_trades(subject), view.rows(Trade::TABLE, &trades, TRADE_COLUMNS))?,
+            "trades": only_if(view.gets_trades(subject), view.rows(Trade::TABLE, trades, TRADE_COLUMNS))?,
             "pending": view.pending_entries(subject),
             "scores": view.rows(ForecastError::TABLE, cache::of(&cached.scores, id), SCORE_COLUMNS)?,
             "schedule": view.rows(Scheduled::TABLE, cache::of(&cached.schedules, id), &["delivery_start", "power_mw", "quantile", "exported_at"])?,
@@ -141,6 +141,12 @@ impl View<'_> {
             "override": may(Writable::Overrides),
             "trade": may(Writable::Trades) && subject.is_portfolio(),
             "schedule": formats,
+            // An amendment replaces the whole entry, and would empty what is masked.
+            "amends": {
+                "outage": self.reader.gets_every_column(Outage::TABLE),
+                "override": self.reader.gets_every_column(Override::TABLE),
+                "trade": self.reader.gets_every_column(Trade::TABLE),
+            },
         })
     }
 

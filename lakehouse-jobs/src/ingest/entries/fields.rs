@@ -123,11 +123,11 @@ impl<'a> Fields<'a> {
         time.map(|time| Some(chrono::SubsecRound::trunc_subsecs(time, 6)))
     }
 
-    /// When a version was made. It counts only from then, so a time to come would hide it.
+    /// When a version was made. It counts only from then, so a sender's fast clock must not hide it.
     pub(super) fn past_time(&self, field: &str, market: &Market, now: Time) -> Result<Option<Time>> {
         match self.time(field, market)? {
             Some(time) if time > now + CLOCK_TOLERANCE => self.refuse(field, "is in the future"),
-            time => Ok(time),
+            time => Ok(time.map(|time| time.min(now))),
         }
     }
 

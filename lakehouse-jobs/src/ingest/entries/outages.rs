@@ -37,10 +37,9 @@ pub(super) fn read(request: &Request) -> Result<Entered<Outage>> {
         let given = fields.past_time("known_at", &site.market, request.now)?;
         let is_repeat = |old: &Outage| {
             let Outage { known_at, landed_at, .. } = *old;
-            given.is_none_or(|given| given == known_at)
-                && *old == Outage { known_at, landed_at, origin: old.origin.clone(), ..row.clone() }
+            *old == Outage { known_at, landed_at, origin: old.origin.clone(), ..row.clone() }
         };
-        if last.into_iter().chain(of_site.iter().filter(|_| given.is_some())).any(is_repeat) {
+        if last.into_iter().chain(of_site.iter().filter(|old| given == Some(old.known_at))).any(is_repeat) {
             entered.repeated += 1;
             continue;
         }

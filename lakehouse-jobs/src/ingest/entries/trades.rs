@@ -21,6 +21,7 @@ const COLUMNS: &[Column] = &[
     &["power_mw"],
     &["price"],
     &["cancelled"],
+    &["is_single"],
 ];
 /// As in an import.
 const LONGEST_DELIVERY: TimeDelta = TimeDelta::days(5 * 366);
@@ -74,6 +75,12 @@ pub(super) fn read(request: &Request) -> Result<Entered<Trade>> {
         if is_same && !by_then.is_empty() {
             entered.repeated += rows.len();
             continue;
+        }
+        if standing.len() > 1 && fields.is_set("is_single")? {
+            return fields.refuse(
+                "trade_id",
+                format!("has {} deliveries, and all but this one would be lost", standing.len()),
+            );
         }
         let last = own.last().map(|row| row.traded_at);
         if given.is_some() && given == last && standing.is_empty() {

@@ -86,16 +86,24 @@ impl<'a> Stage<'a> {
 
     pub(super) fn add(&mut self, delivery: Delivery) -> Result<Staged> {
         let readings = Readings::new(delivery.reader.profile.is_final);
-        let (first, mut all, mut parts) = (self.rows.len(), 0, Vec::new());
-        for (name, part) in delivery.parts {
-            let origin = Origin { name: delivery.origin_of(name), landed_at: self.landed_at };
+        let (first, mut all) = (self.rows.len(), 0);
+        let (landed_at, records) =
+            (self.landed_at, delivery.parts.iter().map(|(_, part)| part.good_records()));
+        self.rows.reserve(if delivery.may_repeat { 0 } else { 2 * records.sum::<usize>() });
+        let rows_of = |(name, part): &(String, Part)| {
+            let origin = Origin { name: delivery.origin_of(name), landed_at };
             let mut rows = Vec::with_capacity(2 * part.good_records());
             part.measurements.iter().for_each(|record| readings.add(record, &origin, &mut rows));
             rows.extend(part.samples.iter().map(|sample| sample_row(sample, &origin)));
             all += rows.len();
-            parts.push(rows);
+            rows
+        };
+        // Repeats are looked up for all parts at once. Otherwise one part's rows are held at a time.
+        let mut parts = delivery.parts.iter().map(rows_of);
+        match delivery.may_repeat {
+            true => self.append(delivery, parts.collect(), None)?,
+            false => parts.try_for_each(|rows| self.append(delivery, vec![rows], None))?,
         }
-        self.append(delivery, parts, None)?;
         let new = self.rows.len() - first;
         if delivery.parts.iter().any(|(_, part)| !part.samples.is_empty()) {
             let (rows, sure) = self.intervals_of_samples(delivery, first, &readings)?;

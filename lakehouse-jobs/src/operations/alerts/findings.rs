@@ -58,9 +58,9 @@ pub(super) fn of(rule: &AlertRule, fleet: &Fleet) -> Result<Findings> {
             let ids: HashSet<_> = subjects.iter().flat_map(|one| one.site_ids()).collect();
             let sites =
                 fleet.job.config.sites.iter().filter(|site| ids.contains(&site.id) && site.kind().is_some());
-            let (sites, outputs) =
-                (Vec::from_iter(sites.map(Subject::Site)), shortfall::recent_outputs(fleet, *within)?);
-            each(&sites, |one| shortfall::short(fleet, one, &outputs, (*share, *within)))
+            let (sites, recent) =
+                (Vec::from_iter(sites.map(Subject::Site)), shortfall::Recent::read(fleet, *within)?);
+            each(&sites, |one| shortfall::short(fleet, one, &recent, (*share, *within)))
         }
         Condition::Status => broken_limits(fleet.job, rule),
     }

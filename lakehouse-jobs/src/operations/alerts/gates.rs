@@ -19,24 +19,40 @@ use crate::{Error, Result};
 /// By subject and the start of the period.
 type Means = HashMap<(Text, Time), f64>;
 
-/// The rows that a gate is about to close, each with that gate in words.
-fn closing<'a>(
-    fleet: &'a Fleet,
+/// Of the periods that each near gate is about to close, those whose `value_mw` is highest and lowest. `describe` is
+/// given the row and its value.
+fn extremes(
+    fleet: &Fleet,
     subject: Subject,
-    gates: &GatesAhead,
-) -> Result<Option<Vec<(&'a Forecast, String)>>> {
-    let Some(curve) = fleet.curve(subject)? else { return Ok(None) };
-    let market = subject.market();
-    let mut names = market.gate_names();
-    names.retain(|name| gates.name.as_deref().is_none_or(|wanted| wanted == *name));
-    let with_gate = |row: &'a Forecast| {
-        let period = market.period_at(row.delivery_start);
-        let closings = names.iter().filter_map(|name| Some((market.gate_close(name, &period)?, name)));
-        let (at, name) =
-            closings.filter(|(at, _)| fleet.now < *at && *at <= fleet.now + gates.ahead).min()?;
-        Some((row, format!("the {name} gate closes at {}", on_market_clock(subject, at))))
-    };
-    Ok(Some(curve.iter().filter_map(with_gate).collect()))
+    (gates, threshold_mw): (&GatesAhead, f64),
+    value_mw: impl Fn(&Forecast) -> Option<f64>,
+    describe: impl Fn(&Forecast, f64) -> String,
+) -> Result<Option<Vec<Finding>>> {
+    let (Some(curve), market) = (fleet.curve(subject)?, subject.market()) else { return Ok(None) };
+    let mut findings = Vec::new();
+    for name in market
+        .gate_names()
+        .into_iter()
+        .filter(|name| gates.name.as_deref().is_none_or(|wanted| wanted == *name))
+    {
+        let closing = curve.iter().filter_map(|row| {
+            let at = market.gate_close(name, &market.period_at(row.delivery_start))?;
+            (fleet.now < at && at <= fleet.now + gates.ahead).then(|| Some((value_mw(row)?, row, at)))?
+        });
+        let closing = Vec::from_iter(closing);
+        for (side, sign) in [("up", 1.0), ("down", -1.0)] {
+            let most = closing.iter().max_by(|a, b| (sign * a.0).total_cmp(&(sign * b.0)));
+            findings.extend(most.map(|(mw, row, at)| {
+                let what = format!(
+                    "{}; the {name} gate closes at {}",
+                    describe(row, *mw),
+                    on_market_clock(subject, *at)
+                );
+                Finding::new(subject, &format!("{name} {side}"), sign * mw / threshold_mw, &what)
+            }));
+        }
+    }
+    Ok(Some(findings))
 }
 
 /// As they stood `within` ago, or in the first vintage if there was none by then.
@@ -60,19 +76,15 @@ pub(super) fn change(
     (change_mw, within): (f64, TimeDelta),
     gates: &GatesAhead,
 ) -> Result<Option<Vec<Finding>>> {
-    let Some(rows) = closing(fleet, subject, gates)? else { return Ok(None) };
-    let changes = rows.iter().filter_map(|(row, gate)| {
-        Some((row.mean_mw - earlier.get(&(subject.id().clone(), row.delivery_start))?, *row, gate))
-    });
-    let finding = changes.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs())).map(|(mw, row, gate)| {
+    let moved_mw =
+        |row: &Forecast| Some(row.mean_mw - earlier.get(&(subject.id().clone(), row.delivery_start))?);
+    extremes(fleet, subject, (gates, change_mw), moved_mw, |row, mw| {
         let (period, within) = (on_market_clock(subject, row.delivery_start), spell(within));
-        let what = format!(
-            "the forecast for {period} has changed by {mw:+.1} MW within {within}, to {:.1} MW; {gate}",
+        format!(
+            "the forecast for {period} has changed by {mw:+.1} MW within {within}, to {:.1} MW",
             row.mean_mw
-        );
-        Finding::new(subject, "", mw.abs() / change_mw, &what)
-    });
-    Ok(Some(Vec::from_iter(finding)))
+        )
+    })
 }
 
 pub(super) fn position(
@@ -81,28 +93,19 @@ pub(super) fn position(
     limit_mw: f64,
     gates: &GatesAhead,
 ) -> Result<Option<Vec<Finding>>> {
-    let (Subject::Portfolio(portfolio), Some(rows)) = (subject, closing(fleet, subject, gates)?) else {
-        return Ok(None);
-    };
+    let Subject::Portfolio(portfolio) = subject else { return Ok(None) };
     let (job, market, span) = (fleet.job, subject.market(), Span::new(fleet.now, fleet.now + WEATHER_REACH));
     let traded = Traded::of(&trades_in_force(job.lake, [portfolio], span, fleet.now)?, market, span);
     let region: Region = [(&portfolio.id, span)].into_iter().collect();
     let exported = in_force(job.lake.rows(&Filter::within(&region))?, job.clock.is_replayed());
-    let positions = rows.iter().map(|(row, gate)| {
+    let position_mw = |row: &Forecast| {
         let traded_mw = traded.in_period(&market.period_at(row.delivery_start)).map(|traded| traded.power_mw);
         // What is neither traded nor exported is all open.
-        let mw = open_mw(row, traded_mw, exported.get(&(portfolio.id.clone(), row.delivery_start)));
-        (mw.unwrap_or(row.mean_mw), *row, gate)
-    });
-    let finding = positions.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs())).map(|(mw, row, gate)| {
-        let (side, period) =
-            (if mw > 0.0 { "long" } else { "short" }, on_market_clock(subject, row.delivery_start));
-        Finding::new(
-            subject,
-            "",
-            mw.abs() / limit_mw,
-            &format!("{:.1} MW {side} for {period}; {gate}", mw.abs()),
-        )
-    });
-    Ok(Some(Vec::from_iter(finding)))
+        open_mw(row, traded_mw, exported.get(&(portfolio.id.clone(), row.delivery_start)))
+            .or(Some(row.mean_mw))
+    };
+    extremes(fleet, subject, (gates, limit_mw), position_mw, |row, mw| {
+        let side = if mw > 0.0 { "long" } else { "short" };
+        format!("{:.1} MW {side} for {}", mw.abs(), on_market_clock(subject, row.delivery_start))
+    })
 }

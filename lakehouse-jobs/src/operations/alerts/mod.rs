@@ -86,17 +86,21 @@ fn is_unsent(config: &Config, row: &AlertEvent) -> bool {
 
 fn record(job: &Job, rule: &AlertRule, found: &Findings, rows: &mut Vec<AlertEvent>) {
     let now = job.clock.now();
-    let mut levels: HashMap<_, _> =
-        found.list.iter().map(|one| ((one.subject_id.clone(), one.variant.clone()), one.level)).collect();
+    let mut new: HashMap<_, _> =
+        found.list.iter().map(|one| ((one.subject_id.clone(), one.variant.clone()), one)).collect();
     for row in rows.iter_mut().filter(|row| row.rule_id == rule.id && row.cleared_at.is_none()) {
-        let holds = levels.remove(&(row.subject_id.clone(), row.variant.clone())) >= Some(CLEARS_BELOW);
-        if !holds && !row.subject_id.as_ref().is_some_and(|id| found.unknown.contains(id)) {
+        let holding = new
+            .remove(&(row.subject_id.clone(), row.variant.clone()))
+            .filter(|one| one.level >= CLEARS_BELOW);
+        if let Some(one) = holding {
+            // Below the threshold, a message may have nothing to name.
+            row.message = if one.level >= 1.0 { one.message.as_str().into() } else { row.message.clone() };
+        } else if !row.subject_id.as_ref().is_some_and(|id| found.unknown.contains(id)) {
             row.cleared_at = Some(now);
         }
     }
-    let is_new = |one: &&Finding| {
-        one.level >= 1.0 && levels.contains_key(&(one.subject_id.clone(), one.variant.clone()))
-    };
+    let is_new =
+        |one: &&Finding| one.level >= 1.0 && new.contains_key(&(one.subject_id.clone(), one.variant.clone()));
     rows.extend(found.list.iter().filter(is_new).map(|one| AlertEvent {
         rule_id: rule.id.clone(),
         alert_id: uuid::Uuid::new_v4().to_string().into(),

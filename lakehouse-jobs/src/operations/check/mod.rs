@@ -23,7 +23,7 @@ use crate::{Config, tables};
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `config`, `lake`, `broker`, `weather` or `feed`.
+    /// `config`, `lake`, `broker`, `weather`, `feed` or `alert`.
     pub subject: &'static str,
     pub verdict: Verdict,
     pub detail: String,
@@ -107,6 +107,7 @@ pub fn check(path: &Path) -> Vec<Finding> {
         ("broker", broker),
         ("weather", weather),
         ("feed", feeds),
+        ("alert", config.map(webhooks).unwrap_or_default()),
     ];
     let findings = |(subject, lines): (&'static str, Lines)| {
         lines.into_iter().map(move |(verdict, detail)| Finding { subject, verdict, detail })
@@ -190,4 +191,12 @@ fn try_model(client: &Client, model: &str, config: Option<&Config>) -> Lines {
     }
     lines.extend(report.notes.iter().flat_map(|text| note(text)));
     lines
+}
+
+/// Nothing is sent, since that would post to the channel.
+fn webhooks(config: &Config) -> Lines {
+    let fault = |rule: &crate::config::AlertRule| {
+        Some((Verdict::Problem, format!("{}: {}", rule.id, rule.webhook.as_ref()?.url().err()?)))
+    };
+    config.alerts.iter().filter_map(fault).collect()
 }

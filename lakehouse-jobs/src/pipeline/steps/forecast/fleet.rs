@@ -74,9 +74,9 @@ pub(crate) fn issue(
     );
 
     let connections = share_connections(job, &mut all);
+    sites.iter().for_each(|site| overrule(job, site, &mut all, sources.overrides(&site.id)));
     // Rounded here already, so that a portfolio's mean is the sum of its sites' as they are stored.
-    all.par_iter_mut().for_each(|(id, (_, forecast))| {
-        overrule(job, std::slice::from_ref(id), forecast, sources.overrides(id));
+    all.par_iter_mut().for_each(|(_, (_, forecast))| {
         forecast
             .vintage
             .rows
@@ -88,7 +88,7 @@ pub(crate) fn issue(
         let members: Vec<_> = of.sites.iter().map(member).collect::<Option<_>>()?;
         let (model_id, dependence) = sources.dependence(job, of);
         let mut sum = with_blend(portfolio(&members, &connections, &dependence), &sources.blended(&of.id));
-        overrule(job, &of.sites, &mut sum, sources.overrides(&of.id));
+        apply_overrides(&mut sum, sources.overrides(&of.id), |_| f64::INFINITY);
         Some((of.id.clone(), (model_id, sum)))
     });
     all.extend(sums.collect::<Vec<_>>());
@@ -122,12 +122,21 @@ fn with_blend(mut forecast: Forecast, sources: &[Source]) -> Forecast {
     forecast
 }
 
-fn overrule(job: &Job, site_ids: &[Text], forecast: &mut Forecast, overrides: &[Override]) {
-    if !overrides.is_empty() {
-        let capacity = |site: &Site| site.spec.capacity_at(forecast.vintage.issued_at);
-        let capacity_mw = job.config.sites_of(site_ids).map(capacity).sum();
-        apply_overrides(forecast, overrides, capacity_mw);
+fn overrule(job: &Job, site: &Site, all: &mut BySubject, overrides: &[Override]) {
+    if overrides.is_empty() {
+        return;
     }
+    let Some((model_id, mut forecast)) = all.remove(&site.id) else { return };
+    let connection = job.config.connections.iter().find(|one| one.sites.contains(&site.id));
+    let room_mw = |index: usize| {
+        let others = connection
+            .iter()
+            .flat_map(|one| &one.sites)
+            .filter_map(|id| all.get(id)?.1.vintage.rows.get(index));
+        connection.map_or(f64::INFINITY, |one| one.limit_mw) - others.map(|row| row.mean_mw).sum::<f64>()
+    };
+    apply_overrides(&mut forecast, overrides, room_mw);
+    all.insert(site.id.clone(), (model_id, forecast));
 }
 
 fn share_connections(job: &Job, all: &mut BySubject) -> Vec<SharedConnection> {
