@@ -194,6 +194,28 @@ fn a_site_is_judged_by_the_notices_of_each_interval_and_a_position_that_turns_is
 }
 
 #[test]
+fn a_rule_that_has_just_ended_is_no_shortfall() {
+    let hook = Webhook::start();
+    let rule = "restriction = [{ name = 'noise', limit_mw = 0.0, local_from = '11:00', local_to = '11:30' }]\n[[site]]\nid = 'dale'";
+    let folder = lake(
+        &config(&hook.rule("short", "site = 'hill'\nshare = 0.1")).replace("[[site]]\nid = 'dale'", rule),
+    );
+    folder.write(
+        "quiet.csv",
+        "asset_id,interval_start,interval_end,power_kw\nhill,2026-06-01T09:00Z,2026-06-01T09:30Z,0\n",
+    );
+    folder.run("import telemetry quiet.csv");
+    hook.texts();
+    run(&folder, 31);
+    assert!(!hook.texts().concat().contains("ALERT"));
+    let fleet = Served::start(&folder, "2026-06-01T09:32:00Z").get("/page/fleet").json();
+    assert_eq!(
+        (&fleet["subjects"][2]["id"], &fleet["subjects"][2]["attention"]),
+        (&"hill".into(), &Value::Null)
+    );
+}
+
+#[test]
 fn the_server_says_when_no_run_does() {
     let hook = Webhook::start();
     let folder = lake(&config(""));
