@@ -12,7 +12,7 @@ use rskafka::{
     BackoffConfig,
     client::{
         ClientBuilder,
-        error::Error,
+        error::{Error, ProtocolError},
         partition::{Compression, OffsetAt, PartitionClient, UnknownTopicHandling},
     },
     record::{Record, RecordAndOffset},
@@ -76,6 +76,7 @@ impl Unread<'_> {
                 let (records, high_watermark) = fetched?;
                 // The broker is past this offset and has no record for it, as after compaction.
                 self.next += i64::from(records.is_empty() && high_watermark > self.next);
+                self.end = records.last().map_or(self.end, |last| self.end.max(last.offset + 1));
                 self.ahead = records;
             }
         }
@@ -130,6 +131,16 @@ impl Connection {
         )
     }
 
+    /// Some brokers list an end that is inside their last batch. A fetch has the true one.
+    fn is_beyond_end(&self, client: &PartitionClient, offset: i64) -> Result<bool, FeedError> {
+        self.wait(async {
+            match client.fetch_records(offset, 1..2, 1).await {
+                Err(Error::ServerError { protocol_error: ProtocolError::OffsetOutOfRange, .. }) => Ok(true),
+                fetched => fetched.map(|(_, high_watermark)| high_watermark < offset),
+            }
+        })
+    }
+
     /// Each partition from its offset in the position, or from `first` if it has none. Also says what is gone.
     fn unread(
         &self,
@@ -150,7 +161,7 @@ impl Connection {
                     ));
                     earliest
                 }
-                Some(next) if next > end => {
+                Some(next) if next > end && self.is_beyond_end(client, next)? => {
                     gaps.push(format!(
                         "partition {number} ends at offset {end}, and had been read up to {next}: it has lost records, or \
                          the topic is new, so it is read from its start"
