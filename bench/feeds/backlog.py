@@ -122,7 +122,7 @@ def full_folder(folder: Path, gatecast: str, files: int, tries: int) -> dict[str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
-    parser.add_argument("--files", type=int, default=2 * 365 * 288)
+    parser.add_argument("--files", type=int, default=365 * 288)
     parser.add_argument("--tries", type=int, default=5)
     parser.add_argument("--only", choices=["kafka", "folder"])
     options, gatecast = parser.parse_args(), str(Path(os.environ["GATECAST"]).resolve())

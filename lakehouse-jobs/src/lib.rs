@@ -7,9 +7,9 @@
 //! | Layer | Holds |
 //! |---|---|
 //! | `tables`, `config`, `job` and the other single files | What every job needs |
-//! | `ingest` | Getting data in: [`broker`], feeds, entries, [`import`], [`weather`] |
+//! | `ingest` | Getting data in: [`broker`], feeds, [`import`], [`weather`] |
 //! | `pipeline` | [`steps`], [`vintages`], and what money is worked out from |
-//! | `heavy`, `trading` | Training, backtests and rebuilds; [`schedule`], [`show`] and publishing to Kafka |
+//! | `heavy`, `trading` | Training, backtests and rebuilds; the desk's entries, [`schedule`], [`show`] and publishing to Kafka |
 //! | `governance` | [`audit`], [`tokens`], [`lineage`] |
 //! | `operations` | [`init`], [`check`], [`status`], alerts, [`maintain`], [`repair`] |
 //! | `run`, `runner` | One run, and when to start one |
@@ -43,9 +43,9 @@ pub mod lake {
 pub use config::Config;
 pub use error::{Error, Result};
 pub use governance::{audit, lineage, tokens};
-pub use ingest::{broker, import, weather};
 #[doc(hidden)]
-pub use ingest::{entries, feeds::posted};
+pub use ingest::feeds::posted;
+pub use ingest::{broker, import, weather};
 pub use job::{FeedCounts, Job, Report};
 #[doc(hidden)]
 pub use operations::alerts;
@@ -61,6 +61,8 @@ pub use pipeline::{
 pub use pipeline::{steps, vintages};
 pub use run::run;
 pub use runner::Runner;
+#[doc(hidden)]
+pub use trading::entries;
 pub use trading::{schedule, show};
 pub use trigger::{Trigger, UnknownTrigger};
 pub use whole_file::stage;

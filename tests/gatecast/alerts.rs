@@ -210,8 +210,8 @@ fn a_rule_that_has_just_ended_is_no_shortfall() {
     assert!(!hook.texts().concat().contains("ALERT"));
     let fleet = Served::start(&folder, "2026-06-01T09:32:00Z").get("/page/fleet").json();
     assert_eq!(
-        (&fleet["subjects"][2]["id"], &fleet["subjects"][2]["attention"]),
-        (&"hill".into(), &Value::Null)
+        (&fleet["subjects"][2]["id"], &fleet["subjects"][2]["attention"]["reason"]),
+        (&"hill".into(), &"curtailed".into())
     );
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use gatecast_jobs::Config;
 use gatecast_jobs::config::OidcSettings;
 use gatecast_jobs::lake::Time;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use url::form_urlencoded::byte_serialize;
 
 use crate::error::ServeError;
 use crate::refusal::Refusal;
@@ -43,6 +45,7 @@ pub(crate) struct Published {
     issuer: String,
     pub(crate) authorization_endpoint: String,
     token_endpoint: String,
+    token_endpoint_auth_methods_supported: Option<Vec<String>>,
     jwks_uri: String,
     #[serde(skip)]
     keys: Vec<(Option<String>, DecodingKey)>,
@@ -190,10 +193,21 @@ impl Provider {
 
     /// Trades a code or a refresh token at the provider. It blocks.
     pub(crate) fn redeem(&self, form: &[(&str, &str)]) -> Result<Grant, Refusal> {
-        let client = [("client_id", &*self.settings.client_id)].into_iter();
-        let client = client.chain(self.secret.as_deref().map(|secret| ("client_secret", secret)));
-        let answer =
-            self.agent.post(&self.published()?.token_endpoint).send_form(form.iter().copied().chain(client));
+        let (published, id, mut form) = (self.published()?, &*self.settings.client_id, form.to_vec());
+        let mut request = self.agent.post(&published.token_endpoint);
+        let methods = published.token_endpoint_auth_methods_supported.as_ref();
+        match self.secret.as_deref() {
+            Some(secret)
+                if methods.is_none_or(|methods| methods.iter().any(|one| one == "client_secret_basic")) =>
+            {
+                let pair =
+                    [id, secret].map(|part| String::from_iter(byte_serialize(part.as_bytes()))).join(":");
+                request = request.header("Authorization", format!("Basic {}", BASE64_STANDARD.encode(pair)));
+            }
+            Some(secret) => form.extend([("client_id", id), ("client_secret", secret)]),
+            None => form.push(("client_id", id)),
+        }
+        let answer = request.send_form(form);
         let is_refused = answer.as_ref().is_ok_and(|answer| !answer.status().is_server_error());
         json(answer).map_err(|error| {
             tracing::warn!("the identity provider gave no token: {error}");

@@ -35,7 +35,7 @@ pub(super) struct Worksheet {
     pub records: Records,
 }
 
-/// The sheet that is `named`, or else the visible one that has by far the most of the expected columns.
+/// The sheet that is `named`, or else the only visible one that has several of the expected columns.
 pub(super) fn read(
     path: &Path,
     file: &Path,
@@ -67,7 +67,7 @@ pub(super) fn read(
         candidates.push((sheet.name, known));
     }
     // One month's sheet may lack a column that the next has.
-    candidates.retain(|(_, known)| *known == best_known || *known >= 2 && 2 * known > best_known);
+    candidates.retain(|(_, known)| *known == best_known || *known >= 2);
     let equals = Vec::from_iter(candidates.into_iter().map(|(name, _)| name));
     if let [first, _, ..] = &equals[..] {
         let (sheets, example) = (listed(equals.iter().map(String::as_str)), path.join(first));

@@ -86,3 +86,17 @@ pub enum ScheduleError {
     )]
     Negative { number: i32, power_mw: f64 },
 }
+
+/// Why none of the entered rows has landed.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{field} {problem}", .row.map(|row| format!("row {row}: ")).unwrap_or_default())]
+#[non_exhaustive]
+pub struct BadEntry {
+    /// From 1. `None` if the request has only one.
+    pub row: Option<usize>,
+    pub field: String,
+    /// Continues a sentence that begins with the field.
+    pub problem: String,
+    /// It names what is not the author's, or what does not exist: to an author with a site filter the two are alike.
+    pub is_forbidden: bool,
+}

@@ -9,8 +9,8 @@ use gatecast_lake::{LakeError, Time};
 
 pub use self::broker::BrokerError;
 pub(crate) use self::broker::PATIENCE;
+pub use self::commands::{BadEntry, PlanError, ScheduleError, TokenError, WeatherError};
 pub(crate) use self::commands::{LAST_REVISION, MAX_NAME_CHARS, RELEASE};
-pub use self::commands::{PlanError, ScheduleError, TokenError, WeatherError};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -59,7 +59,7 @@ pub enum Error {
     #[error(transparent)]
     Schedule(#[from] ScheduleError),
     #[error(transparent)]
-    Entry(#[from] crate::ingest::entries::BadEntry),
+    Entry(#[from] BadEntry),
     #[error(
         "{table} has money of market {market_id} in both {first} and {second}. Currencies are not converted: import those \
          times again in one currency"

@@ -1,7 +1,6 @@
 //! Getting data into bronze: gateways' batches, feeds, files, and weather.
 
 pub mod broker;
-pub mod entries;
 pub(crate) mod feeds;
 pub mod import;
 mod rejected;

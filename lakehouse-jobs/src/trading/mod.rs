@@ -1,5 +1,6 @@
-//! What traders take out: schedules, and any table's rows.
+//! What traders take out and put in: schedules, any table's rows, and entries.
 
+pub mod entries;
 mod publish;
 pub mod schedule;
 pub mod show;

@@ -77,15 +77,7 @@ impl View<'_> {
                 cache::of(&self.cached.outages, &site.id),
                 Span::new(actual.delivery_start, actual.delivery_end),
             );
-            // A rule that has just ended still explains the period before.
-            let was_ruled = |then: &&Forecast| {
-                then.delivery_start == actual.delivery_start
-                    && [Cause::Rule, Cause::Price]
-                        .iter()
-                        .any(|cause| then.restriction.as_deref() == Some(cause.as_str()))
-            };
-            let then = self.cached.closed.of(Subject::Site(site)).iter().find(was_ruled);
-            let short_mw = expected_mw(site, then.unwrap_or(row), notices, period) - actual.power_mw;
+            let short_mw = expected_mw(site, row, notices, period) - actual.power_mw;
             if actual.curtailed
                 && short_mw >= MISSED * capacity_mw
                 && self.reader.gets(Actual::TABLE, &["curtailed"])

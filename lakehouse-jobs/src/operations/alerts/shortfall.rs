@@ -1,9 +1,9 @@
 //! A site that gives less than it should.
 
 use chrono::TimeDelta;
-use gatecast_forecast::detailed::{Announced, Cause, held_outputs, least_export_mw};
+use gatecast_forecast::detailed::{Cause, least_export_mw};
 use gatecast_forecast::{Output, TELEMETRY_GRACE};
-use gatecast_lake::{PassOver, Span};
+use gatecast_lake::Span;
 
 use super::findings::Finding;
 use super::forecasts::Fleet;
@@ -11,7 +11,6 @@ use crate::Result;
 use crate::clock::spell;
 use crate::config::{Site, Subject};
 use crate::pipeline::inputs::{self, BySite};
-use crate::pipeline::observed;
 use crate::tables::{Forecast, Outage};
 
 /// Of `within`: with less telemetry than this, there is no telling.
@@ -36,8 +35,6 @@ pub fn expected_mw(site: &Site, row: &Forecast, notices: &[Outage], span: Span) 
 pub(super) struct Recent {
     outputs: BySite<Output>,
     notices: BySite<Outage>,
-    /// By market, where a site has a rule with a price.
-    prices: BySite<Announced>,
 }
 
 impl Recent {
@@ -47,12 +44,7 @@ impl Recent {
         for notice in inputs::outages_in_force(job.lake, fleet.now)? {
             notices.entry(notice.site_id.clone()).or_insert_with(Vec::new).push(notice);
         }
-        let region = inputs::region(&job.config.sites, span);
-        Ok(Self {
-            outputs: inputs::outputs(job, &region)?,
-            notices,
-            prices: observed::prices(job, &region, PassOver::Nothing)?,
-        })
+        Ok(Self { outputs: inputs::outputs(job, &inputs::region(&job.config.sites, span))?, notices })
     }
 }
 
@@ -64,22 +56,19 @@ pub(super) fn short(
     (share, within): (f64, TimeDelta),
 ) -> Result<Option<Vec<Finding>>> {
     let (Subject::Site(site), Some([row, ..])) = (subject, fleet.curve(subject)?) else { return Ok(None) };
-    let mut known = Vec::from_iter(
-        inputs::of(&recent.outputs, site).iter().filter(|one| one.known_at <= fleet.now).copied(),
-    );
+    let mut known =
+        Vec::from_iter(inputs::of(&recent.outputs, site).iter().filter(|one| one.known_at <= fleet.now));
     let from = known.last().map_or(fleet.now, |newest| newest.end) - within;
     known.retain(|one| one.end > from);
     let covered: TimeDelta = known.iter().map(|one| one.end - one.start).sum();
-    let prices = recent.prices.get(&site.market_id).map_or(&[][..], Vec::as_slice);
-    let at_rule = held_outputs(&site.detailed, &site.market, prices, &known);
-    let judge = |(one, is_at_rule): (&Output, bool)| {
+    let judge = |one: &&Output| {
         let free_mw =
             expected_mw(site, row, inputs::of(&recent.notices, site), Span::new(one.start, one.end));
         // A set point, or a rule that has ended since, explains it.
-        let limit_mw = if one.curtailed || is_at_rule { Some(one.power_mw) } else { one.limit_mw };
+        let limit_mw = if one.curtailed { Some(one.power_mw) } else { one.limit_mw };
         (limit_mw.map_or(free_mw, |limit_mw| limit_mw.min(free_mw)), one.power_mw)
     };
-    let best = known.iter().zip(at_rule).map(judge).min_by(|a, b| (a.0 - a.1).total_cmp(&(b.0 - b.1)));
+    let best = known.iter().map(judge).min_by(|a, b| (a.0 - a.1).total_cmp(&(b.0 - b.1)));
     let finding = |(expected_mw, power_mw): (f64, f64)| {
         let what = format!(
             "it has been short for {}, and at best gave {power_mw:.1} of {expected_mw:.1} MW",

@@ -16,6 +16,7 @@ use serde_json::{Map, Value};
 use self::fields::Fields;
 use crate::Result;
 use crate::config::Subject;
+pub use crate::error::BadEntry;
 use crate::job::Job;
 
 pub const MAX_ROWS: usize = 1000;
@@ -37,20 +38,6 @@ pub struct Author<'a> {
     pub is_unverified: bool,
     /// `None` is every site.
     pub sites: Option<&'a BTreeSet<Text>>,
-}
-
-/// Why nothing of a request has landed.
-#[derive(Debug, thiserror::Error)]
-#[error("{}{field} {problem}", .row.map(|row| format!("row {row}: ")).unwrap_or_default())]
-#[non_exhaustive]
-pub struct BadEntry {
-    /// From 1. `None` if the request has only one.
-    pub row: Option<usize>,
-    pub field: String,
-    /// Continues a sentence that begins with the field.
-    pub problem: String,
-    /// It names what is not the author's, or what does not exist: to an author with a site filter the two are alike.
-    pub is_forbidden: bool,
 }
 
 #[derive(Debug, Serialize)]
