@@ -101,7 +101,7 @@ export function drawFleet() {
   const portfoliosLead = subjects.filter((one) => one.kind === "portfolio").length <= 2;
   const rank = (one) => (one.kind === "portfolio" ? 0 : 1);
   const ranked = found.map((one) => [one, valueOf(one)]);
-  ranked.sort(([a, x], [b, y]) => (portfoliosLead && rank(a) - rank(b)) || compare(x, y) || rank(a) - rank(b) || byName(a.id, b.id));
+  ranked.sort(([a, x], [b, y]) => (portfoliosLead && rank(a) - rank(b)) || compare(x, y) || rank(a) - rank(b) || b.capacity_mw - a.capacity_mw || byName(a.id, b.id));
 
   const columns = Object.entries(COLUMNS).map(([name, [heading, kind]]) => ({
     heading: button("sort", name, heading, { class: "plain" }),

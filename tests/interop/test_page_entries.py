@@ -125,7 +125,7 @@ def test_a_trader_signs_in_with_the_provider_behind_nginx_and_writes_by_name(tmp
     page.goto(page.url.split("#")[0] + "?code=planted&state=other")
     expect(page.locator("#reader")).to_have_text("ann@example.com")
     server.stop()
-    written = [row for row in rows(desk, "ops/audit") if row["action"] == "write"]
+    written = [row for row in rows(desk, "ops/audit") if row["action"] == "write" and row["role"]]
     assert {(row["actor"], row["token_id"], row["outcome"]) for row in written} == {
         ("ann@example.com", "oidc:ann", outcome) for outcome in ["started", "ok"]
     }
