@@ -94,6 +94,25 @@ def test_a_portfolio_shows_prices_and_sources_takes_a_trade_and_gives_a_schedule
     }
 
 
+def test_each_gate_has_its_error_its_cost_and_whether_overrides_helped(tmp_path, spawn, page):
+    desk, start, later = Desk(tmp_path, spawn).fill(NOW), NOW + 59 * HOUR / 60, NOW + 15 * HOUR
+    times = ["--from", start.isoformat(), "--to", (start + HOUR).isoformat(), "--now", NOW.isoformat()]
+    desk.command("override", "--site", "hill", "--mean-mw", 0.5, "--reason", "crane", *times)
+    desk.command("run", "--now", (NOW + HOUR / 60).isoformat())
+    hour = {"interval_start": start, "interval_end": start + HOUR}
+    desk.load("telemetry", [hour | {"asset_id": "hill", "power_kw": 400}])
+    prices = {"day_ahead_price": 50, "imbalance_price": 250, "currency": "EUR", "known_at": start}
+    desk.load("prices", [{"delivery_start": start, "delivery_end": start + HOUR} | prices])
+    desk.command("run", "--now", later.isoformat())
+    desk.serve(later)
+    page.goto(f"{desk.url}/#id=hill")
+    # 0.1 MWh too little, bought back at 200 EUR above the day-ahead price.
+    expect(page.locator("#record tr", has_text="continuous-local")).to_contain_text("20 EURon 1 day")
+    expect(page.locator("#record")).to_contain_text(
+        "Overrides helped At the continuous-local gate, 4 periods had one. They were off by 0.10 MW"
+    )
+
+
 def test_under_continuous_an_outage_reaches_the_forecast_with_no_telemetry_to_wake_it(tmp_path, spawn, page):
     desk = Desk(tmp_path, spawn).fill()
     spawn(binary("GATECAST_BIN"), "--config", desk.config, "run", "--trigger", "continuous")
