@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use gatecast_files::printable;
-use gatecast_jobs::lake::Time;
+pub use gatecast_jobs::clock::to_second;
 pub use gatecast_jobs::lineage::percent;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -15,10 +15,6 @@ pub fn progress_bar(label: &'static str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} [{bar:30}] {percent:>3}% {elapsed} {msg}");
     let style = style.map_or_else(|_| ProgressStyle::default_bar(), |style| style.progress_chars("=> "));
     ProgressBar::new(length).with_style(style).with_prefix(label).with_finish(ProgressFinish::AndClear)
-}
-
-pub fn to_second(time: Time) -> String {
-    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
 }
 
 /// Columns whose cells start with a number, or are all `-`, are aligned to the right.

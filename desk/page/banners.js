@@ -42,13 +42,13 @@ function warnings() {
   return found;
 }
 
-export const isUntrusted = () => warnings().some(([kind]) => kind === "bad");
+export const isUntrusted = (found = warnings()) => found.some(([kind]) => kind === "bad");
 
 export function drawBanners() {
   const [found, alerts] = [warnings(), state.fleet?.alerts ?? []];
   show("banners", found.map(([kind, word, text]) => html("p", { class: kind }, html("strong", {}, word), " ", text)));
-  document.body.classList.toggle("untrusted", isUntrusted());
-  const first = (isUntrusted() || !alerts.length ? found[0]?.[1] : "ALERT");
+  document.body.classList.toggle("untrusted", isUntrusted(found));
+  const first = isUntrusted(found) || !alerts.length ? found[0]?.[1] : "ALERT";
   document.title = first ? `${first} · Gatecast` : "Gatecast";
   const vintage = state.fleet?.vintage;
   show("freshness", vintage && `Forecast made ${age(now() - ms(vintage.produced_at))} ago`);

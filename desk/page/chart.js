@@ -7,6 +7,9 @@ import { HOUR_MS, isEstimated, number, percent } from "./words.js";
 const MARGIN = { left: 40, right: 8, top: 22, bottom: 36 };
 const LABEL_PX = 56;
 
+/** What the chart was last drawn from. */
+let drawn = null;
+
 /** Stretches of neighbouring periods for which `has` holds. */
 function runs(periods, has) {
   const found = [];
@@ -66,7 +69,7 @@ function timeScale(periods) {
 }
 
 /** Marks and describes the period under the pointer, or else describes the next tradable one. */
-export function drawPointer(scene) {
+export function drawPointer(scene = drawn) {
   const cursor = byId("chart").querySelector(".cursor");
   if (!cursor) return show("readout");
   const x = timeScale(scene.charted);
@@ -140,5 +143,6 @@ export function drawChart(scene) {
   };
   show("legend", layers.toReversed().map(key));
   show("chart", svg("svg", attributes, axes(periods, { x, y, bottomMw, topMw, width, height, clock }), layers.map(({ shapes }) => shapes), present, cursor));
-  drawPointer(scene);
+  drawn = scene;
+  drawPointer();
 }

@@ -159,7 +159,7 @@ byId("search").addEventListener("input", (event) => {
 for (const name of ["pointermove", "pointerdown", "mouseleave"]) {
   byId("chart").addEventListener(name, (event) => {
     state.pointerX = name === "mouseleave" ? null : event.clientX - byId("chart").getBoundingClientRect().left;
-    if (state.subject) drawPointer(sceneOf());
+    if (state.subject) drawPointer();
   });
 }
 function followAddress() {

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// A connection that lasted this long resets the back-off.
+pub(crate) const STEADY_CONNECTION: Duration = Duration::from_secs(30);
+
 /// Doubles from `first` to `longest`.
 #[derive(Debug, Clone)]
 pub(crate) struct Backoff {

@@ -1,4 +1,4 @@
-//! The time that a job works by, and durations in words.
+//! The time that a job works by, and times and durations in words.
 
 use std::time::Instant;
 
@@ -42,6 +42,11 @@ impl Clock {
     pub(crate) fn cut_off(&self) -> Time {
         self.replay.map_or_else(wall_time, |(start, _)| start)
     }
+}
+
+#[doc(hidden)]
+pub fn to_second(time: Time) -> String {
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
 }
 
 /// To the second below two minutes, and otherwise to the minute.

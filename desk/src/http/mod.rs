@@ -77,6 +77,14 @@ struct Call {
     body: Bytes,
 }
 
+impl Call {
+    /// The body's `Content-Type` in lower case, without its parameters. It is empty if none was given.
+    fn media_type(&self) -> String {
+        let given = self.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        given.and_then(|text| text.split(';').next()).unwrap_or_default().trim().to_lowercase()
+    }
+}
+
 /// In a response's extensions: what the audit should say was read or written.
 #[derive(Clone)]
 struct Detail(String);

@@ -7,8 +7,8 @@ use arrow_schema::Schema;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use bytes::Bytes;
-use chrono::SecondsFormat;
 use gatecast_jobs::Whose;
+use gatecast_jobs::clock::to_second;
 use gatecast_jobs::config::Subject;
 use gatecast_jobs::lake::{Filter, Lake, Region, Row, Span, Time, if_exists};
 use gatecast_jobs::show::Total;
@@ -158,8 +158,7 @@ fn refuse_stale(produced_at: Time, stale_after: Time, now: Time) -> Result<(), R
         return Ok(());
     }
     let age = spell(now - produced_at);
-    let [produced_at, stale_after] =
-        [produced_at, stale_after].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
+    let [produced_at, stale_after] = [produced_at, stale_after].map(to_second);
     let message = format!(
         "the forecast is stale: it was produced at {produced_at}, is {age} old, and was good until {stale_after}; \
          allow_stale=true gives it all the same"

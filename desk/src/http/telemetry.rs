@@ -46,11 +46,8 @@ pub(super) async fn post(call: Call) -> Answer {
 
 fn read(call: &Call) -> Result<Posted, Refusal> {
     let text = |name| call.headers.get(name).and_then(|value| value.to_str().ok());
-    let media_type =
-        text(header::CONTENT_TYPE.as_str()).and_then(|text| text.split(';').next()).unwrap_or_default();
-    let media_type = media_type.trim().to_lowercase();
     // A web page can send neither type to another site without asking it first.
-    let body = match media_type.as_str() {
+    let body = match call.media_type().as_str() {
         CSV_TYPE => Some(Body::Csv(&call.body)),
         other => JSON_TYPES.contains(&other).then_some(Body::Json(&call.body)),
     };

@@ -23,14 +23,12 @@ pub(crate) use self::config::LinkTable;
 use self::link::{Connection, LinkError};
 use crate::config::Conversion;
 use crate::recorder::{Feed, Recorder, Update};
-use crate::retry::Backoff;
+use crate::retry::{Backoff, STEADY_CONNECTION};
 
 /// The furthest that a time tag can be from the gateway's clock and still be believed.
 const MAX_TAG_DISTANCE: TimeDelta = TimeDelta::seconds(60);
 /// The least time between interrogations of a station.
 const INTERROGATION_SPACING: Duration = Duration::from_secs(3);
-/// A connection that lasted this long resets the back-off.
-const STEADY_CONNECTION: Duration = Duration::from_secs(30);
 /// Causes of transmission that answer an interrogation, with the current value whatever its tag.
 const INTERROGATED: std::ops::RangeInclusive<u8> = 20..=36;
 /// Causes that say that the station does not know a request's type, cause, station or object.

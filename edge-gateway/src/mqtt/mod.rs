@@ -17,12 +17,10 @@ use self::connection::Connection;
 pub(crate) use self::connection::Error;
 use crate::listing::Listing;
 use crate::recorder::Recorder;
-use crate::retry::Backoff;
+use crate::retry::{Backoff, STEADY_CONNECTION};
 
 /// Well over the time that it takes to notice a lost broker.
 pub(crate) const LEASE: Duration = Duration::from_secs(60);
-/// A connection that lasted this long resets the back-off.
-const STEADY_CONNECTION: Duration = Duration::from_secs(30);
 
 /// A section of the config that reads from a plant's broker.
 #[derive(Debug)]

@@ -24,12 +24,10 @@ use self::nodes::Node;
 pub(crate) use self::nodes::NodeName;
 pub(crate) use self::pki::{Fingerprint, Pki};
 use crate::recorder::{Feed, Recorder};
-use crate::retry::Backoff;
+use crate::retry::{Backoff, STEADY_CONNECTION};
 
 /// How often nodes that the server lacked are tried again. A PLC can accept sessions before its program is loaded.
 const RETRY_MISSING_AFTER: Duration = Duration::from_secs(15);
-/// A session that lasted this long resets the back-off.
-const STEADY_SESSION: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(crate) struct Link {
@@ -122,7 +120,7 @@ pub(crate) async fn run(link: Link, recorder: Arc<Recorder>, stop: CancellationT
             }
             Err(error) => feed.lost(error),
         }
-        if started.elapsed() > STEADY_SESSION {
+        if started.elapsed() > STEADY_CONNECTION {
             backoff.reset();
         }
         stop.run_until_cancelled(tokio::time::sleep(backoff.next_wait())).await;

@@ -20,7 +20,7 @@ use self::flight::Flight;
 use crate::Status;
 use crate::gateway::Shared;
 use crate::recorder::one_line;
-use crate::retry::Backoff;
+use crate::retry::{Backoff, STEADY_CONNECTION};
 
 /// What a PUBLISH packet holds besides the batch.
 const PACKET_OVERHEAD_BYTES: usize = 128;
@@ -32,8 +32,6 @@ const SMALLEST_SUSPECT_BYTES: usize = 8 << 10;
 const ACK_TIMEOUT: Duration = Duration::from_secs(300);
 /// The heartbeat on connecting may come before any device has answered, so another follows.
 const SECOND_HEARTBEAT_AFTER: Duration = Duration::from_secs(10);
-/// A connection that is closed sooner than this does not reset the back-off.
-const STEADY_CONNECTION: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct UplinkSettings {

@@ -165,7 +165,7 @@ impl<'a> Timing<'a> {
 
     fn series(&self, row: &Row<'_>, owner: usize) -> Result<SeriesKey, Fault> {
         let issue = self.columns.issue.map(|column| self.cells.written(row, column)).transpose()?;
-        Ok((owner, issue.map_or(0, |time| time.wall - i64::from(time.offset.unwrap_or(0)))))
+        Ok((owner, issue.map_or(0, |time| time.as_utc())))
     }
 
     fn usual_step(&self, time: Column) -> Result<i64, Error> {
@@ -182,7 +182,7 @@ impl<'a> Timing<'a> {
         self.table.scan(|row, _| {
             match (self.owner)(row).and_then(|owner| Ok((owner, self.cells.written(row, time)?))) {
                 Ok((owner, time)) => {
-                    spacing.add(owner, time.wall - i64::from(time.offset.unwrap_or(0)));
+                    spacing.add(owner, time.as_utc());
                     rows += 1;
                 }
                 Err(Fault::File(cause)) => return Err(self.table.refuse_line(row.line(), *cause)),

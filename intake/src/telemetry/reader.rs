@@ -267,8 +267,8 @@ impl Made<'_> {
         };
         // Where each signal has its column, an empty cell in a good row only says that there is no new sample.
         let is_unchanged = self.source.layout.tags.is_none()
-            && self.source.validity.judge(values.row)?
-            && column.is_some_and(|column| values.row.cell(column.index).is_empty());
+            && column.is_some_and(|column| values.row.cell(column.index).is_empty())
+            && self.source.validity.judge(values.row)?;
         self.samples
             .extend((!is_unchanged).then(|| Sample::new(asset_id, quantity, at, value, values.rest.line)));
         Ok(())

@@ -7,7 +7,7 @@ use std::{cell::RefCell, collections::HashMap};
 
 use gatecast_files::sheet::fold;
 
-use super::layout::{COLUMNS, Group, PLACEHOLDER, is_value};
+use super::layout::{COLUMNS, Group, Layout, PLACEHOLDER, is_value};
 use crate::{
     Mapping,
     error::{Cause, Fault, listed},
@@ -53,8 +53,7 @@ impl Tags {
             Some(id) => Some(IdSource::Fixed(ids.find(id)?)),
             None => columns.find("asset_id")?.map(|column| IdSource::Column(column.index)),
         };
-        let has_mapped_output =
-            COLUMNS.iter().any(|spec| super::is_output(spec.name) && columns.mapped(spec.name).is_some());
+        let has_mapped_output = Layout::is_output_mapped(columns);
         let mut patterns = Vec::new();
         for signal in COLUMNS.iter().filter(|spec| is_value(spec.name)) {
             if let Some(text) = columns.mapped(signal.name) {

@@ -13,6 +13,11 @@ pub(crate) struct Written {
 }
 
 impl Written {
+    /// Unix seconds, taking a time with no offset as UTC.
+    pub fn as_utc(self) -> i64 {
+        self.wall - i64::from(self.offset.unwrap_or(0))
+    }
+
     /// Unix seconds or milliseconds, compact digits, or a spreadsheet's day count.
     pub fn from_number(number: f64) -> Option<Self> {
         const SPREADSHEET_DAY_OF_1970: f64 = 25_569.0;

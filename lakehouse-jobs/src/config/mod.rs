@@ -269,6 +269,17 @@ impl Config {
         ids.iter().filter_map(|id| self.site(id))
     }
 
+    /// The greatest capacity of each of its sites, added up.
+    pub(crate) fn peak_mw(&self, subject: Subject) -> f64 {
+        self.sites_of(subject.site_ids()).map(|site| site.peak_capacity_mw).sum()
+    }
+
+    /// The batteries' part of [`Self::peak_mw`]: the most that it can draw.
+    pub(crate) fn battery_mw(&self, subject: Subject) -> f64 {
+        let batteries = self.sites_of(subject.site_ids()).filter(|site| site.kind().is_none());
+        batteries.map(|site| site.peak_capacity_mw).sum()
+    }
+
     /// The markets that have a site.
     pub fn markets(&self) -> &[Market] {
         &self.markets

@@ -1,6 +1,7 @@
 //! What traders read.
 
 use chrono::NaiveDate;
+use gatecast_forecast::detailed::Cause;
 use gatecast_lake::{Text, Time, table};
 use serde::{Deserialize, Serialize};
 
@@ -331,5 +332,15 @@ impl Forecast {
     /// What overrides added to `mean_mw`, if they did.
     pub fn override_mw(&self) -> Option<f64> {
         self.model_mw.map(|model_mw| self.mean_mw - model_mw).filter(|mw| *mw != 0.0)
+    }
+
+    pub(crate) fn mean_before_overrides_mw(&self) -> f64 {
+        self.model_mw.unwrap_or(self.mean_mw)
+    }
+
+    /// Whether its main restriction is one of `causes`.
+    #[doc(hidden)]
+    pub fn is_restricted_by(&self, causes: &[Cause]) -> bool {
+        causes.iter().any(|cause| self.restriction.as_deref() == Some(cause.as_str()))
     }
 }

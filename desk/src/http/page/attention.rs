@@ -67,7 +67,6 @@ impl View<'_> {
     }
 
     fn of_plant(&self, site: &Site, row: &Forecast, capacity_mw: f64) -> Option<(&'static str, f64)> {
-        let is = |cause: Cause| row.restriction.as_deref() == Some(cause.as_str());
         let lately = self.lately(Subject::Site(site));
         let actual = cache::of(&self.cached.actuals, &site.id).iter().rfind(|one| {
             lately.overlaps(Span::new(one.delivery_start, one.delivery_end)) && one.stuck != Some(true)
@@ -92,8 +91,10 @@ impl View<'_> {
             }
         }
         let gets = |columns: &[&str]| self.reader.gets(LatestForecast::TABLE, columns);
-        if (is(Cause::Outage) || is(Cause::Limit)) && gets(&["restriction", "potential_mw", "mean_mw"]) {
-            let reason = match (is(Cause::Outage), row.mean_mw <= 0.0) {
+        if row.is_restricted_by(&[Cause::Outage, Cause::Limit])
+            && gets(&["restriction", "potential_mw", "mean_mw"])
+        {
+            let reason = match (row.is_restricted_by(&[Cause::Outage]), row.mean_mw <= 0.0) {
                 (true, true) => "out",
                 (true, false) => "outage",
                 (false, _) => "limit",

@@ -73,7 +73,7 @@ pub(super) struct Channels {
 
 impl Channels {
     fn add(&mut self, Value { meter, channel, direction, span, kwh, line }: Value<'_>) {
-        let place = span.map(|time| time.wall - i64::from(time.offset.unwrap_or(0)));
+        let place = span.map(Written::as_utc);
         let Meter { intervals, channels } = self.meters.entry(meter.into()).or_default();
         let (_, [first, last]) = channels.entry(channel.into()).or_insert((direction, [place; 2]));
         (*first, *last) = (place.min(*first), place.max(*last));

@@ -94,7 +94,7 @@ impl<'a> Channel<'a> {
                 .ok_or_else(|| format!("{text:?} is not a time"))
         };
         let span = [time("163")?, time("164")?];
-        let [start, end] = span.map(|time| time.wall - i64::from(time.offset.unwrap_or(0)));
+        let [start, end] = span.map(Written::as_utc);
         let hours = (end - start) as f64 / HOUR as f64;
         let unit_kwh = match quantity.at(1, 2) {
             "" if self.is_power => hours,

@@ -5,12 +5,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use chrono::{SecondsFormat, TimeDelta};
+use chrono::TimeDelta;
 use gatecast_lake::{Filter, Lane, Span, Table, Text, Time};
 use gatecast_wire::{HeartbeatMessage, ReceiptMessage, ResendRequest};
 
 use super::Queue;
 use crate::Result;
+use crate::clock::to_second;
 use crate::job::Job;
 use crate::tables::{Gateway, Resend};
 
@@ -76,7 +77,7 @@ pub fn lateness_advice(job: &Job, from: Time) -> Option<String> {
         format!(
             "data that lands later than run.max_lateness stays in bronze: once the backlog has cleared, run \
              `gatecast rebuild silver/telemetry --from {}`",
-            from.to_rfc3339_opts(SecondsFormat::Secs, true)
+            to_second(from)
         )
     })
 }

@@ -201,11 +201,13 @@ impl<'a> Drain<'a> {
             Ok(Some((staged, newest)))
         })?;
         let Some((staged, newest)) = landed else { return Ok(false) };
-        job.report(|report| report.feeds.entry(feed.id.clone()).or_default().readings_landed += staged.new);
+        job.report(|report| {
+            report.feeds.entry(feed.id.clone()).or_default().readings_landed += staged.landed
+        });
         round.newest = round.newest.max(newest);
         // A wrong date must not hide the lag for years.
         state.newest_at = state.newest_at.max(newest.map(|newest| newest.min(job.clock.now())));
-        for (name, part) in batch.parts.iter().filter(|_| staged.new > 0 || staged.repeated == 0) {
+        for (name, part) in batch.parts.iter().filter(|_| staged.landed > 0 || staged.repeated == 0) {
             let name =
                 if matches!(feed.source, Source::Folder(_)) { format!("{name}: ") } else { String::new() };
             part.warnings.iter().for_each(|warning| self.warn(format!("{name}{warning}")));

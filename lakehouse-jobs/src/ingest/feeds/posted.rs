@@ -7,6 +7,7 @@ use gatecast_intake::feeds::{LiveReader, Part};
 use gatecast_intake::{BadRow, Profile};
 use gatecast_lake::{Text, digest_mark};
 
+pub use super::stage::Receipt;
 use super::stage::{Delivery, Stage};
 use crate::ingest::import::live_reader;
 use crate::ingest::rejected;
@@ -44,13 +45,6 @@ pub struct Posted {
     sender: String,
     reader: LiveReader,
     part: [(String, Part); 1],
-}
-
-/// What became of a request's readings. A reading is one signal of one row.
-#[derive(Clone, Copy, Debug)]
-pub struct Receipt {
-    pub landed: usize,
-    pub repeated: usize,
 }
 
 impl Posted {
@@ -121,9 +115,7 @@ pub fn land(job: &Job, requests: &[&Posted]) -> Result<Vec<Receipt>> {
     job.retrying(|| rejected::keep_new(job, &bad))?;
     let receipts = job.retrying(|| {
         let mut stage = Stage::new(job)?;
-        let staged = requests.iter().map(|posted| stage.add(posted.delivery()));
-        let receipts = staged
-            .map(|staged| staged.map(|staged| Receipt { landed: staged.new, repeated: staged.repeated }));
+        let receipts = requests.iter().map(|posted| stage.add(posted.delivery()));
         let receipts = receipts.collect::<Result<Vec<_>>>()?;
         stage.commit(false, |_| {}).map(|_| receipts)
     })?;

@@ -50,11 +50,11 @@ impl Delivery<'_> {
     }
 }
 
-/// How many of a delivery's readings were new, and how many were not.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Staged {
-    pub(super) new: usize,
-    pub(super) repeated: usize,
+/// How many of a delivery's readings were new, and how many were not. A reading is one signal of one row.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Receipt {
+    pub landed: usize,
+    pub repeated: usize,
 }
 
 /// An asset, a signal and an interval.
@@ -84,7 +84,7 @@ impl<'a> Stage<'a> {
         Ok(Self { job, bronze, rows: Vec::new(), landed_at: job.clock.now() })
     }
 
-    pub(super) fn add(&mut self, delivery: Delivery) -> Result<Staged> {
+    pub(super) fn add(&mut self, delivery: Delivery) -> Result<Receipt> {
         let readings = Readings::new(delivery.reader.profile.is_final);
         let (first, mut all) = (self.rows.len(), 0);
         let (landed_at, records) =
@@ -109,7 +109,7 @@ impl<'a> Stage<'a> {
             let (rows, sure) = self.intervals_of_samples(delivery, first, &readings)?;
             self.append(Delivery { may_repeat: true, has_keys: false, ..delivery }, vec![rows], Some(&sure))?;
         }
-        Ok(Staged { new, repeated: all - new })
+        Ok(Receipt { landed: new, repeated: all - new })
     }
 
     /// Outside `sure`, a row may lack data only because its samples were not looked up.

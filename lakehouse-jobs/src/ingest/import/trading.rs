@@ -8,7 +8,7 @@ use gatecast_lake::Text;
 use super::digests::Settings;
 use super::landing::{Kind, land};
 use super::{Files, Import, Origin, listed, one_by_one};
-use crate::config::{Site, Subject};
+use crate::config::Subject;
 use crate::job::Job;
 use crate::tables::{SourceForecast, Trade};
 use crate::{Config, Result};
@@ -17,8 +17,8 @@ use crate::{Config, Result};
 pub fn import_forecasts(job: &Job, files: &Files, source: &Text, profile: &Profile) -> Result<Import> {
     let config = job.config;
     let described = |subject: Subject| {
-        let battery_mw = peak_mw(config, subject, |site| site.kind().is_none());
-        let capacity_mw = peak_mw(config, subject, |_| true);
+        let battery_mw = config.battery_mw(subject);
+        let capacity_mw = config.peak_mw(subject);
         (subject.id().to_string(), ForecastSubject::new(capacity_mw, battery_mw, subject.market().timezone))
     };
     let subjects: BTreeMap<_, _> = config.subjects().map(described).collect();
@@ -48,8 +48,7 @@ pub fn import_forecasts(job: &Job, files: &Files, source: &Text, profile: &Profi
 pub fn import_trades(job: &Job, files: &Files, portfolio_id: Option<&str>) -> Result<Import> {
     let config = job.config;
     let portfolios = config.portfolios.iter().map(|portfolio| {
-        let (market, capacity_mw) =
-            (&portfolio.market, peak_mw(config, Subject::Portfolio(portfolio), |_| true));
+        let (market, capacity_mw) = (&portfolio.market, config.peak_mw(Subject::Portfolio(portfolio)));
         let currency = config.currency(market).map(str::to_owned);
         (portfolio.id.to_string(), TradedPortfolio::new(market.id.clone(), currency, capacity_mw))
     });
@@ -81,10 +80,6 @@ pub fn import_trades(job: &Job, files: &Files, portfolio_id: Option<&str>) -> Re
         });
         Ok(Import { files, warnings: warning.into_iter().collect() })
     })
-}
-
-fn peak_mw(config: &Config, subject: Subject, counts: fn(&Site) -> bool) -> f64 {
-    config.sites_of(subject.site_ids()).filter(|site| counts(site)).map(|site| site.peak_capacity_mw).sum()
 }
 
 fn forecast_row(config: &Config, record: PowerForecast, source: &Text, origin: &Origin) -> SourceForecast {

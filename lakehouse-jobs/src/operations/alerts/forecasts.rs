@@ -96,10 +96,9 @@ pub(super) fn icing(
     ahead: TimeDelta,
 ) -> Result<Option<Vec<Finding>>> {
     let lost_share = |site: &Site, row: &Forecast| {
-        let is_frozen =
-            [Cause::Ice, Cause::Snow].iter().any(|cause| row.restriction.as_deref() == Some(cause.as_str()));
+        let is_frozen = row.is_restricted_by(&[Cause::Ice, Cause::Snow]);
         let potential_mw = row.potential_mw.filter(|_| is_frozen);
-        potential_mw.map_or(0.0, |mw| (mw - row.model_mw.unwrap_or(row.mean_mw)) / site.peak_capacity_mw)
+        potential_mw.map_or(0.0, |mw| (mw - row.mean_before_overrides_mw()) / site.peak_capacity_mw)
     };
     let describe =
         |most: f64| format!("ice or snow may take up to {:.0}% of a site's capacity", 100.0 * most);

@@ -20,11 +20,15 @@ const LEAST_COVERED: f64 = 0.8;
 ///
 /// The mean will not do: within minutes it follows a site that has failed. An override changes nothing here.
 pub fn expected_mw(site: &Site, row: &Forecast, notices: &[Outage], span: Span) -> f64 {
-    let is_any =
-        |causes: &[Cause]| causes.iter().any(|cause| row.restriction.as_deref() == Some(cause.as_str()));
-    let (model_mw, capacity_mw) = (row.model_mw.unwrap_or(row.mean_mw), site.spec.capacity_at(span.start()));
-    let is_explained =
-        is_any(&[Cause::CutOut, Cause::Snow, Cause::Ice, Cause::Rule, Cause::Price, Cause::Connection]);
+    let (model_mw, capacity_mw) = (row.mean_before_overrides_mw(), site.spec.capacity_at(span.start()));
+    let is_explained = row.is_restricted_by(&[
+        Cause::CutOut,
+        Cause::Snow,
+        Cause::Ice,
+        Cause::Rule,
+        Cause::Price,
+        Cause::Connection,
+    ]);
     let free_mw = if is_explained { model_mw } else { model_mw.max(row.base_mw) };
     let potential = if capacity_mw > 0.0 { (free_mw / capacity_mw).min(1.0) } else { 0.0 };
     let notices = Vec::from_iter(notices.iter().map(inputs::notice));

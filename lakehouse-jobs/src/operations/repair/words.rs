@@ -1,9 +1,10 @@
 //! Says what became of a bad file, which rows are lost, and how to bring them back.
 
-use chrono::{DurationRound, SecondsFormat, TimeDelta};
+use chrono::{DurationRound, TimeDelta};
 use gatecast_lake::{Contents, Finding, Remedy, Row, Rows, Span, TableDef, Time};
 
 use super::{Loss, RepairedFile};
+use crate::clock::to_second;
 use crate::ingest::import::ledger;
 use crate::job::Job;
 use crate::pipeline::recovery::rows_of;
@@ -83,7 +84,7 @@ pub(super) fn describe(
 pub(super) fn bounds(span: Span) -> [String; 2] {
     let second = TimeDelta::seconds(1);
     let times = [span.start().duration_trunc(second), span.end().duration_round_up(second)];
-    times.map(|time| time.unwrap_or(Time::UNIX_EPOCH).to_rfc3339_opts(SecondsFormat::Secs, true))
+    times.map(|time| to_second(time.unwrap_or(Time::UNIX_EPOCH)))
 }
 
 fn row_count(count: usize) -> String {

@@ -1,11 +1,12 @@
 //! What became of the requests to resend.
 
-use chrono::{SecondsFormat, TimeDelta};
+use chrono::TimeDelta;
 use gatecast_lake::{Filter, Text, Time};
 use serde::Serialize;
 
 use super::{GatewayStatus, Status, spell};
 use crate::Result;
+use crate::clock::to_second;
 use crate::ingest::broker::resend::{self, ACCEPTED, INCOMPLETE, PENDING, UNSUPPORTED};
 use crate::job::Job;
 use crate::tables::Resend;
@@ -88,5 +89,5 @@ fn describe(row: &Resend, gateway: Option<&GatewayStatus>, waited: TimeDelta) ->
 }
 
 fn between(start: Time, end: Time) -> String {
-    [start, end].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true)).join(" to ")
+    [start, end].map(to_second).join(" to ")
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use self::known::Moment;
 #[doc(hidden)]
 pub use self::known::check_gate;
-use crate::clock::wall_time;
+use crate::clock::{to_second, wall_time};
 use crate::tables::{Forecast, LatestForecast, PortfolioForecast, Publication};
 use crate::{Config, Result};
 
@@ -34,7 +34,7 @@ pub fn ahead_of_clock(produced_at: Time, now: Time) -> String {
     format!(
         "it says that it was produced at {}, which is {} from now, so its run had a wrong clock or --now, or this \
          machine's clock is behind",
-        produced_at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
+        to_second(produced_at),
         crate::clock::spell(produced_at - now)
     )
 }

@@ -13,10 +13,9 @@ use serde_json::Value;
 
 use super::{BadEntry, EnteredRow};
 use crate::Result;
+use crate::pipeline::vintages::is_ahead;
 
 const MAX_TEXT_CHARS: usize = 500;
-/// How far another system's clock may be ahead.
-const CLOCK_TOLERANCE: TimeDelta = TimeDelta::minutes(5);
 
 /// A field's name, and then its other names.
 pub(super) type Column = &'static [&'static str];
@@ -126,7 +125,7 @@ impl<'a> Fields<'a> {
     /// When a version was made. It counts only from then, so a sender's fast clock must not hide it.
     pub(super) fn past_time(&self, field: &str, market: &Market, now: Time) -> Result<Option<Time>> {
         match self.time(field, market)? {
-            Some(time) if time > now + CLOCK_TOLERANCE => self.refuse(field, "is in the future"),
+            Some(time) if is_ahead(time, now) => self.refuse(field, "is in the future"),
             time => Ok(time.map(|time| time.min(now))),
         }
     }

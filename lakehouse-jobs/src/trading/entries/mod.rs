@@ -93,10 +93,6 @@ impl<'a> Request<'a> {
             BadEntry { is_forbidden, ..fields.problem(field, format!("is not one of {whose}")) }.into()
         })
     }
-
-    fn peak_mw(&self, subject: Subject) -> f64 {
-        self.job.config.sites_of(subject.site_ids()).map(|site| site.peak_capacity_mw).sum()
-    }
 }
 
 pub fn enter(job: &Job, kind: Kind, author: &Author, rows: &[EnteredRow]) -> Result<Receipt> {

@@ -92,9 +92,8 @@ fn version(
     if end_at > known_at + WEATHER_REACH {
         return fields.refuse("end", format!("is more than {} days ahead", WEATHER_REACH.num_days()));
     }
-    let peak_mw = request.peak_mw(subject);
-    let batteries = request.job.config.sites_of(subject.site_ids()).filter(|site| site.kind().is_none());
-    let least_mw = 0.0 - batteries.map(|site| site.peak_capacity_mw).sum::<f64>();
+    let peak_mw = request.job.config.peak_mw(subject);
+    let least_mw = 0.0 - request.job.config.battery_mw(subject);
     let (mean_mw, change_mw) = (fields.number("mean_mw")?, fields.number("change_mw")?);
     let (field, mw, allowed) = match (mean_mw, change_mw) {
         (Some(mw), None) => ("mean_mw", mw, least_mw..=peak_mw),

@@ -114,7 +114,7 @@ fn delivery(request: &Request, fields: &Fields, line: i64) -> Result<(Trade, Opt
             return fields.refuse("delivery_end", "must be after the start, by five years at most");
         }
         power_mw = fields.required("power_mw", Fields::number)?;
-        if power_mw.abs() > GREATEST_MULTIPLE * request.peak_mw(subject) {
+        if power_mw.abs() > GREATEST_MULTIPLE * request.job.config.peak_mw(subject) {
             return fields.refuse(
                 "power_mw",
                 format!("is more than {GREATEST_MULTIPLE} times the portfolio's capacity"),

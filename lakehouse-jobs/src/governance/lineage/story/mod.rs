@@ -4,14 +4,15 @@ mod fleet;
 
 use std::collections::BTreeMap;
 
-use gatecast_lake::{PassOver, Time};
+use gatecast_lake::Time;
 
 pub use self::fleet::percent;
 use super::{Batches, Explanation, InFleet, explain, explain_in_fleet};
 use crate::Result;
+use crate::clock::to_second;
 use crate::config::{Site, Subject};
 use crate::job::Job;
-use crate::pipeline::overrides;
+use crate::pipeline::overrides::last_overrides;
 use crate::tables::{Forecast, Publication};
 
 /// Labels with their texts. A line with no label goes on from the one above.
@@ -32,16 +33,11 @@ pub fn story(job: &Job, subject: Subject, delivery: Time, as_of: Option<Time>) -
     })
 }
 
-fn to_second(time: Time) -> String {
-    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
-}
-
 fn overrides(job: &Job, subject: Subject, row: &Forecast) -> Result<Lines> {
     if row.override_mw().is_none() {
         return Ok(Lines::new());
     }
-    let known = overrides::known(job.config, job.lake, row.issued_at, PassOver::Nothing)?;
-    let in_force = overrides::last_versions(known).into_iter().filter(|one| {
+    let in_force = last_overrides(job.config, job.lake, row.issued_at)?.into_iter().filter(|one| {
         (one.subject_id == *subject.id() || subject.site_ids().contains(&one.subject_id))
             && !one.cancelled
             && one.start_at < row.delivery_end
@@ -113,7 +109,7 @@ fn issue(row: &Forecast, vintage: &Publication) -> Lines {
 }
 
 fn sum(site: &Site, Explanation { row, outages, .. }: &Explanation) -> Lines {
-    let taken_mw = row.model_mw.unwrap_or(row.mean_mw)
+    let taken_mw = row.mean_before_overrides_mw()
         - row.base_mw
         - row.bias_mw
         - row.persistence_mw
