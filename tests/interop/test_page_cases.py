@@ -340,3 +340,16 @@ def test_a_backtests_report_breaks_at_gaps_names_unscored_sites_and_puts_the_wor
     expect(page.locator("body")).to_contain_text("measured output: mute.")
     expect(page.locator("table:has(th:text-is('site')) tr > th:only-of-type")).to_have_text(["hill", "dale"])
     assert page.locator("figure", has_text="hill, 2026").locator("polyline[stroke='#181A1E']").count() == 2
+
+
+def test_the_chart_describes_the_period_under_the_pointer(tmp_path, spawn, page):
+    opened(tmp_path, spawn, page)
+    chart, readout, cursor = (page.locator(name) for name in ("#chart", "#readout", "#chart .cursor"))
+    expect(readout).to_contain_text("Mon 1 Jun 11:15")
+    next_tradable = readout.text_content()
+    chart.hover(position={"x": chart.bounding_box()["width"] * 0.8, "y": 100})
+    expect(readout).not_to_have_text(next_tradable)
+    expect(cursor).not_to_have_attribute("width", "0")
+    page.mouse.move(0, 0)
+    expect(readout).to_have_text(next_tradable)
+    expect(cursor).to_have_attribute("width", "0")
