@@ -1,4 +1,4 @@
-//! The worked example of `docs/fleets.md`, run as written.
+//! `docs/guides/onboard-a-fleet.md` and the bat rule of `docs/fleets.md`, run as written.
 
 use std::f64::consts::PI;
 use std::fmt::Write as _;
@@ -89,7 +89,7 @@ fn write_history(folder: &Folder) -> f64 {
 
 #[test]
 fn the_example_leads_from_a_sheet_to_a_portfolios_forecast_and_its_losses() {
-    let blocks = |language| code_blocks("docs/fleets.md", language);
+    let blocks = |language| code_blocks("docs/guides/onboard-a-fleet.md", language);
     let folder = Folder::with_config(&blocks("toml")[0]);
     folder.write("sites.csv", &blocks("csv")[0]);
     let true_lost_mwh = write_history(&folder);
@@ -126,7 +126,7 @@ fn the_example_leads_from_a_sheet_to_a_portfolios_forecast_and_its_losses() {
     assert!((lost_mwh / true_lost_mwh - 1.0).abs() < 0.1, "{lost_mwh} against {true_lost_mwh}");
     assert_eq!(folder.try_run("status --now 2026-06-20T12:01Z").code, 0);
 
-    let (config, bats) = (&blocks("toml")[0], &blocks("toml")[1]);
+    let (config, bats) = (&blocks("toml")[0], &code_blocks("docs/fleets.md", "toml")[0]);
     folder.write("gatecast.toml", format!("{config}[[site]]\nid = \"mill\"\n{bats}"));
     folder.run("run --now 2026-06-20T12:05Z");
 }

@@ -1,4 +1,4 @@
-//! `docs/your-own-data.md`, run as written.
+//! The `sh` blocks of `docs/guides/try-it.md`, run as written.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,7 +11,7 @@ use crate::support::{BINARY, Folder, assert_has, in_repository, time};
 
 #[test]
 fn the_guide_leads_from_exports_to_a_report_and_a_live_forecast() {
-    let page = std::fs::read_to_string(in_repository("docs/your-own-data.md")).unwrap();
+    let page = std::fs::read_to_string(in_repository("docs/guides/try-it.md")).unwrap();
     assert_has(&page, &[GERMAN_HEADER]);
     let (folder, server) = (Folder::empty(), weather_service());
     std::fs::create_dir(folder.path().join("exports")).unwrap();
