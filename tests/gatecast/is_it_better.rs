@@ -1,4 +1,4 @@
-//! The commands of `docs/is-it-better.md`, run as written.
+//! The commands of `docs/guides/is-it-better.md`, run as written.
 
 use std::fmt::Write as _;
 
@@ -58,7 +58,7 @@ fn write_files(folder: &Folder) {
 
 #[test]
 fn the_guide_leads_from_a_vendors_files_to_a_report_in_money() {
-    let blocks = |language| code_blocks("docs/is-it-better.md", language);
+    let blocks = |language| code_blocks("docs/guides/is-it-better.md", language);
     let folder = Folder::with_config(&blocks("toml")[0]);
     write_files(&folder);
     let transcript = folder.run_script(&blocks("sh").concat());
