@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 
 from gatecast_spark import _worker
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 class GatecastError(RuntimeError):

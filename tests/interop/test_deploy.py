@@ -1,4 +1,4 @@
-"""The files in deploy/ and the commands in docs/operations.md, against systemd and Mosquitto."""
+"""The files in deploy/ and the commands in docs/operations.md, against the programs that read them."""
 
 import getpass
 import json
@@ -6,16 +6,23 @@ import queue
 import re
 import shlex
 import shutil
+import sys
+import tomllib
+import urllib.request
+from functools import partial
+from pathlib import Path
 
 import paho.mqtt.client as mqtt
 import pytest
+import yaml
 from harness.modbus import POWER_METER, Unit
 from harness.processes import PATIENCE_SECONDS, REPOSITORY, run, until
 from harness.programs import Jobs, wind_site
 
 DEPLOY = REPOSITORY / "deploy"
 MANUAL = (REPOSITORY / "docs/operations.md").read_text()
-UNITS = [unit for unit in sorted(DEPLOY.glob("gatecast-*.*")) if not unit.name.startswith("gatecast-edge")]
+UNITS = [unit for unit in sorted(DEPLOY.glob("systemd/*")) if unit.stem != "gatecast-edge"]
+KUBERNETES = DEPLOY / "kubernetes"
 
 
 def manual_block(starting):
@@ -25,11 +32,9 @@ def manual_block(starting):
 
 def test_systemd_has_no_complaint_about_the_units(tmp_path, gatecast_bin):
     for unit in UNITS:
-        (tmp_path / unit.name).write_text(
-            unit.read_text().replace("/usr/local/bin/gatecast", str(gatecast_bin))
-        )
+        (tmp_path / unit.name).write_text(unit.read_text().replace("/usr/bin/gatecast", str(gatecast_bin)))
     verified = run("systemd-analyze", "verify", *(tmp_path / unit.name for unit in UNITS))
-    assert len(UNITS) >= 11
+    assert len(UNITS) >= 13
     assert "gatecast" not in verified.stdout + verified.stderr
 
 
@@ -47,17 +52,73 @@ def test_each_service_runs_a_command_that_exists(unit, tmp_path, gatecast_bin):
 
 def test_no_service_opens_its_state_to_other_users():
     # systemd sets this mode at each start, and its default is 0755.
-    for unit in DEPLOY.glob("*.service"):
+    services = list(DEPLOY.glob("systemd/*.service"))
+    assert services
+    for unit in services:
         assert "\nStateDirectoryMode=0700\n" in unit.read_text(), unit.name
 
 
-def test_the_manual_says_what_to_do_for_each_alert():
+def alert_names():
     source = "".join(
         path.read_text() for path in (REPOSITORY / "lakehouse-jobs/src/operations/status").glob("*.rs")
     )
-    raised = set(re.findall(r'\b(?:alert|age)\(\s*"(\w+)"', source))
+    return set(re.findall(r'\b(?:alert|age)\(\s*"(\w+)"', source))
+
+
+def test_the_manual_says_what_to_do_for_each_alert():
     alerts = MANUAL.split("## Alerts")[1].split("\n## ")[0]
-    assert raised == set(re.findall(r"^\| `(\w+)`", alerts, re.M))
+    assert alert_names() == set(re.findall(r"^\| `(\w+)`", alerts, re.M))
+
+
+def test_promtool_accepts_the_alert_rules_and_they_fire_when_they_should():
+    rules, cases = DEPLOY / "prometheus/rules.yml", DEPLOY / "prometheus/rules-test.yml"
+    run("promtool", "check", "rules", "--lint-fatal", rules)
+    run("promtool", "test", "rules", cases)
+    tested = set(re.findall(r"alertname: (\w+)", cases.read_text()))
+    assert tested == set(re.findall(r"- alert: (\w+)", rules.read_text()))
+
+
+def test_the_manifests_fit_the_schemas_of_kubernetes_and_name_this_release():
+    kustomization = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())
+    manifests = [KUBERNETES / name for name in kustomization["resources"]]
+    assert {*manifests, KUBERNETES / "kustomization.yaml"} == set(KUBERNETES.glob("*.yaml"))
+    run(Path(sys.executable).with_name("kubernetes-validate"), "--strict", *manifests)
+    version = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"]["version"]
+    assert kustomization["images"][0]["newTag"] == version
+
+
+def get(port, path, token=""):
+    headers = {"Host": "192.0.2.1:8080"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    try:
+        request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", headers=headers)
+        return urllib.request.urlopen(request, timeout=PATIENCE_SECONDS).read().decode()
+    except OSError:
+        return None
+
+
+def test_both_pods_pass_their_probes_and_give_the_metrics_that_the_rules_use(
+    tmp_path, gatecast_bin, spawn, free_port
+):
+    stateful_set = yaml.safe_load((KUBERNETES / "statefulset.yaml").read_text())["spec"]
+    [container] = stateful_set["template"]["spec"]["containers"]
+    example = (KUBERNETES / "gatecast.toml").read_text().replace("s3://example-bucket", str(tmp_path))
+    ports = [free_port() for _ in range(stateful_set["replicas"])]
+    for port in ports:
+        config = tmp_path / f"{port}.toml"
+        config.write_text(example.replace("/var/lib/gatecast", f"{tmp_path}/{port}"))
+        arguments = [word.replace("0.0.0.0:8080", f"127.0.0.1:{port}") for word in container["args"]]
+        spawn(gatecast_bin, "--config", config, *arguments, "--without", "weather").wait_for_port(port)
+    made = run(gatecast_bin, "--config", config, "token", "create", "--role", "metrics", "--name", "scraper")
+    rules = (DEPLOY / "prometheus/rules.yml").read_text()
+
+    assert len(ports) == 2
+    for port in ports:
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            until(partial(get, port, container[probe]["httpGet"]["path"]), probe)
+        metrics = until(partial(get, port, "/metrics", made.stdout.strip()), "the metrics")
+        assert set(re.findall(r"gatecast_\w+", rules)) <= set(re.findall(r"^# TYPE (\w+)", metrics, re.M))
+    named = {name for names in re.findall(r'name[=!]~?"([\w|]+)"', rules) for name in names.split("|")}
+    assert named and named <= alert_names()
 
 
 class Deployed:
