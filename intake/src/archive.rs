@@ -170,3 +170,11 @@ pub(crate) fn from_reading(error: &io::Error) -> Cause {
 pub(crate) fn damaged(error: impl std::fmt::Display) -> Cause {
     Cause::Damaged(error.to_string())
 }
+
+/// Whether a watched folder's file is to be left alone.
+pub(crate) fn is_hidden_or_unfinished(name: &str) -> bool {
+    /// What upload and download programs call a file until it is complete.
+    const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", ".uploading"];
+    let lower = name.to_lowercase();
+    is_hidden(&lower) || UNFINISHED.iter().any(|ending| lower.ends_with(ending))
+}

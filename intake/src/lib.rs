@@ -89,6 +89,8 @@ pub use released::{Telemetry, Values, Weather, read_nwp, read_telemetry};
 pub use summary::Summary;
 pub use telemetry::TelemetryFiles;
 pub use time::{OPEN_END, UnreadableTime, parse_time};
+#[doc(hidden)]
+pub use trades::LONGEST_DELIVERY_DAYS;
 pub use trades::{Trade, TradedPortfolio, read_trades};
 pub use weather_field::{WeatherField, WeatherValues};
 pub use weather_section::{FurtherWeather, WeatherSection};

@@ -43,7 +43,8 @@ const SIDES: &[(&str, f64)] = &[
     ("verkauf", 1.0),
     ("kauf", -1.0),
 ];
-const LONGEST_DELIVERY_DAYS: i64 = 5 * 366;
+#[doc(hidden)]
+pub const LONGEST_DELIVERY_DAYS: i64 = 5 * 366;
 const LONGEST_ID_CHARS: usize = 128;
 /// A trade of more than this many times the portfolio's capacity is in another unit.
 const GREATEST_MULTIPLE: f64 = 10.0;

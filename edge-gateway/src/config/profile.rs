@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::{Findings, InlinePoint, Place, PointSource, Row, read_rows};
 
@@ -15,6 +16,28 @@ struct Profile {
     encoding: Option<String>,
 }
 
+/// The profile that a device names, and its place. With none, or one that cannot be read, it is empty.
+pub(crate) fn load_profile<P: DeserializeOwned + Default>(
+    device: &Place,
+    path: Option<&Path>,
+    findings: &mut Findings,
+) -> (P, Place) {
+    let path = path.map(|path| device.beside(path));
+    let place = path.as_deref().map_or_else(|| device.clone(), Place::file);
+    (path.and_then(|path| findings.load(&path)).unwrap_or_default(), place)
+}
+
+/// The profile's rows, and then the device's own.
+pub(crate) fn rows_of_both(
+    sources: [PointSource<'_>; 2],
+    columns: &[&'static str],
+    findings: &mut Findings,
+) -> Vec<Row> {
+    sources.into_iter().flat_map(|source| read_rows(source, columns, findings)).collect()
+}
+
+pub(crate) const NO_POINTS: &str = "has no points; set points, points_file or profile";
+
 pub(crate) fn rows_with_profile(
     own: PointSource<'_>,
     profile: Option<&Path>,
@@ -22,14 +45,11 @@ pub(crate) fn rows_with_profile(
     findings: &mut Findings,
 ) -> Vec<Row> {
     let (place, problems_before) = (own.place, findings.count());
-    let profile_path = profile.map(|path| place.beside(path));
-    let profile_place = profile_path.as_deref().map_or_else(|| place.clone(), Place::file);
-    let profile: Profile = profile_path.and_then(|path| findings.load(&path)).unwrap_or_default();
+    let (profile, profile_place) = load_profile::<Profile>(place, profile, findings);
     let shared = PointSource::new(&profile_place, &profile.points, &profile.points_file, &profile.encoding);
-    let rows: Vec<_> =
-        [shared, own].into_iter().flat_map(|source| read_rows(source, columns, findings)).collect();
+    let rows = rows_of_both([shared, own], columns, findings);
     if rows.is_empty() && findings.count() == problems_before {
-        findings.add(place.clone(), "has no points; set points, points_file or profile");
+        findings.add(place.clone(), NO_POINTS);
     }
     rows
 }

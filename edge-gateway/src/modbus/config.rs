@@ -172,9 +172,8 @@ fn frame_gap(endpoint: &Endpoint) -> Duration {
 impl DeviceTable {
     fn check(&self, place: Place, link_poll_seconds: f64, findings: &mut Findings) -> Entry<'_> {
         let problems_before = findings.count();
-        let profile_path = self.profile.as_ref().map(|path| place.beside(path));
-        let profile_place = profile_path.as_deref().map_or_else(|| place.clone(), Place::file);
-        let profile: Profile = profile_path.and_then(|path| findings.load(&path)).unwrap_or_default();
+        let (profile, profile_place) =
+            config::load_profile::<Profile>(&place, self.profile.as_deref(), findings);
         // The device's own key wins over its profile's.
         let at = |key, is_own: bool| if is_own { place.key(key) } else { profile_place.key(key) };
         let addressing = self.addressing.as_deref().or(profile.addressing.as_deref());
@@ -202,10 +201,7 @@ impl DeviceTable {
             PointSource::new(&profile_place, &profile.points, &profile.points_file, &profile.encoding),
             PointSource::new(&place, &self.points, &self.points_file, &self.encoding),
         ];
-        let rows: Vec<_> = sources
-            .into_iter()
-            .flat_map(|source| config::read_rows(source, points::COLUMNS, findings))
-            .collect();
+        let rows = config::rows_of_both(sources, points::COLUMNS, findings);
         if rows.is_empty() && self.sunspec.is_none() && findings.count() == problems_before {
             findings.add(place.clone(), "has no points; set points, points_file, profile or sunspec");
         }

@@ -178,19 +178,15 @@ impl DeviceTable {
     fn add_nodes(&self, place: &Place, nodes: &mut Vec<Node>, loader: &mut Loader) {
         let Loader { catalog, findings, .. } = loader;
         let problems_before = findings.count();
-        let profile_path = self.profile.as_ref().map(|path| place.beside(path));
-        let profile_place = profile_path.as_deref().map_or_else(|| place.clone(), Place::file);
-        let profile: Profile = profile_path.and_then(|path| findings.load(&path)).unwrap_or_default();
+        let (profile, profile_place) =
+            config::load_profile::<Profile>(place, self.profile.as_deref(), findings);
         let sources = [
             PointSource::new(&profile_place, &profile.points, &profile.points_file, &profile.encoding),
             PointSource::new(place, &self.points, &self.points_file, &self.encoding),
         ];
-        let rows: Vec<_> = sources
-            .into_iter()
-            .flat_map(|source| config::read_rows(source, &["node", "index"], findings))
-            .collect();
+        let rows = config::rows_of_both(sources, &["node", "index"], findings);
         if rows.is_empty() && findings.count() == problems_before {
-            findings.add(place.clone(), "has no points; set points, points_file or profile");
+            findings.add(place.clone(), config::NO_POINTS);
         }
         let points: Vec<_> =
             rows.iter().map(|row| (Mapping::read(row, findings), row.required("node", findings))).collect();

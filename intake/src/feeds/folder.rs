@@ -32,8 +32,6 @@ const MARGIN_NANOS: i64 = 60 * 1_000_000_000;
 const DAY_NANOS: i64 = 86_400 * 1_000_000_000;
 const MAX_FILES_AGAIN: usize = 1000;
 const MAX_FILES_A_BATCH: usize = 2000;
-/// What upload and download programs call a file until it is complete.
-const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", ".uploading"];
 
 #[derive(Debug, Clone)]
 pub struct Folder {
@@ -100,8 +98,7 @@ impl Folder {
         for entry in self.dir.read_dir().map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             let name = entry.file_name();
-            let lower = name.to_string_lossy().to_lowercase();
-            if archive::is_hidden(&lower) || UNFINISHED.iter().any(|ending| lower.ends_with(ending)) {
+            if archive::is_hidden_or_unfinished(&name.to_string_lossy()) {
                 continue;
             }
             // A link is new if either it or its file is.

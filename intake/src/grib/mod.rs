@@ -231,7 +231,7 @@ fn list_files(
     for entry in folder.read_dir()? {
         let path = entry?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_partial = name.starts_with('.') || name.ends_with(".part") || name.ends_with(".tmp");
+        let is_partial = crate::archive::is_hidden_or_unfinished(&name);
         // `bunzip2 -k` leaves the archive beside the file.
         let is_unpacked = name.ends_with(".bz2") && path.with_extension("").exists();
         // The root of a disk has this folder, which only the administrator may read.

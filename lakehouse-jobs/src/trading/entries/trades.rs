@@ -24,7 +24,7 @@ const COLUMNS: &[Column] = &[
     &["is_single"],
 ];
 /// As in an import.
-const LONGEST_DELIVERY: TimeDelta = TimeDelta::days(5 * 366);
+const LONGEST_DELIVERY: TimeDelta = TimeDelta::days(gatecast_intake::LONGEST_DELIVERY_DAYS);
 const GREATEST_MULTIPLE: f64 = 10.0;
 
 struct Version<'a> {
