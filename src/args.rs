@@ -11,7 +11,7 @@ use gatecast_jobs::{Config, Trigger, tables};
 
 use crate::Usage;
 
-const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 const AFTER_HELP: &str = "Times are RFC 3339, such as 2026-03-29T14:00:00Z.
 Exit 0: done; 1: failed; 2: bad usage, config or input; 3: a freshness limit is broken.";
 
@@ -55,6 +55,8 @@ pub enum Command {
     Init(Box<crate::commands::init::Init>),
     /// Validate the config, and try the lake, the broker and the weather source
     Check,
+    /// Run everything in one process: the 5-minute job, weather, training, maintenance and the page
+    Start(crate::commands::start::Start),
     /// Land files in bronze, once each
     #[command(subcommand)]
     Import(Box<crate::commands::import::Import>),
@@ -170,6 +172,9 @@ pub struct Run {
     /// available-now, once, every=5m or continuous
     #[arg(long, default_value = "available-now")]
     pub trigger: Trigger,
+    /// Wait while another process has the runs, and take over when it dies or hangs. Needs every= or continuous
+    #[arg(long)]
+    pub standby: bool,
     /// Go on past commits that someone else made to a source table, without applying them
     #[arg(long)]
     pub skip_change_commits: bool,
@@ -259,7 +264,7 @@ fn parse_duration(text: &str) -> Result<TimeDelta, &'static str> {
     duration.filter(|duration| allowed.contains(duration)).ok_or("allowed: 1m to 16d, such as 5m or 12h")
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let on_loopback =
         text.trim_start_matches("localhost:").parse().map(|port| (Ipv4Addr::LOCALHOST, port).into());
     on_loopback

@@ -14,6 +14,8 @@ pub enum LakeError {
     NoTable { table: &'static str },
     #[error("another process wrote to {table} first")]
     Conflict { table: &'static str },
+    #[error("another process has taken over the runs on this lake, so this one has stopped writing")]
+    LeaseLost,
     #[error("{table} has format version {found}, and this program knows up to {known}: upgrade gatecast")]
     NewerFormat { table: &'static str, found: String, known: u32 },
     #[error("{table} is a Delta table that gatecast did not create: move it, or choose another lake")]

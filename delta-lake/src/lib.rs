@@ -23,6 +23,7 @@ mod file_cache;
 mod files;
 mod filter;
 mod follow;
+mod lease;
 mod listing;
 mod log;
 mod mend;
@@ -63,6 +64,7 @@ use file_cache::FileCache;
 pub use files::{Bounds, Portion, StoredFile};
 pub use filter::Filter;
 pub use follow::{Follower, Position};
+pub use lease::{Holder, Lease, Term};
 pub use mend::{Contents, Finding, Recovery, Remedy, Rows};
 pub use pinned::{Pins, StagedFile};
 pub use region::{Region, Span};
@@ -96,6 +98,8 @@ pub struct Lake {
     bad_files: Arc<BadFiles>,
     /// Only for a bucket.
     file_cache: Option<Arc<FileCache>>,
+    /// Commits are made only while this is held.
+    lease: Option<Arc<Lease>>,
     /// Tables that open, and yet are known to have lost commits.
     refused: Mutex<HashMap<&'static str, BadFile>>,
     snapshots: Mutex<HashMap<&'static str, Arc<Snapshot>>>,
@@ -123,6 +127,7 @@ impl Lake {
             is_salvaging: false,
             pass_over: PassOver::Nothing,
             bad_files: Arc::default(),
+            lease: None,
             refused: Mutex::default(),
             snapshots: Mutex::default(),
         })
@@ -140,8 +145,8 @@ impl Lake {
         let (root, store, waiter) = (self.root.clone(), self.store.clone(), self.waiter.clone());
         let (pins, bad_files, file_cache) =
             (self.pins.clone(), self.bad_files.clone(), self.file_cache.clone());
-        let (refused, snapshots) = Default::default();
-        Self { root, store, waiter, pins, bad_files, file_cache, refused, snapshots, ..*self }
+        let (lease, (refused, snapshots)) = (self.lease.clone(), Default::default());
+        Self { root, store, waiter, pins, bad_files, file_cache, lease, refused, snapshots, ..*self }
     }
 
     /// A view whose reads leave such files out.

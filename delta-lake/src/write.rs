@@ -310,6 +310,8 @@ impl<'a> Write<'a> {
             return Ok(());
         }
         for _ in 0..COMMIT_ATTEMPTS {
+            // A holder that is frozen just after this finds its version taken, if its successor has written here.
+            self.lake.check_lease()?;
             self.lake.remembered().remove(def.name);
             if let Some(next) = self.try_commit()? {
                 self.lake.remembered().insert(def.name, Arc::new(next));

@@ -1,10 +1,13 @@
 //! The time that a job works by, and times and durations in words.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chrono::{SubsecRound, TimeDelta};
 use gatecast_lake::Time;
 pub use gatecast_lake::wall_time;
+use tokio_util::sync::CancellationToken;
+
+const STOP_CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// The time that a job works by.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +44,14 @@ impl Clock {
     /// The cut-off for what a forecast may use: in a replay, exactly the time asked for.
     pub(crate) fn cut_off(&self) -> Time {
         self.replay.map_or_else(wall_time, |(start, _)| start)
+    }
+}
+
+#[doc(hidden)]
+pub fn sleep_unless_stopped(stop: &CancellationToken, wait: Duration) {
+    let until = Instant::now() + wait;
+    while !stop.is_cancelled() && Instant::now() < until {
+        std::thread::sleep(until.saturating_duration_since(Instant::now()).min(STOP_CHECK_EVERY));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use gatecast_lake::{Encoded, Follower, Lake, LakeError, Lane, Row, Table, TableDef, Text, Time, Write};
 use tokio_util::sync::CancellationToken;
@@ -23,7 +24,26 @@ pub struct Job<'a> {
     pub(crate) started_at: Time,
     pub(crate) stop: CancellationToken,
     pub(crate) skip_change_commits: bool,
+    /// Told of each commit.
+    pub(crate) progress: Option<&'a Progress>,
     report: Mutex<Report>,
+}
+
+/// When some work last showed that it does not hang.
+pub(crate) struct Progress(Mutex<Instant>);
+
+impl Progress {
+    pub(crate) fn new() -> Self {
+        Self(Instant::now().into())
+    }
+
+    pub(crate) fn note(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    pub(crate) fn idle_for(&self) -> Duration {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
 }
 
 /// What a job did.
@@ -75,6 +95,7 @@ impl<'a> Job<'a> {
             started_at: clock.now(),
             stop: CancellationToken::new(),
             skip_change_commits: false,
+            progress: None,
             report: Mutex::default(),
         }
     }
@@ -174,6 +195,7 @@ impl<'a> Job<'a> {
     pub(crate) fn commit(&self, write: Write, rows: usize) -> Result<()> {
         let table = write.table_name();
         write.commit()?;
+        self.progress.into_iter().for_each(Progress::note);
         if rows > 0 {
             self.report(|report| *report.rows_written.entry(table).or_default() += rows);
         }
@@ -206,7 +228,7 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn check_stop(&self) -> Result<()> {
-        if self.stop.is_cancelled() { Err(Error::Stopped) } else { Ok(()) }
+        if self.stop.is_cancelled() { Err(Error::Stopped) } else { Ok(self.lake.check_lease()?) }
     }
 
     pub(crate) fn check_history(&self, follower: &Follower) -> Result<()> {

@@ -12,7 +12,7 @@
 //! | `heavy`, `trading` | Training, backtests and rebuilds; the desk's entries, [`schedule`], [`show`] and publishing to Kafka |
 //! | `governance` | [`audit`], [`tokens`], [`lineage`] |
 //! | `operations` | [`init`], [`check`], [`status`], alerts, [`maintain`], [`repair`] |
-//! | `run`, `runner` | One run, and when to start one |
+//! | `run`, `runner` | One run, and when to start one. `leadership` decides which process does |
 
 mod background;
 pub mod clock;
@@ -23,6 +23,7 @@ mod governance;
 pub mod heavy;
 mod ingest;
 mod job;
+mod leadership;
 mod operations;
 mod pipeline;
 mod run;
@@ -34,6 +35,8 @@ mod whole_file;
 
 /// Reading the lake's tables.
 pub mod lake {
+    #[doc(hidden)]
+    pub use gatecast_lake::joined;
     pub use gatecast_lake::{
         BadFile, Blob, Bounds, Column, Filter, Lake, LakeError, Location, Portion, Region, Row, Snapshot,
         Span, StoredFile, Table, TableDef, Text, Time, if_exists,
@@ -48,8 +51,12 @@ pub use ingest::feeds::posted;
 pub use ingest::{broker, import, weather};
 pub use job::{FeedCounts, Job, Report};
 #[doc(hidden)]
+pub use leadership::Leader;
+#[doc(hidden)]
 pub use operations::alerts;
 pub use operations::maintain::{Maintained, maintain};
+#[doc(hidden)]
+pub use operations::periodic::Periodic;
 pub use operations::{check, init, repair, status};
 pub use pipeline::inputs::outages_in_force;
 pub use pipeline::steps::base::prepare_base;
@@ -61,6 +68,8 @@ pub use pipeline::{
 pub use pipeline::{steps, vintages};
 pub use run::run;
 pub use runner::Runner;
+#[doc(hidden)]
+pub use runner::Service;
 #[doc(hidden)]
 pub use trading::entries;
 pub use trading::{schedule, show};

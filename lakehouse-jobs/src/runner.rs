@@ -1,15 +1,16 @@
 //! Starts runs, as often as the trigger says.
 
-use std::fs::{File, TryLockError};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use gatecast_lake::{Lake, Lane, Location, Row};
+use gatecast_lake::{Lake, Lane, Row};
 use tokio_util::sync::CancellationToken;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, sleep_unless_stopped};
 use crate::governance::lineage::Emitter;
 use crate::ingest::broker::{Inbox, Queue};
-use crate::job::{Job, Report};
+use crate::job::{Job, Progress, Report, catching_panic};
+use crate::leadership::{Candidate, Leader, RunLock};
 use crate::run::{Beside, run_beside};
 use crate::tables::{Outage, Override, Reading, Trade};
 use crate::{Config, Error, Result, Trigger};
@@ -31,119 +32,186 @@ pub struct Runner<'a> {
     pub stop: CancellationToken,
 }
 
+/// How a trigger that repeats behaves in a process that is left running.
+#[doc(hidden)]
+#[derive(Clone, Copy, Default)]
+pub struct Service<'a> {
+    /// It waits while another process has the runs, and takes over when that one dies or hangs.
+    pub stands_by: bool,
+    /// The least time between two runs that telemetry starts.
+    pub telemetry_spacing: Duration,
+    /// Set from outside, for a run at once.
+    pub run_wanted: Option<&'a AtomicBool>,
+    pub around_term: Option<&'a AroundTerm<'a>>,
+}
+
+/// Given each term, and the term's runs to call. It is for work that only the leader may do.
+type AroundTerm<'a> = dyn Fn(&Leader, &mut dyn FnMut() -> Result<()>) -> Result<()> + 'a;
+
+/// Each rises when there is news. A table that does not open is reported by the run.
+#[derive(Clone, Copy, Default)]
+struct Landed {
+    fed_telemetry: Option<i64>,
+    /// Outages, overrides, and trades that an alert may judge.
+    entries: [Option<u64>; 3],
+}
+
 impl Runner<'_> {
     /// Hands each run's outcome to `done`. A trigger that repeats goes on after a failed run, until stopped.
     pub fn follow(&self, done: impl FnMut(Result<Report>)) -> Result<()> {
+        self.follow_as(Service::default(), done)
+    }
+
+    #[doc(hidden)]
+    pub fn follow_as(&self, service: Service, mut done: impl FnMut(Result<Report>)) -> Result<()> {
         // Declared first, so that the lock is free while the last events leave.
-        let emitter = Emitter::new(self.config);
-        let _lock = self.lock()?;
-        let polls = self.trigger == Trigger::Continuous;
-        Beside::with((self.config, self.lake, &self.stop), polls, |beside| {
-            self.repeat(beside, &emitter, done)
+        let emitter = &Emitter::new(self.config);
+        if !self.trigger.repeats() {
+            // Commits keep racing runs correct. The lock only saves two on one machine from taking the broker's
+            // session from each other.
+            return match RunLock::try_take(self.config)? {
+                RunLock::Taken => Err(Error::AnotherRun),
+                _lock => Runs { of: self, service, emitter, progress: &Progress::new() }.all(done),
+            };
+        }
+        Candidate::new(self.config, self.lake, &self.stop, service.stands_by).lead(|leader| {
+            // A replay's first run is at exactly the time asked for, unless it had to wait.
+            let clock = if service.stands_by { self.clock.moved_on() } else { self.clock };
+            let (lake, stop) = (&self.lake.under(leader.lease.clone()), leader.stop.clone());
+            let of = &Runner { lake, stop, clock, ..*self };
+            let mut runs = || Runs { of, service, emitter, progress: leader.progress }.all(&mut done);
+            match service.around_term {
+                Some(around) => around(&leader, &mut runs),
+                None => runs(),
+            }
+        })
+    }
+}
+
+/// The runs of a process that has the right to make them.
+struct Runs<'a> {
+    of: &'a Runner<'a>,
+    service: Service<'a>,
+    emitter: &'a Emitter,
+    progress: &'a Progress,
+}
+
+impl Runs<'_> {
+    fn all(&self, done: impl FnMut(Result<Report>)) -> Result<()> {
+        let Runner { config, lake, trigger, stop, .. } = self.of;
+        Beside::with((config, lake, stop), *trigger == Trigger::Continuous, |beside| {
+            self.repeat(beside, done)
         })
     }
 
-    fn repeat(&self, beside: Beside, emitter: &Emitter, mut done: impl FnMut(Result<Report>)) -> Result<()> {
-        let mut inbox = None;
-        let mut clock = self.clock;
-        while !self.stop.is_cancelled() {
-            let job = Job::new(self.config, self.lake, clock)
-                .stopped_by(self.stop.clone())
-                .skipping_change_commits(self.skip_change_commits);
-            inbox = inbox.or_else(|| self.connect(&job));
-            let fed_through =
-                if self.trigger == Trigger::Continuous { self.fed_through() } else { [None; 4] };
+    fn repeat(&self, beside: Beside, mut done: impl FnMut(Result<Report>)) -> Result<()> {
+        let Runner { config, lake, mut clock, trigger, skip_change_commits, ref stop } = *self.of;
+        let (mut inbox, mut telemetry_due_at) = (None, Instant::now());
+        while !stop.is_cancelled() {
+            // A process that has been replaced must not take the broker's session from its successor.
+            if let Err(error) = lake.check_lease() {
+                done(Err(error.into()));
+                self.sleep(RECONNECT_AFTER);
+                continue;
+            }
+            let mut job = Job::new(config, lake, clock)
+                .stopped_by(stop.clone())
+                .skipping_change_commits(skip_change_commits);
+            job.progress = Some(self.progress);
+            inbox = inbox.or_else(|| connect(&job));
+            let landed = if trigger == Trigger::Continuous { self.landed() } else { Landed::default() };
+            let queue = inbox.as_mut().map(|inbox| inbox as &mut dyn Queue);
             let mut outcome =
-                run_beside(&job, inbox.as_mut().map(|inbox| inbox as &mut dyn Queue), beside, self.trigger);
-            if let Some(inbox) =
-                inbox.take_if(|_| self.trigger != Trigger::Continuous || self.stop.is_cancelled())
+                catching_panic(|| "the run".into(), || run_beside(&job, queue, beside, trigger)).flatten();
+            if let Some(inbox) = inbox.take_if(|_| trigger != Trigger::Continuous || stop.is_cancelled())
                 && let (Err(error), Ok(report)) = (inbox.close(), &mut outcome)
                 && report.problems.is_empty()
             {
                 report.problems.push(error.to_string());
             }
             done(outcome);
-            emitter.emit(&job);
-            match self.trigger {
+            self.emitter.emit(&job);
+            match trigger {
                 Trigger::AvailableNow | Trigger::Once => break,
-                Trigger::Every(period) => self.sleep(self.until_multiple_of(period)),
-                Trigger::Continuous => self.await_telemetry(&mut inbox, fed_through),
+                Trigger::Every(period) => self.await_multiple_of(period),
+                Trigger::Continuous => self.await_news(&mut inbox, landed, &mut telemetry_due_at),
             }
             clock = clock.moved_on();
         }
         Ok(inbox.map_or(Ok(()), Inbox::close)?)
     }
 
-    /// A password or certificate that cannot be read is like a broker that is down: the forecast still goes out.
-    fn connect(&self, job: &Job) -> Option<Inbox> {
-        let options = self.config.mqtt_options().map_err(|error| job.problem(error)).ok()??;
-        Some(Inbox::connect(options))
-    }
-
-    fn until_multiple_of(&self, period: Duration) -> Duration {
+    fn next_multiple_of(&self, period: Duration) -> Instant {
         let period_micros = period.as_secs().cast_signed() * 1_000_000;
-        let into_day = self.clock.now().timestamp_micros().rem_euclid(86_400_000_000);
-        Duration::from_micros(
-            (period_micros - into_day % period_micros).min(86_400_000_000 - into_day).unsigned_abs(),
-        )
+        let into_day = self.of.clock.now().timestamp_micros().rem_euclid(86_400_000_000);
+        let left = (period_micros - into_day % period_micros).min(86_400_000_000 - into_day);
+        Instant::now() + Duration::from_micros(left.unsigned_abs())
     }
 
-    /// Each rises when there is news: fed telemetry, an outage, an override, or a trade that an alert may judge.
-    /// A table that does not open is reported by the run.
-    fn fed_through(&self) -> [Option<i64>; 4] {
-        let version = |def| self.lake.current(def).ok().map(|table| table.version().cast_signed());
-        [
-            self.lake.current(Reading::TABLE).ok().map(|bronze| Lane::Feeds.last_id(&bronze)),
-            version(Outage::TABLE),
-            version(Override::TABLE),
-            self.config.has_alerts().then(|| version(Trade::TABLE)).flatten(),
-        ]
+    /// False once the wait for the next run is over.
+    fn is_waiting(&self, deadline: Instant) -> bool {
+        self.progress.note();
+        let is_wanted = self.service.run_wanted.is_some_and(|wanted| wanted.swap(false, Ordering::Relaxed));
+        !self.of.stop.is_cancelled() && Instant::now() < deadline && !is_wanted
     }
 
-    /// Returns when a batch arrives, or bronze is fed beyond `fed_through`.
-    fn await_telemetry(&self, inbox: &mut Option<Inbox>, fed_through: [Option<i64>; 4]) {
-        let deadline = Instant::now() + self.until_multiple_of(CONTINUOUS_AT_LEAST_EVERY);
-        let check_every = BRONZE_CHECK_EVERY[usize::from(!self.lake.is_on_disk())];
-        let mut checked_at = Instant::now();
-        while !self.stop.is_cancelled() && Instant::now() < deadline {
-            match inbox.as_mut().map(|queue| queue.wait(STOP_CHECK_EVERY)) {
+    fn await_multiple_of(&self, period: Duration) {
+        let deadline = self.next_multiple_of(period);
+        while self.is_waiting(deadline) {
+            self.sleep(deadline.saturating_duration_since(Instant::now()).min(STOP_CHECK_EVERY));
+        }
+    }
+
+    fn landed(&self) -> Landed {
+        let Runner { config, lake, .. } = self.of;
+        let version = |def| lake.current(def).ok().map(|table| table.version());
+        let trades = config.has_alerts().then(|| version(Trade::TABLE)).flatten();
+        Landed {
+            fed_telemetry: lake.current(Reading::TABLE).ok().map(|bronze| Lane::Feeds.last_id(&bronze)),
+            entries: [version(Outage::TABLE), version(Override::TABLE), trades],
+        }
+    }
+
+    /// Returns when a batch arrives, or bronze has more than it had `before`. Telemetry waits until it is due.
+    fn await_news(&self, inbox: &mut Option<Inbox>, before: Landed, telemetry_due_at: &mut Instant) {
+        let mut deadline = self.next_multiple_of(CONTINUOUS_AT_LEAST_EVERY);
+        let check_every = BRONZE_CHECK_EVERY[usize::from(!self.of.lake.is_on_disk())];
+        let (mut checked_at, mut has_telemetry) = (Instant::now(), false);
+        while self.is_waiting(deadline) {
+            match inbox.as_mut().filter(|_| !has_telemetry).map(|queue| queue.wait(STOP_CHECK_EVERY)) {
                 None => self.sleep(STOP_CHECK_EVERY),
-                Some(Ok(false)) => {}
-                Some(Ok(true)) => return,
+                Some(Ok(has_batch)) => has_telemetry = has_batch,
                 Some(Err(error)) => {
                     tracing::warn!("{error}");
                     *inbox = None;
-                    return self.sleep(RECONNECT_AFTER);
+                    // Each try to connect is a run, so it is spaced like one for telemetry.
+                    let retry_at = (Instant::now() + RECONNECT_AFTER).max(*telemetry_due_at);
+                    (deadline, *telemetry_due_at) =
+                        (deadline.min(retry_at), retry_at + self.service.telemetry_spacing);
                 }
             }
             if checked_at.elapsed() >= check_every {
-                if self.fed_through().into_iter().zip(fed_through).any(|(now, then)| now > then) {
+                let now = self.landed();
+                if now.entries.into_iter().zip(before.entries).any(|(now, then)| now > then) {
                     return;
                 }
+                has_telemetry |= now.fed_telemetry > before.fed_telemetry;
                 checked_at = Instant::now();
+            }
+            if has_telemetry && Instant::now() >= *telemetry_due_at {
+                *telemetry_due_at = Instant::now() + self.service.telemetry_spacing;
+                return;
             }
         }
     }
 
     fn sleep(&self, duration: Duration) {
-        drop(
-            self.lake
-                .runtime()
-                .block_on(async { tokio::time::timeout(duration, self.stop.cancelled()).await }),
-        );
+        sleep_unless_stopped(&self.of.stop, duration);
     }
+}
 
-    /// Commits keep racing runs correct. The lock only saves two on one machine from taking the broker's
-    /// session from each other, and goes with the process.
-    fn lock(&self) -> Result<Option<File>> {
-        let Location::Folder(folder) = &self.config.lake else { return Ok(None) };
-        let path = folder.join(".run.lock");
-        let failed = |cause: std::io::Error| Error::Output { path: path.clone(), cause: cause.into() };
-        let file = std::fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(failed)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Err(Error::AnotherRun),
-            Err(TryLockError::Error(cause)) => Err(failed(cause)),
-        }
-    }
+/// A password or certificate that cannot be read is like a broker that is down: the forecast still goes out.
+fn connect(job: &Job) -> Option<Inbox> {
+    let options = job.config.mqtt_options().map_err(|error| job.problem(error)).ok()??;
+    Some(Inbox::connect(options))
 }

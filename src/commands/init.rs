@@ -99,7 +99,8 @@ pub fn init(path: &Path, args: Init) -> Result<()> {
         InitError::Exists(_) => Usage(error.to_string()).into(),
         other => anyhow::Error::from(other),
     })?;
-    let next = "Next: `gatecast check`, then `gatecast import telemetry --dry-run FILE`";
+    let next = "Next: `gatecast start` for a live page, or `gatecast check` and then \
+                `gatecast import telemetry --dry-run FILE` for its history";
     Ok(writeln!(std::io::stdout(), "wrote {}\n{next}", path.display())?)
 }
 

@@ -17,6 +17,7 @@ mod run;
 pub mod serve;
 mod show;
 pub mod sql;
+pub mod start;
 mod status;
 pub mod token;
 pub mod weather;
@@ -44,6 +45,7 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
         }
         Command::Init(options) => init::init(&args.config, *options).map(|()| ExitCode::SUCCESS),
         Command::Check => check::check(&args.config),
+        Command::Start(options) => start::start(&args.config, &options).map(|()| ExitCode::SUCCESS),
         Command::Import(what) => with_job(&config()?, Clock::LIVE, |job| import::import(job, *what)),
         Command::Weather(options) => with_job(&config()?, Clock::LIVE, |job| weather::weather(job, &options)),
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
@@ -87,11 +89,16 @@ impl Now {
 fn with_job(config: &Config, clock: Clock, work: impl FnOnce(&Job) -> Result<()>) -> Result<ExitCode> {
     let lake = config.open_lake()?;
     let job = Job::new(config, &lake, clock).stopped_by(stop_on_signal()?);
-    let worked = work(&job);
+    perform(&job, work).map(|()| print_problems(&job.outcome()))
+}
+
+/// Does the work, and then reports the files that it could not read, and its lineage.
+fn perform(job: &Job, work: impl FnOnce(&Job) -> Result<()>) -> Result<()> {
+    let worked = work(job);
     let said = worked.as_ref().err().map(ToString::to_string).into_iter().chain(job.outcome().problems);
     warn_of(job.record_bad_files(), &Vec::from_iter(said));
-    Emitter::new(config).emit(&job);
-    worked.map(|()| print_problems(&job.outcome()))
+    Emitter::new(job.config()).emit(job);
+    worked
 }
 
 /// The weather has landed whatever becomes of this, and the next run does what is left.

@@ -3,14 +3,19 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use gatecast_jobs::status::spell;
-use gatecast_jobs::{Config, Report, Runner};
+use gatecast_jobs::{Config, Report, Runner, Service};
 
 use super::{print_problems, rows_written};
 use crate::signals::stop_on_signal;
 use crate::terminal::to_second;
-use crate::{FAILED, args};
+use crate::{FAILED, Usage, args};
 
 pub fn run(config: &Config, options: &args::Run) -> Result<ExitCode> {
+    if options.standby && !options.trigger.repeats() {
+        return Err(
+            Usage("--standby needs a trigger that repeats: continuous, or such as every=5m".into()).into()
+        );
+    }
     let runner = Runner {
         config,
         lake: &config.open_lake()?,
@@ -20,20 +25,23 @@ pub fn run(config: &Config, options: &args::Run) -> Result<ExitCode> {
         stop: stop_on_signal()?,
     };
     let mut code = ExitCode::SUCCESS;
-    runner.follow(|outcome| {
-        code = match outcome {
-            Ok(report) => {
-                // A closed stdout must not end a job that runs for months.
-                writeln!(std::io::stdout(), "{}", summary(config, &report)).ok();
-                print_problems(&report)
-            }
-            Err(error) => {
-                eprintln!("error: {error}");
-                FAILED.into()
-            }
-        };
-    })?;
+    let service = Service { stands_by: options.standby, ..Service::default() };
+    runner.follow_as(service, |outcome| code = print_outcome(config, outcome))?;
     Ok(if options.trigger.repeats() { ExitCode::SUCCESS } else { code })
+}
+
+pub(super) fn print_outcome(config: &Config, outcome: gatecast_jobs::Result<Report>) -> ExitCode {
+    match outcome {
+        Ok(report) => {
+            // A closed stdout must not end a job that runs for months.
+            writeln!(std::io::stdout(), "{}", summary(config, &report)).ok();
+            print_problems(&report)
+        }
+        Err(error) => {
+            eprintln!("error: {error}");
+            FAILED.into()
+        }
+    }
 }
 
 fn summary(config: &Config, report: &Report) -> String {

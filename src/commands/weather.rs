@@ -11,7 +11,7 @@ use gatecast_jobs::lake::Time;
 use crate::Usage;
 use crate::terminal::progress_bar;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Weather {
     /// Also fetch past runs that began from this date on, for training
     #[arg(long, value_parser = parse_time, value_name = "DATE")]

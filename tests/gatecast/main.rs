@@ -20,6 +20,7 @@ mod field_files;
 mod fleet_desk;
 mod fleets;
 mod import;
+mod init;
 mod is_it_better;
 mod layout;
 mod lineage;

@@ -1,5 +1,6 @@
 """Fixtures for every interop test. Whatever they start listens on loopback, and ends with the test."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from harness.mosquitto import Mosquitto
 from harness.opcua import OpcUaServer
 from harness.plant_broker import PlantBroker
 from harness.programs import Gateway, binary
+from harness.seaweed import Seaweed
 from harness.wire import Consumer
 
 LOG_TAIL_CHARACTERS = 3000
@@ -83,6 +85,18 @@ def plant(tmp_path, spawn):
 @pytest.fixture
 def gateway(tmp_path, spawn):
     return Gateway(tmp_path, spawn)
+
+
+@pytest.fixture
+def bucket(tmp_path, spawn, jobs, monkeypatch):
+    """Moves the lake of the test's `jobs` to SeaweedFS."""
+    store = Seaweed(tmp_path, spawn)
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in store.environment.items():
+        monkeypatch.setenv(name, value)
+    jobs.move_to(f"{store.url}/lake", store.environment)
+    return store
 
 
 def servers_of(kind):

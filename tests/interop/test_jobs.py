@@ -15,7 +15,6 @@ from deltalake import DeltaTable
 from harness.modbus import POWER_METER, Unit
 from harness.processes import run, until
 from harness.programs import Jobs, wind_site
-from harness.seaweed import Seaweed
 from pyarrow.dataset import field
 
 START = datetime(2026, 6, 1, tzinfo=UTC)
@@ -227,24 +226,10 @@ def test_runs_go_on_from_another_writers_compaction_and_checkpoint(jobs):
     )
 
 
-@pytest.fixture
-def bucket(tmp_path, spawn, jobs, monkeypatch):
-    """Moves the lake of `jobs` to SeaweedFS."""
-    store = Seaweed(tmp_path, spawn)
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    for name, value in store.environment.items():
-        monkeypatch.setenv(name, value)
-    jobs.config.write_text(jobs.config.read_text().replace('uri = "lake"', f'uri = "{store.url}/lake"'))
-    return store
-
-
 def test_a_lake_on_s3_takes_racing_runs_and_maintenance(
     bucket, jobs, gateway, mosquitto, modbus_server, spawn, gatecast_bin, monkeypatch
 ):
-    def table(name):
-        return DeltaTable(f"{bucket.url}/lake/{name}", storage_options=bucket.environment)
-
+    table = jobs.table
     arguments = spool_backlog(jobs, gateway, mosquitto, modbus_server, 24)
     # With a session each, both get every batch, and only the store's conditional put keeps them apart.
     rival = jobs.config.with_name("rival.toml")

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod following;
+mod leases;
 mod other_writers;
 mod support;
 mod upkeep;

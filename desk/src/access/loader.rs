@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use gatecast_jobs::audit::{self, Event};
 use gatecast_jobs::clock::Clock;
+use gatecast_jobs::config::FileStamps;
 use gatecast_jobs::lake::{Lake, LakeError, Row};
 use gatecast_jobs::tables::Token;
 use gatecast_jobs::{Config, Error, Job, tokens};
@@ -20,17 +21,15 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// A revocation is promised to hold within two seconds.
 const BUCKET_INTERVAL: Duration = Duration::from_millis(1200);
 
-/// A file's time and size, if it is there.
-type Stamp = Option<(SystemTime, u64)>;
-
 pub(crate) struct AccessLoader {
     path: PathBuf,
     lake: Lake,
     access: watch::Sender<Access>,
     tokens: TablePoller,
-    /// The files' stamps when they were last loaded, and at the last poll.
-    loaded: Vec<Stamp>,
-    seen: Vec<Stamp>,
+    /// The files' stamps when they were last loaded, and at the last poll. Roles pick sites by attributes, so a sheet
+    /// is part of the policy.
+    loaded: FileStamps,
+    seen: FileStamps,
     /// When loading it last failed, unless it has succeeded since.
     failed_at: Option<Instant>,
 }
@@ -50,7 +49,7 @@ impl AccessLoader {
         };
         let (access, tokens) =
             (watch::Sender::new(access), TablePoller::new(Token::TABLE, &lake, BUCKET_INTERVAL));
-        let seen = stamps(path, &access.borrow().config);
+        let seen = FileStamps::of(path, &access.borrow().config);
         let mut loader =
             Self { path: path.into(), lake, access, tokens, loaded: seen.clone(), seen, failed_at: None };
         loader.read_tokens()?;
@@ -66,7 +65,7 @@ impl AccessLoader {
             tracing::debug!("{error}");
         }
         // Half a file can be a valid policy that grants more, so wait until two polls find it unchanged.
-        let stamps = stamps(&self.path, &self.access.borrow().config);
+        let stamps = FileStamps::of(&self.path, &self.access.borrow().config);
         let has_changed = self.loaded != stamps;
         let is_due = self.failed_at.is_some_and(|failed_at| failed_at.elapsed() >= RETRY_AFTER);
         if std::mem::replace(&mut self.seen, stamps.clone()) == stamps && (has_changed || is_due) {
@@ -93,10 +92,7 @@ impl AccessLoader {
 
     fn reload(&mut self, has_changed: bool) {
         let Access { config: old, needs_token, .. } = self.access.borrow().clone();
-        let loaded = Config::load(&self.path).map_err(|error| error.to_string()).and_then(|new| {
-            let is_same_lake = new.lake_location() == old.lake_location();
-            is_same_lake.then(|| Arc::new(new)).ok_or_else(|| "a change of lake.uri needs a restart".into())
-        });
+        let loaded = old.reload(&self.path).map(Arc::new);
         self.failed_at = loaded.is_err().then(Instant::now);
         let recorded = match loaded {
             Ok(config) => {
@@ -132,17 +128,7 @@ impl AccessLoader {
         };
         if let Err(error) = recorded {
             tracing::error!("the policy's change is not yet in the audit: {error}");
-            self.loaded.clear();
+            self.loaded = FileStamps::default();
         }
     }
-}
-
-/// Roles pick sites by attributes, so a sheet is part of the policy.
-fn stamps(path: &Path, config: &Config) -> Vec<Stamp> {
-    std::iter::once(path).chain(config.sheet_paths().iter().map(PathBuf::as_path)).map(stamp).collect()
-}
-
-fn stamp(path: &Path) -> Stamp {
-    let metadata = std::fs::metadata(path).ok()?;
-    Some((metadata.modified().ok()?, metadata.len()))
 }

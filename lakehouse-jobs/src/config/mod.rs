@@ -8,6 +8,7 @@ mod markets;
 mod portfolios;
 mod profiles;
 mod ranges;
+mod reload;
 mod roles;
 mod services;
 mod settings;
@@ -34,6 +35,8 @@ pub use gatecast_files::config::ConfigError;
 pub use gatecast_intake::parse_time;
 use gatecast_lake::{ByText, Lake, LakeError, Location, TableDef, Text, Time};
 pub use portfolios::{Ess, Portfolio, Subject};
+#[doc(hidden)]
+pub use reload::FileStamps;
 pub use roles::{Role, Writable};
 pub(crate) use services::LineageSettings;
 #[doc(hidden)]
@@ -224,6 +227,11 @@ impl Config {
 
     pub fn has_broker(&self) -> bool {
         self.broker.is_some()
+    }
+
+    #[doc(hidden)]
+    pub fn has_weather_source(&self) -> bool {
+        self.weather.is_some()
     }
 
     pub fn has_feeds(&self) -> bool {

@@ -91,6 +91,9 @@ pub(crate) struct RunSettings {
     /// How long the forecast waits for the feeds.
     #[serde(deserialize_with = "duration_or_zero")]
     pub(crate) feed_wait: TimeDelta,
+    /// How long a standby waits for a leader that has fallen silent.
+    #[serde(deserialize_with = "duration")]
+    pub(crate) takeover_after: TimeDelta,
     pub(crate) max_batches: usize,
     pub(crate) max_bytes: u64,
     pub(crate) max_files: usize,
@@ -104,6 +107,7 @@ impl Default for RunSettings {
             stale_after: TimeDelta::minutes(15),
             max_lateness: TimeDelta::days(400),
             feed_wait: TimeDelta::seconds(2),
+            takeover_after: TimeDelta::seconds(20),
             max_batches: 5000,
             max_bytes: 64 << 20,
             max_files: 1000,
@@ -122,6 +126,9 @@ impl RunSettings {
         );
         if self.feed_wait > TimeDelta::minutes(1) {
             entry.add("feed_wait", "is too long; allowed: up to 1m");
+        }
+        if !(TimeDelta::seconds(1)..=TimeDelta::minutes(10)).contains(&self.takeover_after) {
+            entry.add("takeover_after", "is out of range; allowed: 1s to 10m");
         }
         entry.within("max_batches", self.max_batches, 1..=1_000_000);
         entry.within("max_bytes", self.max_bytes, 1..=1 << 34);

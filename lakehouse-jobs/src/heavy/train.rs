@@ -83,11 +83,13 @@ pub(super) fn work(
         let histories = if plan.is_replayed { histories.delayed(job.config) } else { histories };
         let in_use = InUse::read(job, ids(), plan.now)?;
         let fit = |site: &Site| {
+            job.check_stop().ok()?;
             let outcome = job.isolated(site, || fit_site(site, &histories, &in_use, plan));
             progress();
             outcome
         };
         let (trained, rows) = split(sites.par_iter().filter_map(fit).collect());
+        job.check_stop()?;
         job.append(&job.lake.table()?, &rows)?;
         outcomes.extend(trained);
     }

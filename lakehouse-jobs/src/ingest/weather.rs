@@ -12,6 +12,7 @@ use gatecast_intake::{
 use gatecast_lake::{Filter, PassOver, Span, Table, Text, Time};
 
 use crate::Result;
+use crate::clock::sleep_unless_stopped;
 pub use crate::error::WeatherError;
 use crate::ingest::import::{Clocks, from_sink};
 use crate::job::Job;
@@ -22,7 +23,6 @@ const FRESH: TimeDelta = TimeDelta::days(1);
 /// Older runs are gathered, up to this many rows or for this long.
 const ROWS_PER_COMMIT: usize = 100_000;
 const COMMIT_EVERY: Duration = Duration::from_secs(60);
-const STOP_CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// What came of a fetch. What failed is among the job's problems.
 #[derive(Debug, Default)]
@@ -76,7 +76,7 @@ pub fn fetch_announcing(
     }
     if !settings.models.is_empty() {
         landing.source = "open-meteo".into();
-        let sleep = |wait| sleep_unless_stopped(job, wait);
+        let sleep = |wait| sleep_unless_stopped(&job.stop, wait);
         let client = Client::new(settings, api_key, &sleep).with_further(further.clone());
         landing.archive = client.servers().1.into();
         let earlier = if past.is_some() { earlier_requests(job, &landing.archive) } else { Vec::new() };
@@ -94,13 +94,6 @@ pub(crate) fn api_key(settings: &WeatherConfig) -> Result<Option<String>, Weathe
         key.filter(|key| !key.is_empty()).ok_or(WeatherError::NoKey)
     };
     settings.api_key_env.as_deref().map(read).transpose()
-}
-
-fn sleep_unless_stopped(job: &Job, wait: Duration) {
-    let until = Instant::now() + wait;
-    while !job.stop.is_cancelled() && Instant::now() < until {
-        std::thread::sleep(until.saturating_duration_since(Instant::now()).min(STOP_CHECK_EVERY));
-    }
 }
 
 /// No run is available before it began, so this finds all that began since then. One in a bad file is fetched

@@ -4,5 +4,6 @@ pub mod alerts;
 pub mod check;
 pub mod init;
 pub(crate) mod maintain;
+pub(crate) mod periodic;
 pub mod repair;
 pub mod status;

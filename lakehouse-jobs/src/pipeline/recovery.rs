@@ -7,9 +7,9 @@ use crate::clock::wall_time;
 use crate::job::Job;
 use crate::pipeline::steps::{self, Step};
 use crate::tables::{
-    BatteryPlan, FarForecast, FeedState, Forecast, Gateway, HourlyError, LatestEnergy, LatestForecast, Model,
-    Outage, Override, Price, Reading, ReferenceSites, Scheduled, SourceForecast, SourceWeight, Trade,
-    Weather,
+    BatteryPlan, FarForecast, FeedState, Forecast, Gateway, HourlyError, JobState, LatestEnergy,
+    LatestForecast, Model, Outage, Override, Price, Reading, ReferenceSites, Scheduled, SourceForecast,
+    SourceWeight, Trade, Weather,
 };
 
 const ACCEPTED: [&TableDef; 9] = [
@@ -34,6 +34,7 @@ pub(crate) fn rows_of(def: &'static TableDef) -> Rows {
         SourceWeight::TABLE,
         Gateway::TABLE,
         FeedState::TABLE,
+        JobState::TABLE,
         HourlyError::TABLE,
     ]
     .contains(&def)

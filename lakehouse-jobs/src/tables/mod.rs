@@ -8,6 +8,7 @@ mod desk;
 mod feeds;
 mod fleet;
 mod gold;
+mod jobs;
 mod ops;
 mod silver;
 mod trading;
@@ -26,12 +27,13 @@ pub use gold::{
     Actual, BaseForecast, FarForecast, Forecast, ForecastError, LatestForecast, PortfolioForecast,
     Publication, Scheduled, SwitchOff,
 };
+pub use jobs::JobState;
 pub use ops::{Audit, Gateway, ImportedFile, Model, Resend, Run, Token};
 pub use silver::{HourlyError, SiteOutput, Telemetry};
 pub use trading::{ImbalanceCost, SourceForecast, SourceWeight, Trade};
 pub use weather::Weather;
 
-pub const ALL: [&TableDef; 38] = [
+pub const ALL: [&TableDef; 39] = [
     Reading::TABLE,
     Weather::TABLE,
     Outage::TABLE,
@@ -70,6 +72,7 @@ pub const ALL: [&TableDef; 38] = [
     PastRunRequest::TABLE,
     Override::TABLE,
     AlertEvent::TABLE,
+    JobState::TABLE,
 ];
 
 /// Finds a table by its name, or by the part after the slash where only one table has it.

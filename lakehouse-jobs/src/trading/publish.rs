@@ -124,8 +124,9 @@ fn publish(job: &Job, publisher: &Publisher, round: &mut Round, state: &mut Feed
     let topic =
         publisher.topic.with_secrets().map_err(Error::Feed)?.connect(publisher.timeout).map_err(failed)?;
     for vintage in unsent {
+        let messages = messages(job, &vintage)?;
         job.check_stop()?;
-        topic.send(messages(job, &vintage)?, wall_time()).map_err(failed)?;
+        topic.send(messages, wall_time()).map_err(failed)?;
         (state.published_through, state.newest_at) = (Some(vintage.recorded_at), Some(vintage.produced_at));
         state.waiting = state.waiting.map(|waiting| waiting - 1);
         job.report(|report| report.feeds.entry(publisher.id.clone()).or_default().vintages_published += 1);

@@ -66,6 +66,7 @@ class Jobs:
     def __init__(self, folder: Path, broker_url: str | None, sites: str, broker: str = "") -> None:
         self.config = folder / "gatecast.toml"
         self.lake = folder / "lake"
+        self._uri, self._storage_options = str(self.lake), dict[str, str]()
         market = '[[market]]\nid = "de"\ntimezone = "Europe/Berlin"\nperiod_minutes = 15\n'
         section = f'[broker]\nurl = "{broker_url}"\n{broker}' if broker_url else ""
         self.config.write_text(f'[lake]\nuri = "lake"\n{section}{market}{sites}')
@@ -73,8 +74,15 @@ class Jobs:
     def command(self, *arguments: object, expect: int | None = 0) -> subprocess.CompletedProcess[str]:
         return run(binary("GATECAST_BIN"), "--config", self.config, *arguments, expect=expect)
 
+    def move_to(self, uri: str, storage_options: dict[str, str]) -> None:
+        self._uri, self._storage_options = uri, storage_options
+        self.config.write_text(self.config.read_text().replace('uri = "lake"', f'uri = "{uri}"'))
+
+    def table(self, name: str) -> DeltaTable:
+        return DeltaTable(f"{self._uri}/{name}", storage_options=self._storage_options)
+
     def rows(self, table: str) -> list[dict[str, Any]]:
-        return list(DeltaTable(self.lake / table).to_pyarrow_table(engine="datafusion").to_pylist())
+        return list(self.table(table).to_pyarrow_table(engine="datafusion").to_pylist())
 
 
 def wind_site(site_id: str, more: str = "") -> str:

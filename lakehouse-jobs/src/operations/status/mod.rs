@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use gatecast_forecast::Output;
-use gatecast_lake::{LakeError, PassOver, Row, Span, TableDef, Text, Time};
+use gatecast_lake::{Filter, LakeError, PassOver, Row, Span, TableDef, Text, Time};
 use serde::Serialize;
 
 pub use self::feeds::FeedStatus;
@@ -25,11 +25,12 @@ pub use crate::clock::spell;
 use crate::config::Site;
 use crate::job::Job;
 use crate::pipeline::vintages::{MissedGate, Publications, ahead_of_clock, is_ahead};
-use crate::tables::{self, LatestForecast, SiteOutput, Weather};
+use crate::tables::{self, JobState, LatestForecast, SiteOutput, Weather};
 use crate::{Config, Result};
 
 /// How far back [`Status::gates_missed`] looks.
 pub const MISSED_GATES_COUNTED_FOR: TimeDelta = TimeDelta::hours(24);
+const FAILED_JOB_ALERTS_FOR: TimeDelta = TimeDelta::hours(24);
 
 /// The answer of `gatecast status --json`. An age is null when there is nothing at all.
 #[derive(Clone, Debug, Serialize)]
@@ -56,7 +57,7 @@ pub struct Status {
 #[non_exhaustive]
 pub struct Alert {
     pub name: &'static str,
-    /// The site, gateway, feed or table; `run` for the job.
+    /// The site, gateway, feed, table or job; `run` for the 5-minute job.
     pub subject: Text,
     pub message: String,
 }
@@ -213,6 +214,7 @@ fn judge(job: &Job) -> Result<Status> {
     status.check_gateways(job)?;
     status.check_feeds(job)?;
     status.check_webhooks(job)?;
+    status.check_jobs(job)?;
     status.check_files(job)?;
     Ok(status)
 }
@@ -247,6 +249,17 @@ impl Status {
             let errors = events.into_iter().filter_map(|event| Some((event.rule_id, event.send_error?)));
             for (rule_id, error) in std::collections::BTreeMap::from_iter(errors) {
                 self.alert("webhook_failed", &rule_id, format!("its alerts are waiting: {error}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// A job that `start` no longer schedules keeps its last row, so an old failure is left out.
+    fn check_jobs(&mut self, job: &Job) -> Result<()> {
+        let recent = Filter::during(Span::since(self.checked_at - FAILED_JOB_ALERTS_FOR));
+        for state in or_empty(job.lake.rows::<JobState>(&recent).map_err(Into::into))? {
+            if let Some(error) = state.error {
+                self.alert("job_failed", &state.job, error.replace('\n', "; "));
             }
         }
         Ok(())

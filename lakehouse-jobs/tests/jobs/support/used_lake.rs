@@ -109,6 +109,7 @@ fn build() -> Farm {
     farm.lake.table::<gatecast_jobs::tables::PastRunRequest>().unwrap();
     farm.lake.table::<gatecast_jobs::tables::Trade>().unwrap();
     farm.lake.table::<gatecast_jobs::tables::FeedState>().unwrap();
+    farm.lake.table::<gatecast_jobs::tables::JobState>().unwrap();
     farm.lake.table::<gatecast_jobs::tables::AlertEvent>().unwrap();
     farm.lake.table::<gatecast_jobs::tables::BatteryPlan>().unwrap();
     for name in ["kept", "revoked"] {

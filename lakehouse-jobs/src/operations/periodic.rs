@@ -1,0 +1,178 @@
+//! When weather, training and maintenance are due under `gatecast start`.
+//!
+//! Each try is recorded in `ops/jobs` as it starts and as it ends. So a restart or a standby neither repeats a job nor
+//! skips one, and a job that takes its process down is not tried again at once.
+
+use std::time::Duration;
+
+use chrono::{DurationRound, TimeDelta};
+use gatecast_lake::{Filter, Lane, PassOver, Region, Row, Span, Text, Time};
+
+use crate::Result;
+use crate::clock::sleep_unless_stopped;
+use crate::job::{Job, catching_panic};
+use crate::leadership::host_name;
+use crate::tables::JobState;
+
+/// A wait is worked out again this often, since the clock may be set meanwhile.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Periodic {
+    Weather,
+    Train,
+    Maintain,
+}
+
+struct Timetable {
+    period: TimeDelta,
+    /// After each multiple of the period, in UTC.
+    offset: TimeDelta,
+    /// After a try that failed, or never ended.
+    retry_after: TimeDelta,
+}
+
+impl Periodic {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Weather => "weather",
+            Self::Train => "train",
+            Self::Maintain => "maintain",
+        }
+    }
+
+    /// As the systemd timers have it.
+    fn timetable(self) -> Timetable {
+        let [period, offset, retry_after] = match self {
+            Self::Weather => [30, 2, 5],
+            Self::Maintain => [24 * 60, 31, 60],
+            Self::Train => [24 * 60, 91, 60],
+        }
+        .map(TimeDelta::minutes);
+        Timetable { period, offset, retry_after }
+    }
+
+    fn due_at(self, last: Option<&JobState>, now: Time) -> Time {
+        // A start that is still to come was stamped by a wrong clock.
+        let Some(last) = last.filter(|last| last.started_at <= now && &*last.outcome != "stopped") else {
+            return now;
+        };
+        let Timetable { period, offset, retry_after } = self.timetable();
+        let next =
+            (last.started_at - offset).duration_trunc(period).map_or(now, |slot| slot + offset + period);
+        if &*last.outcome == "ok" {
+            next
+        } else {
+            next.min(last.finished_at.unwrap_or(last.started_at) + retry_after)
+        }
+    }
+
+    /// Calls `work` whenever this job is due, until `of` is stopped. `work` returns what failed.
+    pub fn follow(self, of: &Job, mut work: impl FnMut(&Job) -> Vec<String>) {
+        let new_job = || {
+            of.lake.refresh();
+            of.lake.forget_bad_files();
+            Job::new(of.config, of.lake, of.clock).stopped_by(of.stop.clone())
+        };
+        let mut last = self.last_try(&new_job()).unwrap_or_else(|error| {
+            tracing::warn!("{} starts now, since its last try is not known: {error}", self.name());
+            None
+        });
+        while !of.stop.is_cancelled() {
+            let now = of.clock.now();
+            match (self.due_at(last.as_ref(), now) - now).to_std() {
+                Ok(wait) if !wait.is_zero() => sleep_unless_stopped(&of.stop, wait.min(LONGEST_SLEEP)),
+                _ => last = Some(self.try_once(&new_job(), last.and_then(|last| last.error), &mut work)),
+            }
+        }
+    }
+
+    fn last_try(self, job: &Job) -> Result<Option<JobState>> {
+        let table = job.lake.table::<JobState>()?.passing_over(PassOver::Damaged);
+        Ok(table.read(&Filter::within(&self.place()))?.pop())
+    }
+
+    fn place(self) -> Region {
+        [(&Text::from(self.name()), Span::ALWAYS)].into_iter().collect()
+    }
+
+    fn try_once(
+        self,
+        job: &Job,
+        last_error: Option<Text>,
+        work: &mut impl FnMut(&Job) -> Vec<String>,
+    ) -> JobState {
+        let mut state = JobState {
+            job: self.name().into(),
+            host: host_name().into(),
+            started_at: job.started_at,
+            finished_at: None,
+            outcome: "running".into(),
+            error: last_error,
+        };
+        self.record(job, &state);
+        let problems = catching_panic(|| self.name().into(), || work(job))
+            .unwrap_or_else(|crash| vec![crash.to_string()]);
+        state.finished_at = Some(job.clock.now());
+        if job.stop.is_cancelled() && !problems.is_empty() {
+            state.outcome = "stopped".into();
+        } else {
+            problems.iter().for_each(|problem| {
+                tracing::error!("{}: {}", self.name(), gatecast_files::printable(problem))
+            });
+            state.outcome = if problems.is_empty() { "ok" } else { "failed" }.into();
+            state.error = (!problems.is_empty()).then(|| problems.join("\n").into());
+        }
+        self.record(job, &state);
+        state
+    }
+
+    /// The job goes on without its record.
+    fn record(self, job: &Job, state: &JobState) {
+        let recorded = job.retrying(|| {
+            let mut write = job.lake.current(JobState::TABLE)?.write(job.lake, Lane::Jobs)?;
+            write.replace(&self.place(), std::slice::from_ref(state))?;
+            Ok(write.commit()?)
+        });
+        if let Err(error) = recorded {
+            tracing::warn!("this try of {} is not in ops/jobs: {error}", self.name());
+        }
+        job.lake.checkpoint_where_due();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(time: &str) -> Time {
+        format!("2026-06-{time}:00Z").parse().unwrap()
+    }
+
+    #[test]
+    fn a_job_is_due_at_its_next_slot_and_sooner_after_a_failure() {
+        let now = at("02T12:00");
+        for (job, started, finished, outcome, due) in [
+            (Periodic::Train, "02T01:31", Some("02T03:00"), "ok", "03T01:31"),
+            (Periodic::Train, "02T01:30", Some("02T03:00"), "ok", "02T01:31"),
+            (Periodic::Train, "02T11:00", Some("02T11:50"), "failed", "02T12:50"),
+            (Periodic::Train, "02T11:30", None, "running", "02T12:30"),
+            (Periodic::Train, "02T11:30", Some("02T11:59"), "stopped", "02T12:00"),
+            (Periodic::Maintain, "01T09:00", Some("01T09:01"), "ok", "02T00:31"),
+            (Periodic::Maintain, "09T00:31", Some("09T00:32"), "ok", "02T12:00"),
+            (Periodic::Weather, "02T11:40", Some("02T11:41"), "ok", "02T12:02"),
+            (Periodic::Weather, "02T11:58", Some("02T11:59"), "failed", "02T12:02"),
+        ] {
+            let last = JobState {
+                job: job.name().into(),
+                host: "a".into(),
+                started_at: at(started),
+                finished_at: finished.map(at),
+                outcome: outcome.into(),
+                error: None,
+            };
+            assert_eq!(job.due_at(Some(&last), now), at(due), "{job:?} {started} {outcome}");
+        }
+        assert_eq!(Periodic::Weather.due_at(None, now), now);
+    }
+}

@@ -1,0 +1,93 @@
+//! Weather, training and maintenance under `start`.
+//!
+//! Each has threads and a connection to the lake of its own, at the lowest priority. So a run never queues behind
+//! one, and has the processor whenever it wants it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use gatecast_jobs::clock::Clock;
+use gatecast_jobs::lake::Row;
+use gatecast_jobs::tables::{Model, Weather};
+use gatecast_jobs::{Config, Job, Leader, Periodic};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::{Heavy, Now};
+use crate::commands::{heavy, maintain, perform, weather};
+
+/// A job that is still in a slow request, or fitting a site, is then left behind. It can commit nothing more.
+const STOP_WITHIN: Duration = Duration::from_secs(10);
+
+/// The jobs of one term. Dropping it ends them.
+pub(super) struct PeriodicJobs {
+    stop: CancellationToken,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl PeriodicJobs {
+    /// `run_wanted` is set when a job has landed something that changes the forecast.
+    pub(super) fn start(
+        jobs: &[Periodic],
+        config: &Arc<Config>,
+        leader: &Leader,
+        run_wanted: &Arc<AtomicBool>,
+    ) -> Self {
+        let stop = leader.stop.child_token();
+        let spawn = |&kind: &Periodic| {
+            let (config, lease, stop, run_wanted) =
+                (config.clone(), leader.lease.clone(), stop.clone(), run_wanted.clone());
+            std::thread::spawn(move || {
+                lower_priority();
+                match config.open_lake() {
+                    Ok(lake) => {
+                        let lake = lake.under(lease);
+                        let of = Job::new(&config, &lake, Clock::LIVE).stopped_by(stop);
+                        kind.follow(&of, |job| try_once(kind, job, &run_wanted));
+                    }
+                    Err(error) => tracing::error!("{} cannot start: {error}", kind.name()),
+                }
+            })
+        };
+        Self { threads: jobs.iter().map(spawn).collect(), stop }
+    }
+}
+
+impl Drop for PeriodicJobs {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        let deadline = Instant::now() + STOP_WITHIN;
+        while !self.threads.iter().all(JoinHandle::is_finished) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+/// Returns what failed.
+fn try_once(kind: Periodic, job: &Job, run_wanted: &AtomicBool) -> Vec<String> {
+    let command = |job: &Job| match kind {
+        Periodic::Weather => weather::weather(job, &weather::Weather::default()),
+        Periodic::Train => heavy::locally(job, &Heavy::Train(Now { now: None })),
+        Periodic::Maintain => maintain(job),
+    };
+    let in_own_pool = || -> Result<()> {
+        let pool = rayon::ThreadPoolBuilder::new().thread_name(move |_| kind.name().into()).build()?;
+        pool.install(|| perform(job, command))
+    };
+    let failure = in_own_pool().err().map(|error| error.to_string());
+    let report = job.outcome();
+    if [Weather::TABLE, Model::TABLE].iter().any(|table| report.rows_written.contains_key(table.name)) {
+        run_wanted.store(true, Ordering::Relaxed);
+    }
+    report.problems.into_iter().chain(failure).collect()
+}
+
+/// Of this thread, and of those that it starts. Only on Linux does a thread have a priority of its own.
+fn lower_priority() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::process::setpriority_process(None, 19) {
+        tracing::warn!("a job keeps the runs' priority, and may slow them: {error}");
+    }
+}

@@ -1,0 +1,123 @@
+"""A leader and a standby, on a folder and on S3. The leader is killed and frozen at random moments."""
+
+import os
+import random
+import signal
+import time
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+from harness.modbus import POWER_METER, Unit
+from harness.processes import until
+from harness.programs import Jobs, wind_site
+
+ROUNDS = int(os.environ.get("GATECAST_STANDBY_ROUNDS", 4))
+TAKEOVER = os.environ.get("GATECAST_STANDBY_TAKEOVER", "3s")
+RUN = "run", "--trigger", "continuous"
+
+
+@pytest.fixture
+def jobs(tmp_path, mosquitto):
+    return Jobs(tmp_path, mosquitto.url, wind_site("hill", f'[run]\ntakeover_after = "{TAKEOVER}"'))
+
+
+def forecasts(process):
+    return process.log().count("forecast issued")
+
+
+def await_forecast(process):
+    before = forecasts(process)
+    until(lambda: forecasts(process) > before, "a forecast")
+
+
+def await_standing_by(process, times=1):
+    until(lambda: process.log().count("standing by") >= times, "it to stand by")
+
+
+@pytest.mark.parametrize("store", ["folder", "bucket"])
+@pytest.mark.parametrize(
+    "command",
+    [(*RUN, "--standby"), ("start", "--listen", "0", "--trigger", "continuous")],
+    ids=["run", "start"],
+)
+def test_kills_and_freezes_lose_nothing_double_nothing_and_publish_nothing_older(
+    store, command, request, jobs, gateway, mosquitto, modbus_server, spawn, gatecast_bin
+):
+    if store == "bucket":
+        request.getfixturevalue("bucket")
+    luck = random.Random(f"{store} {command[0]}")
+
+    def start():
+        return spawn(gatecast_bin, "--config", jobs.config, *command)
+
+    leader = start()
+    until(lambda: forecasts(leader), "the first forecast")
+    meter = modbus_server({1: Unit({0: 1500})})
+    gateway.configure(mosquitto.url, meter.section + POWER_METER).start()
+    standby = start()
+    await_standing_by(standby)
+
+    for is_frozen in [True, False] * (ROUNDS // 2):
+        # A batch comes each second, so this falls anywhere in a run.
+        await_forecast(leader)
+        time.sleep(luck.random() * 1.5)
+        before, struck_at = forecasts(standby), time.monotonic()
+        leader.child.send_signal(signal.SIGSTOP if is_frozen else signal.SIGKILL)
+        until(lambda: forecasts(standby) > before, "the standby's forecast")  # noqa: B023
+        print(
+            f"{store}, {'frozen' if is_frozen else 'killed'}: a forecast after {time.monotonic() - struck_at:.1f} s"
+        )
+        if is_frozen:
+            time.sleep(luck.random())
+            waits = leader.log().count("standing by")
+            leader.child.send_signal(signal.SIGCONT)
+            await_standing_by(leader, waits + 1)
+        else:
+            leader = start()
+            await_standing_by(leader)
+        leader, standby = standby, leader
+
+    sent = gateway.spooled()
+    until(lambda: set(sent).isdisjoint(gateway.spooled()), "every receipt")
+    assert standby.stop() == 0 and leader.stop() == 0
+
+    landed = Counter((row["spool_epoch"], row["sequence"]) for row in jobs.rows("bronze/telemetry"))
+    assert set(landed.values()) == {1}
+    spooled = {int(path.name.split("_")[0]) for path in gateway.spooled()}
+    sequences = {sequence for _, sequence in landed} | spooled
+    assert sequences == set(range(min(sequences), max(sequences) + 1)) and len(landed) > ROUNDS
+    starts = [row["interval_start"] for row in jobs.rows("silver/telemetry")]
+    assert len(starts) == len(set(starts))
+
+    for table in ("gold/forecast_latest", "gold/forecast"):
+        newest = list(issues_by_commit(jobs, table))
+        assert len(newest) > ROUNDS
+        assert all(earlier < later for earlier, later in pairwise(newest)), table
+
+
+def issues_by_commit(jobs, name):
+    """The issue time of the forecast that each commit added, in the order of the commits."""
+    table, known = jobs.table(name), set()
+    changes = sorted(one["version"] for one in table.history() if one["operation"] == "WRITE")
+    for version in changes:
+        table.load_as_version(version)
+        issues = set(table.to_pyarrow_dataset().to_table(columns=["issued_at"])["issued_at"].to_pylist())
+        yield from issues - known
+        known = issues
+
+
+def test_without_standby_a_second_is_turned_away_from_a_bucket_and_a_replaced_one_ends(
+    bucket, jobs, spawn, gatecast_bin
+):
+    first = spawn(gatecast_bin, "--config", jobs.config, *RUN)
+    until(lambda: forecasts(first), "the first forecast")
+    assert "another run" in jobs.command(*RUN, expect=1).stderr
+
+    # As when it is started again after a crash.
+    first.child.send_signal(signal.SIGSTOP)
+    second = spawn(gatecast_bin, "--config", jobs.config, *RUN)
+    until(lambda: forecasts(second), "the second's forecast")
+    first.child.send_signal(signal.SIGCONT)
+    assert first.child.wait(60) == 1 and "taken over" in first.log()
+    assert second.stop() == 0
