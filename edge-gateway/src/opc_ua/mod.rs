@@ -3,10 +3,12 @@
 
 mod browse;
 mod config;
+mod guard;
 mod nodes;
 mod pki;
 mod session;
 mod subscribe;
+mod transport;
 mod value;
 
 use std::convert::Infallible;
@@ -78,6 +80,8 @@ pub(crate) enum Error {
     Unreachable { url: String, cause: String },
     #[error("the connection closed ({0})")]
     Closed(StatusCode),
+    #[error("the server sent a reply that {0}")]
+    BadReply(guard::BadReply),
     #[error("the session is up, but its subscription went silent")]
     Silent,
     #[error("the server ended the subscription ({0})")]

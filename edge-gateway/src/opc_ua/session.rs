@@ -11,10 +11,11 @@ use tokio::time::timeout;
 use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::config::SECURITY;
+use super::guard::MAX_MESSAGE_BYTES;
+use super::transport::GuardedConnector;
 use super::{Error, Fingerprint, Server};
 
 const MAX_ARRAY_LENGTH: usize = 100_000;
-const MAX_MESSAGE_BYTES: usize = 8 << 20;
 const MAX_CHUNKS: usize = 1024;
 const SESSION_TIMEOUT_MS: u32 = 60_000;
 const CHANNEL_LIFETIME_MS: u32 = 3_600_000;
@@ -25,18 +26,20 @@ const REQUESTS_TO_CONNECT: u32 = 4;
 pub(super) struct Connection {
     pub session: Arc<Session>,
     event_loop: JoinSet<StatusCode>,
+    connector: GuardedConnector,
 }
 
 impl Connection {
     /// Runs `work` until it ends or the connection does.
     pub async fn drive<T>(&mut self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        tokio::select! {
+        let result = tokio::select! {
             result = work => result,
             status = self.event_loop.join_next() => {
                 let status = status.and_then(Result::ok).filter(StatusCode::is_bad);
                 Err(Error::Closed(status.unwrap_or(StatusCode::BadConnectionClosed)))
             }
-        }
+        };
+        result.map_err(|error| self.connector.explain(error))
     }
 
     pub async fn close(self) {
@@ -56,10 +59,10 @@ pub(super) async fn connect(server: &Server) -> Result<Connection, Error> {
 }
 
 async fn open(server: &Server) -> Result<Connection, Error> {
-    let mut client = client(server)?;
+    let (client, connector) = (client(server)?, GuardedConnector::new(&server.url));
     let endpoints =
-        match timeout(server.timeout, client.get_server_endpoints_from_url(server.url.as_str())).await {
-            Ok(endpoints) => endpoints.map_err(|error| unreachable(server, error))?,
+        match timeout(server.timeout, client.get_server_endpoints_from_url(connector.clone())).await {
+            Ok(endpoints) => endpoints.map_err(|error| connector.explain(unreachable(server, error)))?,
             Err(_) => return Err(unreachable(server, "no answer")),
         };
     let endpoint = choose_endpoint(server, &endpoints)?;
@@ -67,9 +70,14 @@ async fn open(server: &Server) -> Result<Connection, Error> {
         check_pin(server, Fingerprint::of_first(endpoint.server_certificate.as_ref()))?;
     }
 
-    let (session, events) = client.connect_to_endpoint_directly(endpoint, server.identity.clone())?;
+    let (session, events) = client
+        .session_builder()
+        .with_connector(connector.clone())
+        .connect_to_endpoint_directly(endpoint)?
+        .user_identity_token(server.identity.clone())
+        .build(client.certificate_store().clone())?;
     session.disable_reconnects();
-    let mut connection = Connection { session: session.clone(), event_loop: JoinSet::new() };
+    let mut connection = Connection { session: session.clone(), event_loop: JoinSet::new(), connector };
     connection.event_loop.spawn(events.run());
     match connection.drive(async { Ok(session.wait_for_connection().await) }).await {
         Ok(_) => Ok(connection),
