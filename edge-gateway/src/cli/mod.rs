@@ -2,6 +2,7 @@
 
 mod browse;
 mod check;
+mod completions;
 mod probe;
 mod run;
 mod status;
@@ -64,6 +65,11 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print a shell's completion script
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -113,6 +119,7 @@ async fn execute(command: Command, path: &Path) -> Result<ExitCode, Failure> {
         Command::Trust { server, fingerprint } => {
             trust(&Config::load_with(path, Secrets::None)?, &server, &fingerprint)
         }
+        Command::Completions { shell } => Ok(completions::completions(shell)),
     }
 }
 

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod check;
+mod completions;
 mod interrogations;
 mod modbus_quirks;
 mod mqtt_config;
