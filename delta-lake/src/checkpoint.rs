@@ -102,7 +102,7 @@ fn fits_checksum(file: &[u8], recorded: &str) -> bool {
     length.and_then(|length| file.get(..length)).is_some_and(|rows| checksum(rows) == recorded)
 }
 
-/// The protocol's checkpoint schema, as far as writer version 2 uses it.
+/// The protocol's checkpoint schema, as far as writer version 4 uses it.
 fn schema() -> SchemaRef {
     use DataType::{Boolean, Int32, Int64, Utf8};
     let field = |name, data_type| Field::new(name, data_type, true);
@@ -161,7 +161,7 @@ impl Lake {
     /// Writes a checkpoint of the snapshot's version.
     pub(crate) fn checkpoint(&self, table: &Snapshot) -> Result<()> {
         let (name, version) = (table.def.name, table.version());
-        metadata::check_writable(table.def, &table.state.protocol, &table.state.metadata)?;
+        metadata::check_writable(self, table)?;
         let log = Log { reads_removed_files: true, ..table.log_reader() };
         let mut state = table.state.clone();
         if state.removed.is_none() {

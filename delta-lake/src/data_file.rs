@@ -11,7 +11,7 @@ use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat};
 use deltalake::arrow::array::{AsArray, RecordBatch};
 use deltalake::arrow::compute::{max, max_string, min, min_string};
-use deltalake::arrow::datatypes::{DataType, Int64Type, TimestampMicrosecondType};
+use deltalake::arrow::datatypes::{DataType, Int64Type, SchemaRef, TimestampMicrosecondType};
 use deltalake::kernel::{Action, Add, Remove};
 use deltalake::parquet::arrow::ArrowWriter;
 use deltalake::parquet::arrow::arrow_writer::ArrowWriterOptions;
@@ -159,6 +159,9 @@ impl DataFile {
             path: self.path.clone(),
             data_change,
             deletion_timestamp: Some(wall_time().timestamp_millis()),
+            // A reader of the change data feed needs these to read the file's rows as deletes.
+            extended_file_metadata: Some(true),
+            partition_values: Some(Default::default()),
             size: Some(self.bytes),
             ..Remove::default()
         })
@@ -174,6 +177,15 @@ pub(crate) struct FileWriter {
 
 impl FileWriter {
     pub(crate) fn new(def: &'static TableDef, compression: Compression) -> Result<Self> {
+        Self::with_schema(def, def.arrow_schema(), compression)
+    }
+
+    /// For a file with more columns than the table.
+    pub(crate) fn with_schema(
+        def: &'static TableDef,
+        schema: SchemaRef,
+        compression: Compression,
+    ) -> Result<Self> {
         let mut properties = WriterProperties::builder()
             .set_compression(compression)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
@@ -185,8 +197,7 @@ impl FileWriter {
         }
         let options =
             ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-        let writer =
-            ArrowWriter::try_new_with_options(Vec::new(), def.arrow_schema(), options).in_table(def.name)?;
+        let writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options).in_table(def.name)?;
         Ok(Self { def, writer, stats: Stats::default() })
     }
 
@@ -225,6 +236,11 @@ impl FileWriter {
     /// About how large the file is so far.
     pub(crate) fn bytes(&self) -> usize {
         self.writer.bytes_written() + self.writer.in_progress_size()
+    }
+
+    /// The file, even if it has no rows.
+    pub(crate) fn into_bytes(self) -> Result<Bytes> {
+        Ok(self.writer.into_inner().in_table(self.def.name)?.into())
     }
 
     /// `None` for a file with no rows.

@@ -116,6 +116,12 @@ impl Snapshot {
         self.scan_file(&file.0, &Filter::ALL, &self.def.arrow_schema(), &[], &mut take)
     }
 
+    /// As the log has them, which may be from an earlier release or another writer. The schema is Delta's JSON.
+    #[doc(hidden)]
+    pub fn stored_schema_and_description(&self) -> (&str, Option<&str>) {
+        (self.state.metadata.schema_string(), self.state.metadata.description())
+    }
+
     /// The schema in Delta's JSON, with the `nullable` columns made so.
     pub fn schema_json(&self, nullable: &[&str]) -> String {
         let fields = self.def.columns().map(|c| metadata::field(c, c.nullable || nullable.contains(&c.name)));

@@ -13,6 +13,8 @@
 
 mod bad_files;
 mod cell;
+mod change_data;
+mod change_feed;
 mod checkpoint;
 mod compact;
 mod copies;
@@ -87,6 +89,8 @@ pub struct Lake {
     store: Arc<dyn ObjectStore>,
     waiter: Waiter,
     keep_history: Duration,
+    /// `None` leaves each table's change data feed as it is.
+    change_feeds: Option<change_feed::ChangeFeeds>,
     creates_tables: bool,
     /// With these, tables are read as they were, and commits stay in memory.
     pins: Option<Pins>,
@@ -118,6 +122,7 @@ impl Lake {
             store,
             waiter,
             keep_history,
+            change_feeds: None,
             creates_tables: true,
             pins: None,
             is_salvaging: false,
@@ -141,7 +146,8 @@ impl Lake {
         let (pins, bad_files, file_cache) =
             (self.pins.clone(), self.bad_files.clone(), self.file_cache.clone());
         let (refused, snapshots) = Default::default();
-        Self { root, store, waiter, pins, bad_files, file_cache, refused, snapshots, ..*self }
+        let change_feeds = self.change_feeds.clone();
+        Self { root, store, waiter, change_feeds, pins, bad_files, file_cache, refused, snapshots, ..*self }
     }
 
     /// A view whose reads leave such files out.

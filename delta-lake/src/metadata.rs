@@ -6,12 +6,16 @@ use deltalake::kernel::{Metadata, MetadataExt, Protocol, StructType, new_metadat
 use serde_json::{Value, json};
 
 use crate::error::InTable;
-use crate::{Column, LakeError, Result, TableDef};
+use crate::state::State;
+use crate::{Column, Lake, LakeError, Result, Snapshot, TableDef, change_feed};
 
 /// Raised when a change is more than an added nullable column.
 const FORMAT_VERSION: u32 = 1;
 const FORMAT_KEY: &str = "gatecast.formatVersion";
+/// Of a table with no change data feed.
+pub(crate) const WRITER_VERSION: i32 = 2;
 const TXN_RETENTION_KEY: &str = "delta.setTransactionRetentionDuration";
+const CONSTRAINTS: &str = "delta.constraints.";
 const V2_CHECKPOINTS: &str = "V2 checkpoints";
 pub(crate) const CHECKPOINT_INTERVAL: u64 = 10;
 
@@ -34,9 +38,13 @@ fn history_properties(keep_history: Duration) -> [(String, String); 2] {
         .map(|key| (key.into(), interval.clone()))
 }
 
+pub(crate) fn protocol(def: &TableDef, writer_version: i32) -> Result<Protocol> {
+    serde_json::from_value(json!({"minReaderVersion": 1, "minWriterVersion": writer_version}))
+        .in_table(def.name)
+}
+
 /// The first commit of a table.
-pub(crate) fn creation(def: &TableDef, keep_history: Duration) -> Result<(Protocol, Metadata)> {
-    let protocol = serde_json::from_value(json!({"minReaderVersion": 1, "minWriterVersion": 2}));
+pub(crate) fn creation(lake: &Lake, def: &TableDef) -> Result<(Protocol, Metadata)> {
     let schema = schema(def.columns().map(|column| field(column, column.nullable)).collect());
     let properties = [
         (FORMAT_KEY.into(), FORMAT_VERSION.to_string()),
@@ -44,10 +52,14 @@ pub(crate) fn creation(def: &TableDef, keep_history: Duration) -> Result<(Protoc
         // Only `maintain` knows which commits a lagging step still has to read.
         ("delta.enableExpiredLogCleanup".into(), "false".into()),
     ];
-    let properties = properties.into_iter().chain(history_properties(keep_history));
+    let properties = properties.into_iter().chain(history_properties(lake.keep_history));
     let metadata = new_metadata(&schema.in_table(def.name)?, [""; 0], properties)
-        .and_then(|metadata| metadata.with_description(def.comment().into()));
-    Ok((protocol.in_table(def.name)?, metadata.in_table(def.name)?))
+        .and_then(|metadata| metadata.with_description(def.comment().into()))
+        .in_table(def.name)?;
+    match lake.switched_change_feed(def, &metadata)? {
+        Some(with_feed) => Ok(with_feed),
+        None => Ok((protocol(def, WRITER_VERSION)?, metadata)),
+    }
 }
 
 pub(crate) fn check_readable(def: &TableDef, protocol: &Protocol, metadata: &Metadata) -> Result<()> {
@@ -58,15 +70,20 @@ pub(crate) fn check_readable(def: &TableDef, protocol: &Protocol, metadata: &Met
     }
     // Column mapping and deletion vectors change what a data file means.
     if protocol.min_reader_version() > 1 {
-        return Err(unsupported(def, protocol, metadata));
+        return Err(unsupported(def, protocol, metadata, change_feed::primary_key(metadata).is_some()));
     }
     Ok(())
 }
 
-pub(crate) fn check_writable(def: &TableDef, protocol: &Protocol, metadata: &Metadata) -> Result<()> {
+pub(crate) fn check_writable(lake: &Lake, table: &Snapshot) -> Result<()> {
+    let (def, State { protocol, metadata, .. }) = (table.def, &table.state);
     let append_only = metadata.configuration().get("delta.appendOnly").is_some_and(|value| value == "true");
-    if protocol.min_writer_version() > 2 || append_only {
-        return Err(unsupported(def, protocol, metadata));
+    let keeps_feed = lake.keeps_change_feed(table);
+    let highest = if keeps_feed { change_feed::WRITER_VERSION } else { WRITER_VERSION };
+    // A feed's writer version lets others add these without raising it.
+    let has_rules = keeps_feed && (is_on(metadata, CONSTRAINTS) || has_generated_column(metadata));
+    if protocol.min_writer_version() > highest || append_only || has_rules {
+        return Err(unsupported(def, protocol, metadata, keeps_feed));
     }
     if metadata.configuration().keys().any(|key| key.eq_ignore_ascii_case(TXN_RETENTION_KEY)) {
         return Err(LakeError::TransactionRetention { table: def.name });
@@ -78,10 +95,18 @@ pub(crate) fn v2_checkpoints(table: &'static str) -> LakeError {
     LakeError::UnsupportedFeature { table, feature: V2_CHECKPOINTS.into() }
 }
 
-fn unsupported(def: &TableDef, protocol: &Protocol, metadata: &Metadata) -> LakeError {
+fn is_on(metadata: &Metadata, prefix: &str) -> bool {
+    metadata.configuration().iter().any(|(key, value)| key.starts_with(prefix) && value != "false")
+}
+
+fn has_generated_column(metadata: &Metadata) -> bool {
+    metadata.schema_string().contains("\"delta.generationExpression\"")
+}
+
+fn unsupported(def: &TableDef, protocol: &Protocol, metadata: &Metadata, keeps_feed: bool) -> LakeError {
     const FEATURES: [(&str, &str); 5] = [
-        ("delta.enableChangeDataFeed", "change data feed"),
-        ("delta.constraints.", "a constraint"),
+        (change_feed::ENABLED, "change data feed"),
+        (CONSTRAINTS, "a constraint"),
         ("delta.columnMapping.mode", "column mapping"),
         ("delta.enableDeletionVectors", "deletion vectors"),
         ("delta.appendOnly", "append-only mode"),
@@ -91,10 +116,9 @@ fn unsupported(def: &TableDef, protocol: &Protocol, metadata: &Metadata) -> Lake
     if features.as_array().is_some_and(|features| features.contains(&json!("v2Checkpoint"))) {
         return v2_checkpoints(def.name);
     }
-    let is_on =
-        |prefix: &str| metadata.configuration().iter().any(|(k, v)| k.starts_with(prefix) && v != "false");
-    let feature =
-        FEATURES.iter().find(|(key, _)| is_on(key)).map_or("a newer Delta protocol", |(_, name)| name);
+    let is_at_fault = |key: &str| is_on(metadata, key) && !(keeps_feed && key == change_feed::ENABLED);
+    let other = if has_generated_column(metadata) { "a generated column" } else { "a newer Delta protocol" };
+    let feature = FEATURES.iter().find(|(key, _)| is_at_fault(key)).map_or(other, |(_, name)| name);
     LakeError::UnsupportedFeature { table: def.name, feature: feature.into() }
 }
 

@@ -29,9 +29,7 @@ impl Lake {
     /// Whether the table exists. It is an error if it does, and cannot be written.
     pub fn probe_table(&self, def: &'static TableDef) -> Result<bool> {
         match self.snapshot(def) {
-            Ok(table) => {
-                metadata::check_writable(def, &table.state.protocol, &table.state.metadata).map(|()| true)
-            }
+            Ok(table) => metadata::check_writable(self, &table).map(|()| true),
             Err(LakeError::NoTable { .. }) => Ok(false),
             Err(error) => Err(error),
         }

@@ -71,7 +71,7 @@ impl Snapshot {
         let url = lake.root.join(&format!("{}/", def.name)).in_table(def.name)?;
         let store = Arc::new(PrefixStore::new(lake.store.clone(), lake.path(def.name.split('/'))?));
         let log = default_logstore(store.clone(), lake.store.clone(), &url, &StorageConfig::default());
-        let (protocol, metadata) = metadata::creation(def, lake.keep_history)?;
+        let (protocol, metadata) = metadata::creation(lake, def)?;
         let (files, marks) = Default::default();
         Ok(Self {
             def,

@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use crate::synced_disk::SyncedDisk;
-use crate::{LakeError, Result};
+use crate::{Lake, LakeError, Result};
 
 /// The library would retry for three minutes, which is most of the time to the next run.
 const RETRY_FOR: Duration = Duration::from_secs(20);
@@ -110,6 +110,14 @@ impl std::fmt::Display for Location {
             Self::Folder(folder) => folder.display().fmt(f),
             Self::Bucket(url) => url.fmt(f),
         }
+    }
+}
+
+impl Lake {
+    /// The lake's URL as Spark and Hadoop take it, with no percent escapes.
+    #[doc(hidden)]
+    pub fn unescaped_url(&self) -> Result<String> {
+        Ok(format!("{}/{}", &self.root[..url::Position::BeforePath], self.path([])?))
     }
 }
 

@@ -6,10 +6,14 @@ use chrono::TimeDelta;
 use deltalake::DeltaTable;
 use deltalake::checkpoints::cleanup_expired_logs_for;
 use deltalake::operations::vacuum::{Clock, VacuumMode};
+use futures::{StreamExt, TryStreamExt, future, stream};
+use object_store::path::Path;
 
 use crate::data_file::DataFile;
 use crate::error::InTable;
-use crate::{Filter, Follower, Lake, LakeError, Lane, Result, Snapshot, Span, TableDef, Time, Write};
+use crate::{
+    Filter, Follower, Lake, LakeError, Lane, Result, Snapshot, Span, TableDef, Time, Write, metadata,
+};
 
 const EXPIRED_BEFORE: &str = "gatecast.expired-before";
 
@@ -31,6 +35,16 @@ impl Snapshot {
             return Err(LakeError::Conflict { table: self.def.name });
         }
         Ok(table)
+    }
+
+    fn delete_files(&self, paths: &[String]) -> Result<()> {
+        let paths =
+            Vec::from_iter(paths.iter().map(|path| Path::parse(path).map_err(object_store::Error::from)));
+        let deleting = self.store.delete_stream(stream::iter(paths).boxed());
+        // The log goes on naming a removed file after an earlier vacuum has taken it.
+        let deleting = deleting
+            .filter(|deleted| future::ready(!matches!(deleted, Err(object_store::Error::NotFound { .. }))));
+        self.waiter.runtime.block_on(deleting.try_collect::<Vec<_>>()).map(drop).in_table(self.def.name)
     }
 
     /// Rows from before this time have been deleted by retention.
@@ -57,17 +71,20 @@ impl Lake {
         Ok(expired)
     }
 
-    /// Deletes data files that no version in the kept history names, orphans included.
+    /// Deletes data files that no version in the kept history names, orphans included, and change files as old.
     pub fn vacuum(&self, def: &'static TableDef, now: Time) -> Result<usize> {
         let table = self.snapshot(def)?;
+        metadata::check_writable(self, &table)?;
+        // The library only lists them. It would commit before deleting, which it cannot under a change data feed.
         let vacuum = (table.reload()?.vacuum())
+            .with_dry_run(true)
             .with_mode(VacuumMode::Full)
             .with_clock(Arc::new(At(now)))
             .with_retention_period(self.kept_history())
             .with_enforce_retention_duration(false);
         let vacuumed = self.runtime().block_on(vacuum.into_future());
-        self.remembered().remove(def.name);
         let deleted = vacuumed.in_table(def.name)?.1.files_deleted;
+        table.delete_files(&deleted)?;
         if def.copied {
             table.prune_data_copies(&deleted)?;
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use deltalake::arrow::array::RecordBatch;
 use deltalake::arrow::compute::{filter_record_batch, not};
-use deltalake::kernel::{Action, Metadata, Transaction};
+use deltalake::kernel::{Action, Metadata, Protocol, Transaction};
 use deltalake::parquet::basic::Compression;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use object_store::ObjectStoreExt;
@@ -21,7 +21,9 @@ use crate::data_file::{DataFile, Encoded, FileWriter};
 use crate::encode::{self, ENCODED_AT_ONCE, PART_ROWS};
 use crate::error::InTable;
 use crate::state::DROPPED_MARK;
-use crate::{Filter, Lake, LakeError, Region, Result, Row, Snapshot, Span, Time, metadata, wall_time};
+use crate::{
+    Filter, Lake, LakeError, Region, Result, Row, Snapshot, Span, Time, change_feed, metadata, wall_time,
+};
 
 /// A revised table folds files below this size into the next write.
 const SMALL_FILE_ROWS: usize = 4096;
@@ -78,6 +80,8 @@ pub struct Write<'a> {
     pub(crate) added: Vec<DataFile>,
     pub(crate) removed: Vec<DataFile>,
     marks: BTreeMap<String, i64>,
+    /// Stored by the first attempt to commit that needs them.
+    change_files: Option<Vec<Action>>,
 }
 
 impl Snapshot {
@@ -88,7 +92,7 @@ impl Snapshot {
 
 impl<'a> Write<'a> {
     pub(crate) fn new(lake: &'a Lake, table: Arc<Snapshot>, lane: Option<Lane>) -> Result<Self> {
-        metadata::check_writable(table.def, &table.state.protocol, &table.state.metadata)?;
+        metadata::check_writable(lake, &table)?;
         // A rewrite that passed over a file would lose its rows.
         let table = match table.pass_over {
             PassOver::Nothing => table,
@@ -103,6 +107,7 @@ impl<'a> Write<'a> {
             added: Vec::new(),
             removed: Vec::new(),
             marks: BTreeMap::new(),
+            change_files: None,
         })
     }
 
@@ -306,7 +311,7 @@ impl<'a> Write<'a> {
             self.mark(lane.mark(), self.last_id.max(started_from + 1));
         }
         if self.lake.commits_in_memory() {
-            self.lake.remembered().insert(def.name, Arc::new(self.applied(None)));
+            self.lake.remembered().insert(def.name, Arc::new(self.applied(None, None)));
             return Ok(());
         }
         for _ in 0..COMMIT_ATTEMPTS {
@@ -316,7 +321,7 @@ impl<'a> Write<'a> {
                 return Ok(());
             }
             let latest = self.lake.snapshot(def)?;
-            metadata::check_writable(def, &latest.state.protocol, &latest.state.metadata)?;
+            metadata::check_writable(self.lake, &latest)?;
             let live: HashSet<&str> = latest.files().iter().map(|file| file.path.as_str()).collect();
             if self.lane.map(|lane| lane.last_id(&latest)) != started_from
                 || latest.state.metadata.id() != self.table.state.metadata.id()
@@ -330,30 +335,52 @@ impl<'a> Write<'a> {
     }
 
     /// `None` when the table has moved on.
-    fn try_commit(&self) -> Result<Option<Snapshot>> {
-        let table = &self.table;
+    fn try_commit(&mut self) -> Result<Option<Snapshot>> {
+        let table = self.table.clone();
         if table.is_cleaned_up()? {
             return Ok(None);
         }
         let upgrade = metadata::upgrade(table.def, &table.state.metadata, self.lake.keep_history)?;
+        let (protocol, switched) = self
+            .lake
+            .switched_change_feed(table.def, upgrade.as_ref().unwrap_or(&table.state.metadata))?
+            .unzip();
+        let upgrade = switched.or(upgrade);
+        let metadata = upgrade.as_ref().unwrap_or(&table.state.metadata);
         let data_change = self.lane.is_some();
-        let actions = (upgrade.clone().map(Action::Metadata).into_iter())
+        let change_files = match change_feed::primary_key(metadata).filter(|_| data_change) {
+            Some(key) => self.change_files(key)?,
+            None => Vec::new(),
+        };
+        let actions = (protocol.clone().map(Action::Protocol).into_iter())
+            .chain(upgrade.clone().map(Action::Metadata))
+            .chain(change_files)
             .chain(self.removed.iter().map(|file| file.remove_action(data_change)))
             .chain(self.added.iter().map(|file| file.add_action(data_change)))
             .chain(self.marks.iter().map(|(name, value)| Action::Txn(Transaction::new(name, *value))));
         let operation = if data_change {
             let mode = if self.removed.is_empty() { SaveMode::Append } else { SaveMode::Overwrite };
             DeltaOperation::Write { mode, partition_by: None, predicate: None }
+        } else if self.removed.is_empty() {
+            DeltaOperation::SetTableProperties { properties: metadata.configuration().clone() }
         } else {
             DeltaOperation::Optimize { predicate: None, target_size: 0 }
         };
         Ok(table
             .put_commit(table.version() + 1, actions.collect(), operation)?
-            .then(|| self.applied(upgrade)))
+            .then(|| self.applied(protocol, upgrade)))
+    }
+
+    fn change_files(&mut self, primary_key: &str) -> Result<Vec<Action>> {
+        if let Some(stored) = &self.change_files {
+            return Ok(stored.clone());
+        }
+        let stored = self.table.store_change_data(primary_key, &self.removed, &self.added)?;
+        Ok(self.change_files.insert(stored).clone())
     }
 
     /// The table with this write in it.
-    fn applied(&self, upgrade: Option<Metadata>) -> Snapshot {
+    fn applied(&self, protocol: Option<Protocol>, upgrade: Option<Metadata>) -> Snapshot {
         let removed: HashSet<&str> = self.removed.iter().map(|file| file.path.as_str()).collect();
         self.table.next(|state| {
             state.files.retain(|file| !removed.contains(file.path.as_str()));
@@ -363,6 +390,9 @@ impl<'a> Write<'a> {
             }
             state.marks.extend(self.marks.clone());
             state.marks.retain(|_, value| *value != DROPPED_MARK);
+            if let Some(protocol) = protocol {
+                state.protocol = protocol;
+            }
             if let Some(metadata) = upgrade {
                 state.metadata = metadata;
             }

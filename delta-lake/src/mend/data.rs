@@ -48,6 +48,7 @@ impl Mender<'_> {
                 .try_for_each(|(_, path, _)| self.lake.keep_aside(&table, path, self.recovery.started_at))?;
             self.take_out(&Vec::from_iter(lost.iter().map(|(file, ..)| *file)))?;
             lost.iter().try_for_each(|(_, path, _)| self.delete_kept(path))?;
+            self.warn_of_feed_gap();
         }
         for (file, _, fault) in lost {
             let remedy = Remedy::TakenOut(Contents::of(table.def, file));

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use object_store::path::Path;
 
-use super::reset::empty_commit;
 use super::{Mender, Remedy};
 use crate::bad_files::Fault;
 use crate::listing::{Listing, LogFile};
@@ -112,7 +111,7 @@ impl Mender<'_> {
             let breaks_history = file.parts.is_none() || file.version == oldest && oldest > 0;
             let next = checkpoints.range(file.version..).next().copied().filter(|_| breaks_history);
             if file.parts.is_none() && next == Some(file.version) {
-                self.replace(&path, empty_commit(self.table.def)?)?;
+                self.replace(&path, self.placeholder_commit()?)?;
             } else {
                 self.set_aside(&path)?;
             }

@@ -208,6 +208,15 @@ impl Mender<'_> {
         self.findings.push(Finding { file: BadFile::in_log(self.table.def.name, path, fault), remedy });
     }
 
+    fn warn_of_feed_gap(&self) {
+        if !self.recovery.dry_run && self.lake.keeps_change_feed(&self.table) {
+            let table = self.table.def.name;
+            tracing::warn!(
+                "the change data feed of {table} has a gap: its readers must load the table again"
+            );
+        }
+    }
+
     fn replace(&self, path: &Path, bytes: Bytes) -> Result<()> {
         if self.recovery.dry_run {
             return Ok(());

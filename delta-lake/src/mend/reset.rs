@@ -25,7 +25,7 @@ use crate::log::{self, Log};
 use crate::schema::CHANGE_ID;
 use crate::snapshot::commit_bytes;
 use crate::state::{Replay, State};
-use crate::{Filter, Lane, Result, Snapshot, Span, TableDef, copies};
+use crate::{Filter, Lane, Result, Snapshot, Span, TableDef, change_feed, copies};
 
 /// Two attempts at one write give rows that differ only in these.
 const STAMPS: [&str; 2] = [CHANGE_ID.name, "landed_at"];
@@ -34,11 +34,29 @@ fn repair_commit(def: &TableDef, actions: Vec<Action>) -> Result<Bytes> {
     commit_bytes(actions, DeltaOperation::FileSystemCheck {}).in_table(def.name)
 }
 
-pub(super) fn empty_commit(def: &TableDef) -> Result<Bytes> {
-    repair_commit(def, Vec::new())
-}
-
 impl Mender<'_> {
+    /// A commit in place of a lost one. A reader of the change data feed fails at it, and so misses nothing unawares.
+    pub(super) fn placeholder_commit(&self) -> Result<Bytes> {
+        let (def, mut actions) = (self.table.def, Vec::new());
+        if self.lake.keeps_change_feed(&self.table) {
+            actions.push(Action::Metadata(change_feed::disabled(def, &self.table.state.metadata)?));
+        }
+        repair_commit(def, actions)
+    }
+
+    /// Readers of the feed may hold rows from the commits up to `last`, which are being undone. Two more commits
+    /// stop those readers, and then restore the table's properties. Returns the last version.
+    fn interrupt_change_feed(&self, last: u64) -> Result<u64> {
+        if last == 0 || !self.lake.keeps_change_feed(&self.table) {
+            return Ok(last);
+        }
+        let restored = vec![Action::Metadata(self.table.state.metadata.clone())];
+        self.replace(&log::commit_path(last + 2), repair_commit(self.table.def, restored)?)?;
+        self.replace(&log::commit_path(last + 1), self.placeholder_commit()?)?;
+        self.warn_of_feed_gap();
+        Ok(last + 2)
+    }
+
     /// `sound` is the table before the loss. Without it, the table gets a new log and a new id.
     pub(super) fn reset(&mut self, lost: BadFile, sound: Option<State>, listing: &Listing) -> Result<()> {
         let version = sound.as_ref().map_or(0, |state| state.version + 1);
@@ -82,14 +100,15 @@ impl Mender<'_> {
             }
         }
         self.set_aside(&log::hint_path())?;
+        let newest = self.interrupt_change_feed(last)?;
         for later in (version + 1..=last).rev() {
-            self.replace(&log::commit_path(later), empty_commit(self.table.def)?)?;
+            self.replace(&log::commit_path(later), repair_commit(self.table.def, Vec::new())?)?;
         }
         self.replace(&log::commit_path(version), repair_commit(self.table.def, actions)?)?;
 
         let remedy = Remedy::Reset { version, rows_recovered: recovered.iter().map(DataFile::rows).sum() };
         self.findings.insert(first_finding, Finding { file: lost, remedy });
-        (self.table.state.version, self.table.state.removed) = (last, None);
+        (self.table.state.version, self.table.state.removed) = (newest, None);
         self.table.state.files.extend(recovered);
         self.table.state.marks.extend(marks);
         Ok(())

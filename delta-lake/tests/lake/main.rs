@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod change_feed;
 mod following;
 mod other_writers;
 mod support;

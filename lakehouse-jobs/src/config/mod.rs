@@ -46,6 +46,7 @@ pub(crate) use sites::fleet::Sheet;
 
 use self::settings::LakeEntry;
 use crate::error::BrokerError;
+use crate::tables::revised::Keyed;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -92,6 +93,7 @@ pub struct Config {
     sheet_paths: Vec<PathBuf>,
     pub(crate) lake: Location,
     keep_history: Duration,
+    change_feeds: Option<Vec<Keyed>>,
     retention: BTreeMap<&'static str, TimeDelta>,
     pub(crate) broker: Option<BrokerConfig>,
     pub(crate) weather: Option<gatecast_intake::WeatherSection>,
@@ -144,6 +146,7 @@ impl Config {
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
         let lake = file.lake.location(&folder, &mut problems);
         let (keep_history, retention) = file.lake.history(&mut problems);
+        let change_feeds = file.lake.change_feeds(&mut problems);
         if let Some(Err(error)) = file.broker.as_ref().map(BrokerConfig::check) {
             problems.add(
                 "broker",
@@ -190,6 +193,7 @@ impl Config {
             sheet_paths,
             lake,
             keep_history,
+            change_feeds,
             retention,
             broker,
             weather,
@@ -214,7 +218,11 @@ impl Config {
     }
 
     pub fn open_lake(&self) -> Result<Lake, LakeError> {
-        Lake::open(&self.lake, self.keep_history)
+        let lake = Lake::open(&self.lake, self.keep_history)?;
+        Ok(match &self.change_feeds {
+            Some(tables) => lake.with_change_feeds(tables),
+            None => lake,
+        })
     }
 
     /// The spreadsheets that it was read from, beside the config file itself.

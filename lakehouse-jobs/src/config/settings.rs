@@ -10,6 +10,7 @@ use gatecast_lake::{Location, Row};
 use serde::Deserialize;
 
 use super::values::{Entry, Written, duration, duration_or_zero};
+use crate::tables::revised::{Keyed, REPLACED, REVISED};
 use crate::tables::{
     self, ImportedFile, Model, Outage, Override, ReferenceSites, SourceWeight, Token, Trade,
 };
@@ -27,9 +28,37 @@ pub(super) struct LakeEntry {
     keep_history: Option<Written>,
     #[serde(default)]
     retention: BTreeMap<String, Written>,
+    change_data_feed: Option<FeedTables>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "is of the wrong type; allowed: true or false, or a list of tables")]
+enum FeedTables {
+    All(bool),
+    Named(Vec<String>),
 }
 
 impl LakeEntry {
+    /// The tables that are to have a change data feed. `None` leaves each as it is, so that a command which is run
+    /// with an older config cannot break a feed.
+    pub(super) fn change_feeds(&self, problems: &mut Problems) -> Option<Vec<Keyed>> {
+        let names = match self.change_data_feed.as_ref()? {
+            FeedTables::All(true) => return Some(REVISED.into()),
+            FeedTables::All(false) => return Some(Vec::new()),
+            FeedTables::Named(names) => names,
+        };
+        let mut entry = Entry { problems, path: "lake".into() };
+        let allowed = || REVISED.into_iter().chain(REPLACED);
+        let find = |name: &String| {
+            let found = tables::named(name).ok().and_then(|named| allowed().find(|(def, _)| *def == named));
+            found.ok_or_else(|| {
+                let allowed = Vec::from_iter(allowed().map(|(def, _)| def.name)).join(", ");
+                format!("has {name:?}, which is not one table that gets revised; allowed: {allowed}")
+            })
+        };
+        Some(names.iter().filter_map(|name| entry.read("change_data_feed", find(name))).collect())
+    }
+
     pub(super) fn location(&self, folder: &Path, problems: &mut Problems) -> Location {
         let mut entry = Entry { problems, path: "lake".into() };
         let uri = entry.required("uri", self.uri.as_ref());

@@ -44,6 +44,7 @@ pub fn maintain(job: &Job) -> Result<Vec<Maintained>> {
 
 fn maintain_table(job: &Job, def: &'static TableDef) -> Result<Maintained> {
     let (lake, now) = (job.lake, job.clock.now());
+    lake.apply_change_feed(def)?;
     ledger::move_marks(job, def)?;
     // Sinks are opened before their source, so that their recorded progress cannot be ahead of it.
     let sinks = steps::used(job.config).filter_map(steps::Step::follows).filter(|(source, _)| *source == def);

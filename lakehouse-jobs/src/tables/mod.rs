@@ -9,6 +9,7 @@ mod feeds;
 mod fleet;
 mod gold;
 mod ops;
+pub(crate) mod revised;
 mod silver;
 mod trading;
 mod weather;

@@ -37,6 +37,8 @@ fn a_bad_value_names_the_file_the_key_and_what_is_allowed() {
         ),
         ("uri = \"lake\"", "uri = \"ftp://x/y\"", "lake.uri", "s3://"),
         ("uri = \"lake\"", "uri = \"lake\"\nkeep_history = \"1m\"", "lake.keep_history", "2h or more"),
+        ("[lake]", "[lake]\nchange_data_feed = 'yes'", "lake.change_data_feed", "or a list of tables"),
+        ("[lake]", "[lake]\nchange_data_feed = ['gold/forecast']", "lake.change_data_feed", "gold/actuals"),
         ("uri = \"lake\"", "uri = \"lake\"\n[run]\nstale_after = 15", "run.stale_after", "\"15m\""),
         (
             "uri = \"lake\"",

@@ -138,6 +138,11 @@ fn a_table_with_change_data_feed_turned_on_is_refused_by_name() {
         metadata["configuration"]["delta.enableChangeDataFeed"] = json!("true")
     });
     assert!(problems(&farm, 10).contains("gold/actuals has had change data feed turned on"));
+
+    // The config can take the feed over.
+    let farm = farm.reconfigured(&CONFIG.replace("[lake]", "[lake]\nchange_data_feed = ['actuals']"));
+    assert_eq!(problems(&farm, 15), "");
+    assert_close(farm.actuals("hill")[0].coverage, 1.0);
 }
 
 #[test]

@@ -64,7 +64,7 @@ pub fn check(path: &Path) -> Vec<Finding> {
     let config = loaded.as_ref().ok();
     let lake = || {
         let location = Location::parse(&config::load::<LakeOnly>(path).ok()?.lake.uri, folder).ok()?;
-        Some(try_lake(&location).unwrap_or_else(|error| problem(&error)))
+        Some(try_lake(&location, config).unwrap_or_else(|error| problem(&error)))
     };
     let broker = || {
         let Some(broker) = config::load::<BrokerOnly>(path).ok()?.broker else {
@@ -134,8 +134,8 @@ fn describe(path: &Path, loaded: &Result<Config, ConfigError>) -> Lines {
     }
 }
 
-fn try_lake(location: &Location) -> crate::Result<Lines> {
-    let lake = Lake::open(location, Duration::ZERO)?.read_only();
+fn try_lake(location: &Location, config: Option<&Config>) -> crate::Result<Lines> {
+    let lake = config.map_or_else(|| Lake::open(location, Duration::ZERO), Config::open_lake)?.read_only();
     lake.probe_store()?;
     let (mut lines, mut found) = (Lines::new(), 0);
     for def in tables::ALL {
