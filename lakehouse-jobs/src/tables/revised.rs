@@ -30,19 +30,3 @@ pub(crate) const REPLACED: [Keyed; 2] = [
     (LatestForecast::TABLE, &["site_id", "delivery_start"]),
     (LatestEnergy::TABLE, &["subject_id", "day_start"]),
 ];
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_key_is_made_of_the_tables_columns_and_is_in_the_manual() {
-        let page = include_str!("../../../docs/lakehouse.md");
-        for (def, key) in REVISED.into_iter().chain(REPLACED) {
-            assert!(key.iter().all(|column| def.has_column(column)), "{}", def.name);
-            assert!(key.contains(&def.key) && key.contains(&def.time.0), "{}", def.name);
-            let row = format!("| `{}` | `{}` |", def.name, key.join("`, `"));
-            assert!(page.contains(&row), "{row}");
-        }
-    }
-}

@@ -4,6 +4,8 @@ use std::fmt::Write as _;
 
 use gatecast_jobs::{steps, tables};
 
+use crate::support::{CONFIG, Farm};
+
 const MARKER: &str = "<!-- The rest is generated from the declarations in lakehouse-jobs/src. -->\n";
 
 fn generated() -> Result<String, std::fmt::Error> {
@@ -63,4 +65,25 @@ fn each_step_runs_after_those_that_write_its_inputs() {
         let written_later = |input| order[index..].iter().any(|later| later.outputs.contains(input));
         assert!(!step.inputs.iter().any(written_later), "{}", step.name);
     }
+}
+
+#[test]
+fn the_lakehouse_page_gives_the_primary_key_of_each_table_that_can_have_a_feed() {
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/lakehouse.md")).unwrap();
+    let mut documented = 0;
+    for setting in ["true", "['forecast_latest', 'energy_latest']"] {
+        let farm = Farm::with(&CONFIG.replace("[lake]", &format!("[lake]\nchange_data_feed = {setting}")));
+        for def in tables::ALL {
+            farm.lake.snapshot(def).unwrap();
+            let first = farm.folder.path().join(format!("lake/{}/_delta_log/{:020}.json", def.name, 0));
+            let first = std::fs::read_to_string(first).unwrap();
+            let Some((_, rest)) = first.split_once(r#""gatecast.primaryKey":""#) else { continue };
+            let key = Vec::from_iter(rest.split('"').next().unwrap().split(','));
+            assert!(key.iter().all(|column| def.has_column(column)) && key.contains(&def.time.0), "{key:?}");
+            let row = format!("| `{}` | `{}` |", def.name, key.join("`, `"));
+            assert!(page.contains(&row), "{row}");
+            documented += 1;
+        }
+    }
+    assert_eq!(documented, 12);
 }
