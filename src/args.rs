@@ -91,6 +91,8 @@ pub enum Command {
     Report(crate::commands::report::Report),
     /// Answer one read-only SQL query over the tables
     Sql(crate::commands::sql::Sql),
+    /// Print the statements that register the tables in Unity Catalog or a Hive metastore
+    Catalog(crate::commands::catalog::Catalog),
     /// Create, list and revoke access tokens
     #[command(subcommand)]
     Token(crate::commands::token::Token),

@@ -1,6 +1,7 @@
 //! One function a command: it calls a job and prints what came of it.
 
 mod alerts;
+pub mod catalog;
 mod check;
 pub mod cluster;
 pub mod compare;
@@ -66,6 +67,7 @@ pub fn dispatch(args: Args) -> Result<ExitCode> {
             with_job(&config()?, options.now.clock(), |job| report::report(job, &options))
         }
         Command::Sql(options) => with_job(&config()?, Clock::LIVE, |job| sql::sql(job, &options)),
+        Command::Catalog(options) => catalog::catalog(&config()?, &options).map(|()| ExitCode::SUCCESS),
         Command::Token(action @ token::Token::Revoke { .. }) => {
             with_job(&Config::load_for_lake(&args.config)?, Clock::LIVE, |job| token::token(job, action))
         }

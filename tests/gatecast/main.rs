@@ -8,6 +8,7 @@ mod api;
 mod audit;
 mod before_gatecast;
 mod blending;
+mod catalog;
 mod compare;
 mod demo;
 mod entries;
