@@ -29,8 +29,11 @@ pub fn print(out: &mut impl Write, folder: &Path, config: &Config) -> Result<()>
     )?;
 
     let table = folder.join("lake/gold/forecast_latest");
-    writeln!(out, "\nRead it from Python (pip install deltalake pandas pyarrow):\n")?;
-    Ok(writeln!(out, "  from deltalake import DeltaTable\n  print(DeltaTable({table:?}).to_pandas())")?)
+    writeln!(out, "\nRead it from Python (pip install 'deltalake>=1.7' pandas pyarrow):\n")?;
+    Ok(writeln!(
+        out,
+        "  from deltalake import DeltaTable\n  print(DeltaTable({table:?}).to_pandas(engine=\"datafusion\"))"
+    )?)
 }
 
 fn next_periods(out: &mut impl Write, mut latest: Vec<LatestForecast>) -> Result<()> {

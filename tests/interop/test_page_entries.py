@@ -27,7 +27,7 @@ def provider(monkeypatch):
 
 
 def rows(desk, table):
-    return DeltaTable(desk.lake / table).to_pyarrow_table().to_pylist()
+    return DeltaTable(desk.lake / table).to_pyarrow_table(engine="datafusion").to_pylist()
 
 
 def fill_in(page, form, values):
