@@ -13,6 +13,8 @@
 
 mod bad_files;
 mod cell;
+mod change_data;
+mod change_feed;
 mod checkpoint;
 mod compact;
 mod copies;
@@ -89,6 +91,8 @@ pub struct Lake {
     store: Arc<dyn ObjectStore>,
     waiter: Waiter,
     keep_history: Duration,
+    /// `None` leaves each table's change data feed as it is.
+    change_feeds: Option<change_feed::ChangeFeeds>,
     creates_tables: bool,
     /// With these, tables are read as they were, and commits stay in memory.
     pins: Option<Pins>,
@@ -122,6 +126,7 @@ impl Lake {
             store,
             waiter,
             keep_history,
+            change_feeds: None,
             creates_tables: true,
             pins: None,
             is_salvaging: false,
@@ -145,8 +150,21 @@ impl Lake {
         let (root, store, waiter) = (self.root.clone(), self.store.clone(), self.waiter.clone());
         let (pins, bad_files, file_cache) =
             (self.pins.clone(), self.bad_files.clone(), self.file_cache.clone());
-        let (lease, (refused, snapshots)) = (self.lease.clone(), Default::default());
-        Self { root, store, waiter, pins, bad_files, file_cache, lease, refused, snapshots, ..*self }
+        let (lease, change_feeds) = (self.lease.clone(), self.change_feeds.clone());
+        let (refused, snapshots) = Default::default();
+        Self {
+            root,
+            store,
+            waiter,
+            change_feeds,
+            pins,
+            bad_files,
+            file_cache,
+            lease,
+            refused,
+            snapshots,
+            ..*self
+        }
     }
 
     /// A view whose reads leave such files out.

@@ -10,6 +10,7 @@ mod fleet;
 mod gold;
 mod jobs;
 mod ops;
+pub(crate) mod revised;
 mod silver;
 mod trading;
 mod weather;
