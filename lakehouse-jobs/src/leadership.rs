@@ -145,6 +145,7 @@ impl<'a> Candidate<'a> {
             }
             RunLock::Absent => is_unclaimed,
         };
+        let has_waited = watched.is_some();
         let unchanged_since = match watched.take() {
             Some((seen, since)) if seen == term => since,
             Some(_) if !self.stands_by && !is_free => return Err(Error::AnotherRun),
@@ -157,7 +158,7 @@ impl<'a> Candidate<'a> {
         if is_free || unchanged_since.elapsed() >= self.takeover_after() {
             if let Some(lease) = self.lake.claim_after(&term, me, self.takeover_after() / 2)? {
                 match is_unclaimed {
-                    true if self.stands_by => tracing::info!("this process has the runs now"),
+                    true if has_waited => tracing::info!("this process has the runs now"),
                     true => {}
                     false => tracing::warn!("taking over the runs from {}", name_of(holder.as_ref(), false)),
                 }

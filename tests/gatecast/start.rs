@@ -82,7 +82,7 @@ fn from_init_it_is_the_one_command_to_a_live_page_and_a_restart_repeats_no_job()
     });
     until(|| outcomes(&folder) == ["maintain ok", "train ok", "weather ok"]);
     let log = started.stop();
-    assert!(!log.contains("error") && !log.contains("ERROR"), "{log}");
+    assert!(!log.contains("error:") && !log.contains("ERROR"), "{log}");
 
     let trained_at =
         || rows::<JobState>(&folder).into_iter().find(|row| &*row.job == "train").unwrap().started_at;

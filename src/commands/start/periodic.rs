@@ -3,6 +3,7 @@
 //! Each has threads and a connection to the lake of its own, at the lowest priority. So a run never queues behind
 //! one, and has the processor whenever it wants it.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
@@ -12,11 +13,11 @@ use anyhow::Result;
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::lake::Row;
 use gatecast_jobs::tables::{Model, Weather};
-use gatecast_jobs::{Config, Job, Leader, Periodic};
+use gatecast_jobs::{Config, Job, Leader, Maintained, Periodic};
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{Heavy, Now};
-use crate::commands::{heavy, maintain, perform, weather};
+use crate::commands::{heavy, perform, weather};
 
 /// A job that is still in a slow request, or fitting a site, is then left behind. It can commit nothing more.
 const STOP_WITHIN: Duration = Duration::from_secs(10);
@@ -82,6 +83,18 @@ fn try_once(kind: Periodic, job: &Job, run_wanted: &AtomicBool) -> Vec<String> {
         run_wanted.store(true, Ordering::Relaxed);
     }
     report.problems.into_iter().chain(failure).collect()
+}
+
+/// In one line, where the command prints one for each table.
+fn maintain(job: &Job) -> Result<()> {
+    let done = gatecast_jobs::maintain(job)?;
+    let sum = |count: fn(&Maintained) -> usize| done.iter().map(count).sum::<usize>();
+    let (expired, compacted, vacuumed) =
+        (sum(|one| one.rows_expired), sum(|one| one.files_compacted), sum(|one| one.files_vacuumed));
+    Ok(writeln!(
+        std::io::stdout(),
+        "maintained the lake: {expired} rows expired, {compacted} files compacted, {vacuumed} vacuumed"
+    )?)
 }
 
 /// Of this thread, and of those that it starts. Only on Linux does a thread have a priority of its own.
