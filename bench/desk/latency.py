@@ -26,7 +26,7 @@ NOON = datetime(2026, 6, 17, 12, tzinfo=UTC)
 SITES, CLIENTS = 1000, 50
 RUNS, RUN_EVERY_SECONDS = 10, 5.0
 POLICY = '[[role]]\nid = "desk"\ntables = ["gold/*"]\nsites = {sites}\nmask = ["q05_mw"]\n'
-# As in deploy/gatecast-serve.service. Clients get it too, since they stand in for other machines.
+# As in deploy/systemd/gatecast-serve.service. Clients get it too, since they stand in for other machines.
 DESK_NICE = -10
 DESK_ENVIRONMENT = {"MIMALLOC_PURGE_DELAY": "-1"}
 

@@ -1,6 +1,6 @@
-"""Replays a month of 5-minute runs with faults, and counts the missed gates. docs/performance.md has the method.
+"""Replays a month of 5-minute runs with faults, and counts the missed gates.
 
-Usage: bench/run month [--days N] [--seed N]. The last line is JSON. The exit status is 1 if a gate was missed, or a
+docs/performance.md has the method. The last line is JSON. The exit status is 1 if a gate was missed, or a
 reading was lost or doubled.
 """
 
@@ -157,7 +157,7 @@ class Replay:
             self.gatecast("train", "--now", end.isoformat())
 
     def judge_gate(self, gate: datetime) -> None:
-        """As a trader's own reader would: every site needs a forecast of the last five minutes, for what closes."""
+        """Reads as a trader would. What closes needs a forecast of the last five minutes, for every site."""
         periods = [gate + GATE_BEFORE]
         # Noon in Berlin closes tomorrow, of which this is the last period.
         periods += [gate + timedelta(hours=36) - PERIOD] * ((gate.hour, gate.minute) == (10, 0))

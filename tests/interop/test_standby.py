@@ -1,15 +1,17 @@
 """A leader and a standby, on a folder and on S3. The leader is killed and frozen at random moments."""
 
+import json
 import os
 import random
 import signal
+import sys
 import time
 from collections import Counter
 from itertools import pairwise
 
 import pytest
 from harness.modbus import POWER_METER, Unit
-from harness.processes import until
+from harness.processes import REPOSITORY, run, until
 from harness.programs import Jobs, wind_site
 
 ROUNDS = int(os.environ.get("GATECAST_STANDBY_ROUNDS", 4))
@@ -65,9 +67,8 @@ def test_kills_and_freezes_lose_nothing_double_nothing_and_publish_nothing_older
         before, struck_at = forecasts(standby), time.monotonic()
         leader.child.send_signal(signal.SIGSTOP if is_frozen else signal.SIGKILL)
         until(lambda: forecasts(standby) > before, "the standby's forecast")  # noqa: B023
-        print(
-            f"{store}, {'frozen' if is_frozen else 'killed'}: a forecast after {time.monotonic() - struck_at:.1f} s"
-        )
+        seconds = time.monotonic() - struck_at
+        print(f"{store}, {'frozen' if is_frozen else 'killed'}: a forecast after {seconds:.1f} s")
         if is_frozen:
             time.sleep(luck.random())
             waits = leader.log().count("standing by")
@@ -121,3 +122,11 @@ def test_without_standby_a_second_is_turned_away_from_a_bucket_and_a_replaced_on
     first.child.send_signal(signal.SIGCONT)
     assert first.child.wait(60) == 1 and "taken over" in first.log()
     assert second.stop() == 0
+
+
+def test_some_hours_of_the_month_with_faults_miss_no_gate(gatecast_bin):
+    bench = REPOSITORY / "bench"
+    environment = os.environ | {"GATECAST": str(gatecast_bin), "PYTHONPATH": str(bench / "five-minute")}
+    replayed = run(sys.executable, bench / "month/replay.py", "--days", 0.17, env=environment)
+    figures = json.loads(replayed.stdout.splitlines()[-1])
+    assert (figures["gates"], figures["gates_missed"], figures["readings_lost"]) == (16, 0, 0)
