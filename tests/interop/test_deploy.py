@@ -1,4 +1,4 @@
-"""The files in deploy/ and the commands in docs/operations.md, against the programs that read them."""
+"""The files in deploy/ and the commands in the manual, against the programs that read them."""
 
 import getpass
 import json
@@ -21,12 +21,13 @@ from harness.programs import Jobs, wind_site
 
 DEPLOY = REPOSITORY / "deploy"
 MANUAL = (REPOSITORY / "docs/operations.md").read_text()
+GUIDE = (REPOSITORY / "docs/guides/operate.md").read_text()
 UNITS = [unit for unit in sorted(DEPLOY.glob("systemd/*")) if unit.stem != "gatecast-edge"]
 KUBERNETES = DEPLOY / "kubernetes"
 
 
 def manual_block(starting):
-    [block] = [text for text in re.findall(r"```\w+\n(.*?)```", MANUAL, re.S) if text.startswith(starting)]
+    [block] = [text for text in re.findall(r"```\w+\n(.*?)```", GUIDE, re.S) if text.startswith(starting)]
     return block
 
 
