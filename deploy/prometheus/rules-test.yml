@@ -31,7 +31,18 @@ tests:
         eval_time: 17m
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: "No Gatecast server reports its status, so no other alert can fire." }
+            exp_annotations: { summary: "No Gatecast server of a lake reports its status, so no other alert can fire for it." }
+
+  - name: losing one lake of two is critical
+    interval: 1m
+    input_series:
+      - { series: 'up{job="gatecast-north", instance="a"}', values: 0x10 }
+      - { series: 'up{job="gatecast-south", instance="b"}', values: 1x10 }
+      - { series: 'gatecast_status_timestamp_seconds{job="gatecast-south", instance="b"}', values: 0+60x10 }
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="GatecastSilent", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{ labels: '{job="gatecast-north"}', value: 1 }]
 
   - name: a metrics file that is no longer written is noticed
     interval: 1m

@@ -4,11 +4,12 @@ groups:
   - name: gatecast
     rules:
       - alert: GatecastSilent
-        expr: absent(gatecast_status_timestamp_seconds)
+        # The second part is for a lake that is silent while another is not.
+        expr: absent(gatecast_status_timestamp_seconds) or on () max by (job) (up{job=~"gatecast.*"}) == 0
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: No Gatecast server reports its status, so no other alert can fire.
+          summary: No Gatecast server of a lake reports its status, so no other alert can fire for it.
 
       - alert: GatecastServerDown
         expr: up{job=~"gatecast.*"} == 0

@@ -9,12 +9,11 @@ use gatecast_lake::{Lake, Time};
 use tokio_util::sync::CancellationToken;
 
 use crate::Config;
-use crate::clock::Clock;
+use crate::clock::{Clock, STOP_CHECK_EVERY};
 use crate::job::{Job, Report, catching_panic};
 
 /// The length of a round that a task starts by itself.
 const OWN_ROUND: Duration = Duration::from_secs(60);
-const STOP_CHECK_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Extent {

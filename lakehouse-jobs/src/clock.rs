@@ -7,7 +7,7 @@ use gatecast_lake::Time;
 pub use gatecast_lake::wall_time;
 use tokio_util::sync::CancellationToken;
 
-const STOP_CHECK_EVERY: Duration = Duration::from_millis(50);
+pub(crate) const STOP_CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// The time that a job works by.
 #[derive(Clone, Copy, Debug)]

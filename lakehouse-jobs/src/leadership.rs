@@ -17,6 +17,8 @@ use crate::{Config, Error, Result};
 
 /// A run that has committed nothing for this long is taken to hang. The largest fleets need about a third of it.
 const HANGS_AFTER: Duration = Duration::from_secs(180);
+/// After this many times as long, the process is given up. Only a new one can get rid of a thread that hangs.
+const GIVEN_UP_AFTER_TIMES: u32 = 5;
 /// A lease that cannot be read or claimed is tried again and again, and reported this often.
 const REPORT_EVERY: Duration = Duration::from_secs(60);
 
@@ -56,6 +58,7 @@ pub(crate) struct Candidate<'a> {
     /// It waits for a live leader, where another would give up.
     stands_by: bool,
     hangs_after: Duration,
+    pub(crate) give_up: Option<fn(Duration)>,
 }
 
 /// What the leader works with, during one term.
@@ -73,7 +76,7 @@ impl<'a> Candidate<'a> {
         stop: &'a CancellationToken,
         stands_by: bool,
     ) -> Self {
-        Self { config, lake, stop, stands_by, hangs_after: HANGS_AFTER }
+        Self { config, lake, stop, stands_by, hangs_after: HANGS_AFTER, give_up: None }
     }
 
     fn takeover_after(&self) -> Duration {
@@ -138,7 +141,8 @@ impl<'a> Candidate<'a> {
         let is_unclaimed = term.number == 0 || holder.as_ref().is_some_and(|holder| holder.released);
         let is_free = match lock {
             RunLock::Taken if !self.stands_by => return Err(Error::AnotherRun),
-            RunLock::Taken => false,
+            // The last holder did without the lock too, which a frozen process has.
+            RunLock::Taken => holder.as_ref().is_some_and(|holder| holder.released && !holder.has_lock),
             RunLock::Held { .. } => {
                 is_unclaimed
                     || holder.as_ref().is_some_and(|holder| holder.has_lock && holder.host == me.host)
@@ -155,21 +159,22 @@ impl<'a> Candidate<'a> {
             }
             _ => Instant::now(),
         };
-        if is_free || unchanged_since.elapsed() >= self.takeover_after() {
-            if let Some(lease) = self.lake.claim_after(&term, me, self.takeover_after() / 2)? {
-                match is_unclaimed {
-                    true if has_waited => tracing::info!("this process has the runs now"),
-                    true => {}
-                    false => tracing::warn!("taking over the runs from {}", name_of(holder.as_ref(), false)),
-                }
-                return Ok(Some((lease, lock)));
+        if (is_free || unchanged_since.elapsed() >= self.takeover_after())
+            && let Some(lease) = self.lake.claim_after(&term, me, self.takeover_after() / 2)?
+        {
+            match is_unclaimed {
+                true if has_waited => tracing::info!("this process has the runs now"),
+                true => {}
+                false => tracing::warn!("taking over the runs from {}", name_of(holder.as_ref(), false)),
             }
+            return Ok(Some((lease, lock)));
         }
         *watched = Some((term, unchanged_since));
         Ok(None)
     }
 
-    /// Cancels `stop` if another process takes over. Returns whether the run hung at that time.
+    /// Until the work has `finished`. Cancels `stop` if another process takes over, and returns whether the run hung
+    /// at that time.
     fn keep_renewing(
         &self,
         lease: &Lease,
@@ -182,21 +187,31 @@ impl<'a> Candidate<'a> {
         loop {
             sleep_unless_stopped(finished, self.takeover_after() / 5);
             if finished.is_cancelled() {
-                return false;
+                return hangs;
+            }
+            let idle_for = progress.idle_for();
+            if idle_for >= self.hangs_after * GIVEN_UP_AFTER_TIMES {
+                self.give_up.iter().for_each(|give_up| give_up(idle_for));
+            }
+            if lease.is_over() {
+                stop.cancel();
+                continue;
             }
             // A predecessor that was frozen keeps the lock until it wakes or is killed.
             if matches!(lock, RunLock::Taken) {
                 lock = RunLock::try_take(self.config).unwrap_or(RunLock::Taken);
             }
-            if !std::mem::replace(&mut hangs, progress.idle_for() >= self.hangs_after) && hangs {
-                let seconds = self.hangs_after.as_secs();
+            if !std::mem::replace(&mut hangs, idle_for >= self.hangs_after) && hangs {
+                let seconds = idle_for.as_secs();
                 tracing::error!("the run has made no progress for {seconds} s, so a standby may take over");
             }
             match if hangs { lease.confirm() } else { lease.renew(lock.is_held()) } {
                 Ok(()) => is_failing = false,
                 Err(LakeError::LeaseLost) => {
                     stop.cancel();
-                    return hangs;
+                    if hangs {
+                        tracing::error!("another process has taken over, and this one's run still hangs");
+                    }
                 }
                 Err(error) if !std::mem::replace(&mut is_failing, true) => {
                     tracing::warn!("the lease was not renewed, so a standby may take over: {error}");
@@ -220,12 +235,15 @@ fn name_of(holder: Option<&Holder>, is_unclaimed: bool) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::Relaxed;
     use std::sync::mpsc;
 
     use super::*;
 
     #[test]
     fn a_leader_whose_run_hangs_is_replaced_though_its_process_lives() {
+        static GAVE_UP: AtomicBool = AtomicBool::new(false);
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("gatecast.toml");
         std::fs::write(&path, "lake = { uri = 'lake' }\nrun = { takeover_after = '1s' }").unwrap();
@@ -234,8 +252,9 @@ mod tests {
         let (leads, leading) = mpsc::channel();
         std::thread::scope(|scope| {
             let hung = scope.spawn(|| {
-                let first =
-                    Candidate { hangs_after: Duration::ZERO, ..Candidate::new(&config, &lake, &stop, false) };
+                let mut first = Candidate::new(&config, &lake, &stop, false);
+                first.hangs_after = Duration::ZERO;
+                first.give_up = Some(|_| GAVE_UP.store(true, Relaxed));
                 first.lead(|leader| {
                     leads.send(()).unwrap();
                     sleep_unless_stopped(leader.stop, Duration::from_secs(90));
@@ -252,5 +271,6 @@ mod tests {
             second.unwrap();
             assert!(matches!(hung.join().unwrap(), Err(Error::Lake(LakeError::LeaseLost))));
         });
+        assert!(GAVE_UP.load(Relaxed));
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use gatecast_lake::{Lake, Lane, Row};
 use tokio_util::sync::CancellationToken;
 
-use crate::clock::{Clock, sleep_unless_stopped};
+use crate::clock::{Clock, STOP_CHECK_EVERY, sleep_unless_stopped};
 use crate::governance::lineage::Emitter;
 use crate::ingest::broker::{Inbox, Queue};
 use crate::job::{Job, Progress, Report, catching_panic};
@@ -20,7 +20,6 @@ const CONTINUOUS_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 const RECONNECT_AFTER: Duration = Duration::from_secs(5);
 /// How often a continuous job looks for what feeds, the server or commands have landed: on disk, and in a bucket.
 const BRONZE_CHECK_EVERY: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(5)];
-const STOP_CHECK_EVERY: Duration = Duration::from_millis(100);
 
 /// Runs against the configured broker, if there is one, as often as the trigger says.
 pub struct Runner<'a> {
@@ -42,6 +41,8 @@ pub struct Service<'a> {
     pub telemetry_spacing: Duration,
     /// Set from outside, for a run at once.
     pub run_wanted: Option<&'a AtomicBool>,
+    /// Called when a run has hung for so long that the process should end.
+    pub give_up: Option<fn(Duration)>,
     pub around_term: Option<&'a AroundTerm<'a>>,
 }
 
@@ -74,7 +75,9 @@ impl Runner<'_> {
                 _lock => Runs { of: self, service, emitter, progress: &Progress::new() }.all(done),
             };
         }
-        Candidate::new(self.config, self.lake, &self.stop, service.stands_by).lead(|leader| {
+        let mut candidate = Candidate::new(self.config, self.lake, &self.stop, service.stands_by);
+        candidate.give_up = service.give_up;
+        candidate.lead(|leader| {
             // A replay's first run is at exactly the time asked for, unless it had to wait.
             let clock = if service.stands_by { self.clock.moved_on() } else { self.clock };
             let (lake, stop) = (&self.lake.under(leader.lease.clone()), leader.stop.clone());

@@ -1,5 +1,6 @@
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use gatecast_jobs::status::spell;
@@ -25,9 +26,15 @@ pub fn run(config: &Config, options: &args::Run) -> Result<ExitCode> {
         stop: stop_on_signal()?,
     };
     let mut code = ExitCode::SUCCESS;
-    let service = Service { stands_by: options.standby, ..Service::default() };
+    let service = Service { stands_by: options.standby, give_up: Some(give_up), ..Service::default() };
     runner.follow_as(service, |outcome| code = print_outcome(config, outcome))?;
     Ok(if options.trigger.repeats() { ExitCode::SUCCESS } else { code })
+}
+
+/// Ending at any moment loses nothing, and lets systemd or Kubernetes start a sound process.
+pub(super) fn give_up(idle_for: Duration) {
+    eprintln!("error: the run has made no progress for {} s, so this process ends", idle_for.as_secs());
+    std::process::exit(FAILED.into());
 }
 
 pub(super) fn print_outcome(config: &Config, outcome: gatecast_jobs::Result<Report>) -> ExitCode {

@@ -10,7 +10,7 @@ use gatecast_jobs::clock::wall_time;
 use gatecast_jobs::lake::{Filter, Row};
 use gatecast_jobs::tables::{JobState, LatestForecast};
 
-use crate::exports::{config, edit_config, hill, hill_served_by, power_kw, printed, weather_service};
+use crate::exports::{HILL, config, edit_config, hill, hill_served_by, power_kw, printed, weather_service};
 use crate::fake_open_meteo::Fault;
 use crate::served::{Served, until};
 use crate::support::{BINARY, Folder, assert_has};
@@ -106,6 +106,23 @@ fn a_failing_job_and_a_taken_port_stop_nothing_else_and_status_names_the_job() {
     drop(port);
     assert_eq!(started.await_page().get("/health").status, 200);
     started.stop();
+}
+
+#[test]
+fn a_job_that_is_left_behind_begins_again_and_one_whose_process_died_is_reported() {
+    let (silent, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), Folder::empty());
+    folder.run(&format!("{HILL} --weather-url http://{}", silent.local_addr().unwrap()));
+    let start = |log_name| Started::new(&folder, log_name, "--without desk,train,maintain");
+    let (first, _request) = (start("first.log"), silent.accept().unwrap());
+    assert_has(&first.stop(), &["weather is left unfinished"]);
+    assert_eq!(outcomes(&folder), ["weather stopped"]);
+
+    let (second, _request) = (start("second.log"), silent.accept().unwrap());
+    drop(second);
+    let third = start("third.log");
+    until(|| outcomes(&folder) == ["weather failed"]);
+    assert_has(&printed(3, folder.try_run("status")), &["job_failed", "its process died"]);
+    third.stop();
 }
 
 #[test]

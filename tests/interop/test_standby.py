@@ -130,3 +130,18 @@ def test_some_hours_of_the_month_with_faults_miss_no_gate(gatecast_bin):
     replayed = run(sys.executable, bench / "month/replay.py", "--days", 0.17, env=environment)
     figures = json.loads(replayed.stdout.splitlines()[-1])
     assert (figures["gates"], figures["gates_missed"], figures["readings_lost"]) == (16, 0, 0)
+
+
+def test_a_frozen_leaders_lock_does_not_delay_the_handover_after_it(jobs, spawn, gatecast_bin):
+    def start():
+        return spawn(gatecast_bin, "--config", jobs.config, *RUN, "--standby")
+
+    frozen = start()
+    until(lambda: forecasts(frozen), "the first forecast")
+    frozen.child.send_signal(signal.SIGSTOP)
+    second = start()
+    until(lambda: forecasts(second), "the second's forecast")
+    assert second.stop() == 0
+    third = start()
+    until(lambda: forecasts(third), "the third's forecast")
+    assert "standing by" not in third.log()

@@ -9,13 +9,16 @@ use chrono::{DurationRound, TimeDelta};
 use gatecast_lake::{Filter, Lane, PassOver, Region, Row, Span, Text, Time};
 
 use crate::Result;
-use crate::clock::sleep_unless_stopped;
+use crate::clock::{sleep_unless_stopped, spell};
 use crate::job::{Job, catching_panic};
 use crate::leadership::host_name;
 use crate::tables::JobState;
 
 /// A wait is worked out again this often, since the clock may be set meanwhile.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// A job that is no longer scheduled keeps its last row, which must not raise an alert for ever.
+const FAILURE_COUNTS_FOR: TimeDelta = TimeDelta::hours(24);
+const DIED: &str = "its process died or was replaced while it ran; it may have run out of memory";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Periodic {
@@ -28,11 +31,15 @@ struct Timetable {
     period: TimeDelta,
     /// After each multiple of the period, in UTC.
     offset: TimeDelta,
-    /// After a try that failed, or never ended.
+    /// After a try that failed.
     retry_after: TimeDelta,
+    /// A try that has run for longer is taken to hang.
+    longest: TimeDelta,
 }
 
 impl Periodic {
+    pub const ALL: [Self; 3] = [Self::Weather, Self::Train, Self::Maintain];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Weather => "weather",
@@ -43,13 +50,13 @@ impl Periodic {
 
     /// As the systemd timers have it.
     fn timetable(self) -> Timetable {
-        let [period, offset, retry_after] = match self {
-            Self::Weather => [30, 2, 5],
-            Self::Maintain => [24 * 60, 31, 60],
-            Self::Train => [24 * 60, 91, 60],
+        let [period, offset, retry_after, longest] = match self {
+            Self::Weather => [30, 2, 5, 25],
+            Self::Maintain => [24 * 60, 31, 60, 20 * 60],
+            Self::Train => [24 * 60, 91, 60, 20 * 60],
         }
         .map(TimeDelta::minutes);
-        Timetable { period, offset, retry_after }
+        Timetable { period, offset, retry_after, longest }
     }
 
     fn due_at(self, last: Option<&JobState>, now: Time) -> Time {
@@ -57,13 +64,40 @@ impl Periodic {
         let Some(last) = last.filter(|last| last.started_at <= now && &*last.outcome != "stopped") else {
             return now;
         };
-        let Timetable { period, offset, retry_after } = self.timetable();
+        let Timetable { period, offset, retry_after, .. } = self.timetable();
         let next =
             (last.started_at - offset).duration_trunc(period).map_or(now, |slot| slot + offset + period);
         if &*last.outcome == "ok" {
             next
         } else {
             next.min(last.finished_at.unwrap_or(last.started_at) + retry_after)
+        }
+    }
+
+    /// What is wrong with this job, if its row is this one.
+    pub(crate) fn failure(self, last: &JobState, now: Time) -> Option<String> {
+        let overdue_at = last.started_at + self.timetable().longest;
+        if *last.job != *self.name() || now > last.finished_at.unwrap_or(overdue_at) + FAILURE_COUNTS_FOR {
+            return None;
+        }
+        if last.finished_at.is_none() && now > overdue_at {
+            let age = spell(now - last.started_at);
+            return Some(format!("it began {age} ago and has not ended: restart `gatecast start`"));
+        }
+        last.error.as_ref().map(|error| error.replace('\n', "; "))
+    }
+
+    /// For a try that is left behind as its term ends, so that the next term does not take it for a crash.
+    pub fn record_stop(self, job: &Job) {
+        match self.last_try(job) {
+            Ok(Some(last)) if last.finished_at.is_none() => {
+                self.record(
+                    job,
+                    &JobState { finished_at: Some(job.clock.now()), outcome: "stopped".into(), ..last },
+                );
+            }
+            Ok(_) => {}
+            Err(error) => tracing::warn!("the stop of {} is not in ops/jobs: {error}", self.name()),
         }
     }
 
@@ -78,6 +112,12 @@ impl Periodic {
             tracing::warn!("{} starts now, since its last try is not known: {error}", self.name());
             None
         });
+        if let Some(last) = last.as_mut().filter(|last| last.finished_at.is_none()) {
+            tracing::error!("{}: {DIED}", self.name());
+            (last.finished_at, last.outcome, last.error) =
+                (Some(of.clock.now()), "failed".into(), Some(DIED.into()));
+            self.record(of, last);
+        }
         while !of.stop.is_cancelled() {
             let now = of.clock.now();
             match (self.due_at(last.as_ref(), now) - now).to_std() {
@@ -149,6 +189,11 @@ mod tests {
         format!("2026-06-{time}:00Z").parse().unwrap()
     }
 
+    fn state(job: Periodic, started: &str, finished: Option<&str>, outcome: &str) -> JobState {
+        let (job, host, outcome) = (job.name().into(), "a".into(), outcome.into());
+        JobState { job, host, started_at: at(started), finished_at: finished.map(at), outcome, error: None }
+    }
+
     #[test]
     fn a_job_is_due_at_its_next_slot_and_sooner_after_a_failure() {
         let now = at("02T12:00");
@@ -156,23 +201,26 @@ mod tests {
             (Periodic::Train, "02T01:31", Some("02T03:00"), "ok", "03T01:31"),
             (Periodic::Train, "02T01:30", Some("02T03:00"), "ok", "02T01:31"),
             (Periodic::Train, "02T11:00", Some("02T11:50"), "failed", "02T12:50"),
-            (Periodic::Train, "02T11:30", None, "running", "02T12:30"),
             (Periodic::Train, "02T11:30", Some("02T11:59"), "stopped", "02T12:00"),
             (Periodic::Maintain, "01T09:00", Some("01T09:01"), "ok", "02T00:31"),
             (Periodic::Maintain, "09T00:31", Some("09T00:32"), "ok", "02T12:00"),
             (Periodic::Weather, "02T11:40", Some("02T11:41"), "ok", "02T12:02"),
             (Periodic::Weather, "02T11:58", Some("02T11:59"), "failed", "02T12:02"),
         ] {
-            let last = JobState {
-                job: job.name().into(),
-                host: "a".into(),
-                started_at: at(started),
-                finished_at: finished.map(at),
-                outcome: outcome.into(),
-                error: None,
-            };
+            let last = state(job, started, finished, outcome);
             assert_eq!(job.due_at(Some(&last), now), at(due), "{job:?} {started} {outcome}");
         }
         assert_eq!(Periodic::Weather.due_at(None, now), now);
+    }
+
+    #[test]
+    fn a_try_that_hangs_is_a_failure_for_a_day() {
+        let running = state(Periodic::Weather, "01T12:00", None, "running");
+        let fails_at = |now| Periodic::Weather.failure(&running, at(now)).is_some();
+        assert_eq!(
+            ["01T12:20", "01T12:30", "02T12:20", "02T12:30"].map(fails_at),
+            [false, true, true, false]
+        );
+        assert_eq!(Periodic::Train.failure(&running, at("02T12:00")), None);
     }
 }

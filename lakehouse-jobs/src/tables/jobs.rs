@@ -11,9 +11,9 @@ table! {
         host: Text,
         /// When it started.
         started_at: Time,
-        /// Null while it runs, and if its process died.
+        /// When it ended, or was found to have died. Null while it runs.
         finished_at: Option<Time>,
-        /// running, ok, failed, or stopped by a signal.
+        /// running, ok, failed, or stopped by a signal or a change to the config.
         outcome: Text,
         /// What failed when it last finished, one problem a line. Null if nothing did.
         error: Option<Text>,

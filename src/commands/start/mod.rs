@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::desk::Desk;
 use self::periodic::PeriodicJobs;
-use super::run::print_outcome;
+use super::run::{give_up, print_outcome};
 use crate::Usage;
 use crate::args::{DEFAULT_ADDRESS, parse_address};
 use crate::signals::stop_on_signal;
@@ -105,20 +105,21 @@ fn work(config: &Arc<Config>, options: &Start, stop: &CancellationToken) -> Resu
     let is_wanted =
         |part| !options.without.contains(&part) && (part != Part::Weather || config.has_weather_source());
     let jobs = Vec::from_iter(jobs.into_iter().filter_map(|(part, job)| is_wanted(part).then_some(job)));
-    let run_wanted = Arc::new(AtomicBool::new(false));
+    let (lake, run_wanted) = (&config.open_lake()?, Arc::new(AtomicBool::new(false)));
     let around_term = |leader: &Leader, runs: &mut dyn FnMut() -> gatecast_jobs::Result<()>| {
-        let _jobs = PeriodicJobs::start(&jobs, config, leader, &run_wanted);
+        let _jobs = PeriodicJobs::start(&jobs, config, lake, leader, &run_wanted);
         runs()
     };
     let service = Service {
         stands_by: true,
         telemetry_spacing: if options.trigger.is_none() { TELEMETRY_SPACING } else { Duration::ZERO },
         run_wanted: Some(&run_wanted),
+        give_up: Some(give_up),
         around_term: Some(&around_term),
     };
     let runner = Runner {
         config,
-        lake: &config.open_lake()?,
+        lake,
         clock: Clock::LIVE,
         trigger: options.trigger.unwrap_or(Trigger::Continuous),
         skip_change_commits: false,

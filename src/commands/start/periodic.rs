@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use gatecast_jobs::clock::Clock;
-use gatecast_jobs::lake::Row;
+use gatecast_jobs::lake::{Lake, Row};
 use gatecast_jobs::tables::{Model, Weather};
 use gatecast_jobs::{Config, Job, Leader, Maintained, Periodic};
 use tokio_util::sync::CancellationToken;
@@ -20,27 +20,30 @@ use crate::args::{Heavy, Now};
 use crate::commands::{heavy, perform, weather};
 
 /// A job that is still in a slow request, or fitting a site, is then left behind. It can commit nothing more.
-const STOP_WITHIN: Duration = Duration::from_secs(10);
+const STOP_WITHIN: Duration = Duration::from_secs(2);
 
 /// The jobs of one term. Dropping it ends them.
-pub(super) struct PeriodicJobs {
+pub(super) struct PeriodicJobs<'a> {
+    config: &'a Config,
+    lake: Lake,
     stop: CancellationToken,
-    threads: Vec<JoinHandle<()>>,
+    threads: Vec<(Periodic, JoinHandle<()>)>,
 }
 
-impl PeriodicJobs {
+impl<'a> PeriodicJobs<'a> {
     /// `run_wanted` is set when a job has landed something that changes the forecast.
     pub(super) fn start(
         jobs: &[Periodic],
-        config: &Arc<Config>,
+        config: &'a Arc<Config>,
+        lake: &Lake,
         leader: &Leader,
         run_wanted: &Arc<AtomicBool>,
     ) -> Self {
         let stop = leader.stop.child_token();
         let spawn = |&kind: &Periodic| {
-            let (config, lease, stop, run_wanted) =
-                (config.clone(), leader.lease.clone(), stop.clone(), run_wanted.clone());
-            std::thread::spawn(move || {
+            let (config, lease) = (config.clone(), leader.lease.clone());
+            let (stop, run_wanted) = (stop.clone(), run_wanted.clone());
+            let thread = std::thread::spawn(move || {
                 lower_priority();
                 match config.open_lake() {
                     Ok(lake) => {
@@ -50,18 +53,29 @@ impl PeriodicJobs {
                     }
                     Err(error) => tracing::error!("{} cannot start: {error}", kind.name()),
                 }
-            })
+            });
+            (kind, thread)
         };
-        Self { threads: jobs.iter().map(spawn).collect(), stop }
+        Self {
+            config,
+            lake: lake.under(leader.lease.clone()),
+            threads: jobs.iter().map(spawn).collect(),
+            stop,
+        }
     }
 }
 
-impl Drop for PeriodicJobs {
+impl Drop for PeriodicJobs<'_> {
     fn drop(&mut self) {
         self.stop.cancel();
         let deadline = Instant::now() + STOP_WITHIN;
-        while !self.threads.iter().all(JoinHandle::is_finished) && Instant::now() < deadline {
+        while !self.threads.is_empty() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(20));
+            self.threads.retain(|(_, thread)| !thread.is_finished());
+        }
+        for (kind, _) in &self.threads {
+            tracing::info!("{} is left unfinished, and begins again with the next start", kind.name());
+            kind.record_stop(&Job::new(self.config, &self.lake, Clock::LIVE));
         }
     }
 }

@@ -21,6 +21,7 @@ use self::gateways::{backlog, gateways};
 pub use self::portfolios::PortfolioStatus;
 use self::read::{current_forecasts, last_outputs, last_run, or_empty};
 pub use self::resends::ResendStatus;
+use super::periodic::Periodic;
 pub use crate::clock::spell;
 use crate::config::Site;
 use crate::job::Job;
@@ -30,7 +31,6 @@ use crate::{Config, Result};
 
 /// How far back [`Status::gates_missed`] looks.
 pub const MISSED_GATES_COUNTED_FOR: TimeDelta = TimeDelta::hours(24);
-const FAILED_JOB_ALERTS_FOR: TimeDelta = TimeDelta::hours(24);
 
 /// The answer of `gatecast status --json`. An age is null when there is nothing at all.
 #[derive(Clone, Debug, Serialize)]
@@ -254,12 +254,11 @@ impl Status {
         Ok(())
     }
 
-    /// A job that `start` no longer schedules keeps its last row, so an old failure is left out.
     fn check_jobs(&mut self, job: &Job) -> Result<()> {
-        let recent = Filter::during(Span::since(self.checked_at - FAILED_JOB_ALERTS_FOR));
-        for state in or_empty(job.lake.rows::<JobState>(&recent).map_err(Into::into))? {
-            if let Some(error) = state.error {
-                self.alert("job_failed", &state.job, error.replace('\n', "; "));
+        let now = self.checked_at;
+        for last in or_empty(job.lake.rows::<JobState>(&Filter::ALL).map_err(Into::into))? {
+            if let Some(failure) = Periodic::ALL.into_iter().find_map(|kind| kind.failure(&last, now)) {
+                self.alert("job_failed", &last.job, failure);
             }
         }
         Ok(())
