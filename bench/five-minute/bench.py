@@ -14,6 +14,7 @@ import bucket
 import lakes
 import large
 import polars as pl
+from beside_training import beside_training
 from contenders import ColdSpark, Contender, Gatecast, Python, WarmSpark
 from fleet import ASSETS, SIGNALS, WINDOW, Fleet
 from parts import Figures, run
@@ -159,4 +160,4 @@ def backlog(work: Path, cleanup: ExitStack) -> Figures:
 
 if __name__ == "__main__":
     every = [python, python_1000, spark_cold, spark_warm, scale, age, trained, continuous, backlog]
-    run("five-minute", __doc__, [*every, *large.PARTS, *bucket.PARTS])
+    run("five-minute", __doc__, [*every, *large.PARTS, beside_training, *bucket.PARTS])

@@ -17,6 +17,7 @@ tests:
     interval: 1m
     input_series:
       - { series: 'up{job="gatecast", instance="a"}', values: 1 0x30 }
+      - { series: 'up{job="gatecast", instance="b"}', values: 1x10 0x20 }
       - { series: 'gatecast_status_timestamp_seconds{job="gatecast", instance="a"}', values: 0 stale }
       - { series: 'gatecast_status_timestamp_seconds{job="gatecast", instance="b"}', values: 0+60x10 stale }
     alert_rule_test:
