@@ -16,15 +16,33 @@ def leave(client: Client, *_: object) -> None:
     client.disconnect()
 
 
-class Broker:
-    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+class Mosquitto:
+    """A config, and a free port to start it on."""
+
+    def __init__(self, folder: Path) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
-        config = folder / "mosquitto.conf"
+        self.config = folder / "mosquitto.conf"
         settings = "allow_anonymous true\nmax_queued_messages 0\nset_tcp_nodelay true\nlog_type error\n"
-        config.write_text(f"listener {self.port} 127.0.0.1\n{settings}")
-        process = cleanup.enter_context(subprocess.Popen(["mosquitto", "-c", config]))
-        cleanup.callback(process.terminate)
+        self.config.write_text(f"listener {self.port} 127.0.0.1\n{settings}")
+
+    def start(self) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(["mosquitto", "-c", self.config])
+
+    def connect(self, client: Client) -> Client:
+        for _ in range(500):
+            try:
+                client.connect("127.0.0.1", self.port)
+                return client
+            except ConnectionRefusedError:
+                time.sleep(0.02)
+        raise TimeoutError("Mosquitto did not start")
+
+
+class Broker(Mosquitto):
+    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+        super().__init__(folder)
+        cleanup.callback(cleanup.enter_context(self.start()).terminate)
 
         # The consumer's session exists before anything is published, as it does after its first run.
         consumer = self.connect(Client(CallbackAPIVersion.VERSION2, "gatecast-jobs", clean_session=False))
@@ -36,15 +54,6 @@ class Broker:
         self.gateways.loop_start()
         cleanup.callback(self.gateways.loop_stop)
         cleanup.callback(self.gateways.disconnect)
-
-    def connect(self, client: Client) -> Client:
-        for _ in range(500):
-            try:
-                client.connect("127.0.0.1", self.port)
-                return client
-            except ConnectionRefusedError:
-                time.sleep(0.02)
-        raise TimeoutError("Mosquitto did not start")
 
     def publish(self, messages: Iterable[Message]) -> None:
         """Returns once the broker has them all."""

@@ -1,14 +1,13 @@
 """The made-up plants of the replay: gateways behind a broker that can die, and a share that can vanish."""
 
 import json
-import socket
 import subprocess
-import time
 from datetime import datetime
 from pathlib import Path
 
 import batches
 import polars as pl
+from broker import Mosquitto
 from fleet import WINDOW, Fleet, Message
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
@@ -19,25 +18,13 @@ class Gateways:
 
     def __init__(self, folder: Path, fleet: Fleet, site_ids: list[str]) -> None:
         self.fleet, self.site_ids = fleet, site_ids
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port: int = probe.getsockname()[1]
-        self.config = folder / "mosquitto.conf"
-        settings = "allow_anonymous true\nset_tcp_nodelay true\nlog_type error\n"
-        self.config.write_text(f"listener {self.port} 127.0.0.1\n{settings}")
+        self.mosquitto = Mosquitto(folder)
         self.spool: dict[tuple[str, int], Message] = {}
         self.broker: tuple[subprocess.Popen[bytes], Client] | None = None
 
     def start_broker(self) -> None:
-        process, client = (
-            subprocess.Popen(["mosquitto", "-c", self.config]),
-            Client(CallbackAPIVersion.VERSION2),
-        )
-        for _ in range(500):
-            try:
-                client.connect("127.0.0.1", self.port)
-                break
-            except ConnectionRefusedError:
-                time.sleep(0.02)
+        process = self.mosquitto.start()
+        client = self.mosquitto.connect(Client(CallbackAPIVersion.VERSION2))
         client.on_message = self._take_receipt
         client.subscribe("gatecast/v1/receipt/+", qos=1)
         client.loop_start()

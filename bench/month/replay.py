@@ -68,7 +68,7 @@ class Replay:
         )
         self.gateways = Gateways(folder, FLEET, FLEET.site_ids[:BY_GATEWAY])
         self.share = Share(folder, FLEET, FLEET.site_ids[BY_GATEWAY:])
-        FLEET.write_config(folder, self.gateways.port)
+        FLEET.write_config(folder, self.gateways.mosquitto.port)
         config = folder / "gatecast.toml"
         text = config.read_text().replace("period_minutes = 15\n", f"period_minutes = 15\n{GATES}")
         config.write_text(f'{text}[[feed]]\nid = "share"\nkind = "folder"\ndir = "share"\n')

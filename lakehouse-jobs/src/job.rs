@@ -256,7 +256,8 @@ pub(crate) fn free_in_background(rows: impl Send + 'static) {
     rayon::spawn(move || drop(rows));
 }
 
-pub(crate) fn catching_panic<T>(what: impl FnOnce() -> String, work: impl FnOnce() -> T) -> Result<T> {
+/// Turns a panic into an error that says `what` crashed, and why.
+pub fn catching_panic<T>(what: impl FnOnce() -> String, work: impl FnOnce() -> T) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
         let cause =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());

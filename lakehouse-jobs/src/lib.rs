@@ -49,6 +49,8 @@ pub use governance::{audit, lineage, tokens};
 #[doc(hidden)]
 pub use ingest::feeds::posted;
 pub use ingest::{broker, import, weather};
+#[doc(hidden)]
+pub use job::catching_panic;
 pub use job::{FeedCounts, Job, Report};
 #[doc(hidden)]
 pub use leadership::Leader;

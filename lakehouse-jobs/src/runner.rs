@@ -78,7 +78,7 @@ impl Runner<'_> {
         let mut candidate = Candidate::new(self.config, self.lake, &self.stop, service.stands_by);
         candidate.give_up = service.give_up;
         candidate.lead(|leader| {
-            // A replay's first run is at exactly the time asked for, unless it had to wait.
+            // A replay's first run is at exactly the time asked for, except in a standby, which may have waited.
             let clock = if service.stands_by { self.clock.moved_on() } else { self.clock };
             let (lake, stop) = (&self.lake.under(leader.lease.clone()), leader.stop.clone());
             let of = &Runner { lake, stop, clock, ..*self };

@@ -1,12 +1,12 @@
 //! Reloads the config file, its sheets and `ops/tokens` when they change, so that neither needs a restart.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gatecast_jobs::audit::{self, Event};
 use gatecast_jobs::clock::Clock;
-use gatecast_jobs::config::FileStamps;
+use gatecast_jobs::config::ConfigWatcher;
 use gatecast_jobs::lake::{Lake, LakeError, Row};
 use gatecast_jobs::tables::Token;
 use gatecast_jobs::{Config, Error, Job, tokens};
@@ -15,23 +15,15 @@ use tokio::sync::watch;
 use super::Access;
 use crate::polling::TablePoller;
 
-/// A config that failed to load is retried: a read error can clear without a change to the file's time or size.
-const RETRY_AFTER: Duration = Duration::from_secs(2);
-
 /// A revocation is promised to hold within two seconds.
 const BUCKET_INTERVAL: Duration = Duration::from_millis(1200);
 
 pub(crate) struct AccessLoader {
-    path: PathBuf,
     lake: Lake,
     access: watch::Sender<Access>,
     tokens: TablePoller,
-    /// The files' stamps when they were last loaded, and at the last poll. Roles pick sites by attributes, so a sheet
-    /// is part of the policy.
-    loaded: FileStamps,
-    seen: FileStamps,
-    /// When loading it last failed, unless it has succeeded since.
-    failed_at: Option<Instant>,
+    /// Roles pick sites by attributes, so a sheet is part of the policy.
+    files: ConfigWatcher,
 }
 
 impl AccessLoader {
@@ -49,9 +41,8 @@ impl AccessLoader {
         };
         let (access, tokens) =
             (watch::Sender::new(access), TablePoller::new(Token::TABLE, &lake, BUCKET_INTERVAL));
-        let seen = FileStamps::of(path, &access.borrow().config);
-        let mut loader =
-            Self { path: path.into(), lake, access, tokens, loaded: seen.clone(), seen, failed_at: None };
+        let files = ConfigWatcher::new(path, &access.borrow().config);
+        let mut loader = Self { lake, access, tokens, files };
         loader.read_tokens()?;
         Ok(loader)
     }
@@ -64,14 +55,7 @@ impl AccessLoader {
         if let Err(error) = self.read_tokens() {
             tracing::debug!("{error}");
         }
-        // Half a file can be a valid policy that grants more, so wait until two polls find it unchanged.
-        let stamps = FileStamps::of(&self.path, &self.access.borrow().config);
-        let has_changed = self.loaded != stamps;
-        let is_due = self.failed_at.is_some_and(|failed_at| failed_at.elapsed() >= RETRY_AFTER);
-        if std::mem::replace(&mut self.seen, stamps.clone()) == stamps && (has_changed || is_due) {
-            self.loaded = stamps;
-            self.reload(has_changed);
-        }
+        self.reload_if_changed();
     }
 
     fn read_tokens(&mut self) -> Result<(), LakeError> {
@@ -90,11 +74,10 @@ impl AccessLoader {
         Ok(())
     }
 
-    fn reload(&mut self, has_changed: bool) {
+    fn reload_if_changed(&mut self) {
         let Access { config: old, needs_token, .. } = self.access.borrow().clone();
-        let loaded = old.reload(&self.path).map(Arc::new);
-        self.failed_at = loaded.is_err().then(Instant::now);
-        let recorded = match loaded {
+        let Some(loaded) = self.files.poll(&old) else { return };
+        let recorded = match loaded.map(Arc::new) {
             Ok(config) => {
                 if config.serve() != old.serve() {
                     tracing::warn!("a change to [serve] needs a restart");
@@ -113,13 +96,11 @@ impl AccessLoader {
                 tracing::info!("the config was read again");
                 audit::record_policy(&Job::new(&config, &self.lake, Clock::LIVE))
             }
-            // This failure has been reported.
-            Err(_) if !has_changed => return,
             Err(reason) => {
                 let problem = format!("the config has changed, and the old one stays in use: {reason}");
                 tracing::error!("{problem}");
                 self.access.send_modify(|access| access.problem = Some(problem));
-                let event = Event::command("policy", &self.path.to_string_lossy(), "refused");
+                let event = Event::command("policy", &self.files.path().to_string_lossy(), "refused");
                 audit::record(
                     &Job::new(&old, &self.lake, Clock::LIVE),
                     event.because("the config is not valid"),
@@ -128,7 +109,7 @@ impl AccessLoader {
         };
         if let Err(error) = recorded {
             tracing::error!("the policy's change is not yet in the audit: {error}");
-            self.loaded = FileStamps::default();
+            self.files.read_again();
         }
     }
 }

@@ -22,7 +22,7 @@ pub(crate) use self::element::Index;
 pub use self::findings::InvalidConfig;
 pub(crate) use self::findings::{Findings, Place};
 pub(crate) use self::instances::{Instance, Repeat, numbers};
-pub(crate) use self::profile::{NO_POINTS, load_profile, rows_of_both, rows_with_profile};
+pub(crate) use self::profile::{load_profile, require_points, rows_of_both, rows_with_profile};
 pub(crate) use self::rows::{InlinePoint, PointSource, Row, read as read_rows};
 use crate::drivers::Link;
 use crate::recorder::Device;

@@ -36,7 +36,12 @@ pub(crate) fn rows_of_both(
     sources.into_iter().flat_map(|source| read_rows(source, columns, findings)).collect()
 }
 
-pub(crate) const NO_POINTS: &str = "has no points; set points, points_file or profile";
+/// A problem that was found since `problems_before` already says why there are none.
+pub(crate) fn require_points(rows: &[Row], device: &Place, problems_before: usize, findings: &mut Findings) {
+    if rows.is_empty() && findings.count() == problems_before {
+        findings.add(device.clone(), "has no points; set points, points_file or profile");
+    }
+}
 
 pub(crate) fn rows_with_profile(
     own: PointSource<'_>,
@@ -48,8 +53,6 @@ pub(crate) fn rows_with_profile(
     let (profile, profile_place) = load_profile::<Profile>(place, profile, findings);
     let shared = PointSource::new(&profile_place, &profile.points, &profile.points_file, &profile.encoding);
     let rows = rows_of_both([shared, own], columns, findings);
-    if rows.is_empty() && findings.count() == problems_before {
-        findings.add(place.clone(), NO_POINTS);
-    }
+    require_points(&rows, place, problems_before, findings);
     rows
 }

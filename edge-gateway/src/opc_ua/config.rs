@@ -185,9 +185,7 @@ impl DeviceTable {
             PointSource::new(place, &self.points, &self.points_file, &self.encoding),
         ];
         let rows = config::rows_of_both(sources, &["node", "index"], findings);
-        if rows.is_empty() && findings.count() == problems_before {
-            findings.add(place.clone(), config::NO_POINTS);
-        }
+        config::require_points(&rows, place, problems_before, findings);
         let points: Vec<_> =
             rows.iter().map(|row| (Mapping::read(row, findings), row.required("node", findings))).collect();
 

@@ -36,7 +36,7 @@ pub use gatecast_intake::parse_time;
 use gatecast_lake::{ByText, Lake, LakeError, Location, TableDef, Text, Time};
 pub use portfolios::{Ess, Portfolio, Subject};
 #[doc(hidden)]
-pub use reload::FileStamps;
+pub use reload::ConfigWatcher;
 pub use roles::{Role, Writable};
 pub(crate) use services::LineageSettings;
 #[doc(hidden)]
@@ -226,11 +226,6 @@ impl Config {
             Some(tables) => lake.with_change_feeds(tables),
             None => lake,
         })
-    }
-
-    /// The spreadsheets that it was read from, beside the config file itself.
-    pub fn sheet_paths(&self) -> &[PathBuf] {
-        &self.sheet_paths
     }
 
     pub fn has_broker(&self) -> bool {

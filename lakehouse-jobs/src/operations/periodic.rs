@@ -101,11 +101,11 @@ impl Periodic {
         }
     }
 
-    /// Calls `work` whenever this job is due, until `of` is stopped. `work` returns what failed.
-    pub fn follow(self, of: &Job, mut work: impl FnMut(&Job) -> Vec<String>) {
+    /// Calls `work` whenever this job is due, until `of` is stopped. `work` returns what failed, and
+    /// `of` records it.
+    pub fn follow(self, of: &Job, mut work: impl FnMut() -> Vec<String>) {
         let new_job = || {
             of.lake.refresh();
-            of.lake.forget_bad_files();
             Job::new(of.config, of.lake, of.clock).stopped_by(of.stop.clone())
         };
         let mut last = self.last_try(&new_job()).unwrap_or_else(|error| {
@@ -140,7 +140,7 @@ impl Periodic {
         self,
         job: &Job,
         last_error: Option<Text>,
-        work: &mut impl FnMut(&Job) -> Vec<String>,
+        work: &mut impl FnMut() -> Vec<String>,
     ) -> JobState {
         let mut state = JobState {
             job: self.name().into(),
@@ -151,8 +151,8 @@ impl Periodic {
             error: last_error,
         };
         self.record(job, &state);
-        let problems = catching_panic(|| self.name().into(), || work(job))
-            .unwrap_or_else(|crash| vec![crash.to_string()]);
+        let problems =
+            catching_panic(|| self.name().into(), work).unwrap_or_else(|crash| vec![crash.to_string()]);
         state.finished_at = Some(job.clock.now());
         if job.stop.is_cancelled() && !problems.is_empty() {
             state.outcome = "stopped".into();

@@ -7,6 +7,7 @@ mod base;
 mod batteries;
 mod broker_check;
 mod config;
+mod config_reload;
 mod damage;
 mod definitions;
 mod faults;

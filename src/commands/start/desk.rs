@@ -1,14 +1,15 @@
 //! The desk under `start`. If it fails it is opened again, and the jobs go on meanwhile.
 
-use std::io::Write;
 use std::net::SocketAddr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Duration;
 
 use gatecast_desk::{ServeError, Server};
+use gatecast_jobs::catching_panic;
 use gatecast_jobs::clock::sleep_unless_stopped;
 use tokio_util::sync::CancellationToken;
+
+use crate::commands::serve::announce_and_run;
 
 const REOPEN_AFTER: Duration = Duration::from_secs(5);
 
@@ -34,13 +35,12 @@ impl<'a> Desk<'a> {
                 let server =
                     opened.take().unwrap_or_else(|| Server::bind(self.config_path, self.address, None))?;
                 reported = None;
-                writeln!(std::io::stdout(), "serving {}", server.url()).ok();
                 // The server cancels its token when one of its threads dies.
-                server.run(&stop.child_token())
+                announce_and_run(server, &stop.child_token())
             };
-            let failure = match catch_unwind(AssertUnwindSafe(serve)) {
+            let failure = match catching_panic(|| "the desk".into(), serve) {
                 Ok(served) => served.err().map(|error| error.to_string()),
-                Err(_) => Some("it crashed".to_owned()),
+                Err(crash) => Some(crash.to_string()),
             };
             if let Some(failure) = failure.as_ref().filter(|_| failure != reported) {
                 tracing::error!("there is no page for now, and it is tried every few seconds: {failure}");

@@ -4,7 +4,6 @@
 
 mod desk;
 mod periodic;
-mod reload;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -13,8 +12,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::Result;
-use gatecast_jobs::clock::Clock;
-use gatecast_jobs::config::FileStamps;
+use gatecast_jobs::clock::{Clock, sleep_unless_stopped};
+use gatecast_jobs::config::ConfigWatcher;
 use gatecast_jobs::lake::joined;
 use gatecast_jobs::{Config, Error, Leader, Periodic, Runner, Service, Trigger};
 use tokio_util::sync::CancellationToken;
@@ -28,6 +27,7 @@ use crate::signals::stop_on_signal;
 
 /// Each run stores a forecast of every site, so telemetry that trickles in must not start one after another.
 const TELEMETRY_SPACING: Duration = Duration::from_secs(60);
+const CONFIG_CHECK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -57,7 +57,7 @@ pub fn start(config_path: &Path, options: &Start) -> Result<()> {
         );
     }
     let (mut config, stop) = (Arc::new(Config::load(config_path)?), stop_on_signal()?);
-    let mut stamps = FileStamps::of(config_path, &config);
+    let mut files = ConfigWatcher::new(config_path, &config);
     // Threads inherit their priority, so the runs' pool must not be started from a job that has lowered its own.
     rayon::current_num_threads();
     let desk = (!options.without.contains(&Part::Desk)).then(|| Desk::open(config_path, options.listen));
@@ -67,7 +67,7 @@ pub fn start(config_path: &Path, options: &Start) -> Result<()> {
         if let Some(desk) = desk {
             scope.spawn(|| desk.serve(&stop));
         }
-        while let Some(changed) = work_until_changed(config_path, &config, &mut stamps, options, &stop)? {
+        while let Some(changed) = work_until_changed(&config, &mut files, options, &stop)? {
             tracing::info!("the jobs start again, with the changed config");
             config = Arc::new(changed);
         }
@@ -77,9 +77,8 @@ pub fn start(config_path: &Path, options: &Start) -> Result<()> {
 
 /// Returns the new config, or `None` once the process is stopped.
 fn work_until_changed(
-    config_path: &Path,
     config: &Arc<Config>,
-    stamps: &mut FileStamps,
+    files: &mut ConfigWatcher,
     options: &Start,
     stop: &CancellationToken,
 ) -> Result<Option<Config>> {
@@ -87,13 +86,28 @@ fn work_until_changed(
     std::thread::scope(|scope| {
         let watcher = scope.spawn(|| {
             let _end_work = until.clone().drop_guard();
-            reload::await_change(config_path, config, stamps, &until)
+            await_change(config, files, &until)
         });
         let end_watch = until.clone().drop_guard();
         work(config, options, &until)?;
         drop(end_watch);
         Ok(joined(watcher).filter(|_| !stop.is_cancelled()))
     })
+}
+
+/// The next valid config, or `None` if it is stopped first.
+fn await_change(in_use: &Config, files: &mut ConfigWatcher, stop: &CancellationToken) -> Option<Config> {
+    while !stop.is_cancelled() {
+        match files.poll(in_use) {
+            Some(Ok(config)) => return Some(config),
+            Some(Err(reason)) => {
+                tracing::error!("the config has changed, and the jobs keep the old one: {reason}");
+            }
+            None => {}
+        }
+        sleep_unless_stopped(stop, CONFIG_CHECK_EVERY);
+    }
+    None
 }
 
 fn work(config: &Arc<Config>, options: &Start, stop: &CancellationToken) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Weather, training and maintenance under `start`.
 //!
-//! Each has threads and a connection to the lake of its own, at the lowest priority. So a run never queues behind
+//! Each try has threads and a connection to the lake of its own, at the lowest priority. So a run never queues behind
 //! one, and has the processor whenever it wants it.
 
 use std::io::Write;
@@ -39,29 +39,25 @@ impl<'a> PeriodicJobs<'a> {
         leader: &Leader,
         run_wanted: &Arc<AtomicBool>,
     ) -> Self {
-        let stop = leader.stop.child_token();
+        let (stop, lake) = (leader.stop.child_token(), lake.under(leader.lease.clone()));
         let spawn = |&kind: &Periodic| {
-            let (config, lease) = (config.clone(), leader.lease.clone());
+            let (config, lease, lake) = (config.clone(), leader.lease.clone(), lake.view());
             let (stop, run_wanted) = (stop.clone(), run_wanted.clone());
             let thread = std::thread::spawn(move || {
                 lower_priority();
-                match config.open_lake() {
-                    Ok(lake) => {
-                        let lake = lake.under(lease);
-                        let of = Job::new(&config, &lake, Clock::LIVE).stopped_by(stop);
-                        kind.follow(&of, |job| try_once(kind, job, &run_wanted));
+                let of = Job::new(&config, &lake, Clock::LIVE).stopped_by(stop.clone());
+                kind.follow(&of, || match config.open_lake() {
+                    Ok(own) => {
+                        let own = own.under(lease.clone());
+                        let job = Job::new(&config, &own, Clock::LIVE).stopped_by(stop.clone());
+                        try_once(kind, &job, &run_wanted)
                     }
-                    Err(error) => tracing::error!("{} cannot start: {error}", kind.name()),
-                }
+                    Err(error) => vec![error.to_string()],
+                });
             });
             (kind, thread)
         };
-        Self {
-            config,
-            lake: lake.under(leader.lease.clone()),
-            threads: jobs.iter().map(spawn).collect(),
-            stop,
-        }
+        Self { config, threads: jobs.iter().map(spawn).collect(), lake, stop }
     }
 }
 
