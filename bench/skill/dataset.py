@@ -1,5 +1,6 @@
 """A folder of data, and the sites that its config describes."""
 
+import copy
 import json
 import tomllib
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 # Times are seconds since 1970.
 Times = NDArray[np.int64]
 Values = NDArray[np.float64]
+Stretch = tuple[int, int]
 HOUR, DAY = 3600, 86400
 STEP_KEY = ["site_id", "model", "init_at", "valid_at"]
 
@@ -88,6 +90,12 @@ class Dataset:
         if not files:
             raise Unusable(f"{self.folder} has no {kind}.csv or {kind}.parquet")
         return files
+
+    def with_sites(self, sites: list[dict[str, Any]]) -> "Dataset":
+        """With these tables as its config's `[[site]]`."""
+        changed = copy.copy(self)
+        changed.config = self.config | {"site": sites}
+        return changed
 
     def sites(self) -> list[Site]:
         """Call this once Gatecast has accepted the config."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import tomli_w
-from dataset import DAY, STEP_KEY, Dataset, Unusable, seconds, spell
+from dataset import DAY, STEP_KEY, Dataset, Stretch, Unusable, seconds, spell
 from scoring import QUANTILE_COLUMNS
 
 TIME_ENDINGS = ("_at", "_start", "_end")
@@ -26,11 +26,11 @@ def with_seconds(rows: pd.DataFrame) -> pd.DataFrame:
 
 class Lake:
     def __init__(self, folder: Path, dataset: Dataset) -> None:
-        folder.mkdir()
+        """It is empty, unless `folder` is a copy of another's."""
+        folder.mkdir(exist_ok=True)
         self.folder, self.dataset = folder, dataset
         config = tomli_w.dumps({"lake": {"uri": "lake"}} | dataset.config)
         (folder / "gatecast.toml").write_text(config, encoding="utf-8")
-        self.land("nwp", dataset.weather_files)
 
     def call(self, *words: str | Path) -> str:
         program = os.environ["GATECAST"]
@@ -46,6 +46,11 @@ class Lake:
     def land(self, kind: str, files: list[Path]) -> None:
         # Its summary says how many rows were bad.
         print(self.call("import", kind, *files), end="", file=sys.stderr)
+
+    def land_rows(self, kind: str, rows: pd.DataFrame) -> None:
+        if len(rows):
+            rows.to_csv(self.folder / "rows.csv", index=False)
+            self.land(kind, [self.folder / "rows.csv"])
 
     def show(self, table: str, *options: str) -> pd.DataFrame:
         text = self.call("show", table, "--format", "csv", *options)
@@ -69,19 +74,25 @@ class Lake:
         self.call("backtest", *window, "--out", out)
         return with_seconds(pd.read_parquet(out, columns=FORECAST_COLUMNS))
 
-    def day_ahead(self, source: "Lake", months: list[tuple[int, int]]) -> pd.DataFrame:
-        """Each day as forecast at its midnight. This lake gets `source`'s power only up to each month."""
-        telemetry = source.show("silver/telemetry", "--columns", TELEMETRY_COLUMNS)
-        ends, landed_to, days = seconds(telemetry["interval_end"]), 0, []
+    def telemetry(self) -> pd.DataFrame:
+        """The rows that Gatecast accepted, as another lake can import them."""
+        return self.show("silver/telemetry", "--columns", TELEMETRY_COLUMNS)
+
+    def at_midnights(self, start: int, end: int) -> pd.DataFrame:
+        """Each day as forecast at its midnight, by the models in use."""
+        days = []
+        for day in range(start, end, DAY):
+            self.call("run", "--now", spell(day))
+            rows = self.table("gold/forecast_latest", "--columns", ",".join(FORECAST_COLUMNS))
+            days.append(rows[rows["delivery_start"].between(day, day + DAY, inclusive="left")])
+        return pd.concat(days, ignore_index=True)
+
+    def day_ahead(self, telemetry: pd.DataFrame, months: list[Stretch]) -> pd.DataFrame:
+        """Trains before each month. The lake gets `telemetry` only up to then."""
+        ends, landed_to, forecasts = seconds(telemetry["interval_end"]), 0, []
         for start, end in months:
-            history = telemetry[(ends > landed_to) & (ends <= start)]
-            if len(history):
-                history.to_csv(self.folder / "history.csv", index=False)
-                self.land("telemetry", [self.folder / "history.csv"])
+            self.land_rows("telemetry", telemetry[(ends > landed_to) & (ends <= start)])
             landed_to = start
             self.call("train", "--now", spell(start))
-            for day in range(start, end, DAY):
-                self.call("run", "--now", spell(day))
-                rows = self.table("gold/forecast_latest", "--columns", ",".join(FORECAST_COLUMNS))
-                days.append(rows[rows["delivery_start"].between(day, day + DAY, inclusive="left")])
-        return pd.concat(days, ignore_index=True)
+            forecasts.append(self.at_midnights(start, end))
+        return pd.concat(forecasts, ignore_index=True)

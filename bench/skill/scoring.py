@@ -26,11 +26,16 @@ def of_point(outcomes: Values, point: Values) -> dict[str, float]:
     return {"pinball": mae / 2, "mae": mae}
 
 
-def of_quantiles(outcomes: Values, quantiles: Values, most: Values, levels: Values) -> dict[str, float]:
+def pinball(outcomes: Values, quantiles: Values, most: Values, levels: Values) -> Values:
+    """Of each forecast, as the mean over the levels."""
     errors = outcomes[:, None] - at_levels(quantiles, most, levels)
+    return np.asarray(np.maximum(levels * errors, (levels - 1) * errors).mean(axis=1))
+
+
+def of_quantiles(outcomes: Values, quantiles: Values, most: Values, levels: Values) -> dict[str, float]:
     q10, q50, q90 = (quantiles[:, NAMES.index(name)] for name in ("q10", "q50", "q90"))
     shares = {
-        "pinball": np.maximum(levels * errors, (levels - 1) * errors).mean(),
+        "pinball": pinball(outcomes, quantiles, most, levels).mean(),
         "mae": np.abs(outcomes - q50).mean(),
         "q10_q90": ((q10 - BAND_SLACK <= outcomes) & (outcomes <= q90 + BAND_SLACK)).mean(),
     }

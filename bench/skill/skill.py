@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import scoring
-from dataset import DAY, HOUR, Dataset, Site, Unusable, Values, parse_time, spell
+from dataset import DAY, HOUR, Dataset, Site, Stretch, Unusable, Values, parse_time, spell
 from features import Output, Weather
 from product import Lake
 from reference import Reference
+from studies import STUDIES, Trials
 from weather import Source, sources
 
 SAMPLE_DATA = Path(__file__).resolve().parents[2] / "sample-data"
@@ -25,8 +26,6 @@ LEADS = ["0-1h", "1-4h", "4-8h", "8-12h", "12-24h", "24h+"]
 LONGEST_DEFAULT_WINDOW = 30 * DAY
 MOST_NEIGHBOURS = 8
 REFERENCE_COLUMNS = [f"reference_{name}" for name in scoring.NAMES]
-
-Stretch = tuple[int, int]
 
 
 def parse_options() -> argparse.Namespace:
@@ -44,6 +43,7 @@ def parse_options() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--horizon-hours", type=int, default=12, metavar="N", help="how far to forecast (12)")
     mode.add_argument("--day-ahead", action="store_true", help="train monthly, and forecast days at midnight")
+    mode.add_argument("--study", choices=STUDIES, help="measure what one feature gives, with no reference")
     options = parser.parse_args()
     if not 1 <= options.horizon_hours <= 384:
         parser.error("--horizon-hours must be from 1 to 384")
@@ -197,14 +197,20 @@ def report(rows: pd.DataFrame, window: Stretch, is_day_ahead: bool) -> None:
 def main(options: argparse.Namespace, work: Path) -> None:
     dataset = Dataset(options.folder.resolve())
     lake = Lake(work / "all", dataset)
+    lake.land("nwp", dataset.weather_files)
     lake.land("telemetry", dataset.telemetry_files)
     sites = dataset.sites()
     tables = Tables.read(lake, sites)
     start, end = choose_window(options, dataset, tables.actuals)
     print(f"forecasting from {spell(start)} to {spell(end)}", file=sys.stderr)
+    if options.study:
+        figures = STUDIES[options.study](Trials(lake, tables.actuals, months_of(start, end)))
+        print(f"{figures.round(2).to_string()}\n{figures.round(3).to_json(orient='index')}")
+        return
     if options.day_ahead:
-        fits, horizon = months_of(start, end), None
-        forecasts = Lake(work / "day-ahead", dataset).day_ahead(lake, fits)
+        fits, horizon, blind = months_of(start, end), None, Lake(work / "day-ahead", dataset)
+        blind.land("nwp", dataset.weather_files)
+        forecasts = blind.day_ahead(lake.telemetry(), fits)
     else:
         fits = [(time, min(time + REFIT, end)) for time in range(start, end, REFIT)]
         horizon = options.horizon_hours * HOUR
