@@ -233,6 +233,10 @@ impl Lake {
 
     fn list(&self, folder: &Path) -> Result<Vec<Path>> {
         let paths = self.store.list(Some(folder)).map_ok(|file| file.location).try_collect();
-        self.waiter.wait(paths).in_table(RECORD_FOLDER)
+        let unusable = |error: object_store::Error| LakeError::Location {
+            uri: self.root.to_string(),
+            reason: error.to_string(),
+        };
+        self.waiter.wait(paths).map_err(unusable)
     }
 }

@@ -55,13 +55,13 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 60
-          # Not /health, which also fails while the bucket is out of reach. A restart would not mend that.
+          # Not /ready, which fails while the bucket is out of reach. A restart would not mend that.
           livenessProbe:
             httpGet: { path: /, port: http }
             periodSeconds: 20
             timeoutSeconds: 10
           readinessProbe:
-            httpGet: { path: /health, port: http }
+            httpGet: { path: /ready, port: http }
             periodSeconds: 5
             timeoutSeconds: 5
           # A starting point: docs/performance.md has the memory that a fleet needs.

@@ -26,7 +26,7 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: { severity: warning, job: gatecast, instance: a }
-            exp_annotations: { summary: "a cannot be scraped: it is down, or its token has expired." }
+            exp_annotations: { summary: "a cannot be scraped: it is down, cannot reach its storage, or its token has expired." }
       - { alertname: GatecastSilent, eval_time: 10m, exp_alerts: [] }
       - alertname: GatecastSilent
         eval_time: 17m

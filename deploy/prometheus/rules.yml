@@ -16,7 +16,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} cannot be scraped: it is down, or its token has expired."
+          summary: "{{ $labels.instance }} cannot be scraped: it is down, cannot reach its storage, or its token has expired."
 
       # For metrics that come from a file, which stays when the check stops.
       - alert: GatecastStatusOld

@@ -19,8 +19,20 @@ use crate::{Config, Error, Result};
 const HANGS_AFTER: Duration = Duration::from_secs(180);
 /// After this many times as long, the process is given up. Only a new one can get rid of a thread that hangs.
 const GIVEN_UP_AFTER_TIMES: u32 = 5;
-/// A lease that cannot be read or claimed is tried again and again, and reported this often.
 const REPORT_EVERY: Duration = Duration::from_secs(60);
+
+/// Spaces the reports of a lease that cannot be read, which is tried again and again.
+#[derive(Default)]
+pub(crate) struct Reports(Option<Instant>);
+
+impl Reports {
+    pub(crate) fn is_due(&mut self) -> bool {
+        self.0.take_if(|last| last.elapsed() >= REPORT_EVERY);
+        let is_due = self.0.is_none();
+        self.0.get_or_insert_with(Instant::now);
+        is_due
+    }
+}
 
 /// The state of `.run.lock`.
 pub(crate) enum RunLock {
@@ -115,16 +127,15 @@ impl<'a> Candidate<'a> {
 
     /// `None` if it is stopped first.
     fn await_term(&self) -> Result<Option<(Lease, RunLock)>> {
-        let (mut watched, mut reported_at) = (None, None::<Instant>);
+        let (mut watched, mut reports) = (None, Reports::default());
         while !self.stop.is_cancelled() {
             match self.try_claim(&mut watched) {
                 Ok(None) => {}
                 Err(Error::Lake(error)) => {
                     // What was not seen may have been renewed.
                     watched = None;
-                    if reported_at.is_none_or(|at| at.elapsed() >= REPORT_EVERY) {
+                    if reports.is_due() {
                         tracing::error!("no run can start until the lease can be read and written: {error}");
-                        reported_at = Some(Instant::now());
                     }
                 }
                 ended => return ended,

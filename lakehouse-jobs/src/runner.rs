@@ -10,7 +10,7 @@ use crate::clock::{Clock, STOP_CHECK_EVERY, sleep_unless_stopped};
 use crate::governance::lineage::Emitter;
 use crate::ingest::broker::{Inbox, Queue};
 use crate::job::{Job, Progress, Report, catching_panic};
-use crate::leadership::{Candidate, Leader, RunLock};
+use crate::leadership::{Candidate, Leader, Reports, RunLock};
 use crate::run::{Beside, run_beside};
 use crate::tables::{Outage, Override, Reading, Trade};
 use crate::{Config, Error, Result, Trigger};
@@ -110,13 +110,7 @@ impl Runs<'_> {
     fn repeat(&self, beside: Beside, mut done: impl FnMut(Result<Report>)) -> Result<()> {
         let Runner { config, lake, mut clock, trigger, skip_change_commits, ref stop } = *self.of;
         let (mut inbox, mut telemetry_due_at) = (None, Instant::now());
-        while !stop.is_cancelled() {
-            // A process that has been replaced must not take the broker's session from its successor.
-            if let Err(error) = lake.check_lease() {
-                done(Err(error.into()));
-                self.sleep(RECONNECT_AFTER);
-                continue;
-            }
+        while self.await_lease(&mut done) {
             let mut job = Job::new(config, lake, clock)
                 .stopped_by(stop.clone())
                 .skipping_change_commits(skip_change_commits);
@@ -142,6 +136,22 @@ impl Runs<'_> {
             clock = clock.moved_on();
         }
         Ok(inbox.map_or(Ok(()), Inbox::close)?)
+    }
+
+    /// False if it is stopped first. A process that has been replaced must not take the broker's session from its
+    /// successor, so no run starts while the lease cannot be checked.
+    fn await_lease(&self, done: &mut impl FnMut(Result<Report>)) -> bool {
+        let mut reports = Reports::default();
+        while !self.of.stop.is_cancelled() {
+            let Err(error) = self.of.lake.check_lease() else { return true };
+            // Waiting for the storage is no hang, and a new process would do no better.
+            self.progress.note();
+            if reports.is_due() {
+                done(Err(error.into()));
+            }
+            self.sleep(RECONNECT_AFTER);
+        }
+        false
     }
 
     fn next_multiple_of(&self, period: Duration) -> Instant {

@@ -67,6 +67,7 @@ fn every_route_answers_each_kind_of_reader_by_its_rule() {
         ("/", public),
         ("/page/assets/{name}", public),
         ("/health", public),
+        ("/ready", public),
         ("/openapi.json", public),
         ("/v1/forecast?site=hill", forecast),
         ("/v1/forecast?site=hill&as_of=2026-06-01T09:05:00Z", forecast),
@@ -242,6 +243,7 @@ fn a_running_server_follows_the_policy_and_never_falls_open() {
     assert_eq!(server.get(&link).status, 403);
     folder.write("gatecast.toml", "[[role");
     until(|| server.get("/health").text().contains("config"));
+    assert_eq!(server.get("/ready").status, 200);
     assert_eq!(status("dale", Some(&owner)), 200);
     folder.write("gatecast.toml", config(""));
     until(|| status("dale", Some(&owner)) == 403);

@@ -7,11 +7,13 @@ import signal
 import sys
 import time
 from collections import Counter
+from contextlib import closing
+from http.client import HTTPConnection
 from itertools import pairwise
 
 import pytest
 from harness.modbus import POWER_METER, Unit
-from harness.processes import REPOSITORY, run, until
+from harness.processes import REPOSITORY, free_port, run, until
 from harness.programs import Jobs, wind_site
 
 ROUNDS = int(os.environ.get("GATECAST_STANDBY_ROUNDS", 4))
@@ -122,6 +124,28 @@ def test_without_standby_a_second_is_turned_away_from_a_bucket_and_a_replaced_on
     first.child.send_signal(signal.SIGCONT)
     assert first.child.wait(60) == 1 and "taken over" in first.log()
     assert second.stop() == 0
+
+
+def test_without_its_bucket_a_server_is_not_ready_and_status_names_the_storage(
+    bucket, jobs, spawn, gatecast_bin
+):
+    jobs.config.write_text(jobs.config.read_text() + '\n[[role]]\nname = "desk"\n')
+    port = free_port()
+    leader = spawn(gatecast_bin, "--config", jobs.config, "start", "--listen", port)
+    until(lambda: forecasts(leader) and "serving" in leader.log(), "a forecast and the page")
+
+    def readiness():
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", "/ready")
+            return connection.getresponse().status
+
+    until(lambda: readiness() == 200, "it to be ready")
+    bucket.process.kill()
+    said = jobs.command("status", expect=1).stderr
+    assert "cannot use the lake at s3://" in said and "repair" not in said
+    until(lambda: readiness() == 503, "it to leave the balancer")
+    assert leader.child.poll() is None
+    leader.kill()
 
 
 def test_some_hours_of_the_month_with_faults_miss_no_gate(gatecast_bin):

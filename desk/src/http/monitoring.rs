@@ -1,4 +1,4 @@
-//! `/v1/status`, `/metrics` and `/health`.
+//! `/v1/status`, `/metrics`, `/health` and `/ready`.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use gatecast_jobs::Job;
 use gatecast_jobs::clock::Clock;
 use gatecast_jobs::status::Status;
@@ -103,7 +103,15 @@ pub(super) async fn metrics(call: Call) -> Answer {
 }
 
 pub(super) async fn health(call: Call) -> Answer {
-    let failing = call.desk.failing();
+    Ok(verdict(&call.desk.failing()))
+}
+
+/// A bad config or a damaged table is the same at every server, so failing for those would leave readers with none.
+pub(super) async fn ready(call: Call) -> Answer {
+    Ok(verdict(if call.desk.access().knows_revocations() { &[] } else { &["tokens"] }))
+}
+
+fn verdict(failing: &[&str]) -> Response {
     let status = if failing.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    Ok((status, Json(json!({"ok": failing.is_empty(), "failing": failing}))).into_response())
+    (status, Json(json!({"ok": failing.is_empty(), "failing": failing}))).into_response()
 }

@@ -111,6 +111,8 @@ pub(super) static ROUTES: &[Route] = routes! {
         "The status and the server's counters, for Prometheus.";
     GET "/health", Rule::Public, &[], monitoring::health,
         "200 while the server follows the lake, and otherwise 503. It says nothing of the forecast's age.";
+    GET "/ready", Rule::Public, &[], monitoring::ready,
+        "For a load balancer: 503 while the server cannot read its tokens, and so turns every reader away.";
     GET "/openapi.json", Rule::Public, &[], openapi::document, "This document.";
 
     GET "/", Rule::Public, &[], page::asset, "The page.";

@@ -16,6 +16,7 @@ use crate::tables::JobState;
 
 /// A wait is worked out again this often, since the clock may be set meanwhile.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+const RECORD_AGAIN_AFTER: Duration = Duration::from_secs(5);
 /// A job that is no longer scheduled keeps its last row, which must not raise an alert for ever.
 const FAILURE_COUNTS_FOR: TimeDelta = TimeDelta::hours(24);
 const DIED: &str = "its process died or was replaced while it ran; it may have run out of memory";
@@ -116,7 +117,7 @@ impl Periodic {
             tracing::error!("{}: {DIED}", self.name());
             (last.finished_at, last.outcome, last.error) =
                 (Some(of.clock.now()), "failed".into(), Some(DIED.into()));
-            self.record(of, last);
+            self.record_end(of, last);
         }
         while !of.stop.is_cancelled() {
             let now = of.clock.now();
@@ -163,21 +164,37 @@ impl Periodic {
             state.outcome = if problems.is_empty() { "ok" } else { "failed" }.into();
             state.error = (!problems.is_empty()).then(|| problems.join("\n").into());
         }
-        self.record(job, &state);
+        self.record_end(job, &state);
         state
     }
 
-    /// The job goes on without its record.
-    fn record(self, job: &Job, state: &JobState) {
-        let recorded = job.retrying(|| {
+    /// Tries again if need be, since a row that stays `running` would be taken for a hang or a crash.
+    fn record_end(self, job: &Job, state: &JobState) {
+        let mut stored = self.record(job, state);
+        // A job that cannot be recorded must still be tried again when it is due.
+        let is_waiting =
+            || !job.stop.is_cancelled() && job.clock.now() < self.due_at(Some(state), job.clock.now());
+        while !stored && is_waiting() {
+            sleep_unless_stopped(&job.stop, RECORD_AGAIN_AFTER);
+            job.lake.refresh();
+            stored = self.store(job, state).is_ok();
+        }
+    }
+
+    /// False if it could not be stored.
+    fn record(self, job: &Job, state: &JobState) -> bool {
+        let warn = |error: &_| tracing::warn!("this try of {} is not in ops/jobs: {error}", self.name());
+        self.store(job, state).inspect_err(warn).is_ok()
+    }
+
+    fn store(self, job: &Job, state: &JobState) -> Result<()> {
+        job.retrying(|| {
             let mut write = job.lake.current(JobState::TABLE)?.write(job.lake, Lane::Jobs)?;
             write.replace(&self.place(), std::slice::from_ref(state))?;
             Ok(write.commit()?)
-        });
-        if let Err(error) = recorded {
-            tracing::warn!("this try of {} is not in ops/jobs: {error}", self.name());
-        }
+        })?;
         job.lake.checkpoint_where_due();
+        Ok(())
     }
 }
 

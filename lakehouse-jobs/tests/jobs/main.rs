@@ -29,6 +29,7 @@ mod maintenance;
 mod manual;
 mod measurements;
 mod other_writers;
+mod periodic;
 mod repair;
 mod resend;
 mod schedules;

@@ -29,10 +29,10 @@ class Seaweed:
             "s3.config": folder / "s3.json",
             "s3.port.iceberg": 0,
         }
-        process = spawn(
+        self.process = spawn(
             "weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items()), cwd=folder
         )
-        process.wait_for_port(ports["s3.port"])
+        self.process.wait_for_port(ports["s3.port"])
         shell = "weed", "shell", f"-master=127.0.0.1:{ports['master.port']}.{ports['master.port.grpc']}"
         commands = f"s3.bucket.create -name {BUCKET}\ns3.bucket.list\n"
         until(lambda: BUCKET in run(*shell, input=commands, expect=None, cwd=folder).stdout, "the bucket")

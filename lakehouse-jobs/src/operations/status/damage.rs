@@ -1,16 +1,15 @@
 //! Alerts for files that are damaged, or cannot be read.
 
-use gatecast_lake::{BadFile, Row};
+use gatecast_lake::{BadFile, RecordedDamage, Row};
 
 use super::Status;
 use crate::job::Job;
-use crate::tables::Model;
-use crate::{Result, tables};
+use crate::tables::{self, Model};
 
 impl Status {
     /// Call it last, since it reports what the other checks have met.
-    pub(super) fn check_files(&mut self, job: &Job) -> Result<()> {
-        let (met, recorded) = (job.lake.bad_files(), job.lake.recorded_damage()?);
+    pub(super) fn check_files(&mut self, job: &Job, recorded: &[RecordedDamage]) {
+        let met = job.lake.bad_files();
         for table in tables::ALL.map(|def| def.name) {
             let (damaged, unreadable): (Vec<&BadFile>, _) =
                 met.iter().filter(|file| file.table == table).partition(|file| file.is_damaged());
@@ -25,7 +24,6 @@ impl Status {
                 self.alert("lake_unreadable", table, message);
             }
         }
-        Ok(())
     }
 }
 

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use gatecast_forecast::Output;
-use gatecast_lake::{Filter, LakeError, PassOver, Row, Span, TableDef, Text, Time};
+use gatecast_lake::{Filter, LakeError, PassOver, RecordedDamage, Row, Span, TableDef, Text, Time};
 use serde::Serialize;
 
 pub use self::feeds::FeedStatus;
@@ -95,13 +95,13 @@ pub struct SiteStatus {
 
 /// Reads the lake and changes nothing in it.
 pub fn status(job: &Job) -> Result<Status> {
-    judge(&job.on(&job.lake.apart(PassOver::DamagedAndUnreadable)))
+    judge(&job.on(&job.lake.apart(PassOver::DamagedAndUnreadable)), &job.lake.recorded_damage()?)
 }
 
 /// Like [`status`], after a look at every table's log and at the ends of its files. So it also finds damage that
 /// no job has met yet.
 pub fn status_after_survey(job: &Job) -> Result<Status> {
-    let lake = job.lake.apart(PassOver::DamagedAndUnreadable);
+    let (lake, recorded) = (job.lake.apart(PassOver::DamagedAndUnreadable), job.lake.recorded_damage()?);
     for def in tables::ALL {
         match lake.survey(def) {
             // The lake has noted a bad file, and `check` is the place for a table that is not ours.
@@ -116,7 +116,7 @@ pub fn status_after_survey(job: &Job) -> Result<Status> {
             Err(error) => return Err(error.into()),
         }
     }
-    judge(&job.on(&lake))
+    judge(&job.on(&lake), &recorded)
 }
 
 /// How old a site's newest output may get.
@@ -126,7 +126,8 @@ fn allowed_age(job: &Job, site: &Site, newest: &Output) -> TimeDelta {
     site.telemetry_delay() + job.config.status.max_telemetry_age + interval
 }
 
-fn judge(job: &Job) -> Result<Status> {
+/// `recorded` is read before any table, so that storage which does not answer is waited for once, and is the error.
+fn judge(job: &Job, recorded: &[RecordedDamage]) -> Result<Status> {
     let now = job.clock.cut_off();
     let site_ids = || job.config.sites.iter().map(|site| &*site.id);
     let telemetry = or_empty(last_outputs(job, site_ids(), now))?;
@@ -215,7 +216,7 @@ fn judge(job: &Job) -> Result<Status> {
     status.check_feeds(job)?;
     status.check_webhooks(job)?;
     status.check_jobs(job)?;
-    status.check_files(job)?;
+    status.check_files(job, recorded);
     Ok(status)
 }
 
