@@ -224,10 +224,13 @@ impl<'a> Candidate<'a> {
                         tracing::error!("another process has taken over, and this one's run still hangs");
                     }
                 }
-                Err(error) if !std::mem::replace(&mut is_failing, true) => {
-                    tracing::warn!("the lease was not renewed, so a standby may take over: {error}");
+                Err(error) => {
+                    // A run that waits for the same storage does not hang, and a new process would do no better.
+                    progress.note();
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!("the lease was not renewed, so a standby may take over: {error}");
+                    }
                 }
-                Err(_) => {}
             }
         }
     }
@@ -252,13 +255,17 @@ mod tests {
 
     use super::*;
 
+    fn config_in(folder: &std::path::Path) -> Config {
+        let path = folder.join("gatecast.toml");
+        std::fs::write(&path, "lake = { uri = 'lake' }\nrun = { takeover_after = '1s' }").unwrap();
+        Config::load_for_lake(&path).unwrap()
+    }
+
     #[test]
     fn a_leader_whose_run_hangs_is_replaced_though_its_process_lives() {
         static GAVE_UP: AtomicBool = AtomicBool::new(false);
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("gatecast.toml");
-        std::fs::write(&path, "lake = { uri = 'lake' }\nrun = { takeover_after = '1s' }").unwrap();
-        let config = Config::load_for_lake(&path).unwrap();
+        let config = config_in(folder.path());
         let (lake, stop) = (config.open_lake().unwrap(), CancellationToken::new());
         let (leads, leading) = mpsc::channel();
         std::thread::scope(|scope| {
@@ -283,5 +290,24 @@ mod tests {
             assert!(matches!(hung.join().unwrap(), Err(Error::Lake(LakeError::LeaseLost))));
         });
         assert!(GAVE_UP.load(Relaxed));
+    }
+
+    #[test]
+    fn time_without_the_storage_does_not_count_towards_a_hang() {
+        let folder = tempfile::tempdir().unwrap();
+        let (config, stop) = (config_in(folder.path()), CancellationToken::new());
+        let (lake, root) = (config.open_lake().unwrap(), folder.path().join("lake"));
+        let led = Candidate::new(&config, &lake, &stop, false).lead(|leader| {
+            while std::fs::write(&root, "").is_err() {
+                std::fs::remove_dir_all(&root).ok();
+            }
+            let broken_at = Instant::now();
+            while broken_at.elapsed() < leader.progress.idle_for() + Duration::from_millis(100) {
+                assert!(broken_at.elapsed() < Duration::from_secs(60));
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            Ok(())
+        });
+        led.unwrap();
     }
 }

@@ -144,8 +144,6 @@ impl Runs<'_> {
         let mut reports = Reports::default();
         while !self.of.stop.is_cancelled() {
             let Err(error) = self.of.lake.check_lease() else { return true };
-            // Waiting for the storage is no hang, and a new process would do no better.
-            self.progress.note();
             if reports.is_due() {
                 done(Err(error.into()));
             }

@@ -129,7 +129,7 @@ def test_without_standby_a_second_is_turned_away_from_a_bucket_and_a_replaced_on
 def test_without_its_bucket_a_server_is_not_ready_and_status_names_the_storage(
     bucket, jobs, spawn, gatecast_bin
 ):
-    jobs.config.write_text(jobs.config.read_text() + '\n[[role]]\nname = "desk"\n')
+    jobs.config.write_text(jobs.config.read_text() + '\n[[role]]\nid = "desk"\ntables = ["gold/*"]\n')
     port = free_port()
     leader = spawn(gatecast_bin, "--config", jobs.config, "start", "--listen", port)
     until(lambda: forecasts(leader) and "serving" in leader.log(), "a forecast and the page")
