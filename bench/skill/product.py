@@ -57,7 +57,9 @@ class Lake:
         if not text.strip():
             raise Unusable(f"the data leaves {table} empty")
         ids = dict.fromkeys(["site_id", "asset_id", "model"], str)
-        return pd.read_csv(io.StringIO(text), dtype=ids, keep_default_na=False, na_values=[""])
+        return pd.read_csv(
+            io.StringIO(text), dtype=ids, keep_default_na=False, na_values=[""], low_memory=False
+        )
 
     def table(self, table: str, *options: str) -> pd.DataFrame:
         return with_seconds(self.show(table, *options))
