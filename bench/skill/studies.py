@@ -101,14 +101,13 @@ def further_weather(trials: Trials) -> pd.DataFrame:
     everyone, basic, parts = list(trials.tables), trials.weather.filter(BASIC_WEATHER), []
     for start, end in trials.months:
         is_past = trials.weather["valid_at"] <= start
-        with_all = trials.trained(everyone, trials.telemetry, trials.weather[is_past], start).folder
-        model = shutil.copytree(with_all, trials.work / f"trained-{start}")
-        coming = {"with all": (everyone, trials.weather[~is_past])}
-        coming |= {id: ([id], basic[~is_past & (basic["site_id"] == id)]) for id in everyone}
-        for name, (ids, weather) in coming.items():
-            lake = Lake(shutil.copytree(model, trials.work / "copy"), trials.dataset)
-            land_weather(lake, weather[weather["valid_at"] <= end + 2 * DAY])
-            case = name if ids is everyone else "lost after training"
+        trained = trials.trained(everyone, trials.telemetry, trials.weather[is_past], start)
+        is_coming = ~is_past & (trials.weather["valid_at"] <= end + 2 * DAY)
+        cases = [("with all", everyone, trials.weather)]
+        cases += [("lost after training", [id], basic) for id in everyone]
+        for case, ids, weather in cases:
+            lake = Lake(shutil.copytree(trained.folder, trials.work / "copy"), trials.dataset)
+            land_weather(lake, weather[is_coming & weather["site_id"].isin(ids)])
             parts.append(trials.errors(lake.at_midnights(start, end), ids).assign(case=case))
             shutil.rmtree(lake.folder)
         for id in everyone:
